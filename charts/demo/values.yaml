@@ -1,0 +1,4 @@
+image:
+  repository: lab/web
+  tag: v1
+replicas: 10
