@@ -1,0 +1,85 @@
+#!/usr/bin/env bash
+# Makes test images and pushes them to the cluster's registry, without an image builder.
+#   images.sh stock                               builds the layer, and publishes stock-images.txt
+#   images.sh publish NAME[:TAG] [VAR=VALUE...]   makes that image pullable, and prints its digest
+# It needs Debian's nginx-light, busybox-static, curl and jq, and these variables:
+: "${REGISTRY:?the HOST:PORT of the registry}"
+: "${REGISTRY_HOSTS:?the folder that containerd has as its config_path}"
+: "${IMAGE_DIR:?a folder for the layer}"
+set -euo pipefail
+shopt -s inherit_errexit
+
+HERE=$(dirname "$(readlink -f "$0")")
+MANIFEST_TYPE=application/vnd.oci.image.manifest.v1+json
+
+die() { echo "images: $*" >&2; exit 1; }
+request() { curl -fsS --noproxy '*' --max-time 60 "$@"; }
+
+# One layer serves every image: the machine's own nginx and busybox, and web.sh.
+build_layer() {
+  local root=$IMAGE_DIR/rootfs file
+  mkdir -p "$root"/{bin,etc,tmp}
+  chmod 1777 "$root/tmp"
+  cp /bin/busybox /usr/sbin/nginx "$root/bin/"
+  for file in $("$root/bin/busybox" --list | grep -vx busybox); do ln -s busybox "$root/bin/$file"; done
+  for file in $(ldd /usr/sbin/nginx | grep -o '/[^ ]*'); do cp --parents -L "$file" "$root"; done
+  install -m 755 "$HERE/web.sh" "$root/bin/web"
+  printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n' >"$root/etc/passwd"
+  printf 'root:x:0:\nnogroup:x:65534:\n' >"$root/etc/group"
+  tar -C "$root" -cf "$IMAGE_DIR/layer.tar" .
+}
+
+# Prints the blob's descriptor. A blob that is there is left alone, since a node may be pulling it.
+push_blob() {
+  local repository=$1 file=$2 type=$3 digest location
+  digest=sha256:$(sha256sum "$file" | cut -d' ' -f1)
+  if ! request --head "http://$REGISTRY/v2/$repository/blobs/$digest" &>/dev/null; then
+    location=$(request -X POST -o /dev/null -w '%header{location}' "http://$REGISTRY/v2/$repository/blobs/uploads/")
+    request -T "$file" -H 'Content-Type: application/octet-stream' "$location&digest=$digest"
+  fi
+  printf '{"mediaType": "%s", "digest": "%s", "size": %d}' "$type" "$digest" "$(stat -c %s "$file")"
+}
+
+# Sends the nodes' pulls for a host to the registry. By a rename, so that no pull reads half a file.
+route_host() {
+  mkdir -p "$REGISTRY_HOSTS/$1"
+  printf 'server = "http://%s"\n[host."http://%s"]\n' "$REGISTRY" "$REGISTRY" >"$REGISTRY_HOSTS/$1/next"
+  mv "$REGISTRY_HOSTS/$1/next" "$REGISTRY_HOSTS/$1/hosts.toml"
+}
+
+publish() {
+  local name=${1:?name the image} tag=latest host=docker.io layer config
+  shift
+  [[ $name != *@* ]] || die "a digest cannot be chosen: give a tag, and use the digest that is printed"
+  if [[ ${name##*/} == *:* ]]; then tag=${name##*:}; name=${name%:*}; fi
+  if [[ $name == */* && ${name%%/*} == *[.:]* ]]; then host=${name%%/*}; name=${name#*/}; fi
+  if [[ $host == docker.io && $name != */* ]]; then name=library/$name; fi
+
+  layer=$(push_blob "$name" "$IMAGE_DIR/layer.tar" application/vnd.oci.image.layer.v1.tar)
+  # Of two values for a variable the last wins, so VERSION is the tag unless it is given.
+  jq -n --argjson layer "$layer" --arg arch "$(dpkg --print-architecture)" '{architecture: $arch, os: "linux",
+    config: {Env: ($ARGS.positional | reverse | unique_by(split("=")[0])), Cmd: ["/bin/web"]},
+    rootfs: {type: "layers", diff_ids: [$layer.digest]}}' --args PATH=/bin "VERSION=$tag" "$@" >"$IMAGE_DIR/config.json"
+  config=$(push_blob "$name" "$IMAGE_DIR/config.json" application/vnd.oci.image.config.v1+json)
+  request -X PUT -H "Content-Type: $MANIFEST_TYPE" -w '%header{docker-content-digest}\n' \
+    --data-binary "{\"schemaVersion\": 2, \"mediaType\": \"$MANIFEST_TYPE\", \"config\": $config, \"layers\": [$layer]}" \
+    "http://$REGISTRY/v2/$name/manifests/$tag"
+  # Last, so that a pull goes from a network error straight to success, never through not-found.
+  route_host "$host"
+}
+
+stock() {
+  local image
+  build_layer
+  while read -ra image; do publish "${image[@]}" >/dev/null; done <"$HERE/stock-images.txt"
+}
+
+# Tests publish side by side; they take turns here.
+mkdir -p "$IMAGE_DIR"
+exec 9>"$IMAGE_DIR/lock"
+flock 9
+
+case ${1:-} in
+  stock | publish) "$@" ;;
+  *) die "usage: images.sh stock | publish NAME[:TAG] [VAR=VALUE...]" ;;
+esac

@@ -1,0 +1,109 @@
+#!/usr/bin/env node
+// Steady requests to one address, from inside the test cluster.
+//   traffic.mjs URL [--seconds 60] [--rate 200] [--keep-alive] [--until-stdin-ends]
+// It waits for a first answer, prints the line "counting", and prints a JSON report when it ends:
+// after --seconds, at SIGTERM or SIGINT, or, if asked, when its standard input ends.
+import http from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+
+const WARM_UP_LIMIT_MS = 30_000;
+const REQUEST_TIMEOUT_MS = 3000;
+// Requests leave in small batches: waking for each one costs more than sending it.
+const TICK_MS = 20;
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    seconds: { type: 'string', default: '60' },
+    rate: { type: 'string', default: '200' },
+    'keep-alive': { type: 'boolean', default: false },
+    'until-stdin-ends': { type: 'boolean', default: false },
+  },
+});
+const url = new URL(positionals[0]);
+const target = { host: url.hostname, port: url.port, path: url.pathname + url.search };
+const agent = new http.Agent({ keepAlive: values['keep-alive'] });
+
+// A connection that reuses the address and port of a lost one is sent to the same dead pod, which
+// would count one failure twice. So each comes from an address of its own.
+const octet = () => 1 + Math.floor(Math.random() * 254);
+const anyClient = () => `10.201.${octet()}.${octet()}`;
+const oneClient = anyClient();
+
+/** Resolves to `{ status, body }`, or to `{ error }` when there was no whole answer. */
+function get(timeout) {
+  const localAddress = values['keep-alive'] ? oneClient : anyClient();
+  return new Promise((resolve) => {
+    const fail = (error) => resolve({ error: error.code });
+    const request = http.get({ ...target, agent, localAddress, timeout }, (response) => {
+      let body = '';
+      response.on('data', (chunk) => {
+        body += chunk;
+      });
+      response.on('error', fail).on('end', () => resolve({ status: response.statusCode, body }));
+    });
+    request.on('error', fail).on('timeout', () => {
+      resolve({ error: 'timeout' });
+      request.destroy();
+    });
+  });
+}
+
+/** kube-proxy learns of a new Service a moment after the API server does, which is nobody's failure. */
+async function warmUp(signal) {
+  const deadline = Date.now() + WARM_UP_LIMIT_MS;
+  while (!signal.aborted) {
+    const { error } = await get(1000);
+    if (!error) return;
+    if (Date.now() > deadline) {
+      console.error(`${url} gave no answer in ${WARM_UP_LIMIT_MS / 1000} s; the last error was ${error}`);
+      process.exit(1);
+    }
+    await sleep(100);
+  }
+}
+
+const report = { sent: 0, failed: 0, errors: {}, versions: {} };
+
+async function sendAndCount() {
+  const at = Date.now();
+  report.sent++;
+  const { error, status, body } = await get(REQUEST_TIMEOUT_MS);
+  if (status !== 200) {
+    const why = error ?? `HTTP ${status}`;
+    report.failed++;
+    report.errors[why] = (report.errors[why] ?? 0) + 1;
+    return;
+  }
+  const [version] = body.split(' ');
+  report.versions[version] ??= { count: 0, first: at, last: at };
+  const seen = report.versions[version];
+  seen.count++;
+  seen.first = Math.min(seen.first, at);
+  seen.last = Math.max(seen.last, at);
+}
+
+async function sendSteadily(signal) {
+  const started = performance.now();
+  const elapsedSeconds = () => (performance.now() - started) / 1000;
+  sendAndCount();
+  console.log('counting');
+  while (!signal.aborted && elapsedSeconds() < Number(values.seconds)) {
+    const due = elapsedSeconds() * Number(values.rate);
+    while (report.sent < due) sendAndCount();
+    await sleep(TICK_MS);
+  }
+}
+
+const stopping = new AbortController();
+const stop = () => stopping.abort();
+process.on('SIGTERM', stop).on('SIGINT', stop);
+// A pipe also ends when the process at its other end is killed, and it reaches through `docker exec`.
+if (values['until-stdin-ends']) process.stdin.on('end', stop).resume();
+
+await warmUp(stopping.signal);
+await sendSteadily(stopping.signal);
+if (values['until-stdin-ends']) process.stdin.destroy();
+// By then every request in flight has been answered or has timed out.
+process.once('beforeExit', () => console.log(JSON.stringify(report)));
