@@ -1,0 +1,17 @@
+import type { TestProject } from 'vitest/node';
+import { type ClusterHandle, startCluster } from './index.js';
+
+declare module 'vitest' {
+  interface ProvidedContext {
+    cluster: ClusterHandle;
+  }
+}
+
+/** Runs once for each project that needs the cluster: the first starts it, and provides it to all. */
+export default async function provideCluster(project: TestProject) {
+  const root = project.vitest.getRootProject();
+  if (root.getProvidedContext().cluster) return;
+  const { handle, stop } = await startCluster();
+  root.provide('cluster', handle);
+  return stop;
+}

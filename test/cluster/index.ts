@@ -1,0 +1,85 @@
+import { delimiter, join } from 'node:path';
+import pRetry from 'p-retry';
+import { type AuditEntry, readAuditLog } from './audit-log.js';
+import type { ClusterHandle, Provider, StartedCluster } from './provider.js';
+import { run } from './run.js';
+import { startTraffic, type Traffic, type TrafficOptions } from './traffic.js';
+
+export type { AuditEntry } from './audit-log.js';
+export type { ClusterHandle, StartedCluster } from './provider.js';
+export type { Traffic, TrafficOptions, TrafficReport } from './traffic.js';
+
+export interface TestCluster {
+  /** The path of an administrator's kubeconfig. */
+  kubeconfig: string;
+  nodes: [string, string];
+  /** For child processes: kubectl and helm are on its PATH, and reach this cluster and no other. */
+  env: NodeJS.ProcessEnv;
+  /** Makes `name` pullable, as a web.sh steered by `variables`, and resolves to its digest. */
+  publishImage(name: string, variables?: Record<string, string | number>): Promise<string>;
+  /** Resolves once the Service answers and requests are being counted. */
+  startTraffic(options: TrafficOptions): Promise<Traffic>;
+  /** Kills the API server, and resolves when it is back. */
+  restartApiServer(): Promise<void>;
+  /** Every request so far, except those of the cluster's own components. */
+  auditLog(namespace?: string): Promise<AuditEntry[]>;
+}
+
+// In order of preference. Loaded on demand, because testcontainers is slow to import.
+const providers: Record<string, () => Promise<Provider>> = {
+  lab: async () => (await import('./lab.js')).lab,
+  kind: async () => (await import('./kind.js')).kind,
+};
+
+/** Starts the provider that ROLLOUT_TEST_CLUSTER names, or else the first that this machine can run. */
+export async function startCluster(): Promise<StartedCluster> {
+  const wanted = process.env.ROLLOUT_TEST_CLUSTER;
+  const candidates = Object.entries(providers).filter(([name]) => !wanted || name === wanted);
+  if (candidates.length === 0) {
+    throw new Error(`ROLLOUT_TEST_CLUSTER must be ${Object.keys(providers).join(' or ')}, not "${wanted}"`);
+  }
+  const obstacles: string[] = [];
+  for (const [name, load] of candidates) {
+    const provider = await load();
+    const obstacle = await provider.obstacle();
+    if (!obstacle) return provider.start();
+    obstacles.push(`  ${name}: ${obstacle}`);
+  }
+  throw new Error(['No test cluster can run on this machine (see docs/contributing.md):', ...obstacles].join('\n'));
+}
+
+export function connectCluster(handle: ClusterHandle): TestCluster {
+  const { kubeconfig, nodes, commands } = handle;
+  const env = environmentFor(handle);
+  return {
+    kubeconfig,
+    nodes,
+    env,
+    publishImage: (name, variables = {}) =>
+      run([...commands.publishImage, name, ...Object.entries(variables).map(([key, value]) => `${key}=${value}`)]),
+    startTraffic: (options) => startTraffic(commands.sendTraffic, env, options),
+    async restartApiServer() {
+      await run(commands.killApiServer);
+      await pRetry(() => run(['kubectl', 'get', '--raw', '/readyz', '--request-timeout', '5s'], env), {
+        retries: Number.POSITIVE_INFINITY,
+        factor: 1,
+        minTimeout: 250,
+        maxRetryTime: 120_000,
+      });
+    },
+    auditLog: (namespace) => readAuditLog(handle.auditLogFile, namespace),
+  };
+}
+
+/** Variables that win over KUBECONFIG, or stand in for it, and so could lead to somebody's real cluster. */
+const LEADS_ELSEWHERE = /^(HELM_(KUBE|NAMESPACE|DRIVER)|KUBERNETES_)/;
+
+function environmentFor({ kubeconfig, directory, toolsDirectory }: ClusterHandle): NodeJS.ProcessEnv {
+  return {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !LEADS_ELSEWHERE.test(name))),
+    KUBECONFIG: kubeconfig,
+    KUBECACHEDIR: join(directory, 'kubectl-cache'),
+    KUBERC: 'off', // The user's kubectl preferences could change what a test's command does.
+    PATH: [toolsDirectory, process.env.PATH].filter(Boolean).join(delimiter),
+  };
+}

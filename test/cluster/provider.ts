@@ -1,0 +1,32 @@
+export type CommandLine = [program: string, ...args: string[]];
+
+/** Where a started cluster is, as plain JSON, so that it can be handed to other processes. */
+export interface ClusterHandle {
+  provider: 'lab' | 'kind';
+  /** A folder that is deleted with the cluster. */
+  directory: string;
+  kubeconfig: string;
+  nodes: [string, string];
+  auditLogFile: string;
+  /** Holds kubectl and helm, unless they are on the PATH already. */
+  toolsDirectory?: string;
+  commands: {
+    /** Takes the arguments of `images.sh publish`. */
+    publishImage: CommandLine;
+    /** Runs traffic.mjs on the cluster's network, with standard input attached. */
+    sendTraffic: CommandLine;
+    /** Ends once the API server is dead. It comes back by itself. */
+    killApiServer: CommandLine;
+  };
+}
+
+export interface StartedCluster {
+  handle: ClusterHandle;
+  stop(): Promise<void>;
+}
+
+export interface Provider {
+  /** Why this machine cannot run it, or undefined if it can. */
+  obstacle(): Promise<string | undefined>;
+  start(): Promise<StartedCluster>;
+}

@@ -1,0 +1,47 @@
+import { devNull } from 'node:os';
+import { defineConfig } from 'vitest/config';
+
+// A test that forgets the test cluster's environment finds no cluster, rather than the user's own.
+const env = { KUBECONFIG: devNull };
+
+const onCluster = {
+  env,
+  globalSetup: 'test/cluster/global-setup.ts',
+  testTimeout: 240_000,
+  hookTimeout: 240_000,
+};
+
+export default defineConfig({
+  test: {
+    // vitest reads this only here, so the projects that want one test at a time set maxConcurrency to 1.
+    sequence: { concurrent: true },
+    teardownTimeout: 90_000,
+    projects: [
+      {
+        test: { name: 'unit', include: ['test/unit/**/*.test.ts'], env, maxConcurrency: 1 },
+      },
+      {
+        test: {
+          ...onCluster,
+          name: 'cluster',
+          include: ['test/e2e/**/*.test.ts'],
+          // These tests mostly wait on pods: two cores carry eight, as two files of four.
+          maxWorkers: 2,
+          maxConcurrency: 4,
+          sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          ...onCluster,
+          name: 'disruptive',
+          include: ['test/disruptive/**/*.test.ts'],
+          // Last and alone, since they restart the API server.
+          maxWorkers: 1,
+          maxConcurrency: 1,
+          sequence: { groupOrder: 2 },
+        },
+      },
+    ],
+  },
+});
