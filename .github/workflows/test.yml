@@ -1,0 +1,39 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  kind:
+    name: Node ${{ matrix.node }} on kind
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        node: [20, 22, 24]
+    env:
+      ROLLOUT_TEST_CLUSTER: kind
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: ${{ matrix.node }}
+          cache: npm
+      - uses: azure/setup-kubectl@v4
+        with:
+          version: v1.34.3
+      - uses: azure/setup-helm@v4
+        with:
+          version: v4.2.0
+      - name: Allow enough file watchers for a hundred pods
+        run: sudo sysctl fs.inotify.max_user_instances=1024 fs.inotify.max_user_watches=524288
+      - run: npm ci
+      - run: npm run lint
+      - run: npm run typecheck
+      - run: npm test
