@@ -1,0 +1,180 @@
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
+import type { Logger } from 'pino';
+import { type Credentials, NoCredentials, obtainCredentials } from './credentials.js';
+import { ApiError, hasStatus, messageOf, Unreachable } from './errors.js';
+import type { Context } from './kubeconfig.js';
+import { FIELD_MANAGER } from './marks.js';
+
+/** How long an attempt may stay silent. Admission webhooks may take 30 s over a write. */
+const READ_SILENCE_MS = 10_000;
+const WRITE_SILENCE_MS = 35_000;
+/** A cluster that has never answered is given up on sooner: its address is probably wrong. */
+const FIRST_CONTACT_MS = 7_000;
+
+export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
+
+export interface Request {
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  path: string;
+  query?: Record<string, string | undefined>;
+  body?: unknown;
+  contentType?: string;
+  signal?: AbortSignal;
+  silenceMs?: number;
+  /** Runs before every attempt, and stops the request by throwing. */
+  fence?: () => Promise<void>;
+}
+
+/** Requests to one API server, with deadlines and retries. */
+export class Connection {
+  /** How long an outage may last before a request fails. */
+  patienceMs = FIRST_CONTACT_MS;
+  private answered = false;
+  private credentials?: Promise<Credentials>;
+
+  constructor(
+    readonly context: Context,
+    readonly log: Log,
+  ) {}
+
+  /**
+   * Sends a request until it is answered. Writes may be repeated too, because each carries a precondition
+   * or a name: if the first attempt took effect and only its reply was lost, the second gets a conflict.
+   */
+  async send(request: Request): Promise<string> {
+    await this.currentCredentials();
+    const patience = this.answered ? this.patienceMs : Math.min(this.patienceMs, FIRST_CONTACT_MS);
+    const deadline = performance.now() + patience;
+    let strained = false;
+    const attempt = async (): Promise<string> => {
+      await request.fence?.();
+      const usual = request.silenceMs ?? (request.method ? WRITE_SILENCE_MS : READ_SILENCE_MS);
+      const silenceMs = Math.min(usual, Math.max(1000, deadline - performance.now()));
+      return text(await this.open({ ...request, silenceMs }));
+    };
+    // An API server that is starting refuses everyone until it has read its roles.
+    const worthRetrying = (error: Error): boolean => isTransient(error) || (strained && hasStatus(error, 403));
+    try {
+      return await pRetry(attempt, {
+        retries: Number.POSITIVE_INFINITY,
+        maxRetryTime: patience,
+        minTimeout: 50,
+        maxTimeout: 1000,
+        randomize: true,
+        signal: request.signal,
+        shouldRetry: async ({ error, attemptNumber }) => {
+          if (!worthRetrying(error)) return false;
+          strained = !(error instanceof ApiError);
+          this.log.warn({ path: request.path, attemptNumber, error: messageOf(error) }, 'retrying');
+          const asked = error instanceof ApiError ? error.retryAfterMs : 0;
+          await sleep(Math.max(0, Math.min(asked, deadline - performance.now())), null, { signal: request.signal });
+          return true;
+        },
+      });
+    } catch (cause) {
+      if (request.signal?.aborted || !(isTransient(cause) || isTlsFailure(cause))) throw cause;
+      const { name, cluster } = this.context;
+      const server = new URL(cluster.server).origin;
+      throw new Unreachable(`Cannot reach the cluster of context "${name}" at ${server}: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+  }
+
+  /** One attempt, which resolves when a successful response begins. A 401 is tried once with new credentials. */
+  async open(request: Request): Promise<IncomingMessage> {
+    const used = this.currentCredentials();
+    let response = await this.transmit(request, await used);
+    if (response.statusCode === 401) {
+      response.resume();
+      if (this.credentials === used) this.credentials = undefined;
+      response = await this.transmit(request, await this.currentCredentials());
+    }
+    const status = response.statusCode ?? 0;
+    if (status < 300) return response;
+    const retryAfterMs = Number(response.headers['retry-after'] ?? 0) * 1000 || 0;
+    throw new ApiError(status, statusMessage(status, await text(response)), retryAfterMs);
+  }
+
+  async close(): Promise<void> {
+    (await this.credentials?.catch(() => undefined))?.agent.destroy();
+  }
+
+  private currentCredentials(): Promise<Credentials> {
+    this.credentials ??= obtainCredentials(this.context).catch((error: unknown) => {
+      this.credentials = undefined;
+      throw error;
+    });
+    return this.credentials;
+  }
+
+  private transmit(request: Request, credentials: Credentials): Promise<IncomingMessage> {
+    const { method = 'GET', path, query = {}, body, contentType = 'application/json', signal } = request;
+    const url = new URL(this.context.cluster.server.replace(/\/$/, '') + path);
+    for (const [key, value] of Object.entries(query)) if (value) url.searchParams.set(key, value);
+    const payload = body === undefined ? undefined : Buffer.from(JSON.stringify(body));
+    const headers = {
+      ...credentials.headers,
+      'User-Agent': FIELD_MANAGER,
+      Accept: 'application/json, */*',
+      ...(payload && { 'Content-Type': contentType, 'Content-Length': payload.length }),
+    };
+    const silenceMs = request.silenceMs ?? READ_SILENCE_MS;
+    const started = performance.now();
+    return new Promise((resolve, reject) => {
+      const silence = Object.assign(new Error(`no answer for ${Math.round(silenceMs / 1000)}s`), { code: 'ETIMEDOUT' });
+      const outgoing = (url.protocol === 'http:' ? http : https).request(url, {
+        ...credentials,
+        method,
+        headers,
+        signal,
+      });
+      // A socket's own timeout does not cover a proxy or a TLS handshake that hangs.
+      const timer = setTimeout(() => {
+        reject(silence);
+        outgoing.destroy();
+      }, silenceMs);
+      outgoing.on('error', (error) => {
+        clearTimeout(timer);
+        reject(error);
+      });
+      outgoing.on('response', (response) => {
+        clearTimeout(timer);
+        response.setTimeout(silenceMs, () => response.destroy(silence));
+        this.answered = true;
+        const ms = Math.round(performance.now() - started);
+        this.log.debug({ method, path: url.pathname + url.search, status: response.statusCode, ms }, 'request');
+        resolve(response);
+      });
+      outgoing.end(payload);
+    });
+  }
+}
+
+function codeOf(error: unknown): string {
+  return error instanceof Error && 'code' in error ? String(error.code) : '';
+}
+
+function isTlsFailure(error: unknown): boolean {
+  return /CERT|TLS|SSL|SIGNATURE|EPROTO/.test(codeOf(error));
+}
+
+function isTransient(error: unknown): boolean {
+  if (error instanceof ApiError) return error.status === 429 || error.status >= 500;
+  if (error instanceof NoCredentials) return true;
+  // Errors of a SOCKS or HTTP proxy's handshake carry no code.
+  const fromProxy = error instanceof Error && /^Bad response: |proxy|socket closed/i.test(error.message);
+  return fromProxy || (/^E(?!RR_)|^ERR_STREAM_PREMATURE_CLOSE/.test(codeOf(error)) && !isTlsFailure(error));
+}
+
+function statusMessage(status: number, body: string): string {
+  try {
+    return String(JSON.parse(body).message ?? `HTTP ${status}`);
+  } catch {
+    return `HTTP ${status} ${body.slice(0, 200)}`.trim();
+  }
+}

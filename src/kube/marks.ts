@@ -1,0 +1,27 @@
+import { createHash } from 'node:crypto';
+
+/** The name under which the API server lists our writes in `managedFields`. */
+export const FIELD_MANAGER = 'kube-rollout';
+
+/** On every object that belongs to a release under way. Its value is the release's key. */
+export const RELEASE_LABEL = 'kube-rollout/release';
+/** On pods of a release that no controller owns. Its value is the uid of the workload they came from. */
+export const WORKLOAD_LABEL = 'kube-rollout/workload';
+/** On a workload or Service that a release has changed for the time being. */
+export const HELD_ANNOTATION = 'kube-rollout/held';
+/** The one mark that stays: the id and outcome of a workload's last release. */
+export const LAST_RELEASE_ANNOTATION = 'kube-rollout/last-release';
+
+/** Kubernetes' own label that tells the revisions of a Deployment apart. */
+export const HASH_LABEL = 'pod-template-hash';
+
+export function shortHash(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 10);
+}
+
+/** `STEM-SUFFIX` within a name's length limit. A stem that is cut stays unique by a hash. */
+export function derivedName(stem: string, suffix: string, limit = 253): string {
+  const room = limit - suffix.length - 1;
+  if (stem.length <= room) return `${stem}-${suffix}`;
+  return `${stem.slice(0, room - 11).replace(/[.-]+$/, '')}-${shortHash(stem)}-${suffix}`;
+}

@@ -1,0 +1,132 @@
+import type * as k8s from '@kubernetes/client-node';
+
+/**
+ * An object as the API server sends it. client-node's typed clients drop fields that they do not know,
+ * so objects travel as plain JSON and only borrow its types.
+ */
+type Plain<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Plain<T[Key]> } : T;
+
+export type Labels = Record<string, string>;
+export type Metadata = Plain<k8s.V1ObjectMeta> & {
+  name: string;
+  namespace: string;
+  uid: string;
+  resourceVersion: string;
+};
+type Stored<Name extends string, T> = Omit<Plain<T>, 'kind' | 'metadata' | 'spec'> & { kind: Name; metadata: Metadata };
+
+export type PodSpec = Plain<k8s.V1PodSpec>;
+export type Container = Plain<k8s.V1Container>;
+export type ContainerStatus = Plain<k8s.V1ContainerStatus>;
+export type LabelSelector = Plain<k8s.V1LabelSelector>;
+export type OwnerReference = Plain<k8s.V1OwnerReference>;
+export type ManagedFields = Plain<k8s.V1ManagedFieldsEntry>;
+export type DeploymentStrategy = Plain<k8s.V1DeploymentStrategy>;
+export type PodTemplate = { metadata: Plain<k8s.V1ObjectMeta> & { labels: Labels }; spec: PodSpec };
+type Controlling<Spec> = Omit<Plain<Spec>, 'template'> & { replicas: number; template: PodTemplate };
+
+export type Deployment = Stored<'Deployment', k8s.V1Deployment> & {
+  spec: Controlling<k8s.V1DeploymentSpec> & { strategy: DeploymentStrategy };
+};
+export type ReplicaSet = Stored<'ReplicaSet', k8s.V1ReplicaSet> & { spec: Controlling<k8s.V1ReplicaSetSpec> };
+export type Pod = Stored<'Pod', k8s.V1Pod> & { spec: PodSpec };
+export type Service = Stored<'Service', k8s.V1Service> & { spec: Plain<k8s.V1ServiceSpec> };
+export type EndpointSlice = Stored<'EndpointSlice', k8s.V1EndpointSlice>;
+export type KubeEvent = Stored<'Event', k8s.CoreV1Event>;
+export type ConfigMap = Stored<'ConfigMap', k8s.V1ConfigMap>;
+export type Secret = Stored<'Secret', k8s.V1Secret>;
+export type Lease = Stored<'Lease', k8s.V1Lease> & { spec: Plain<k8s.V1LeaseSpec> };
+export type Autoscaler = Stored<'HorizontalPodAutoscaler', k8s.V2HorizontalPodAutoscaler> & {
+  spec: Plain<k8s.V2HorizontalPodAutoscalerSpec>;
+};
+export type NetworkPolicy = Stored<'NetworkPolicy', k8s.V1NetworkPolicy> & { spec: Plain<k8s.V1NetworkPolicySpec> };
+export type Quota = Stored<'ResourceQuota', k8s.V1ResourceQuota> & { spec: Plain<k8s.V1ResourceQuotaSpec> };
+export type Claim = Stored<'PersistentVolumeClaim', k8s.V1PersistentVolumeClaim> & {
+  spec: Plain<k8s.V1PersistentVolumeClaimSpec>;
+};
+export type ClusterNode = Plain<k8s.V1Node>;
+
+export interface Objects {
+  Deployment: Deployment;
+  ReplicaSet: ReplicaSet;
+  Pod: Pod;
+  Service: Service;
+  EndpointSlice: EndpointSlice;
+  Event: KubeEvent;
+  ConfigMap: ConfigMap;
+  Secret: Secret;
+  Lease: Lease;
+  HorizontalPodAutoscaler: Autoscaler;
+  NetworkPolicy: NetworkPolicy;
+  ResourceQuota: Quota;
+  PersistentVolumeClaim: Claim;
+}
+export type Kind = keyof Objects;
+export type KubeObject = Objects[Kind];
+
+/** Enough to find an object. */
+export interface Address<K extends Kind = Kind> {
+  kind: K;
+  metadata: { name: string; namespace: string };
+}
+
+/** An object that the server has not stored yet. */
+export type Draft<K extends Kind = Kind> = K extends Kind
+  ? Omit<Objects[K], 'metadata'> & { metadata: Omit<Metadata, 'uid' | 'resourceVersion'> }
+  : never;
+
+export const RESOURCES: Record<Kind, { apiVersion: string; plural: string }> = {
+  Deployment: { apiVersion: 'apps/v1', plural: 'deployments' },
+  ReplicaSet: { apiVersion: 'apps/v1', plural: 'replicasets' },
+  Pod: { apiVersion: 'v1', plural: 'pods' },
+  Service: { apiVersion: 'v1', plural: 'services' },
+  EndpointSlice: { apiVersion: 'discovery.k8s.io/v1', plural: 'endpointslices' },
+  Event: { apiVersion: 'v1', plural: 'events' },
+  ConfigMap: { apiVersion: 'v1', plural: 'configmaps' },
+  Secret: { apiVersion: 'v1', plural: 'secrets' },
+  Lease: { apiVersion: 'coordination.k8s.io/v1', plural: 'leases' },
+  HorizontalPodAutoscaler: { apiVersion: 'autoscaling/v2', plural: 'horizontalpodautoscalers' },
+  NetworkPolicy: { apiVersion: 'networking.k8s.io/v1', plural: 'networkpolicies' },
+  ResourceQuota: { apiVersion: 'v1', plural: 'resourcequotas' },
+  PersistentVolumeClaim: { apiVersion: 'v1', plural: 'persistentvolumeclaims' },
+};
+
+export function addressOf<K extends Kind>(kind: K, namespace: string, name: string): Address<K> {
+  return { kind, metadata: { namespace, name } };
+}
+
+/** The name that kubectl would print, such as `deployment/web`. */
+export function titleOf(object: Address): string {
+  return `${object.kind.toLowerCase()}/${object.metadata.name}`;
+}
+
+export function nameOf(object: Address): string {
+  return object.metadata.name;
+}
+
+/** `blockOwnerDeletion` is never set: it needs rights that the stock `edit` role lacks. */
+export function referenceTo(owner: { kind: Kind; metadata: { name: string; uid: string } }): OwnerReference {
+  const { name, uid } = owner.metadata;
+  return { apiVersion: RESOURCES[owner.kind].apiVersion, kind: owner.kind, name, uid };
+}
+
+export function controllerOf(object: KubeObject): OwnerReference | undefined {
+  return object.metadata.ownerReferences?.find((owner) => owner.controller);
+}
+
+export function isDeleted(object: KubeObject): boolean {
+  return object.metadata.deletionTimestamp !== undefined;
+}
+
+/** Until the controller has seen the last write, the counters in `status` are the old ones. */
+export function isObserved(object: Deployment | ReplicaSet): boolean {
+  return (object.status?.observedGeneration ?? 0) >= (object.metadata.generation ?? 0);
+}
+
+/** Sets annotations, and removes those given as `undefined`. */
+export function annotate(object: KubeObject, annotations: Record<string, string | undefined>): void {
+  for (const [key, value] of Object.entries(annotations)) {
+    if (value === undefined) delete object.metadata.annotations?.[key];
+    else object.metadata.annotations = { ...object.metadata.annotations, [key]: value };
+  }
+}

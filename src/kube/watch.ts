@@ -1,0 +1,141 @@
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Client, collectionPath, type Filter } from './client.js';
+import { ApiError, hasStatus, messageOf } from './errors.js';
+import type { Kind, KubeObject, LabelSelector, Objects } from './objects.js';
+import { formatSelector, matches } from './selectors.js';
+
+/** The API server sends a bookmark about once a minute, so a longer silence is a dead connection. */
+const SILENCE_MS = 75_000;
+const LONGEST_BACKOFF_MS = 1500;
+
+export interface Interest<K extends Kind = Kind> {
+  kind: K;
+  namespace: string;
+  name?: string;
+  labels?: LabelSelector;
+  fields?: string;
+  /** Skip what exists already, and follow only what happens from now on. */
+  fromNow?: boolean;
+}
+
+/** An object's last known state. One that is gone keeps its entry, so that late news cannot bring it back. */
+interface Entry<T> {
+  version: number;
+  object?: T;
+}
+
+/** A copy of some objects that follows the cluster, and never goes back in time. */
+export class Watch<K extends Kind = Kind> {
+  private readonly entries = new Map<string, Entry<Objects[K]>>();
+  private readonly filter: Filter;
+  private resourceVersion = '';
+  private stream = new AbortController();
+
+  constructor(
+    private readonly client: Client,
+    readonly interest: Interest<K>,
+    private readonly onChange: () => void,
+    private readonly signal: AbortSignal,
+  ) {
+    this.filter = {
+      labelSelector: interest.labels && formatSelector(interest.labels),
+      fieldSelector: interest.name ? `metadata.name=${interest.name}` : interest.fields,
+    };
+    signal.addEventListener('abort', () => this.stream.abort(), { once: true });
+  }
+
+  get objects(): Objects[K][] {
+    return [...this.entries.values()].flatMap((entry) => entry.object ?? []);
+  }
+
+  /** Resolves once the copy is complete, and keeps it so until the signal ends the watch. */
+  async start(): Promise<void> {
+    await this.list();
+    void this.follow();
+  }
+
+  /** Reads everything again. If that shows news which the stream had not brought, the stream is replaced. */
+  async refresh(): Promise<void> {
+    if (!this.interest.fromNow && (await this.list())) this.stream.abort();
+  }
+
+  /** Takes in the reply to a request, so that the next decision need not wait for the stream. */
+  learn(object: KubeObject): void {
+    const { kind, namespace, name, labels } = this.interest;
+    const { metadata } = object;
+    if (object.kind !== kind || metadata.namespace !== namespace || (name && metadata.name !== name)) return;
+    const inView = matches(labels ?? {}, metadata.labels);
+    this.note(metadata.uid, Number(metadata.resourceVersion), inView ? (object as Objects[K]) : undefined);
+  }
+
+  forget(object: KubeObject): void {
+    this.note(object.metadata.uid, Number.POSITIVE_INFINITY, undefined);
+  }
+
+  private note(uid: string, version: number, object: Objects[K] | undefined): boolean {
+    if (version <= (this.entries.get(uid)?.version ?? -1)) return false;
+    this.entries.set(uid, { version, object });
+    this.onChange();
+    return true;
+  }
+
+  private async list(skipExisting = this.interest.fromNow && !this.resourceVersion): Promise<boolean> {
+    const { kind, namespace } = this.interest;
+    const filter = skipExisting ? { ...this.filter, limit: '1' } : this.filter;
+    const { items, resourceVersion } = await this.client.listWithVersion(kind, namespace, filter, {
+      signal: this.signal,
+    });
+    this.resourceVersion = resourceVersion;
+    if (skipExisting) return false;
+    const listed = new Set(items.map((item) => item.metadata.uid));
+    const gone = this.objects.filter((object) => !listed.has(object.metadata.uid));
+    const news = [
+      ...gone.map((object) => this.note(object.metadata.uid, Number(resourceVersion), undefined)),
+      ...items.map((item) => this.note(item.metadata.uid, Number(item.metadata.resourceVersion), item)),
+    ];
+    return news.includes(true);
+  }
+
+  private async follow(): Promise<void> {
+    let expired = false;
+    let backoffMs = 0;
+    while (!this.signal.aborted) {
+      const opened = performance.now();
+      this.stream = new AbortController();
+      try {
+        if (expired) await this.list();
+        expired = false;
+        await this.read(this.stream.signal);
+      } catch (error) {
+        if (this.stream.signal.aborted) continue;
+        // 504 is how a restarted server says that it has not reached our version yet.
+        expired ||= hasStatus(error, 410, 504);
+        this.client.connection.log.warn({ kind: this.interest.kind, error: messageOf(error) }, 'watch interrupted');
+      }
+      const wasBrief = performance.now() - opened < LONGEST_BACKOFF_MS;
+      backoffMs = wasBrief ? Math.min(LONGEST_BACKOFF_MS, backoffMs * 2 + 50) : 0;
+      await sleep(backoffMs * (0.5 + Math.random() / 2), null, { signal: this.signal }).catch(() => undefined);
+    }
+  }
+
+  private async read(signal: AbortSignal): Promise<void> {
+    const response = await this.client.connection.open({
+      path: collectionPath(this.interest.kind, this.interest.namespace),
+      query: { ...this.filter, watch: 'true', allowWatchBookmarks: 'true', resourceVersion: this.resourceVersion },
+      silenceMs: SILENCE_MS,
+      signal,
+    });
+    try {
+      for await (const line of createInterface({ input: response })) {
+        const { type, object } = JSON.parse(line);
+        if (type === 'ERROR') throw new ApiError(object.code, object.message);
+        const { uid, resourceVersion } = object.metadata;
+        this.resourceVersion = resourceVersion;
+        if (type !== 'BOOKMARK') this.note(uid, Number(resourceVersion), type === 'DELETED' ? undefined : object);
+      }
+    } finally {
+      response.destroy();
+    }
+  }
+}

@@ -1,0 +1,91 @@
+import jsonPatch, { type Operation } from 'fast-json-patch';
+import type { CallOptions, Client } from './client.js';
+import { hasStatus } from './errors.js';
+import { FIELD_MANAGER } from './marks.js';
+import type { Mirror } from './mirror.js';
+import type { Draft, KubeObject, ManagedFields } from './objects.js';
+
+/** A change to the cluster, as data. Each carries a precondition, so it is safe to send twice or late. */
+export type Write =
+  /** `optional` means that a refusal is news for whoever asked, and no reason to fail the release. */
+  | { verb: 'create'; object: Draft; optional?: boolean }
+  | { verb: 'patch'; object: KubeObject; operations: Operation[] }
+  | { verb: 'delete'; object: KubeObject };
+
+export function create(object: Draft): Write {
+  return { verb: 'create', object };
+}
+
+export function remove(object: KubeObject): Write {
+  return { verb: 'delete', object };
+}
+
+/** The write that makes this change to the object: none if it is already so. */
+export function edit<T extends KubeObject>(object: T, change: (draft: T) => void): Write[] {
+  const operations = differences(object, change);
+  return operations.length > 0 ? [{ verb: 'patch', object, operations }] : [];
+}
+
+export function differences<T extends KubeObject>(object: T, change: (draft: T) => void): Operation[] {
+  const draft = structuredClone(object);
+  change(draft);
+  const operations = jsonPatch.compare(object, draft, true);
+  if (operations.length === 0) return [];
+  // A busy workload's status, and so its resourceVersion, can change faster than a write travels.
+  const isWorkload = object.kind === 'Deployment' || object.kind === 'ReplicaSet';
+  return [expect(object, 'uid'), expect(object, isWorkload ? 'generation' : 'resourceVersion'), ...operations];
+}
+
+function expect({ metadata }: KubeObject, field: 'uid' | 'generation' | 'resourceVersion'): Operation {
+  return { op: 'test', path: `/metadata/${field}`, value: metadata[field] };
+}
+
+/**
+ * Gives back the fields that our writes took over, or the next server-side apply would fail with a conflict.
+ * A manager that has written since `before` was recorded keeps what it has now.
+ */
+export function returnFields(object: KubeObject, before: ManagedFields[] = []): Write[] {
+  const current = object.metadata.managedFields ?? [];
+  const others = current.filter((entry) => entry.manager !== FIELD_MANAGER);
+  if (others.length === current.length) return [];
+  const keyOf = ({ manager, operation, subresource }: ManagedFields): string =>
+    `${manager} ${operation} ${subresource}`;
+  const entries = new Map(
+    before.filter((entry) => entry.manager !== FIELD_MANAGER).map((entry) => [keyOf(entry), entry]),
+  );
+  for (const entry of others) {
+    const isStatus = entry.subresource === 'status';
+    if (isStatus || entries.get(keyOf(entry))?.time !== entry.time) entries.set(keyOf(entry), entry);
+  }
+  // The server ignores an empty list, and clears the field for a list of one empty entry.
+  const value = entries.size > 0 ? [...entries.values()] : [{}];
+  const operations: Operation[] = [
+    expect(object, 'resourceVersion'),
+    { op: 'add', path: '/metadata/managedFields', value },
+  ];
+  return [{ verb: 'patch', object, operations }];
+}
+
+/**
+ * Makes a write and shows the mirror its result. If the object had changed meanwhile, the mirror is shown
+ * that instead, so that the write is decided on again.
+ */
+export async function perform(write: Write, client: Client, mirror: Mirror, options: CallOptions): Promise<void> {
+  try {
+    if (write.verb === 'create') mirror.learn(await client.create(write.object, options));
+    else if (write.verb === 'patch') mirror.learn(await client.patch(write.object, write.operations, options));
+    else {
+      await client.delete(write.object, { ...options, ifUnchanged: write.object.kind !== 'Pod' });
+      mirror.forget(write.object);
+    }
+  } catch (error) {
+    // A JSON patch whose test fails is a 422, like an invalid one: only a fresh read tells them apart.
+    if (!hasStatus(error, ...(write.verb === 'create' ? [409] : [404, 409, 422]))) throw error;
+    const fresh = await client.get(write.object, { signal: options.signal });
+    if (write.verb !== 'create') {
+      if (fresh?.metadata.resourceVersion === write.object.metadata.resourceVersion) throw error;
+      if (fresh?.metadata.uid !== write.object.metadata.uid) mirror.forget(write.object);
+    }
+    if (fresh) mirror.learn(fresh);
+  }
+}
