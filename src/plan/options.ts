@@ -1,0 +1,81 @@
+import { z } from 'zod';
+import { Refusal } from '../refusal.js';
+import { LONGEST_DURATION_MS, parseDuration } from './duration.js';
+import type { Amount } from './steps.js';
+
+/** How an option appears on the command line. A switch has no `value`. */
+export interface FlagText {
+  value?: string;
+  help: string;
+}
+
+const flagTexts = z.registry<FlagText>();
+
+/** Gives an option's schema its place in `--help`. The flag's name comes from the option's key. */
+export function flag<Schema extends z.ZodType>(schema: Schema, text: FlagText): Schema {
+  flagTexts.add(schema, text);
+  return schema;
+}
+
+export function flagTextOf(schema: z.ZodType): FlagText | undefined {
+  return flagTexts.get(schema);
+}
+
+export function flagName(key: string): string {
+  return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+/** Checks options as a user gave them, and names every bad one. */
+export function parseOptions<Schema extends z.ZodType>(
+  schema: Schema,
+  given: Record<string, unknown>,
+): z.output<Schema> {
+  const parsed = schema.safeParse(given);
+  if (parsed.success) return parsed.data;
+  const problems = parsed.error.issues.map(({ path: [key], message }) =>
+    typeof key === 'string' ? `${flagName(key)} ${JSON.stringify(given[key])} ${message}.` : message,
+  );
+  throw new Refusal('InvalidOption', problems.join('\n'));
+}
+
+type Reader<T> = z.ZodType<T, string | number>;
+
+function reader<T>(read: (text: string) => T | undefined, complaint: string): Reader<T> {
+  return z.union([z.string(), z.number()]).transform((given, context) => {
+    const value = read(String(given).trim());
+    if (value !== undefined) return value;
+    context.addIssue(complaint);
+    return z.NEVER;
+  });
+}
+
+function wholeNumber(text: string, least: number, most: number): number | undefined {
+  return /^\d+$/.test(text) && Number(text) >= least && Number(text) <= most ? Number(text) : undefined;
+}
+
+function readPercent(text: string): number | undefined {
+  return wholeNumber(text.trim().replace(/%$/, ''), 1, 100);
+}
+
+function readRisingPercents(text: string): number[] | undefined {
+  const percents = text.split(',').map((each) => readPercent(each) ?? 0);
+  return percents.every((percent, index) => percent > (percents[index - 1] ?? 0)) ? percents : undefined;
+}
+
+function readAmount(text: string): Amount | undefined {
+  const number = wholeNumber(text.replace(/%$/, ''), 0, 1_000_000);
+  return number !== undefined && text.endsWith('%') ? `${number}%` : number;
+}
+
+/** Read as milliseconds. */
+export const duration = reader(parseDuration, 'is not a duration such as 90s, 5m or 1h30m').refine(
+  (ms) => ms <= LONGEST_DURATION_MS,
+  'is longer than the limit of 168h',
+);
+export const percent = reader(readPercent, 'is not a whole percentage from 1 to 100');
+export const risingPercents = reader(
+  readRisingPercents,
+  'is not a list of rising percentages from 1 to 100, such as 10,30,60',
+);
+export const amount = reader(readAmount, 'is not a number of pods or a percentage, such as 2 or 25%');
+export const count = reader((text) => wholeNumber(text, 1, 1000), 'is not a whole number from 1 to 1000');

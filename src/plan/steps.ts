@@ -1,0 +1,73 @@
+import { formatDuration } from './duration.js';
+
+/** A number of pods, or a percentage of the replicas such as `25%`. */
+export type Amount = number | string;
+
+/** How far the pod count may stray from the replicas. What is left out comes from the workload. */
+export interface Limits {
+  maxSurge?: Amount;
+  maxUnavailable?: Amount;
+}
+
+/** Every step is a state to reach and not an action, so doing one again is safe. */
+export type Step =
+  | { kind: 'stage'; preview: boolean }
+  | { kind: 'shift'; percent: number; limits?: Limits }
+  | { kind: 'replace'; method: 'rolling' | 'recreate'; limits: Limits }
+  | { kind: 'verify'; holdMs: number }
+  | { kind: 'pause' }
+  | { kind: 'commit' };
+export type Plan = Step[];
+export type StepOf<Kind extends Step['kind']> = Extract<Step, { kind: Kind }>;
+
+/** A full set of new pods that gets no traffic, with a preview Service in front of it if asked. */
+export function stage({ preview = false }: { preview?: boolean } = {}): Step {
+  return { kind: 'stage', preview };
+}
+
+/** This share of the traffic goes to the new pods. Without limits, it may surge but never lacks a pod. */
+export function shift(percent: number, limits?: Limits): Step {
+  return { kind: 'shift', percent, ...(limits && { limits }) };
+}
+
+/** The workload's own controller replaces the pods. */
+export function replace(method: 'rolling' | 'recreate', limits: Limits = {}): Step {
+  return { kind: 'replace', method, limits };
+}
+
+/** The new pods stay ready for this long, and at least for `--settle`. */
+export function verify(holdMs = 0): Step {
+  return { kind: 'verify', holdMs };
+}
+
+/** The command exits, and `promote` goes on from here. */
+export function pause(): Step {
+  return { kind: 'pause' };
+}
+
+/** The new version is the workload's own, and nothing of the release is left. */
+export function commit(): Step {
+  return { kind: 'commit' };
+}
+
+/** Whether the plan runs the new version beside the workload, instead of writing it into the workload. */
+export function usesCandidate(plan: Plan): boolean {
+  return plan.some(({ kind }) => kind === 'stage' || kind === 'shift');
+}
+
+export function describeStep(step: Step): string {
+  switch (step.kind) {
+    case 'stage':
+      return 'start the new version without traffic';
+    case 'shift':
+      return step.percent === 100 ? 'move all traffic to the new version' : `send ${step.percent}% to the new version`;
+    case 'replace':
+      return step.method === 'rolling' ? 'replace the pods a few at a time' : 'stop all pods, then start the new ones';
+    case 'verify':
+      return `check that the new pods stay ready${step.holdMs > 0 ? ` for ${formatDuration(step.holdMs)}` : ''}`;
+    case 'pause':
+      return 'pause until promoted';
+    case 'commit':
+      return 'make the new version permanent';
+  }
+}

@@ -1,0 +1,6 @@
+/** All that a strategy is written against. */
+export { z } from 'zod';
+export { amount, count, duration, flag, percent, risingPercents } from './plan/options.js';
+export { drain } from './plan/settings.js';
+export { commit, type Plan, pause, replace, type Step, shift, stage, verify } from './plan/steps.js';
+export { defineStrategy, type Strategy } from './plan/strategy.js';
