@@ -1,0 +1,36 @@
+import type { Pod } from '../kube/objects.js';
+import { isReady, statusesOf } from '../kube/pods.js';
+
+/** What a pod's status no longer shows a moment later. */
+export interface PodHistory {
+  /** Each container's restarts when the pod was first seen ready. Absent if it never was. */
+  restartsWhenReady?: Record<string, number>;
+  /** By container. The back-off that follows a failed pull hides its message. */
+  pulls?: Record<string, { message: string; failures: number; failing: boolean }>;
+}
+
+/** By pod name. */
+export type PodHistories = Record<string, PodHistory>;
+
+export function updateHistories(histories: PodHistories, pods: readonly Pod[]): PodHistories {
+  return Object.fromEntries(
+    pods.map((pod) => [pod.metadata.name, updateHistory(histories[pod.metadata.name] ?? {}, pod)]),
+  );
+}
+
+function updateHistory(history: PodHistory, pod: Pod): PodHistory {
+  const statuses = statusesOf(pod);
+  if (isReady(pod)) {
+    const restarts = Object.fromEntries(statuses.map(({ name, restartCount }) => [name, restartCount]));
+    return { restartsWhenReady: history.restartsWhenReady ?? restarts };
+  }
+  const pulls = { ...history.pulls };
+  for (const { name, state } of statuses) {
+    const known = Object.hasOwn(pulls, name) ? pulls[name] : undefined;
+    if (state?.waiting?.reason === 'ErrImagePull') {
+      const failures = (known?.failures ?? 0) + (known?.failing ? 0 : 1);
+      pulls[name] = { message: state.waiting.message ?? '', failures, failing: true };
+    } else if (known) pulls[name] = { ...known, failing: false };
+  }
+  return { ...history, pulls };
+}

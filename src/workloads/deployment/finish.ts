@@ -1,0 +1,46 @@
+import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
+import { annotate, nameOf, type ReplicaSet } from '../../kube/objects.js';
+import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
+import type { Ending, Obstacle } from '../../member/member.js';
+import { previewName } from '../../traffic/preview.js';
+import type { Scene } from './scene.js';
+import { awaitDetachedGone } from './shrinking.js';
+import { letGo, unpinAll } from './steering.js';
+
+const WHY = 'cleaning up';
+
+/** Leaves no trace but the last release's annotation. The losing side's pods are all stopping by now. */
+export function finish(scene: Scene, ending: Ending): Obstacle | undefined {
+  const { turn } = scene;
+  return (
+    turn.write(WHY, removePreview(scene)) ??
+    unpinAll(scene, WHY) ??
+    awaitDetachedGone(scene) ??
+    letGo(scene, ending) ??
+    scene.awaitController() ??
+    turn.write(WHY, scene.revisions.flatMap(removeCopiedHold)) ??
+    turn.write(WHY, returnAllFields(scene))
+  );
+}
+
+function removePreview({ observed, deployment, release }: Scene): Write[] {
+  const name = previewName(deployment.metadata.name);
+  return (observed.Service ?? [])
+    .filter((each) => nameOf(each) === name && each.metadata.labels?.[RELEASE_LABEL] === release.key)
+    .map(remove);
+}
+
+/** The controller copies a Deployment's annotations to its ReplicaSets, and `kubectl rollout undo` copies them back. */
+export function removeCopiedHold(replicaSet: ReplicaSet): Write[] {
+  return edit(replicaSet, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined }));
+}
+
+function returnAllFields({ deployment, subject, revisions, switched }: Scene): Write[] {
+  return [
+    ...returnFields(deployment, subject.before.metadata.managedFields),
+    ...switched.flatMap((service) =>
+      returnFields(service, subject.services.find(({ name }) => name === nameOf(service))?.managedFields),
+    ),
+    ...revisions.flatMap((replicaSet) => returnFields(replicaSet)),
+  ];
+}

@@ -1,0 +1,65 @@
+import { HASH_LABEL, HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import type { Snapshot } from '../../kube/mirror.js';
+import { annotate, type Deployment, isObserved, type Service, titleOf } from '../../kube/objects.js';
+import { isLive } from '../../kube/pods.js';
+import { edit, returnFields, type Write } from '../../kube/writes.js';
+import { pinOf, servicesFor, unpin } from '../../traffic/services.js';
+import { type Hold, holdOn, type LastRelease, lastReleaseOf } from './annotations.js';
+import { removeCopiedHold } from './finish.js';
+import { revisionsOf } from './revisions.js';
+
+/** What a release whose record is gone still holds, going by the annotations that it left. */
+export function lostHold(deployment: Deployment, services: readonly Service[]): Hold | undefined {
+  const own = holdOn(deployment);
+  const isStale = own?.id === lastReleaseOf(deployment)?.id && !deployment.spec.paused;
+  return (isStale ? undefined : own) ?? heldServices(deployment, services).map(holdOn)[0];
+}
+
+function heldServices(deployment: Deployment, services: readonly Service[]): Service[] {
+  return services.filter((service) => holdOn(service)?.workload === titleOf(deployment));
+}
+
+/** The next writes that free a Deployment without its record: none while it waits, and `undefined` when done. */
+export function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): Write[] | undefined {
+  const services = snapshot.Service ?? [];
+  const revisions = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
+  const hold = holdOn(deployment);
+  const letGo = edit(deployment, (draft) => {
+    if (!hold) return;
+    draft.spec.paused = undefined;
+    draft.spec.replicas = Math.max(draft.spec.replicas, hold.replicas ?? 0);
+    draft.spec.strategy = hold.strategy ?? draft.spec.strategy;
+    annotate(draft, {
+      [HELD_ANNOTATION]: undefined,
+      [LAST_RELEASE_ANNOTATION]: JSON.stringify({ id, outcome: 'aborted' } satisfies LastRelease),
+    });
+  });
+  const held = heldServices(deployment, services);
+  // Where the Services still have the old pods to themselves, the candidate's must be stopping before they are unpinned.
+  const hashes = new Set(revisions.map((each) => each.metadata.labels?.[HASH_LABEL]));
+  const isCandidateLive = (snapshot.Pod ?? []).some(
+    (pod) => isLive(pod) && isOrphanOf(deployment, pod.metadata, hashes),
+  );
+  if (isCandidateLive && held.some((service) => hashes.has(pinOf(service)))) return [];
+
+  const first = [held.flatMap(unpin), letGo].find((writes) => writes.length > 0);
+  if (first) return first;
+  if (!isObserved(deployment)) return [];
+  const touched = [
+    deployment,
+    ...revisions,
+    ...servicesFor(services, deployment.spec.template.metadata.labels).filter((each) => !holdOn(each)),
+  ];
+  return [revisions.flatMap(removeCopiedHold), touched.flatMap((object) => returnFields(object))].find(
+    (writes) => writes.length > 0,
+  );
+}
+
+function isOrphanOf(
+  deployment: Deployment,
+  { labels, generateName }: Deployment['metadata'],
+  hashes: Set<string | undefined>,
+): boolean {
+  const hash = labels?.[HASH_LABEL];
+  return !hashes.has(hash) && generateName === `${deployment.metadata.name}-${hash}-`;
+}

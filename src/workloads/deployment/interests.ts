@@ -1,0 +1,45 @@
+import { RELEASE_LABEL } from '../../kube/marks.js';
+import type { Rights } from '../../kube/rights.js';
+import { widen } from '../../kube/selectors.js';
+import type { Interest } from '../../kube/watch.js';
+import { previewName } from '../../traffic/preview.js';
+import { SLICE_OWNER_LABEL } from '../../traffic/services.js';
+import type { Subject } from './state.js';
+
+/** Events that no verdict reads, and that a busy namespace has by the thousand. */
+const ROUTINE_EVENTS = ['Scheduled', 'FailedScheduling', 'Pulled', 'Created', 'Started', 'Killing', 'BackOff'];
+
+/** What must be watched to release these Deployments. The number of watches does not grow with theirs. */
+export function interestsOf(subjects: Subject[], namespace: string, key: string): Interest[] {
+  const deployments = subjects.map(({ before }) => before);
+  const labels = widen(deployments.map(({ spec }) => spec.selector));
+  const fields = ['involvedObject.kind=Pod', ...ROUTINE_EVENTS.map((reason) => `reason!=${reason}`)].join(',');
+  const services = subjects.flatMap((subject) =>
+    subject.candidate ? [...subject.services.map(({ name }) => name), previewName(subject.before.metadata.name)] : [],
+  );
+  const traffic: Interest[] = [
+    { kind: 'Service', namespace },
+    {
+      kind: 'EndpointSlice',
+      namespace,
+      labels: { matchExpressions: [{ key: SLICE_OWNER_LABEL, operator: 'In', values: services }] },
+    },
+  ];
+  return [
+    { kind: 'Deployment', namespace, name: deployments.length === 1 ? deployments[0]?.metadata.name : undefined },
+    { kind: 'ReplicaSet', namespace, labels },
+    { kind: 'Pod', namespace, labels },
+    { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
+    { kind: 'Event', namespace, fields, fromNow: true },
+    ...(services.length > 0 ? traffic : []),
+  ];
+}
+
+export function rightsFor(withCandidate: boolean): Rights {
+  const follow = ['get', 'list', 'watch'];
+  const common: Rights = { Deployment: [...follow, 'patch'], Event: ['list', 'watch'] };
+  if (!withCandidate)
+    return { ...common, ReplicaSet: [...follow, 'patch'], Pod: [...follow, 'create', 'delete'], Service: ['list'] };
+  const all = [...follow, 'create', 'patch', 'delete'];
+  return { ...common, ReplicaSet: all, Pod: all, Service: all, EndpointSlice: ['list', 'watch'] };
+}

@@ -1,0 +1,117 @@
+import { problemsOf } from '../../gates/pod-problems.js';
+import { eventsByPod, type Verdict, withoutSeverity } from '../../gates/verdict.js';
+import { derivedName } from '../../kube/marks.js';
+import type { Container, Draft, Pod } from '../../kube/objects.js';
+import { containersOf, hasPulledImages, isLive } from '../../kube/pods.js';
+import { remove } from '../../kube/writes.js';
+import type { Obstacle } from '../../member/member.js';
+import { fail, waitFor } from '../../member/turn.js';
+import type { Scene } from './scene.js';
+
+const WHY = 'checking that the images can be pulled';
+/** Problems that only the stopping of an old pod may solve. */
+const NO_ROOM = ['QuotaExceeded', 'Unschedulable', 'VolumeNotAttached'];
+
+/**
+ * A small, locked-down pod fits most quotas and policies. Where a LimitRange or a policy refuses it, one with
+ * the workload's own resources and security settings is tried.
+ */
+const SHAPES = ['small', 'own'] as const;
+type Shape = (typeof SHAPES)[number];
+
+/** Waits for proof that the new images exist: from a new pod, or from the pull check if none finds room. */
+export function awaitImages(scene: Scene, verdict: Verdict): Obstacle | undefined {
+  if (scene.podsOf(scene.fresh).some(hasPulledImages)) return undefined;
+  const isBlocked = verdict.problems.some(({ reason }) => NO_ROOM.includes(reason));
+  return isBlocked ? checkPull(scene) : (verdict.obstacle ?? waitFor('controller', WHY));
+}
+
+/** Pulls the new images with a pod that can never run them, so that a typo costs no outage. */
+export function checkPull(scene: Scene): Obstacle | undefined {
+  const { turn, observed, release } = scene;
+  const pod = scene.strays.find((each) => isPullCheck(scene, each));
+  if (!pod) {
+    const shape = SHAPES.find((each) => observed.rejections?.[podName(scene, each)] === undefined);
+    if (shape) return turn.write(WHY, [{ verb: 'create', object: pullCheckPod(scene, shape), optional: true }]);
+    return skip(scene, observed.rejections?.[podName(scene, 'small')]);
+  }
+  if (hasPulledImages(pod)) return undefined;
+  if (!isLive(pod)) return skip(scene, pod.status?.message);
+
+  const events = eventsByPod(observed.Event ?? []).get(pod.metadata.uid) ?? [];
+  const problems = problemsOf({
+    pod,
+    events,
+    history: scene.seen.histories[pod.metadata.name] ?? {},
+    thresholds: release.settings,
+  });
+  const pulls = problems.filter(({ reason }) => reason === 'ImagePullFailed');
+  const fatal = pulls.find((problem) => problem.fatal === 'now');
+  if (fatal) return fail(withoutSeverity(fatal));
+  for (const { message, detail } of pulls) turn.warn(`${message}: ${detail}`);
+  const blocked = problems.find(({ reason }) =>
+    ['Unschedulable', 'SandboxFailed', 'ContainerConfigInvalid'].includes(reason),
+  );
+  if (blocked && pulls.length === 0 && turn.lasted('pull check blocked', release.settings.blockedTimeout))
+    return skip(scene, blocked.detail);
+  return waitFor('pods', WHY, pulls[0] && withoutSeverity(pulls[0]));
+}
+
+export function isPullCheck(scene: Scene, pod: Pod): boolean {
+  return SHAPES.some((shape) => pod.metadata.name === podName(scene, shape));
+}
+
+export function removePullCheck(scene: Scene): void {
+  scene.turn.writes.push(...scene.strays.filter((pod) => isPullCheck(scene, pod)).map(remove));
+}
+
+/** People choose Recreate because there is no room for one more pod, so no room must not stop a release. */
+function skip({ turn }: Scene, cause = 'its pod ended early'): undefined {
+  turn.warn(`going on without checking that the images can be pulled: ${cause}`);
+  return undefined;
+}
+
+function podName({ deployment, release }: Scene, shape: Shape): string {
+  return derivedName(deployment.metadata.name, `pull-${release.key}-${SHAPES.indexOf(shape)}`, 63);
+}
+
+function pullCheckPod(scene: Scene, shape: Shape): Draft<'Pod'> {
+  const { spec } = scene.subject.template;
+  const { imagePullSecrets, serviceAccountName, nodeName, nodeSelector, tolerations, runtimeClassName, os } = spec;
+  const locked = {
+    runAsNonRoot: true,
+    runAsUser: 65534,
+    runAsGroup: 65534,
+    seccompProfile: { type: 'RuntimeDefault' },
+  };
+  return {
+    kind: 'Pod',
+    metadata: {
+      name: podName(scene, shape),
+      namespace: scene.deployment.metadata.namespace,
+      labels: scene.marks,
+      ownerReferences: [{ ...scene.release.record, controller: true }],
+    },
+    spec: {
+      ...{ imagePullSecrets, serviceAccountName, nodeName, nodeSelector, tolerations, runtimeClassName, os },
+      affinity: spec.affinity?.nodeAffinity && { nodeAffinity: spec.affinity.nodeAffinity },
+      securityContext: shape === 'small' ? locked : spec.securityContext,
+      restartPolicy: 'Never',
+      terminationGracePeriodSeconds: 0,
+      automountServiceAccountToken: false,
+      enableServiceLinks: false,
+      containers: containersOf(spec).map((container) => inert(container, shape)),
+    },
+  };
+}
+
+function inert({ name, image, imagePullPolicy, resources, securityContext }: Container, shape: Shape): Container {
+  const common = { name, image, imagePullPolicy, command: ['/kube-rollout/pull-check/does-not-exist'] };
+  if (shape === 'own')
+    return { ...common, resources: { requests: resources?.requests, limits: resources?.limits }, securityContext };
+  return {
+    ...common,
+    resources: { requests: { cpu: '1m', memory: '4Mi' }, limits: { cpu: '200m', memory: '32Mi' } },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
+  };
+}

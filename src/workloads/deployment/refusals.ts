@@ -1,0 +1,111 @@
+import { HASH_LABEL } from '../../kube/marks.js';
+import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import type { Limits, Plan } from '../../plan/steps.js';
+import { Refusal } from '../../refusal.js';
+import { previewName } from '../../traffic/preview.js';
+import { isPreview } from '../../traffic/services.js';
+import { holdOn } from './annotations.js';
+import { limitsOf, roomForShift } from './weights.js';
+
+/** The labels, annotations and field managers by which each controller is known. */
+const GITOPS_SIGNS: Record<string, RegExp> = {
+  'Argo CD': /^argocd\.argoproj\.io\/(instance|tracking-id)$|^argocd-(application-)?controller$/,
+  Flux: /^(kustomize|helm)\.toolkit\.fluxcd\.io\/name$/,
+  'Config Sync': /^configmanagement\.gke\.io\/managed$/,
+  Fleet: /^fleetagent$/,
+};
+
+export function checkNotManaged(deployment: Deployment): void {
+  const { labels = {}, annotations = {}, managedFields = [] } = deployment.metadata;
+  const signs = [
+    ...Object.keys(labels),
+    ...Object.keys(annotations),
+    ...managedFields.map(({ manager = '' }) => manager),
+  ];
+  for (const [controller, pattern] of Object.entries(GITOPS_SIGNS)) {
+    const sign = signs.find((each) => pattern.test(each));
+    if (sign === undefined) continue;
+    const remedy = 'Change it in Git, or suspend the sync and pass --allow-gitops.';
+    throw new Refusal(
+      'ManagedByGitOps',
+      `${controller} manages ${titleOf(deployment)} (${sign}) and may revert this release. ${remedy}`,
+    );
+  }
+}
+
+/** `kubectl rollout undo` can copy an old hold back, so one on a Deployment that is not paused means nothing. */
+export function checkFree(deployment: Deployment, services: Service[]): void {
+  const { name, namespace } = deployment.metadata;
+  const title = titleOf(deployment);
+  if (isDeleted(deployment)) throw new Refusal('WorkloadNotFound', `${title} is being deleted.`);
+  const hold = [...(deployment.spec.paused ? [deployment] : []), ...services]
+    .map(holdOn)
+    .find((each) => each?.workload === title);
+  if (hold) {
+    throw new Refusal('RecordLost', `Release ${hold.id} still holds ${title}, and its record is gone. Free it first.`, [
+      `rollout abort ${name}`,
+    ]);
+  }
+  if (deployment.spec.paused) {
+    const resume = `kubectl rollout resume deployment/${name} -n ${namespace}`;
+    throw new Refusal('Paused', `Someone paused ${title}. To resume it, run: ${resume}`);
+  }
+}
+
+export function checkLimits(deployment: Deployment, plan: Plan): void {
+  const given = plan.flatMap((step): Limits[] => ('limits' in step && step.limits ? [step.limits] : []));
+  for (const limits of given) {
+    const { maxSurge, maxUnavailable } = limitsOf(deployment.spec.strategy, limits);
+    const [surge, unavailable] = [maxSurge, maxUnavailable].map((amount) => Number.parseInt(String(amount), 10));
+    if (surge === 0 && unavailable === 0) {
+      throw new Refusal(
+        'InvalidOption',
+        `--max-surge and --max-unavailable would both be 0 for ${titleOf(deployment)}, so no pod could be replaced.`,
+      );
+    }
+    if (typeof maxUnavailable === 'string' && Number(unavailable) > 100) {
+      throw new Refusal('InvalidOption', `--max-unavailable "${maxUnavailable}" is more than 100%.`);
+    }
+  }
+}
+
+/** What running two versions side by side needs. */
+export function checkCandidate(
+  deployment: Deployment,
+  { plan }: { plan: Plan },
+  found: { all: Service[]; selecting: Service[]; hasHash: boolean },
+): void {
+  const title = titleOf(deployment);
+  const { replicas, strategy, template } = deployment.spec;
+  if (found.selecting.length === 0) {
+    const labels = Object.entries(template.metadata.labels).map((pair) => pair.join('='));
+    const remedy = 'Create one, or use `rollout rolling`.';
+    throw new Refusal(
+      'NoService',
+      `No Service selects the pods of ${title} (${labels.join(',')}), so there is no traffic to switch. ${remedy}`,
+    );
+  }
+  if (!found.hasHash) {
+    throw new Refusal(
+      'NoRevisionLabel',
+      `The pods of ${title} lack the label ${HASH_LABEL}, so a Service cannot tell them from new ones. Use \`rollout rolling\` once.`,
+    );
+  }
+  const preview = previewName(deployment.metadata.name);
+  const isTaken = found.all.some((service) => nameOf(service) === preview && !isPreview(service));
+  if (isTaken && plan.some((step) => step.kind === 'stage' && step.preview)) {
+    throw new Refusal(
+      'PreviewNameTaken',
+      `service/${preview} exists already, and the preview Service needs that name.`,
+    );
+  }
+  if (
+    replicas === 1 &&
+    plan.some((step) => step.kind === 'shift' && roomForShift(strategy, step.limits, replicas).surge === 0)
+  ) {
+    throw new Refusal(
+      'InvalidOption',
+      `${title} has one replica, which cannot be drained without a surge. Pass --max-surge 1.`,
+    );
+  }
+}

@@ -1,0 +1,76 @@
+import type { Verdict } from '../../gates/verdict.js';
+import type { DeploymentStrategy } from '../../kube/objects.js';
+import { isLive, isStopping } from '../../kube/pods.js';
+import type { Obstacle } from '../../member/member.js';
+import { pods, waitFor } from '../../member/turn.js';
+import type { Limits, StepOf } from '../../plan/steps.js';
+import { awaitImages, checkPull } from './pull-check.js';
+import { fingerprint } from './revisions.js';
+import { CONTROLLER_BEHIND, type Scene } from './scene.js';
+import { steer } from './steering.js';
+import { limitsOf, roomFor } from './weights.js';
+
+const WRITING = 'writing the new template';
+
+/** Writes the new template and lets the Deployment's controller work. No old pod stops for a typo. */
+export function replace(scene: Scene, step: StepOf<'replace'>, verdict: Verdict): Obstacle | undefined {
+  const { subject } = scene;
+  const isNew = fingerprint(subject.template) !== fingerprint(subject.before.spec.template);
+  const limits = limitsOf(scene.saved.strategy.own, step.limits);
+  scene.saved.limits = step.limits;
+  const strategy = step.method === 'recreate' ? { type: 'Recreate' } : rollingUpdate(limits);
+  const write = (): Obstacle | undefined =>
+    scene.once('pulled', () => proveImages(scene, step.method, limits, verdict)) ??
+    steer(scene, WRITING, { version: subject, strategy });
+  return (
+    (isNew ? write() : undefined) ??
+    scene.awaitController() ??
+    awaitRecreate(scene) ??
+    verdict.obstacle ??
+    awaitOldGone(scene)
+  );
+}
+
+export function rollingUpdate(limits: Required<Limits>): DeploymentStrategy {
+  return { type: 'RollingUpdate', rollingUpdate: limits };
+}
+
+function proveImages(
+  scene: Scene,
+  method: 'rolling' | 'recreate',
+  limits: Required<Limits>,
+  verdict: Verdict,
+): Obstacle | undefined {
+  if (scene.replicas === 0 || scene.podsOf(scene.fresh).some((pod) => pod.status?.phase === 'Running' && isLive(pod)))
+    return undefined;
+  const { surge, unavailable } = roomFor(limits, scene.replicas);
+  if (method === 'recreate' || surge === 0) return checkPull(scene);
+  if (unavailable === 0) return undefined;
+  const strategy = rollingUpdate({ ...limits, maxUnavailable: 0 });
+  return (
+    steer(scene, WRITING, { version: scene.subject, strategy }) ??
+    scene.awaitController() ??
+    awaitImages(scene, verdict)
+  );
+}
+
+/** Under Recreate no new pod starts until the last old one has ended, however long it takes. */
+function awaitRecreate(scene: Scene): Obstacle | undefined {
+  if (scene.deployment.spec.strategy.type !== 'Recreate' || scene.podsOf(scene.fresh).some(isLive)) return undefined;
+  const running = scene.oldPods.filter((pod) => isLive(pod) || isStopping(pod));
+  const [pod] = running;
+  if (!pod || scene.replicas === 0) return undefined;
+  return waitFor('pods', `waiting for ${pods(running.length, 'old')} to stop`, {
+    reason: 'OldPodStuck',
+    message: 'an old pod does not stop',
+    detail: `its grace period is ${pod.spec.terminationGracePeriodSeconds}s`,
+    hint: 'Make the app exit on SIGTERM, or raise --timeout above its grace period.',
+    pod: pod.metadata.name,
+    node: pod.spec.nodeName,
+  });
+}
+
+function awaitOldGone(scene: Scene): Obstacle | undefined {
+  if (!scene.fresh) return CONTROLLER_BEHIND;
+  return scene.areRetired(scene.old) ? undefined : waitFor('controller', 'stopping the last old pods');
+}

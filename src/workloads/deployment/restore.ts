@@ -1,0 +1,197 @@
+import { HASH_LABEL } from '../../kube/marks.js';
+import { controllerOf, type Draft, isObserved, type ReplicaSet, referenceTo } from '../../kube/objects.js';
+import { isLive, isReady } from '../../kube/pods.js';
+import { create, remove } from '../../kube/writes.js';
+import type { Obstacle, Waiting } from '../../member/member.js';
+import { fail, waitFor } from '../../member/turn.js';
+import { pinOf } from '../../traffic/services.js';
+import { type CandidateScene, hasCandidate, listServices } from './candidate.js';
+import { forgetDesiredReplicas, giveCandidateTo } from './hand-over.js';
+import { rollingUpdate } from './replace.js';
+import { CHANGE_CAUSE, DESIRED_REPLICAS, fingerprint, hashOf, isScaledUp, mostReady, revisionOf } from './revisions.js';
+import type { Scene } from './scene.js';
+import { scale, shrink } from './shrinking.js';
+import { HANDS_OFF, pinTo, steer, unpinAll, type Wish } from './steering.js';
+import { limitsOf, roomFor } from './weights.js';
+
+const WRITING_BACK = 'writing the old template back';
+const STOPPING = 'stopping the new pods';
+
+/** Goes to "as before" from wherever the cluster is. What someone else has changed meanwhile stays. */
+export function restore(scene: Scene): Obstacle | undefined {
+  const { saved, turn } = scene;
+  if (saved.disturbance) turn.warn(`someone else ${saved.disturbance}; their change is kept`);
+  if (!hasCandidate(scene)) return scene.once('recovered', () => writeBack(scene) ?? awaitOldPods(scene));
+  return scene.once('undone', () => withdrawCandidate(scene)) ?? scene.once('recovered', () => awaitOldPods(scene));
+}
+
+function writeBack(scene: Scene): Waiting | undefined {
+  const { saved, deployment } = scene;
+  if (saved.templateGeneration === undefined || isSuperseded(scene)) return undefined;
+  // The guard against typos may still be on, and with no room for a surge it would block the way back.
+  const isRolling = deployment.spec.strategy.type === 'RollingUpdate';
+  const strategy =
+    isRolling && scene.holdsTemplate ? rollingUpdate(limitsOf(saved.strategy.own, saved.limits)) : undefined;
+  return steer(scene, WRITING_BACK, { version: earlierVersion(scene), strategy });
+}
+
+/** Whether the Deployment runs a template that someone else wrote during the release. */
+function isSuperseded({ saved, subject }: Scene): boolean {
+  return saved.template.own !== fingerprint(subject.before.spec.template);
+}
+
+/**
+ * The Deployment's earlier template, unless that was stuck and the release has displaced pods of the revision
+ * that really served: going back to the stuck one would then be an outage of our making.
+ */
+function earlierVersion(scene: Scene): NonNullable<Wish['version']> {
+  const { before, serving } = scene.subject;
+  const source =
+    serving && fingerprint(serving.replicaSet.spec.template) !== fingerprint(before.spec.template)
+      ? serving.replicaSet
+      : undefined;
+  if (source) {
+    const hasShrunk = (servingNow(scene)?.spec.replicas ?? 0) < source.spec.replicas;
+    scene.saved.backToServing ||= hasShrunk || (!scene.subject.candidate && scene.podsOf(scene.fresh).some(isReady));
+  }
+  if (!source || !scene.saved.backToServing)
+    return { template: before.spec.template, cause: before.metadata.annotations?.[CHANGE_CAUSE] };
+  scene.turn.warn(
+    `going back to revision ${revisionOf(source)}, which was serving: the one after it had not rolled out`,
+  );
+  const template = structuredClone(source.spec.template);
+  delete template.metadata.labels[HASH_LABEL];
+  return { template, cause: source.metadata.annotations?.[CHANGE_CAUSE] };
+}
+
+function servingNow({ revisions, subject }: Scene): ReplicaSet | undefined {
+  return revisions.find((each) => each.metadata.name === subject.serving?.replicaSet.metadata.name);
+}
+
+function withdrawCandidate(scene: CandidateScene): Obstacle | undefined {
+  // The candidate became a revision like any other, and someone has moved on from it since.
+  if (scene.hasPassed('retired') && isSuperseded(scene)) return undefined;
+  const inService = isInService(scene);
+  return (
+    (inService ? moveTrafficBack(scene) : undefined) ??
+    scene.once('taken-back', () => undoHandOver(scene)) ??
+    steer(scene, 'raising the old version to its full size', { replicas: scene.replicas }) ??
+    stopCandidate(scene, inService) ??
+    unpinAll(scene, `unpinning ${listServices(scene)}`) ??
+    steer(scene, 'unpausing the Deployment', { paused: scene.saved.paused.own, strategy: scene.saved.strategy.own })
+  );
+}
+
+function isInService(scene: CandidateScene): boolean {
+  const pins = scene.switched.map(pinOf);
+  if (pins.includes(scene.subject.candidate.hash)) return true;
+  const isKeptApart = scene.saved.staged && !pins.includes(undefined);
+  return (
+    !isKeptApart && scene.candidate !== undefined && isScaledUp(scene.candidate) && scene.candidatePods.some(isReady)
+  );
+}
+
+/** The old pods that must be ready before they take all the traffic. */
+function enoughOldPods({ saved, replicas, subject }: Scene): number {
+  const { unavailable } = roomFor(limitsOf(saved.strategy.own, saved.limits), replicas);
+  return Math.min(Math.max(1, replicas - unavailable), replicas, subject.serving?.ready ?? 0);
+}
+
+/** While the old side is too small to serve alone, both sides serve. */
+function moveTrafficBack(scene: Scene): Waiting | undefined {
+  const { oldSide } = scene;
+  const hash = oldSide && hashOf(oldSide);
+  const canServe = scene.podsOf(oldSide).filter(isReady).length >= Math.max(1, enoughOldPods(scene));
+  return hash && canServe
+    ? pinTo(scene, hash, `switching ${listServices(scene)} back to the old pods`)
+    : unpinAll(scene, 'sending traffic to both versions');
+}
+
+function undoHandOver(scene: Scene): Waiting | undefined {
+  const isAdopted =
+    scene.candidate !== undefined && controllerOf(scene.candidate)?.uid === scene.deployment.metadata.uid;
+  if (!isAdopted && !scene.holdsTemplate) return undefined;
+  const version = isSuperseded(scene) ? undefined : earlierVersion(scene);
+  return (
+    forgetDesiredReplicas(scene, WRITING_BACK) ??
+    steer(scene, WRITING_BACK, { ...HANDS_OFF, version, replicas: scene.replicas }) ??
+    scene.awaitController() ??
+    reviveOldSide(scene) ??
+    giveCandidateTo(scene, scene.release.record, WRITING_BACK)
+  );
+}
+
+/** With a history limit of 0 the old ReplicaSet is gone once it is empty, and a paused Deployment makes none. */
+function reviveOldSide(scene: Scene): Waiting | undefined {
+  const recorded = scene.subject.serving?.replicaSet;
+  if (!recorded) return undefined;
+  const why = 'starting the old version again';
+  const existing = servingNow(scene);
+  if (existing) return isScaledUp(existing) ? undefined : scale(scene, existing, scene.replicas, why);
+  const { name, namespace, labels } = recorded.metadata;
+  const { [DESIRED_REPLICAS]: _, ...annotations } = recorded.metadata.annotations ?? {};
+  const ownerReferences = [{ ...referenceTo(scene.deployment), controller: true }];
+  const copy: Draft<'ReplicaSet'> = {
+    kind: 'ReplicaSet',
+    metadata: { name, namespace, labels, annotations, ownerReferences },
+    spec: { ...recorded.spec, replicas: scene.replicas },
+  };
+  return scene.turn.write(why, [create(copy)]);
+}
+
+/** New pods that serve stay until old ones take their place. Unpinning must wait until each is marked as stopping. */
+function stopCandidate(scene: Scene, inService: boolean): Obstacle | undefined {
+  const { candidate } = scene;
+  if (candidate && isScaledUp(candidate)) {
+    const missing = enoughOldPods(scene) - scene.oldPods.filter(isReady).length;
+    const needed = inService ? Math.max(0, Math.min(missing, scene.candidatePods.filter(isReady).length)) : 0;
+    return shrink(scene, candidate, needed) ?? awaitReplacements(scene);
+  }
+  if (scene.candidatePods.some(isLive) || (candidate && !isObserved(candidate))) return waitFor('controller', STOPPING);
+  return scene.turn.write(STOPPING, candidate ? [remove(candidate)] : []);
+}
+
+function awaitReplacements(scene: Scene): Obstacle {
+  const obstacle = judgeOld(scene, scene.oldSide, enoughOldPods(scene)) ?? waitFor('controller', STOPPING);
+  const hint = 'The new pods keep serving until the old version can start, or the Deployment has a template that can.';
+  return obstacle.state === 'failed' ? fail({ ...obstacle.failure, hint }) : obstacle;
+}
+
+/** Old pods that were broken before the release cannot fail its rollback. */
+function judgeOld(scene: Scene, replicaSet: ReplicaSet | undefined, wanted: number): Obstacle | undefined {
+  const ready = scene.podsOf(replicaSet).filter(isReady).length;
+  if (ready >= wanted) return undefined;
+  const wasHealthy = (scene.subject.serving?.ready ?? 0) >= scene.subject.before.spec.replicas;
+  if (!wasHealthy) return waitFor('pods', `${ready} of ${wanted} old pods are ready`);
+  const { obstacle } = scene.judge('old', replicaSet, wanted);
+  if (obstacle?.state !== 'failed') return obstacle;
+  return fail({ ...obstacle.failure, message: `in the old version, ${obstacle.failure.message}` });
+}
+
+/**
+ * By now all is written back. If the old pods still do not come, the release ends all the same and says so:
+ * keeping it open would only block the next one, which is the cure.
+ */
+function awaitOldPods(scene: Scene): Obstacle | undefined {
+  const { subject, saved, turn, deployment } = scene;
+  if (isSuperseded(scene) || (!subject.candidate && saved.templateGeneration === undefined)) return undefined;
+  const isAbandoned = (each: ReplicaSet): boolean =>
+    each === scene.fresh &&
+    each !== servingNow(scene) &&
+    fingerprint(each.spec.template) !== fingerprint(deployment.spec.template);
+  const abandoned = scene.revisions.filter(isAbandoned);
+  const side = mostReady(
+    scene.revisions.filter((each) => !abandoned.includes(each)),
+    scene.pods,
+  );
+  const obstacle =
+    scene.awaitController() ??
+    judgeOld(scene, side, Math.min(scene.replicas, subject.serving?.ready ?? 0)) ??
+    (scene.areRetired(abandoned) ? undefined : waitFor('controller', STOPPING));
+  if (obstacle?.state === 'waiting' && !turn.lasted(obstacle.why, scene.release.settings.timeout))
+    return { ...obstacle, ownDeadline: true };
+  if (obstacle?.state === 'failed') saved.stillBroken = obstacle.failure;
+  else if (obstacle)
+    saved.stillBroken = obstacle.ifStuck ?? { reason: 'Timeout', message: `no progress: ${obstacle.why}` };
+  return undefined;
+}

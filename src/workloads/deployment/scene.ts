@@ -1,0 +1,174 @@
+import { updateHistories } from '../../gates/pod-history.js';
+import { judge, type Verdict } from '../../gates/verdict.js';
+import { RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
+import {
+  controllerOf,
+  type Deployment,
+  isDeleted,
+  isObserved,
+  type Labels,
+  type Pod,
+  type ReplicaSet,
+  type Service,
+} from '../../kube/objects.js';
+import { isLive, isReady, isStopping } from '../../kube/pods.js';
+import type { Observed, Obstacle, Waiting } from '../../member/member.js';
+import { type Turn, waitFor } from '../../member/turn.js';
+import { type Exposure, updateExposure } from '../../traffic/drain.js';
+import { isPreview } from '../../traffic/services.js';
+import { fingerprint, isScaledUp, mostReady, podsOf, revisionsOf, revisionWith } from './revisions.js';
+import type { DeploymentMemory, Milestone, ReleaseFacts, Saved, Seen, Subject } from './state.js';
+
+export const CONTROLLER_BEHIND: Waiting = {
+  ...waitFor('controller', 'waiting for the Deployment controller'),
+  routine: true,
+};
+
+/** One Deployment and what belongs to it at one moment, as the moves want to read it. */
+export class Scene {
+  readonly saved: Saved;
+  readonly seen: Seen;
+  readonly revisions: ReplicaSet[];
+  readonly candidate?: ReplicaSet;
+  /** The ReplicaSet of the new version: the candidate, or else the one that the controller made. */
+  readonly fresh?: ReplicaSet;
+  /** Every other revision, those without pods included. */
+  readonly old: ReplicaSet[];
+  readonly pods: Pod[];
+  /** Pods of this release that no ReplicaSet keeps: those that drain, and the pull check. */
+  readonly strays: Pod[];
+  /** All Services that may send the pods traffic, and those among them that we pin. */
+  readonly services: Service[];
+  readonly switched: Service[];
+
+  constructor(
+    readonly subject: Subject,
+    readonly release: ReleaseFacts,
+    readonly deployment: Deployment,
+    readonly observed: Observed,
+    memory: DeploymentMemory,
+    readonly turn: Turn,
+  ) {
+    this.saved = structuredClone(memory.saved);
+    const replicaSets = observed.ReplicaSet ?? [];
+    this.revisions = revisionsOf(deployment, replicaSets);
+    this.candidate = replicaSets.find((each) => each.metadata.name === subject.candidate?.name && !isDeleted(each));
+    this.fresh = subject.candidate
+      ? this.candidate
+      : (revisionWith(subject.template, this.revisions) ?? this.alteredRevision());
+    this.old = this.revisions.filter((each) => each !== this.fresh);
+
+    const owners = new Set([...this.revisions, this.candidate].map((each) => each?.metadata.uid ?? ''));
+    const isStray = (pod: Pod): boolean => pod.metadata.labels?.[WORKLOAD_LABEL] === deployment.metadata.uid;
+    // The pods of a candidate that was deleted outlive it for a moment, and still count.
+    const isOurs = (pod: Pod): boolean => {
+      const owner = controllerOf(pod);
+      return owner !== undefined && (owners.has(owner.uid) || owner.name === subject.candidate?.name);
+    };
+    this.strays = (observed.Pod ?? []).filter((pod) => isStray(pod) && !isDeleted(pod));
+    this.pods = (observed.Pod ?? []).filter((pod) => !isStray(pod) && isOurs(pod));
+
+    this.services = (observed.Service ?? []).filter((service) => !isPreview(service));
+    this.switched = switchedServices(subject, observed);
+    const world = {
+      pods: [...this.pods, ...this.strays],
+      services: this.services,
+      slices: observed.EndpointSlice ?? [],
+    };
+    this.seen = {
+      ...memory.seen,
+      histories: updateHistories(memory.seen?.histories ?? this.saved.vetted ?? {}, world.pods),
+      exposure: updateExposure(memory.seen?.exposure ?? this.assumedExposure(), world, turn.now),
+    };
+  }
+
+  /** The size that the user or their autoscaler wants, whatever we have set meanwhile. */
+  get replicas(): number {
+    return this.saved.replicas.own;
+  }
+
+  get oldSide(): ReplicaSet | undefined {
+    return mostReady(this.old, this.pods);
+  }
+
+  get oldPods(): Pod[] {
+    return this.old.flatMap((each) => this.podsOf(each));
+  }
+
+  get candidatePods(): Pod[] {
+    return this.pods.filter((pod) => controllerOf(pod)?.name === this.subject.candidate?.name);
+  }
+
+  /** Whether the template in the Deployment is one that we wrote. */
+  get holdsTemplate(): boolean {
+    return fingerprint(this.deployment.spec.template) !== this.saved.template.own;
+  }
+
+  get marks(): Labels {
+    return { [RELEASE_LABEL]: this.release.key, [WORKLOAD_LABEL]: this.deployment.metadata.uid };
+  }
+
+  podsOf(replicaSet: ReplicaSet | undefined): Pod[] {
+    return podsOf(replicaSet, this.pods);
+  }
+
+  hasPassed(milestone: Milestone): boolean {
+    return this.saved.passed.includes(milestone);
+  }
+
+  /** Makes a move until it has succeeded, and never again. */
+  once(milestone: Milestone, move: () => Obstacle | undefined): Obstacle | undefined {
+    if (this.hasPassed(milestone)) return undefined;
+    const obstacle = move();
+    if (!obstacle) this.saved.passed.push(milestone);
+    return obstacle;
+  }
+
+  awaitController(): Waiting | undefined {
+    const isCurrent = isObserved(this.deployment) && this.revisions.every(isObserved);
+    return isCurrent ? undefined : CONTROLLER_BEHIND;
+  }
+
+  judge(side: 'new' | 'old', replicaSet: ReplicaSet | undefined, wanted: number, mustStayReady = false): Verdict {
+    const others = this.pods.filter((pod) => controllerOf(pod)?.uid !== replicaSet?.metadata.uid);
+    const refusal = this.deployment.status?.conditions?.find(
+      ({ reason }) => reason === 'ReplicaSetCreateError',
+    )?.message;
+    const evidence = {
+      side,
+      wanted,
+      replicaSet,
+      refusal: this.subject.candidate ? undefined : refusal,
+      pods: this.podsOf(replicaSet),
+      events: this.observed.Event ?? [],
+      histories: this.seen.histories,
+      thresholds: this.release.settings,
+      others: { serving: others.filter(isReady).length, stopping: others.filter(isStopping).length },
+      mustStayReady,
+    };
+    return judge(evidence, this.turn);
+  }
+
+  /** Whether these revisions want no pods, and every one they had is on its way out. */
+  areRetired(replicaSets: ReplicaSet[]): boolean {
+    return replicaSets.every((each) => !isScaledUp(each) && isObserved(each) && !this.podsOf(each).some(isLive));
+  }
+
+  /** A webhook may store another template than its dry run showed. */
+  private alteredRevision(): ReplicaSet | undefined {
+    const isOurs = this.holdsTemplate && this.saved.templateGeneration !== undefined && !this.hasPassed('taken-back');
+    return isOurs ? revisionWith(this.deployment.spec.template, this.revisions) : undefined;
+  }
+
+  /** A process that has just started cannot know when a pod left its Services, and takes it to be now. */
+  private assumedExposure(): Exposure {
+    const unexposed = this.saved.staged ? this.candidatePods : [];
+    const suspects = [...this.pods, ...this.strays].filter((pod) => isReady(pod) && !unexposed.includes(pod));
+    return Object.fromEntries(suspects.map((pod) => [pod.metadata.uid, 'serving']));
+  }
+}
+
+export function switchedServices(subject: Subject, observed: Observed): Service[] {
+  const names = subject.services.filter(({ switched }) => switched).map(({ name }) => name);
+  return (observed.Service ?? []).filter((service) => names.includes(service.metadata.name));
+}

@@ -1,0 +1,96 @@
+import { controllerOf, type Pod, type ReplicaSet } from '../../kube/objects.js';
+import { isLive, isReady } from '../../kube/pods.js';
+import { edit, remove } from '../../kube/writes.js';
+import type { Waiting } from '../../member/member.js';
+import { pods, waitFor } from '../../member/turn.js';
+import { formatDuration } from '../../plan/duration.js';
+import { detach, isSelected, labelsToRemove } from '../../traffic/drain.js';
+import { isPullCheck } from './pull-check.js';
+import type { Scene } from './scene.js';
+
+/**
+ * Lowers a ReplicaSet to `target` pods, none of which stops while requests may still be sent to it.
+ *
+ * The ReplicaSet controller chooses which pods stop, and all that we rely on is that it takes those that are
+ * not ready first. So a pod that serves is detached; the controller starts a replacement; and lowering the
+ * replicas then stops that replacement, while the detached pod drains.
+ */
+export function shrink(
+  scene: Scene,
+  replicaSet: ReplicaSet,
+  target: number,
+  lower = (replicas: number, why: string): Waiting | undefined => scale(scene, replicaSet, replicas, why),
+): Waiting | undefined {
+  if (replicaSet.spec.replicas <= target) return undefined;
+  const why = `lowering the ${replicaSet === scene.fresh ? 'new' : 'old'} version to ${pods(target)}`;
+  // Until the controller has let go of a detached pod, it would stop one too many.
+  if (scene.strays.some((pod) => controllerOf(pod)?.uid === replicaSet.metadata.uid)) return waitFor('controller', why);
+
+  const live = scene.podsOf(replicaSet).filter(isLive);
+  const inUse = live.filter((pod) => !isDrained(scene, pod));
+  const mustStay = inUse.length === 0 ? [] : live.filter((pod) => isReady(pod) || inUse.includes(pod));
+  const safeSize = Math.max(target, mustStay.length);
+  if (safeSize < replicaSet.spec.replicas) return lower(safeSize, why);
+
+  const surplus = leastMissed(mustStay).slice(0, mustStay.length - target);
+  const writes = surplus
+    .filter((pod) => isSelected(pod, scene.services))
+    .flatMap((pod) => {
+      const labels = labelsToRemove(pod.metadata.labels ?? {}, scene.services, scene.subject.policyKeys);
+      return detach(pod, labels, scene.marks, scene.release.record);
+    });
+  return scene.turn.write(why, writes) ?? awaitDrain(scene, inUse);
+}
+
+export function scale(scene: Scene, replicaSet: ReplicaSet, replicas: number, why: string): Waiting | undefined {
+  const writes = edit(replicaSet, (draft) => {
+    draft.spec.replicas = replicas;
+  });
+  return scene.turn.write(why, writes);
+}
+
+/** Waits until none of these pods has been in a Service for the drain time. */
+export function awaitDrain(scene: Scene, candidates: Pod[]): Waiting | undefined {
+  const draining = candidates.filter((pod) => isLive(pod) && !isDrained(scene, pod));
+  if (draining.length === 0) return undefined;
+  const isListed = draining.some((pod) => scene.seen.exposure[pod.metadata.uid] === 'serving');
+  return waitFor(
+    isListed ? 'controller' : 'timer',
+    `draining pods for ${formatDuration(scene.release.settings.drain)}`,
+  );
+}
+
+/** Deletes detached pods as their time comes. It holds nothing up, so a drain overlaps the next step. */
+export function reapDetached(scene: Scene): void {
+  const due = scene.strays.filter((pod) => !isPullCheck(scene, pod) && !controllerOf(pod) && isDrained(scene, pod));
+  scene.turn.writes.push(...due.map(remove));
+}
+
+export function awaitDetachedGone(scene: Scene): Waiting | undefined {
+  return scene.strays.length === 0
+    ? undefined
+    : (awaitDrain(scene, scene.strays) ?? waitFor('controller', 'cleaning up'));
+}
+
+function isDrained(scene: Scene, pod: Pod): boolean {
+  const left = scene.seen.exposure[pod.metadata.uid];
+  return left === undefined || (left !== 'serving' && scene.turn.isPast(left + scene.release.settings.drain));
+}
+
+/** Pods that are not ready first; then, as the controller would, from crowded nodes and the youngest. */
+function leastMissed(candidates: Pod[]): Pod[] {
+  const onNode = new Map<string | undefined, number>();
+  const age = ({ metadata }: Pod): string => `${metadata.creationTimestamp} ${metadata.name}`;
+  const ranked = candidates
+    .toSorted((a, b) => age(a).localeCompare(age(b)))
+    .map((pod) => {
+      const crowding = (onNode.get(pod.spec.nodeName) ?? 0) + 1;
+      onNode.set(pod.spec.nodeName, crowding);
+      const cost = Number(pod.metadata.annotations?.['controller.kubernetes.io/pod-deletion-cost']) || 0;
+      return { pod, ready: Number(isReady(pod)), cost, crowding };
+    });
+  return ranked
+    .reverse()
+    .sort((a, b) => a.ready - b.ready || a.cost - b.cost || b.crowding - a.crowding)
+    .map(({ pod }) => pod);
+}

@@ -1,0 +1,79 @@
+import type { PodHistories } from '../../gates/pod-history.js';
+import type {
+  Deployment,
+  DeploymentStrategy,
+  ManagedFields,
+  OwnerReference,
+  PodTemplate,
+  ReplicaSet,
+} from '../../kube/objects.js';
+import type { Failure, Memory } from '../../member/member.js';
+import type { Settings } from '../../plan/settings.js';
+import type { Limits } from '../../plan/steps.js';
+import type { Exposure } from '../../traffic/drain.js';
+import type { Borrowed } from './borrowed.js';
+import type { Split } from './weights.js';
+
+/** A Deployment's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
+export interface Subject {
+  before: Deployment;
+  /** The revision that had most ready pods, and how many. */
+  serving?: { replicaSet: ReplicaSet; ready: number };
+  /** The new template, with the server's defaults and its webhooks' changes. */
+  template: PodTemplate;
+  cause: string;
+  /** The ReplicaSet that runs the new version until the hand-over. Absent if the template is simply written. */
+  candidate?: { name: string; hash: string };
+  /** All Services that select its pods. Only those that are `switched` are ever changed. */
+  services: { name: string; switched: boolean; managedFields?: ManagedFields[] }[];
+  /** The replicas are not ours to lower: an autoscaler sets them, or several revisions share them. */
+  addOnly: boolean;
+  /** Label keys that NetworkPolicies select on, which a draining pod should keep. */
+  policyKeys: string[];
+}
+
+/** What a member knows of its release. */
+export interface ReleaseFacts {
+  id: string;
+  /** Unique, where the id may be the user's choice. Our objects are named and labelled by it. */
+  key: string;
+  record: OwnerReference;
+  settings: Settings;
+}
+
+/** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
+export type Milestone =
+  'pulled' | 'drained' | 'adopted' | 'retired' | 'complete' | 'taken-back' | 'undone' | 'recovered';
+
+export interface Saved {
+  passed: Milestone[];
+  replicas: Borrowed<number>;
+  strategy: Borrowed<DeploymentStrategy>;
+  paused: Borrowed<boolean>;
+  /** By fingerprint. */
+  template: Borrowed<string>;
+  /** The generation that our last write of the template was to make. */
+  templateGeneration?: number;
+  /** What our Services may be pinned to, the latest wish last. The empty string is no pin. */
+  pins: string[];
+  /** What someone else changed under the release. */
+  disturbance?: string;
+  candidateSeen?: boolean;
+  /** The candidate has had no traffic, so it needs no drain. */
+  staged?: boolean;
+  /** The rollback goes to the revision that served, because the Deployment's own was stuck. */
+  backToServing?: boolean;
+  limits?: Limits;
+  /** The restarts of the new pods at the pause, so that `promote` can tell who crashed since. */
+  vetted?: PodHistories;
+  stillBroken?: Failure;
+}
+
+export interface Seen {
+  histories: PodHistories;
+  exposure: Exposure;
+  /** The counts chosen for a weight beside an autoscaler, which would otherwise chase each other. */
+  sized?: { percent: number; split: Split };
+}
+
+export type DeploymentMemory = Memory<Saved, Seen>;

@@ -1,0 +1,139 @@
+import type { Snapshot } from '../../kube/mirror.js';
+import { type Deployment, type Labels, nameOf, type Pod, type ReplicaSet } from '../../kube/objects.js';
+import { isLive, isReady, statusesOf } from '../../kube/pods.js';
+import { previewName } from '../../traffic/preview.js';
+import { isPreview, pinOf, selects, servicesFor } from '../../traffic/services.js';
+import { type LastRelease, lastReleaseOf } from './annotations.js';
+import {
+  CHANGE_CAUSE,
+  fingerprint,
+  imagesOf,
+  isScaledUp,
+  podsOf,
+  revisionOf,
+  revisionsOf,
+  revisionWith,
+} from './revisions.js';
+import { shareOf } from './weights.js';
+
+export interface RevisionStatus {
+  replicaSet: string;
+  /** A candidate has no number until it is promoted. */
+  revision: number | null;
+  role: 'current' | 'candidate' | 'old';
+  cause: string | null;
+  images: Record<string, string>;
+  replicas: number;
+  readyPods: number;
+  /** The percentage of serving pods that it runs. */
+  share: number;
+  pods: { name: string; state: string; restarts: number; node: string | null }[];
+}
+
+export interface ServiceStatus {
+  name: string;
+  selector: Labels;
+  pinned: boolean;
+  /** The ready pods that it selects, by ReplicaSet. */
+  selects: Record<string, number>;
+}
+
+export interface DeploymentStatus {
+  kind: 'Deployment';
+  name: string;
+  namespace: string;
+  revision: number | null;
+  previousRevision: number | null;
+  actualWeight: number | null;
+  previewService: string | null;
+  replicas: number;
+  readyPods: number;
+  stoppingPods: string[];
+  paused: boolean;
+  lastRelease: LastRelease | null;
+  revisions: RevisionStatus[];
+  services: ServiceStatus[];
+}
+
+/** `release` is what a release under way knows of the Deployment. */
+export function statusOf(
+  deployment: Deployment,
+  snapshot: Snapshot,
+  release?: { candidate?: string; fingerprint: string; previousRevision?: number; replicas: number },
+): DeploymentStatus {
+  const { name, namespace } = deployment.metadata;
+  const pods = snapshot.Pod ?? [];
+  const owned = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
+  const current = revisionWith(deployment.spec.template, owned);
+  const candidate = snapshot.ReplicaSet?.find((each) => nameOf(each) === release?.candidate && !owned.includes(each));
+  const shown = [
+    ...(candidate ? [candidate] : []),
+    ...owned.filter((each) => each === current || isScaledUp(each) || podsOf(each, pods).length > 0),
+  ];
+
+  const own = servicesFor(snapshot.Service ?? [], deployment.spec.template.metadata.labels);
+  const preview = snapshot.Service?.find((service) => isPreview(service) && nameOf(service) === previewName(name));
+  const main = own.find(pinOf) ?? own[0];
+  const ready = (replicaSet: ReplicaSet, service = main): number =>
+    podsOf(replicaSet, pods).filter((pod) => isReady(pod) && (!service || selects(service, pod.metadata.labels)))
+      .length;
+  const serving = shown.reduce((sum, each) => sum + ready(each), 0);
+
+  const revisions = shown.map(
+    (each): RevisionStatus => ({
+      replicaSet: nameOf(each),
+      revision: each === candidate ? null : (revisionOf(each) ?? null),
+      role: each === candidate ? 'candidate' : each === current ? 'current' : 'old',
+      cause: each.metadata.annotations?.[CHANGE_CAUSE] ?? null,
+      images: imagesOf(each.spec.template),
+      replicas: each.spec.replicas,
+      readyPods: podsOf(each, pods).filter(isReady).length,
+      share: shareOf({ old: serving - ready(each), new: ready(each) }),
+      pods: podsOf(each, pods).map(describePod),
+    }),
+  );
+  const fresh = shown.findIndex((each) => fingerprint(each.spec.template) === release?.fingerprint);
+  return {
+    kind: 'Deployment',
+    name,
+    namespace,
+    revision: revisionOf(current) ?? null,
+    previousRevision: release?.previousRevision ?? revisionOf(owned.find((each) => each !== current)) ?? null,
+    actualWeight: release ? (revisions[fresh]?.share ?? 0) : null,
+    previewService: preview ? nameOf(preview) : null,
+    replicas: release?.replicas ?? deployment.spec.replicas,
+    readyPods: revisions.reduce((sum, each) => sum + each.readyPods, 0),
+    stoppingPods: revisions
+      .flatMap((each) => each.pods)
+      .filter((pod) => pod.state === 'Stopping')
+      .map((pod) => pod.name),
+    paused: deployment.spec.paused ?? false,
+    lastRelease: lastReleaseOf(deployment) ?? null,
+    revisions,
+    services: [...own, ...(preview ? [preview] : [])].map((service) => ({
+      name: nameOf(service),
+      selector: service.spec.selector ?? {},
+      pinned: service !== preview && pinOf(service) !== undefined,
+      selects: Object.fromEntries(
+        shown.filter((each) => ready(each, service) > 0).map((each) => [nameOf(each), ready(each, service)]),
+      ),
+    })),
+  };
+}
+
+function describePod(pod: Pod): RevisionStatus['pods'][number] {
+  const statuses = statusesOf(pod);
+  const waiting = statuses.map(({ state }) => state?.waiting?.reason).find(Boolean);
+  const phase = pod.status?.phase === 'Running' ? 'NotReady' : (pod.status?.reason ?? pod.status?.phase ?? 'Pending');
+  const state = pod.metadata.deletionTimestamp
+    ? 'Stopping'
+    : isReady(pod)
+      ? 'Ready'
+      : (isLive(pod) && waiting) || phase;
+  return {
+    name: nameOf(pod),
+    state,
+    restarts: statuses.reduce((sum, each) => sum + each.restartCount, 0),
+    node: pod.spec.nodeName ?? null,
+  };
+}

@@ -1,0 +1,123 @@
+import type { Client } from '../../kube/client.js';
+import { ignoring } from '../../kube/errors.js';
+import { HASH_LABEL } from '../../kube/marks.js';
+import { addressOf, type ClusterNode, type PodTemplate, type Quota, titleOf } from '../../kube/objects.js';
+import { parseQuantity } from '../../kube/quantity.js';
+import { matches } from '../../kube/selectors.js';
+import { pods } from '../../member/turn.js';
+import type { Plan } from '../../plan/steps.js';
+import { labelsToRemove } from '../../traffic/drain.js';
+import { extraPods } from './forecast.js';
+import type { Prepared } from './prepare.js';
+
+/** What may go wrong, said beforehand. A warning that needs a right which we lack is skipped. */
+export async function warningsFor(client: Client, prepared: Prepared, plan: Plan): Promise<string[]> {
+  const { subject } = prepared;
+  if (subject.before.spec.replicas === 0) return [];
+  const extra = extraPods(subject, plan);
+  const overlaps = !plan.some((step) => step.kind === 'replace' && step.method === 'recreate');
+  const lookups = [
+    ...(extra > 0 ? [tooFewNodes(client, prepared, extra), tooLittleQuota(client, prepared, extra)] : []),
+    ...(overlaps ? [singleNodeVolumes(client, prepared)] : []),
+  ];
+  const found = await Promise.all(lookups.map((lookup) => lookup.catch(ignoring(403))));
+  return [...noProbe(subject.template), ...trafficWarnings(prepared, plan), ...found.flatMap((each) => each ?? [])];
+}
+
+function noProbe({ spec }: PodTemplate): string[] {
+  const isGated = spec.containers.some((container) => container.readinessProbe) || spec.readinessGates?.length;
+  return isGated ? [] : ['it has no readiness probe, so a pod counts as ready as soon as it starts'];
+}
+
+function trafficWarnings({ subject, services, autoscaler }: Prepared, plan: Plan): string[] {
+  if (!subject.candidate) return [];
+  const warnings: string[] = [];
+  const isStaged = plan.some(({ kind }) => kind === 'stage');
+  const loose = subject.services.filter(({ switched }) => !switched).map(({ name }) => `service/${name}`);
+  if (isStaged && loose.length > 0)
+    warnings.push(`the new pods get traffic from ${loose.join(' and ')} before the switch`);
+  if (!isStaged && subject.addOnly) {
+    const cause = autoscaler ? `${autoscaler} sets its replicas` : 'an earlier rollout has not finished';
+    warnings.push(`${cause}, so new pods are added beside the old ones, whatever the surge`);
+  }
+  const drainsSingly = loose.length > 0 || !(isStaged || subject.addOnly);
+  const removed = labelsToRemove(subject.template.metadata.labels, services, subject.policyKeys);
+  const label = removed.find((key) => subject.policyKeys.includes(key));
+  if (drainsSingly && label)
+    warnings.push(`a NetworkPolicy selects on the label "${label}", which a pod loses while it drains`);
+  return warnings;
+}
+
+async function tooFewNodes(client: Client, { subject }: Prepared, extra: number): Promise<string[]> {
+  const { metadata, spec } = subject.template;
+  const rule = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.find(
+    (term) =>
+      term.labelSelector && matches(term.labelSelector, metadata.labels) && !term.matchLabelKeys?.includes(HASH_LABEL),
+  );
+  const hasHostPort = spec.containers.some((container) => container.ports?.some((port) => port.hostPort));
+  if (!rule && !hasHostPort) return [];
+  const topology = rule?.topologyKey ?? 'kubernetes.io/hostname';
+  const { items } = await client.call<{ items: ClusterNode[] }>({ path: '/api/v1/nodes' });
+  const tolerated = (key: string): boolean => spec.tolerations?.some((each) => !each.key || each.key === key) ?? false;
+  const usable = items.filter(
+    (node) =>
+      matches({ matchLabels: spec.nodeSelector }, node.metadata?.labels) &&
+      (node.spec?.taints ?? []).every((taint) => taint.effect === 'PreferNoSchedule' || tolerated(taint.key)),
+  );
+  const places = new Set(usable.map((node) => node.metadata?.labels?.[topology])).size;
+  const needed = subject.before.spec.replicas + extra;
+  if (places >= needed) return [];
+  const limit = `${rule ? 'required anti-affinity' : 'a host port'} allows one pod for each ${topology}`;
+  return [
+    `${limit}; there are ${places}, and this release runs up to ${needed} pods. \`rollout rolling --max-surge 0 --max-unavailable 1\` needs no free one`,
+  ];
+}
+
+async function tooLittleQuota(client: Client, { subject }: Prepared, extra: number): Promise<string[]> {
+  const quotas = await client.list('ResourceQuota', subject.before.metadata.namespace);
+  // Whether a quota with scopes covers these pods is the server's to say.
+  const general = quotas.filter(({ spec }) => !spec.scopes && !spec.scopeSelector);
+  return general.flatMap((quota) => {
+    const short = Object.keys(quota.status?.hard ?? {}).filter((resource) =>
+      lacks(quota, resource, extra * costOf(subject.template, resource)),
+    );
+    const usage = short.map(
+      (resource) => `${resource}: ${quota.status?.used?.[resource] ?? 0} of ${quota.status?.hard?.[resource]} used`,
+    );
+    return short.length > 0 ? [`${titleOf(quota)} has no room for ${pods(extra, 'more')} (${usage.join(', ')})`] : [];
+  });
+}
+
+function lacks({ status }: Quota, resource: string, cost: number): boolean {
+  return cost > 0 && parseQuantity(status?.used?.[resource]) + cost > parseQuantity(status?.hard?.[resource]) + 1e-9;
+}
+
+function costOf({ spec }: PodTemplate, resource: string): number {
+  if (resource === 'pods' || resource === 'count/pods') return 1;
+  const name = resource.replace(/^(requests|limits)\./, '');
+  const running = [
+    ...spec.containers,
+    ...(spec.initContainers ?? []).filter((each) => each.restartPolicy === 'Always'),
+  ];
+  const amounts = running.map(
+    ({ resources }) =>
+      (resource.startsWith('limits.') ? undefined : resources?.requests?.[name]) ?? resources?.limits?.[name],
+  );
+  return amounts.reduce((sum, amount) => sum + parseQuantity(amount), 0);
+}
+
+async function singleNodeVolumes(client: Client, { subject }: Prepared): Promise<string[]> {
+  const names = (subject.template.spec.volumes ?? []).flatMap(
+    (volume) => volume.persistentVolumeClaim?.claimName ?? [],
+  );
+  const claims = await Promise.all(
+    names.map((name) => client.get(addressOf('PersistentVolumeClaim', subject.before.metadata.namespace, name))),
+  );
+  return claims.flatMap((claim) => {
+    const modes = claim?.spec.accessModes ?? [];
+    if (!claim || !modes.every((mode) => mode.startsWith('ReadWriteOnce'))) return [];
+    return [
+      `${titleOf(claim)} is ${modes[0]}, and this strategy runs two versions at once. \`rollout recreate\` does not`,
+    ];
+  });
+}
