@@ -1,0 +1,21 @@
+import type { Result } from '../release/result.js';
+
+export const SIGNAL_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
+export type Signal = keyof typeof SIGNAL_CODES;
+
+export const EXIT_CODES_HELP = `Exit codes:
+  0         done as asked
+  1         the release failed, and the earlier state is back
+  2         refused; nothing was changed
+  3         failed and not restored; the message gives the command to run
+  4         another run holds this workload
+  130, 143  interrupted; the rollback began`;
+
+export function exitCodeOf({ outcome, reason, restored }: Result, signal?: Signal): number {
+  const endedAnyway = outcome === 'succeeded' || outcome === 'paused' || outcome === 'unchanged';
+  if (signal && !endedAnyway) return SIGNAL_CODES[signal];
+  if (reason === 'Locked') return 4;
+  if (outcome === 'refused') return 2;
+  if (outcome === 'failed') return restored ? 1 : 3;
+  return 0;
+}

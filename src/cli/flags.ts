@@ -1,0 +1,80 @@
+import { type Command, Option } from 'commander';
+import type { z } from 'zod';
+import { flagName, flagTextOf } from '../plan/options.js';
+import { settings } from '../plan/settings.js';
+
+const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];
+const THRESHOLDS = ['crashLimit', 'readyCrashLimit', 'pullLimit', 'pullDeniedLimit', 'blockedTimeout'];
+
+/** The flags that the command line itself reads. Those of strategies and settings go to their schemas. */
+export interface Flags extends Record<string, unknown> {
+  namespace?: string;
+  context?: string;
+  kubeconfig?: string;
+  selector?: string;
+  id?: string;
+  output?: 'text' | 'json';
+  logLevel?: string;
+  logFile?: string;
+  image?: string[];
+  service?: string[];
+  message?: string;
+  replace?: boolean;
+  dryRun?: boolean;
+  allowGitops?: boolean;
+}
+
+export function addChangeFlags(command: Command): void {
+  const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+  command
+    .option('--image <[container=]ref>', 'the new image (repeatable)', repeated)
+    .option('-m, --message <text>', 'the change cause, for `kubectl rollout history`')
+    .option('--service <name>', 'a Service to switch (repeatable; default: all that select the pods)', repeated)
+    .option('--replace', 'first abort another release that is under way')
+    .option('--dry-run', 'print the plan, the change and the warnings, and change nothing')
+    .option('--allow-gitops', 'release even though a GitOps controller manages the workload');
+}
+
+/** A flag for each option of a schema. Defaults stay in the schema, so only what the user wrote is passed on. */
+export function addSchemaFlags(command: Command, shape: Record<string, z.ZodType>): void {
+  for (const [key, schema] of Object.entries(shape)) {
+    const { value, help } = flagTextOf(schema) ?? { value: 'value', help: '' };
+    const name = flagName(key);
+    const isOnByDefault = !value && schema.safeParse(undefined).data === true;
+    const option = new Option(value ? `${name} <${value}>` : isOnByDefault ? name.replace('--', '--no-') : name, help);
+    command.addOption(THRESHOLDS.includes(key) ? option.helpGroup('When a pod counts as failed:') : option);
+  }
+}
+
+export function addSettingsFlags(command: Command, without: (keyof typeof settings.shape)[]): void {
+  addSchemaFlags(
+    command,
+    Object.fromEntries(Object.entries(settings.shape).filter(([key]) => !without.some((each) => each === key))),
+  );
+}
+
+export function addCommonFlags(command: Command, idHelp: string): void {
+  command
+    .argument('[target...]', 'web, deploy/web or deployment web (default: the one release under way)')
+    .option('-l, --selector <labels>', 'choose Deployments by their labels, instead of a target')
+    .option('--id <id>', idHelp)
+    .optionsGroup('Cluster and output:')
+    .option('-n, --namespace <name>', "the namespace (default: the context's)")
+    .option('--context <name>', "the kubeconfig's context to use")
+    .option('--kubeconfig <file>', 'the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)')
+    .addOption(
+      new Option('-o, --output <format>', 'json prints one object on stdout, on every exit').choices(['text', 'json']),
+    )
+    .addOption(
+      new Option('--log-level <level>', 'structured logs (default: silent, or info with --log-file)').choices(
+        LOG_LEVELS,
+      ),
+    )
+    .option('--log-file <file>', 'append the logs here instead of stderr');
+}
+
+export function givenFlags(command: Command): Flags {
+  return Object.fromEntries(
+    Object.entries(command.opts()).filter(([key]) => command.getOptionValueSource(key) === 'cli'),
+  );
+}

@@ -1,0 +1,43 @@
+import { NoCredentials } from '../kube/credentials.js';
+import { ApiError, messageOf, Unreachable } from '../kube/errors.js';
+import type { Failure, Summary } from '../member/member.js';
+import { Refusal } from '../refusal.js';
+
+export type Outcome = 'succeeded' | 'unchanged' | 'paused' | 'aborted' | 'failed' | 'refused';
+
+/** How a command ended. */
+export interface Result {
+  outcome: Outcome;
+  /** A stable word for programs. */
+  reason: string;
+  message: string;
+  /** Whether a rollback ran to its end. */
+  restored: boolean;
+  id: string | null;
+  /** Commands that could follow. */
+  next: string[];
+  workloads: Summary[];
+  failure?: Failure;
+}
+
+export function result(outcome: Outcome, reason: string, message: string, more: Partial<Result> = {}): Result {
+  return { outcome, reason, message, restored: false, id: null, next: [], workloads: [], ...more };
+}
+
+export function reasonFor(error: unknown): string {
+  if (error instanceof Refusal) return error.reason;
+  if (error instanceof Unreachable) return error.cause instanceof NoCredentials ? 'Unauthorized' : 'ClusterUnreachable';
+  if (error instanceof NoCredentials) return 'Unauthorized';
+  if (error instanceof ApiError) return { 401: 'Unauthorized', 403: 'Forbidden' }[error.status] ?? 'Rejected';
+  return 'InternalError';
+}
+
+/** For an error that came before any change. */
+export function refused(error: unknown): Result {
+  const reason = reasonFor(error);
+  const isRejectedLogin = error instanceof ApiError && error.status === 401;
+  const message = isRejectedLogin
+    ? "The cluster does not accept the kubeconfig's credentials. Sign in again."
+    : messageOf(error);
+  return result('refused', reason, message, { next: error instanceof Refusal ? error.next : [] });
+}

@@ -1,0 +1,58 @@
+import { Client } from '../kube/client.js';
+import { Connection, type Log } from '../kube/connection.js';
+import { loadContext } from '../kube/kubeconfig.js';
+import { checkNamespace } from '../manifests/target.js';
+import type { Emit } from './events.js';
+import { type Result, refused } from './result.js';
+
+/** Where a command works, and how it is heard and stopped. */
+export interface Environment {
+  kubeconfig?: string;
+  context?: string;
+  namespace?: string;
+  log: Log;
+  emit: Emit;
+  /** Rolls a release back. */
+  signal: AbortSignal;
+}
+
+export interface Session extends Pick<Environment, 'emit' | 'signal'> {
+  client: Client;
+  namespace: string;
+}
+
+/** Connects for one command. An error that reaches here came before any change: the runner keeps its own. */
+export async function inSession<R extends Result>(
+  environment: Environment,
+  work: (session: Session) => Promise<R>,
+): Promise<R | Result> {
+  const { emit, signal, log } = environment;
+  let connection: Connection | undefined;
+  let ended: R | Result;
+  try {
+    const context = loadContext(environment);
+    const namespace = checkNamespace(environment.namespace ?? context.namespace);
+    connection = new Connection(context, log);
+    emit({ type: 'connected', context: context.name, namespace });
+    ended = await work({ client: new Client(connection), namespace, emit, signal });
+  } catch (error) {
+    log.error({ err: error }, 'refused');
+    ended = signal.aborted
+      ? { ...refused(error), reason: 'Interrupted', message: 'Interrupted before anything was changed.' }
+      : refused(error);
+  }
+  await connection?.close();
+  return { ...ended, next: ended.next.map((command) => withScope(command, environment)) };
+}
+
+/** A suggested command must reach the same cluster when it is pasted. */
+function withScope(command: string, { namespace, context, kubeconfig }: Environment): string {
+  const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
+  return [command, ...flags.flatMap(([flag, value]) => (value === undefined ? [] : [flag, shellWord(value)]))].join(
+    ' ',
+  );
+}
+
+function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

@@ -1,0 +1,164 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { test as base, cluster } from '../cluster/fixtures.js';
+import { startCommand } from './command.js';
+import { webDeployment, webService } from './manifests.js';
+
+export { cluster };
+
+/** Short waits, for tests that are not about waiting. The drain still has to cover kube-proxy on a busy machine. */
+export const QUICK = '--settle 0 --drain 3s';
+
+const KINDS = 'deployments,replicasets,pods,services,configmaps,secrets,leases';
+const KUBERNETES_OWN = /^(deployment\.kubernetes\.io\/|kubernetes\.io\/change-cause$|kube-rollout\/last-release$)/;
+
+/** The user's side of a test: their namespace, their kubectl, and the built command. */
+export function appIn(namespace: string, kubectl: (...args: string[]) => Promise<string>, expect) {
+  const running = new Set<() => unknown>();
+  const words = (line: string | string[]) => (Array.isArray(line) ? line : line.split(' ').filter(Boolean));
+  const get = async (...what: string[]) =>
+    JSON.parse(await kubectl('get', ...what, '-o', 'json', '--show-managed-fields'));
+  const isLive = (pod) => !pod.metadata.deletionTimestamp;
+
+  const app = {
+    namespace,
+    kubectl,
+    get,
+
+    /** Starts `rollout LINE -o json` in the namespace. */
+    start(line: string | string[], env = {}) {
+      const command = startCommand([...words(line), '-n', namespace, '-o', 'json'], { ...cluster.env, ...env });
+      running.add(() => command.child.kill('SIGKILL'));
+      return command;
+    },
+
+    /** Runs it to its end, and expects this exit code. */
+    async rollout(line: string | string[], code = 0, env = {}) {
+      const ended = await app.start(line, env).ended;
+      expect(ended.code, `rollout ${words(line).join(' ')}\n${ended.stderr}`).toBe(code);
+      return ended;
+    },
+
+    /** `kubectl VERB -f -` with these objects. */
+    async send(verb: string, ...items: object[]) {
+      const call = promisify(execFile)('kubectl', ['-n', namespace, ...words(verb), '-f', '-'], { env: cluster.env });
+      call.child.stdin?.end(JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+      return (await call).stdout;
+    },
+
+    apply: (...items: object[]) => app.send('apply', ...items),
+
+    rolledOut: (name = 'web') => kubectl('rollout', 'status', `deployment/${name}`, '--timeout=150s'),
+
+    /** Applies a Deployment, a Service of the same name and any other objects, and waits for the pods. */
+    async deploy(options: Parameters<typeof webDeployment>[0] = {}, ...others: object[]) {
+      await app.apply(...others, webDeployment(options), webService(options.name, options.labels));
+      await app.rolledOut(options.name);
+    },
+
+    /** The pods that are not stopping, by name. */
+    async pods(selector = 'app=web') {
+      const { items } = await get('pods', '-l', selector);
+      return items.filter(isLive).map((pod) => ({
+        name: pod.metadata.name,
+        image: pod.spec.containers[0].image,
+        ready: pod.status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
+      }));
+    },
+
+    /** The ready pods, counted by their image's tag: `{ v1: 8, v2: 2 }`. */
+    async versions(selector = 'app=web') {
+      const counts = {};
+      for (const { image, ready } of await app.pods(selector)) {
+        const tag = `${image.split(':').at(-1)}${ready ? '' : ' (not ready)'}`;
+        counts[tag] = (counts[tag] ?? 0) + 1;
+      }
+      return counts;
+    },
+
+    async traffic({ service = 'web', rate = 50 } = {}) {
+      const traffic = await cluster.startTraffic({ namespace, service, rate });
+      running.add(() => traffic.stop());
+      return traffic;
+    },
+
+    /** Stops the traffic, and expects that every request was answered. */
+    async expectNoLoss(traffic) {
+      const report = await traffic.stop();
+      expect(report.errors).toEqual({});
+      expect(report.sent).toBeGreaterThan(0);
+      return report;
+    },
+
+    /**
+     * All that a release must leave as it found it: everything but images, revisions and the last release's
+     * annotation. Anything of ours, anywhere, shows in `marks`.
+     */
+    async footprint() {
+      const all = (await get(KINDS)).items.filter(isLive);
+      const withoutImages = (spec) =>
+        JSON.parse(JSON.stringify(spec, (key, value) => (key === 'image' ? undefined : value)));
+      const kept = all.filter(({ kind }) => kind !== 'Pod' && kind !== 'ReplicaSet');
+      const mentionsUs = ({ metadata }) =>
+        JSON.stringify(metadata).replaceAll('kube-rollout/last-release', '').includes('kube-rollout');
+      const isUnowned = ({ kind, metadata }) =>
+        (kind === 'Pod' || kind === 'ReplicaSet') &&
+        !['ReplicaSet', 'Deployment'].includes(metadata.ownerReferences?.[0]?.kind);
+      return {
+        marks: all
+          .filter((object) => mentionsUs(object) || isUnowned(object))
+          .map(({ kind, metadata }) => `${kind}/${metadata.name}`),
+        objects: Object.fromEntries(
+          kept
+            .filter(({ metadata }) => metadata.name !== 'kube-root-ca.crt')
+            .map(({ kind, metadata, spec = {} }) => [
+              `${kind}/${metadata.name}`,
+              {
+                uid: metadata.uid,
+                labels: metadata.labels,
+                annotations: Object.entries(metadata.annotations ?? {}).filter(([key]) => !KUBERNETES_OWN.test(key)),
+                owners: metadata.managedFields.filter(({ subresource }) => subresource !== 'status'),
+                spec: withoutImages(spec),
+              },
+            ]),
+        ),
+      };
+    },
+
+    /** What the command wrote to the namespace, by the API server's audit log. Dry runs are no writes. */
+    async writes() {
+      return (await app.requests()).filter(
+        ({ verb, requestURI }) => !['get', 'list', 'watch'].includes(verb) && !requestURI.includes('dryRun'),
+      );
+    },
+
+    async requests() {
+      // Entries follow their responses by a moment, so wait for one that was made after all the others.
+      const marker = `marker-${Date.now()}`;
+      await kubectl('get', 'configmap', marker, '--ignore-not-found');
+      await app
+        .eventually(async () =>
+          (await cluster.auditLog(namespace)).some(({ requestURI }) => requestURI.includes(marker)),
+        )
+        .toBe(true);
+      const log = await cluster.auditLog(namespace);
+      return log.filter(
+        ({ userAgent, verb, stage }) =>
+          userAgent === 'kube-rollout' && (verb !== 'watch' || stage === 'ResponseStarted'),
+      );
+    },
+
+    eventually: (read: () => unknown) => expect.poll(read, { timeout: 90_000, interval: 500 }),
+
+    stopAll: () => Promise.allSettled([...running].map((stop) => stop())),
+  };
+  return app;
+}
+
+export const test = base.extend<{ app: ReturnType<typeof appIn> }>({
+  async app({ namespace, kubectl, expect }, use) {
+    const app = appIn(namespace, kubectl, expect);
+    await use(app);
+    await app.stopAll();
+  },
+});

@@ -1,0 +1,35 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+
+export const BIN = fileURLToPath(new URL('../../dist/rollout.js', import.meta.url));
+
+/** Starts the built command. `ended` resolves when it has exited, with its JSON if it printed any. */
+export function startCommand(args: string[], env: NodeJS.ProcessEnv) {
+  const child = spawn(process.execPath, [BIN, ...args], { env, stdio: ['ignore', 'pipe', 'pipe'] });
+  const output = { stdout: '', stderr: '' };
+  for (const stream of ['stdout', 'stderr'] as const) {
+    child[stream].setEncoding('utf8').on('data', (text) => {
+      output[stream] += text;
+    });
+  }
+  const ended = once(child, 'close').then(([code, signal]) => ({
+    code,
+    signal,
+    ...output,
+    json: output.stdout.startsWith('{') ? JSON.parse(output.stdout) : undefined,
+  }));
+
+  /** Resolves once the command has said this on stderr, and rejects if it exits first. */
+  async function said(pattern: RegExp) {
+    let hasEnded = false;
+    const over = ended.then(() => {
+      hasEnded = true;
+    });
+    while (!pattern.test(output.stderr)) {
+      if (hasEnded) throw new Error(`The command exited without saying ${pattern}:\n${output.stderr}`);
+      await Promise.race([once(child.stderr, 'data'), over]);
+    }
+  }
+  return { child, ended, said };
+}

@@ -1,0 +1,37 @@
+interface WebOptions {
+  name?: string;
+  replicas?: number;
+  image?: string;
+  labels?: Record<string, string>;
+  /** Each is merged, one level deep, into that part of the Deployment. */
+  metadata?: object;
+  spec?: object;
+  pod?: object;
+  container?: object;
+}
+
+// A busy machine must not make a healthy pod look unready.
+export const readinessProbe = { httpGet: { path: '/healthz', port: 80 }, periodSeconds: 1, timeoutSeconds: 10 };
+
+/** A web server with a readiness probe and no preStop hook. */
+export function webDeployment(options: WebOptions = {}) {
+  const { name = 'web', replicas = 2, image = 'lab/web:v1', labels = { app: name } } = options;
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name, labels, ...options.metadata },
+    spec: {
+      replicas,
+      selector: { matchLabels: labels },
+      template: {
+        metadata: { labels },
+        spec: { containers: [{ name: 'app', image, readinessProbe, ...options.container }], ...options.pod },
+      },
+      ...options.spec,
+    },
+  };
+}
+
+export function webService(name = 'web', selector: object | undefined = { app: name }, spec = {}) {
+  return { apiVersion: 'v1', kind: 'Service', metadata: { name }, spec: { selector, ports: [{ port: 80 }], ...spec } };
+}
