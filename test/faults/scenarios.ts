@@ -1,0 +1,78 @@
+/** A command to put faults in the way of. `IMAGE` stands for the version that is not running. */
+export interface Scenario {
+  name: string;
+  replicas: number;
+  /** Runs first, undisturbed. */
+  setUp?: string;
+  command: string;
+  /** What the command comes to. Only `succeeded` leaves the new version running. */
+  outcome: 'succeeded' | 'aborted' | 'failed';
+  losesNoRequest: boolean;
+  /** About how many writes the command makes: the range that a sample is drawn from. */
+  writes: number;
+}
+
+export const SHORT_LOCK = '--lock-duration 2s';
+const DRAIN = `--drain ${process.env.FAULT_DRAIN ?? '2s'}`;
+
+export const scenarios: Scenario[] = [
+  {
+    name: 'recreate',
+    replicas: 1,
+    command: 'recreate web --image IMAGE --settle 0',
+    outcome: 'succeeded',
+    losesNoRequest: false,
+    writes: 16,
+  },
+  {
+    name: 'rolling',
+    replicas: 2,
+    command: 'rolling web --image IMAGE --settle 0',
+    outcome: 'succeeded',
+    losesNoRequest: false,
+    writes: 12,
+  },
+  {
+    name: 'drained-rolling',
+    replicas: 2,
+    command: `rolling web --image IMAGE --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 40,
+  },
+  {
+    name: 'canary',
+    replicas: 2,
+    command: `canary web --image IMAGE --steps 50 --interval 0 --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 40,
+  },
+  {
+    name: 'blue-green',
+    replicas: 1,
+    command: `blue-green web --image IMAGE --hold 0 --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 33,
+  },
+  {
+    name: 'canary-abort',
+    replicas: 2,
+    setUp: `canary web --image IMAGE --weight 50 --settle 0 ${DRAIN}`,
+    command: 'abort web',
+    outcome: 'aborted',
+    losesNoRequest: true,
+    writes: 22,
+  },
+  {
+    name: 'missing-tag',
+    replicas: 1,
+    command: 'rolling web --image lab/web:missing --settle 0',
+    outcome: 'failed',
+    losesNoRequest: true,
+    writes: 15,
+  },
+];
+
+export const exitCodeOf = ({ outcome }: Scenario) => (outcome === 'failed' ? 1 : 0);

@@ -1,0 +1,140 @@
+import type { ExpectStatic } from 'vitest';
+import type { appIn } from '../support/app.js';
+import type { Call, FaultProxy } from './proxy.js';
+import { exitCodeOf, type Scenario, SHORT_LOCK } from './scenarios.js';
+
+const REQUESTS_A_SECOND = 20;
+
+export interface Trial {
+  /** The write to kill the command at, from 1. */
+  nth: number;
+  applied: boolean;
+  followUp: 'resume' | 'repeat' | 'abort';
+}
+
+interface Context {
+  app: ReturnType<typeof appIn>;
+  proxy: FaultProxy;
+  expect: ExpectStatic;
+}
+
+/** One deployed app that serves any number of trials, each from the version that the last one left. */
+export class Bench {
+  /** Those of the last trial's first command. Fewer than `nth` means that it ended unkilled. */
+  writes: Call[] = [];
+  private version = 'v1';
+  private footprint: unknown;
+  private transcript: string[] = [];
+
+  constructor(
+    private readonly context: Context,
+    private readonly scenario: Scenario,
+  ) {}
+
+  async deploy() {
+    const { app } = this.context;
+    await app.deploy({ replicas: this.scenario.replicas });
+    this.version = 'v1';
+    this.footprint = await app.footprint();
+  }
+
+  /** What a failed trial left must not fail the next ones. */
+  async redeploy() {
+    const kinds = 'deployments,services,configmaps,secrets,leases,replicasets,pods';
+    await this.context.app.kubectl('delete', kinds, '--all');
+    await this.deploy();
+  }
+
+  /** A failure names the trial, and holds all that its commands printed. */
+  async run(trial: Trial) {
+    const { app, expect } = this.context;
+    const { name, replicas, losesNoRequest } = this.scenario;
+    this.transcript = [];
+    // A generator's report does not say when a request failed, so each trial has its own.
+    const traffic = losesNoRequest ? await app.traffic({ rate: REQUESTS_A_SECOND }) : undefined;
+    try {
+      this.version = await this.killAndFollowUp(trial);
+      const [versions, footprint] = await Promise.all([app.versions(), app.footprint()]);
+      expect(versions, 'the pods').toEqual({ [this.version]: replicas });
+      expect(footprint, 'the footprint').toEqual(this.footprint);
+      if (traffic) await app.expectNoLoss(traffic);
+    } catch (error) {
+      const title = `${name}, write ${trial.nth} ${trial.applied ? 'applied' : 'dropped'}, then ${trial.followUp}`;
+      error.message = [`${title}: ${error.message}`, ...this.transcript].join('\n');
+      throw error;
+    } finally {
+      await traffic?.stop();
+    }
+  }
+
+  /** Resolves to the version that must be running afterwards. */
+  private async killAndFollowUp({ nth, applied, followUp }: Trial): Promise<string> {
+    const { proxy, expect } = this.context;
+    const { setUp, command, outcome } = this.scenario;
+    const code = exitCodeOf(this.scenario);
+    const old = this.version;
+    const wanted = outcome === 'succeeded' ? this.otherVersion : old;
+    if (setUp) await this.expectEnd(setUp, 0, 'paused');
+
+    const victim = this.start(command, proxy.env);
+    this.writes = await proxy.killAtWrite(victim.child, nth, applied);
+    const ended = await victim.ended;
+    this.transcript.push(...this.writes.map(describeWrite));
+    if (this.writes.length < nth) {
+      expect({ code: ended.code, outcome: ended.json?.outcome }).toEqual({ code, outcome });
+      return wanted;
+    }
+
+    // What is due follows from the writes that landed, not from what the next command claims.
+    const landed = (method: string, resource: string) =>
+      this.writes.some((write) => write.method === method && write.resource === resource && Number(write.status) < 300);
+    const hasBegun = setUp !== undefined || landed('POST', 'secrets');
+    const hasEnded = landed('DELETE', 'configmaps');
+    const isUnderWay = hasBegun && !hasEnded;
+
+    if (followUp === 'abort') {
+      await this.expectEnd('abort web', 0, isUnderWay ? 'aborted' : 'unchanged');
+      return hasEnded ? wanted : old;
+    }
+    if (followUp === 'repeat') {
+      await this.expectEnd(command, code, hasEnded && outcome !== 'failed' ? 'unchanged' : outcome);
+      return wanted;
+    }
+    if (!isUnderWay) {
+      await this.expectEnd('resume web', 0, 'unchanged');
+      return hasEnded ? wanted : old;
+    }
+    if (setUp && !landed('PUT', 'configmaps')) {
+      // The record has not heard of the abort, so the release is still at its pause.
+      await this.expectEnd('resume web', 0, 'paused');
+      await this.expectEnd(command, code, outcome);
+      return wanted;
+    }
+    await this.expectEnd('resume web', code, outcome);
+    return wanted;
+  }
+
+  private get otherVersion() {
+    return this.version === 'v1' ? 'v2' : 'v1';
+  }
+
+  private start(template: string, env = {}) {
+    // A release that hangs must fail its trial, and not use up the time of all the others.
+    const line = `${template.replace('IMAGE', `lab/web:${this.otherVersion}`)} ${SHORT_LOCK} --timeout 60s`;
+    const { child, ended } = this.context.app.start(line, env);
+    const noted = ended.then((end) => {
+      this.transcript.push(`$ rollout ${line}\n${end.stderr}[${end.signal ?? `exit ${end.code}`}]`);
+      return end;
+    });
+    return { child, ended: noted };
+  }
+
+  private async expectEnd(template: string, code: number, outcome: string) {
+    const ended = await this.start(template).ended;
+    this.context.expect({ code: ended.code, outcome: ended.json?.outcome }, template).toEqual({ code, outcome });
+  }
+}
+
+function describeWrite({ method, resource, name, status }: Call, index: number) {
+  return `  write ${index + 1}: ${method} ${[resource, name].filter(Boolean).join('/')} ${status ?? 'dropped'}`;
+}
