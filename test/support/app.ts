@@ -20,6 +20,12 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
     JSON.parse(await kubectl('get', ...what, '-o', 'json', '--show-managed-fields'));
   const isLive = (pod) => !pod.metadata.deletionTimestamp;
 
+  const withInput = async (args: string[], input: object) => {
+    const call = promisify(execFile)('kubectl', ['-n', namespace, ...args, '-f', '-'], { env: cluster.env });
+    call.child.stdin?.end(JSON.stringify(input));
+    return (await call).stdout;
+  };
+
   const app = {
     namespace,
     kubectl,
@@ -40,11 +46,9 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
     },
 
     /** `kubectl VERB -f -` with these objects. */
-    async send(verb: string, ...items: object[]) {
-      const call = promisify(execFile)('kubectl', ['-n', namespace, ...words(verb), '-f', '-'], { env: cluster.env });
-      call.child.stdin?.end(JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
-      return (await call).stdout;
-    },
+    send: (verb: string, ...items: object[]) => withInput(words(verb), { apiVersion: 'v1', kind: 'List', items }),
+
+    post: (path: string, body: object) => withInput(['create', '--raw', path], body),
 
     apply: (...items: object[]) => app.send('apply', ...items),
 
@@ -156,8 +160,8 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
 }
 
 export const test = base.extend<{ app: ReturnType<typeof appIn> }>({
-  async app({ namespace, kubectl, expect }, use) {
-    const app = appIn(namespace, kubectl, expect);
+  async app({ namespace, kubectl, task }, use) {
+    const app = appIn(namespace, kubectl, task.context.expect);
     await use(app);
     await app.stopAll();
   },
