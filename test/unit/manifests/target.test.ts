@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { checkNamespace, parseTarget } from '../../../src/manifests/target.js';
+import { refusalOf } from '../refusal-of.js';
+
+test.each(['web', 'deploy/web', 'deployment web', 'Deployments/web', 'deployment.apps/web'])(
+  '"%s" names web',
+  (line) => {
+    expect(parseTarget(line.split(' '), undefined)).toEqual({ name: 'web' });
+  },
+);
+
+test('a target may be a selector, or left out', () => {
+  expect(parseTarget([], 'tier=front')).toEqual({ selector: 'tier=front' });
+  expect(parseTarget([], undefined)).toEqual({});
+});
+
+test.each([
+  [['deploy/'], undefined],
+  [[''], undefined],
+  [['svc/web'], undefined],
+  [['deploy/web', 'deploy/api'], undefined],
+  [['web?x=1'], undefined],
+  [['web'], 'tier=front'],
+  [[], ' '],
+])('%j with the selector %j is refused', (words, selector) => {
+  expect(refusalOf(() => parseTarget(words, selector)).reason).toBe('InvalidTarget');
+});
+
+test.each(['', 'Shop', 'a/b', 'a'.repeat(64)])('"%s" is no namespace', (namespace) => {
+  expect(refusalOf(() => checkNamespace(namespace)).reason).toBe('InvalidOption');
+});
