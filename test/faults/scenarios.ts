@@ -13,7 +13,7 @@ export interface Scenario {
 }
 
 export const SHORT_LOCK = '--lock-duration 2s';
-const DRAIN = `--drain ${process.env.FAULT_DRAIN ?? '2s'}`;
+const DRAIN = `--drain ${process.env.FAULT_DRAIN ?? '3s'}`;
 
 export const scenarios: Scenario[] = [
   {
