@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import pRetry from 'p-retry';
 import { test as base, inject } from 'vitest';
 import { connectCluster } from './index.js';
 import { run } from './run.js';
@@ -16,11 +17,11 @@ export const test = base.extend<Fixtures>({
   // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's dependencies from this pattern.
   async namespace({}, use) {
     const name = `test-${randomUUID().slice(0, 8)}`;
-    await run(['kubectl', 'create', 'namespace', name], cluster.env);
+    await cluster.api('POST', '/api/v1/namespaces', { metadata: { name } });
     // Until it has one, the namespace refuses pods.
-    await run(['kubectl', '-n', name, 'wait', '--for=create', 'serviceaccount/default'], cluster.env);
+    await pRetry(() => cluster.api('GET', `/api/v1/namespaces/${name}/serviceaccounts/default`), { minTimeout: 50 });
     await use(name);
-    await run(['kubectl', 'delete', 'namespace', name, '--wait=false'], cluster.env);
+    await cluster.api('DELETE', `/api/v1/namespaces/${name}`);
   },
   kubectl: async ({ namespace }, use) => use((...args) => run(['kubectl', '-n', namespace, ...args], cluster.env)),
 });

@@ -1,5 +1,6 @@
 import { delimiter, join } from 'node:path';
 import pRetry from 'p-retry';
+import { apiOf } from './api.js';
 import { type AuditEntry, readAuditLog } from './audit-log.js';
 import type { ClusterHandle, Provider, StartedCluster } from './provider.js';
 import { run } from './run.js';
@@ -15,6 +16,8 @@ export interface TestCluster {
   nodes: [string, string];
   /** For child processes: kubectl and helm are on its PATH, and reach this cluster and no other. */
   env: NodeJS.ProcessEnv;
+  /** One request as the administrator. Rejects unless it succeeds. */
+  api: ReturnType<typeof apiOf>;
   /** Makes `name` pullable, as a web.sh steered by `variables`, and resolves to its digest. */
   publishImage(name: string, variables?: Record<string, string | number>): Promise<string>;
   /** Resolves once the Service answers and requests are being counted. */
@@ -55,6 +58,7 @@ export function connectCluster(handle: ClusterHandle): TestCluster {
     kubeconfig,
     nodes,
     env,
+    api: apiOf(kubeconfig),
     publishImage: (name, variables = {}) =>
       run([...commands.publishImage, name, ...Object.entries(variables).map(([key, value]) => `${key}=${value}`)]),
     startTraffic: (options) => startTraffic(commands.sendTraffic, env, options),

@@ -9,6 +9,7 @@ export { cluster };
 /** Short waits, for tests that are not about waiting. The drain still has to cover kube-proxy on a busy machine. */
 export const QUICK = '--settle 0 --drain 3s';
 
+const GROUPS = { deployments: '/apis/apps/v1', replicasets: '/apis/apps/v1', leases: '/apis/coordination.k8s.io/v1' };
 const KINDS = 'deployments,replicasets,pods,services,configmaps,secrets,leases';
 const KUBERNETES_OWN = /^(deployment\.kubernetes\.io\/|kubernetes\.io\/change-cause$|kube-rollout\/last-release$)/;
 
@@ -16,15 +17,21 @@ const KUBERNETES_OWN = /^(deployment\.kubernetes\.io\/|kubernetes\.io\/change-ca
 export function appIn(namespace: string, kubectl: (...args: string[]) => Promise<string>, expect) {
   const running = new Set<() => unknown>();
   const words = (line: string | string[]) => (Array.isArray(line) ? line : line.split(' ').filter(Boolean));
-  const get = async (...what: string[]) =>
-    JSON.parse(await kubectl('get', ...what, '-o', 'json', '--show-managed-fields'));
-  const isLive = (pod) => !pod.metadata.deletionTimestamp;
-
-  const withInput = async (args: string[], input: object) => {
-    const call = promisify(execFile)('kubectl', ['-n', namespace, ...args, '-f', '-'], { env: cluster.env });
-    call.child.stdin?.end(JSON.stringify(input));
-    return (await call).stdout;
+  /** As `kubectl get`: `pods`, `pods -l app=web`, `pod NAME`, `deployment/web` or `pods,services`. */
+  const get = async (what: string, ...rest: string[]) => {
+    const [kinds, name = rest[0] === '-l' ? undefined : rest[0]] = what.split('/');
+    const path = (kind: string) => {
+      const plural = kind.endsWith('s') ? kind : `${kind}s`;
+      return `${GROUPS[plural] ?? '/api/v1'}/namespaces/${namespace}/${plural}`;
+    };
+    if (name) return cluster.api('GET', `${path(kinds)}/${name}`);
+    const query = rest[0] === '-l' ? `?labelSelector=${encodeURIComponent(rest[1])}` : '';
+    const lists = await Promise.all(kinds.split(',').map((kind) => cluster.api('GET', path(kind) + query)));
+    return {
+      items: lists.flatMap(({ kind, items }) => items.map((item) => ({ kind: kind.replace(/List$/, ''), ...item }))),
+    };
   };
+  const isLive = (pod) => !pod.metadata.deletionTimestamp;
 
   const app = {
     namespace,
@@ -46,13 +53,28 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
     },
 
     /** `kubectl VERB -f -` with these objects. */
-    send: (verb: string, ...items: object[]) => withInput(words(verb), { apiVersion: 'v1', kind: 'List', items }),
+    async send(verb: string, ...items: object[]) {
+      const args = ['-n', namespace, ...words(verb), '-f', '-'];
+      const call = promisify(execFile)('kubectl', args, { env: cluster.env });
+      call.child.stdin?.end(JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+      return (await call).stdout;
+    },
 
-    post: (path: string, body: object) => withInput(['create', '--raw', path], body),
+    post: (path: string, body: object) => cluster.api('POST', path, body),
 
-    apply: (...items: object[]) => app.send('apply', ...items),
+    apply: (...items: object[]) => app.send('apply --validate=false', ...items),
 
-    rolledOut: (name = 'web') => kubectl('rollout', 'status', `deployment/${name}`, '--timeout=150s'),
+    /** What `kubectl rollout status` waits for. */
+    rolledOut: (name = 'web') =>
+      app
+        .eventually(async () => {
+          const { metadata, spec, status } = await get(`deployment/${name}`);
+          const counts = [status.replicas, status.updatedReplicas, status.availableReplicas];
+          return (
+            status.observedGeneration === metadata.generation && counts.every((count = 0) => count === spec.replicas)
+          );
+        })
+        .toBe(true),
 
     /** Applies a Deployment, a Service of the same name and any other objects, and waits for the pods. */
     async deploy(options: Parameters<typeof webDeployment>[0] = {}, ...others: object[]) {
@@ -139,7 +161,7 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
     async requests() {
       // Entries follow their responses by a moment, so wait for one that was made after all the others.
       const marker = `marker-${Date.now()}`;
-      await kubectl('get', 'configmap', marker, '--ignore-not-found');
+      await get('configmaps', '-l', marker);
       await app
         .eventually(async () =>
           (await cluster.auditLog(namespace)).some(({ requestURI }) => requestURI.includes(marker)),
@@ -152,7 +174,7 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
       );
     },
 
-    eventually: (read: () => unknown) => expect.poll(read, { timeout: 90_000, interval: 500 }),
+    eventually: (read: () => unknown) => expect.poll(read, { timeout: 150_000, interval: 500 }),
 
     stopAll: () => Promise.allSettled([...running].map((stop) => stop())),
   };

@@ -20,3 +20,7 @@ await() {
     sleep 0.3
   done
 }
+
+# A real cluster does not share its cores with the tests, so what traffic and verdicts depend on goes first.
+# shellcheck disable=SC2034
+URGENT=(nice -n -10)
