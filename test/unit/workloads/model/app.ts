@@ -1,0 +1,56 @@
+import jsonPatch from 'fast-json-patch';
+import { prepare } from '../../../../src/workloads/deployment/prepare.js';
+
+const SELECTORS = { web: { app: 'web' }, admin: { app: 'web', tier: 'front' }, shared: { tier: 'front' } };
+const managedFields = [{ manager: 'helm', operation: 'Apply' }];
+
+export const OLD_IMAGE = 'shop/web:old';
+export const STUCK_IMAGE = 'shop/web:stuck';
+
+/** Runs the Deployment `web` and its Services. The one called `shared` also selects a stranger's pod. */
+export function installApp(cluster, { replicas, own, historyLimit, minReadySeconds, services, autoscaled, past, tag }) {
+  const { api } = cluster;
+  const podSpec = (image) => ({ containers: [{ name: 'app', image }] });
+  const first = past === 'ran this version' && tag === 'good' ? `shop/web:${tag}` : OLD_IMAGE;
+  const deployment = api.create({
+    kind: 'Deployment',
+    metadata: { name: 'web', managedFields },
+    spec: {
+      replicas,
+      minReadySeconds,
+      revisionHistoryLimit: historyLimit,
+      strategy: own ? { type: 'RollingUpdate', rollingUpdate: own } : { type: 'Recreate' },
+      selector: { matchLabels: { app: 'web' } },
+      template: { metadata: { labels: { app: 'web', tier: 'front' } }, spec: podSpec(first) },
+    },
+  });
+  for (const name of services)
+    api.create({ kind: 'Service', metadata: { name, managedFields }, spec: { selector: SELECTORS[name] } });
+  if (services.includes('shared'))
+    api.create({ kind: 'Pod', metadata: { name: 'stranger', labels: SELECTORS.shared }, spec: podSpec('other:1') });
+  if (autoscaled)
+    api.create({
+      kind: 'HorizontalPodAutoscaler',
+      metadata: { name: 'web' },
+      spec: { scaleTargetRef: { kind: 'Deployment', name: 'web' } },
+    });
+  cluster.settle();
+  const second = past === 'is stuck' ? STUCK_IMAGE : OLD_IMAGE;
+  if (second === first) return;
+  api.update(deployment, ({ spec }) => Object.assign(spec.template, { spec: podSpec(second) }));
+  cluster.settle();
+}
+
+/** Has the real preflight read the model, so that it refuses what it would refuse on a cluster. */
+export async function subjectFor(api, plan, { strategy, tag, services }) {
+  const client = {
+    list: async (kind, _, { labelSelector } = {}) => {
+      const wanted = labelSelector?.split(',').map((pair) => pair.split('=')) ?? [];
+      return api.list(kind).filter(({ metadata }) => wanted.every(([key, value]) => metadata.labels?.[key] === value));
+    },
+    patch: async (object, operations) => jsonPatch.applyPatch(structuredClone(object), operations).newDocument,
+  };
+  const changes = [{ image: `shop/web:${tag}` }];
+  const intent = { key: 'k1', strategy, plan, changes, services: services.filter((name) => name !== 'shared') };
+  return (await prepare(client, api.get('Deployment', 'web'), intent)).subject;
+}

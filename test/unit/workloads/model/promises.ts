@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import { OLD_IMAGE, STUCK_IMAGE } from './app.js';
+import { LAG_MS } from './cluster.js';
+import { readyPodsOf } from './endpoint-slices.js';
+import { imageOf, isActive, isReady, limitsIn, readySince } from './objects.js';
+
+/** From a pod's state, through a watch and two controllers, to a deletion that was decided on that state. */
+const BLIND_MS = 3 * LAG_MS;
+
+const isOfApp = (pod) => pod.metadata.name !== 'stranger';
+
+/** After every change, each Service must have as many ready pods as the strategy's limits promise. */
+export function watchCapacity(api, driver, { strategy, options, own, replicas, services, tag }, broken) {
+  if (strategy === 'recreate' || tag === 'dies-later') return;
+  const readyIn = (name) => readyPodsOf(api, api.get('Service', name)).filter(isOfApp).length;
+  const atFirst = readyIn(services[0]);
+  api.listeners.push(() => {
+    // Canary and blue/green lack no pod on the way forward, and may switch back within the Deployment's limits.
+    const mayLack = strategy === 'rolling' || driver.hasTurnedBack;
+    const least = Math.min(atFirst, replicas - (mayLack ? limitsIn({ ...own, ...options }, replicas).unavailable : 0));
+    for (const name of services) {
+      const ready = readyIn(name);
+      if (ready < least) broken('capacity', `service/${name} has ${ready} ready pods, and needs ${least}`);
+    }
+  });
+}
+
+/** A canary or a drained update that may lower the old side asks for no more pods than the surge allows. */
+export function watchSurge(api, driver, { strategy, options, own, replicas }, broken) {
+  const { surge } = limitsIn({ ...own, ...options }, replicas);
+  const most = replicas + (strategy === 'canary' ? Math.max(1, surge) : surge);
+  api.listeners.push(() => {
+    const asked = api.list('ReplicaSet').reduce((sum, { spec }) => sum + spec.replicas, 0);
+    if (driver.goal.kind === 'shift' && asked > most)
+      broken('surge', `${asked} pods are asked for, and ${most} allowed`);
+  });
+}
+
+/** No pod that works may be stopped while it is in an EndpointSlice, or within the drain time after. */
+export function watchDrains(api, { services }, drain, broken) {
+  const listedIn = (slice) =>
+    services.includes(slice?.metadata.name) ? (slice.endpoints ?? []).map(({ targetRef }) => targetRef.uid) : [];
+  const lastListed = new Map();
+  api.listeners.push((before, after) => {
+    if (before?.kind === 'EndpointSlice') for (const uid of listedIn(before)) lastListed.set(uid, api.now);
+    if (before?.kind !== 'Pod' || !isReady(before) || !after?.metadata.deletionTimestamp) return;
+    const { uid, name } = before.metadata;
+    const left = api.list('EndpointSlice').flatMap(listedIn).includes(uid) ? api.now : lastListed.get(uid);
+    // A pod that served only for a moment may have come and gone before the watch showed it.
+    const slack = left - readySince(before) <= BLIND_MS ? BLIND_MS : 0;
+    if (
+      left === undefined ||
+      api.now - left >= drain - slack ||
+      isRace(api, before) ||
+      isStuckRolloutsDoing(api, before)
+    )
+      return;
+    broken('drain', `${name} was stopped ${api.now - left} ms after it was last in a Service`);
+  });
+}
+
+/** A known limit: a ReplicaSet is lowered to stop a pod that is not ready, and that pod turns ready meanwhile. */
+function isRace(api, pod) {
+  const owner = pod.metadata.ownerReferences.find(({ controller }) => controller);
+  const siblings = owner ? api.ownedBy({ metadata: owner }, 'Pod') : [];
+  return siblings.some(
+    (each) => each.status?.conditions[0].status === 'True' && api.now - readySince(each) <= BLIND_MS,
+  );
+}
+
+/** An earlier rollout that gets its Deployment back goes on as it would have, without a drain. */
+function isStuckRolloutsDoing(api, pod) {
+  const { paused, template } = api.get('Deployment', 'web').spec;
+  return !paused && imageOf(template) === STUCK_IMAGE && imageOf(pod) === OLD_IMAGE;
+}
+
+/** What the user had, apart from what a release is meant to change. */
+export function usersObjects(api) {
+  return [...api.list('Deployment'), ...api.list('Service')].map(({ metadata: { name, managedFields }, spec }) => ({
+    name,
+    managedFields,
+    spec: { ...spec, template: undefined, replicas: undefined },
+  }));
+}
+
+export function checkNoTrace(api, before, broken) {
+  const after = usersObjects(api);
+  if (!isDeepStrictEqual(after, before)) broken('trace', `${JSON.stringify(before)} became ${JSON.stringify(after)}`);
+  const objects = [
+    ...['Deployment', 'ReplicaSet', 'Service'].flatMap((kind) => api.list(kind)),
+    ...api.list('Pod').filter((pod) => !pod.metadata.deletionTimestamp),
+  ];
+  for (const { kind, metadata } of objects) {
+    const [mark] = /kube-rollout(?!\/last-release)[/\w]*|"record"/.exec(JSON.stringify(metadata)) ?? [];
+    if (mark) broken('trace', `${kind} ${metadata.name} still has ${mark}`);
+  }
+}
+
+/** The wanted version runs at the wanted size, and no other. A rollout that was stuck may be so again. */
+export function checkVersion(api, outcome, { tag, past }, replicas, broken) {
+  if (past === 'is stuck' && outcome !== 'succeeded') return;
+  const { template } = api.get('Deployment', 'web').spec;
+  const wanted = outcome === 'succeeded' ? `shop/web:${tag}` : OLD_IMAGE;
+  const images = api.list('Pod').filter(isOfApp).filter(isActive).map(imageOf);
+  if (imageOf(template) !== wanted || !isDeepStrictEqual(images, Array(replicas).fill(wanted)))
+    broken('version', `it ${outcome} with the template ${imageOf(template)} and the pods ${images}`);
+}
+
+/** A promotion keeps every new pod, and so do the controllers once it has ended. */
+export function watchTestedPods(api, driver, { tag }, broken) {
+  api.listeners.push((before, after) => {
+    const isStopped = before?.kind === 'Pod' && isReady(before) && after?.metadata.deletionTimestamp;
+    if (isStopped && imageOf(before) === `shop/web:${tag}` && !driver.hasTurnedBack && driver.goal.kind === 'commit')
+      broken('tested', `${before.metadata.name} was stopped by the promotion`);
+  });
+}
