@@ -32,7 +32,7 @@ export const lab: Provider = {
         toolsDirectory: join(tools, 'bin'),
         commands: {
           publishImage: [LAB, 'image'],
-          sendTraffic: [LAB, 'exec', 'nice', '-n', '-10', process.execPath, TRAFFIC],
+          sendTraffic: [LAB, 'exec', process.execPath, TRAFFIC],
           killApiServer: [LAB, 'restart-api'],
         },
       },

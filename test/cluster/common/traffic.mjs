@@ -11,6 +11,7 @@ const WARM_UP_LIMIT_MS = 30_000;
 const REQUEST_TIMEOUT_MS = 3000;
 // Requests leave in small batches: waking for each one costs more than sending it.
 const TICK_MS = 20;
+const LONGEST_CATCH_UP_SECONDS = 0.25;
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -87,11 +88,15 @@ async function sendAndCount() {
 async function sendSteadily(signal) {
   const started = performance.now();
   const elapsedSeconds = () => (performance.now() - started) / 1000;
+  let forgone = 0;
   sendAndCount();
   console.log('counting');
   while (!signal.aborted && elapsedSeconds() < Number(values.seconds)) {
-    const due = elapsedSeconds() * Number(values.rate);
-    while (report.sent < due) sendAndCount();
+    const due = elapsedSeconds() * Number(values.rate) - forgone;
+    // Catching up on a stall all at once would time out here, and be blamed on the cluster.
+    const excess = Math.max(0, due - report.sent - Number(values.rate) * LONGEST_CATCH_UP_SECONDS);
+    forgone += excess;
+    while (report.sent < due - excess) sendAndCount();
     await sleep(TICK_MS);
   }
 }

@@ -6,7 +6,7 @@ _hub() {
   local i
   unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
   create_hub_network
-  start relay "${URGENT[@]}" socat "UNIX-LISTEN:$LAB_DIR/api.sock,fork,backlog=128" "TCP:127.0.0.1:$LAB_PORT,nodelay"
+  start relay urgently socat "UNIX-LISTEN:$LAB_DIR/api.sock,fork,backlog=128" "TCP:127.0.0.1:$LAB_PORT,nodelay"
   start_registry
   start_control_plane
   for ((i = 1; i <= LAB_NODES; i++)); do attach_node "$i"; done
@@ -39,27 +39,27 @@ start_control_plane() {
   local client=(--kubeconfig "$pki/system.kubeconfig" --leader-elect=false --secure-port 0
     --kube-api-qps 500 --kube-api-burst 1000)
   mount -t tmpfs etcd "$LAB_DIR/etcd"
-  start etcd "${URGENT[@]}" etcd --data-dir "$LAB_DIR/etcd/data" --logger zap --log-level warn \
+  start etcd urgently etcd --data-dir "$LAB_DIR/etcd/data" --logger zap --log-level warn \
     --experimental-watch-progress-notify-interval 1s # or a watch of a quiet kind times out
   cp "$COMMON/audit-policy.yaml" "$LAB_DIR/" # the lab may outlive the checkout
   start kube-apiserver keep_api_server_running
   await 90 "the API server" kubectl get --raw /readyz
-  start kube-controller-manager "${URGENT[@]}" kube-controller-manager "${client[@]}" --root-ca-file "$pki/api.crt" \
+  start kube-controller-manager urgently kube-controller-manager "${client[@]}" --root-ca-file "$pki/api.crt" \
     --service-account-private-key-file "$pki/sa.key" --flex-volume-plugin-dir "$LAB_DIR/flexvolume"
-  start kube-scheduler "${URGENT[@]}" kube-scheduler "${client[@]}"
+  start kube-scheduler urgently kube-scheduler "${client[@]}"
 }
 
 # It comes back when killed, so that an outage can be tried. Its audit log would rotate at 100 GB: never.
 keep_api_server_running() {
   local pki=$LAB_DIR/pki
   while :; do
-    "${URGENT[@]}" kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$HUB" --secure-port "$LAB_PORT" \
+    (urgently kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$HUB" --secure-port "$LAB_PORT" \
       --tls-cert-file "$pki/api.crt" --tls-private-key-file "$pki/api.key" --token-auth-file "$pki/tokens.csv" \
       --authorization-mode RBAC --service-cluster-ip-range 10.96.0.0/16 --allow-privileged \
       --service-account-issuer https://lab --service-account-key-file "$pki/sa.key" \
       --service-account-signing-key-file "$pki/sa.key" --kubelet-preferred-address-types InternalIP \
       --audit-policy-file "$LAB_DIR/audit-policy.yaml" --audit-log-path "$LAB_DIR/log/audit.jsonl" \
-      --audit-log-maxsize 100000 || sleep 1
+      --audit-log-maxsize 100000) || sleep 1
   done
 }
 

@@ -21,6 +21,17 @@ await() {
   done
 }
 
-# A real cluster does not share its cores with the tests, so what traffic and verdicts depend on goes first.
-# shellcheck disable=SC2034
-URGENT=(nice -n -10)
+# A real cluster does not share its cores with the tests. Without a larger share, pods time out on a busy machine.
+claim_cpu_share() {
+  local mount path
+  read -r mount path < <(own_cgroups | grep -E '/cpu(,cpuacct)? ')
+  mkdir -p "$mount$path/$(basename "$LAB_DIR")"
+  ln -s "$mount$path/$(basename "$LAB_DIR")" "$LAB_DIR/cpu"
+  echo 4096 >"$LAB_DIR/cpu/cpu.shares"
+}
+
+# Becomes a command that goes before the nodes: the control plane, or a traffic generator.
+urgently() {
+  echo $BASHPID >"$LAB_DIR/cpu/cgroup.procs"
+  exec nice -n -10 "$@"
+}
