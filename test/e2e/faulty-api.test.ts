@@ -1,0 +1,105 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { test } from '../faults/fixtures.js';
+import { randomFaults } from '../faults/proxy.js';
+import { exitCodeOf, SHORT_LOCK, scenarios } from '../faults/scenarios.js';
+import { QUICK } from '../support/app.js';
+
+const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 ${QUICK}`;
+const GREEN_STARTS = /0 of 1 new pods are ready/;
+
+for (const scenario of scenarios) {
+  const { name, replicas, setUp, command, outcome, losesNoRequest } = scenario;
+  test(`${name} ends right with faults in a tenth of all requests`, async ({ app, proxy, expect }) => {
+    await app.deploy({ replicas });
+    const before = await app.footprint();
+    const traffic = losesNoRequest ? await app.traffic({ rate: 20 }) : undefined;
+    if (setUp) await app.rollout(setUp.replace('IMAGE', 'lab/web:v2'));
+
+    proxy.inject(randomFaults(0.1, name));
+    const { json } = await app.rollout(command.replace('IMAGE', 'lab/web:v2'), exitCodeOf(scenario), proxy.env);
+
+    expect(proxy.calls.filter(({ fault }) => fault)).not.toEqual([]);
+    expect(json.outcome).toBe(outcome);
+    if (outcome === 'failed') expect(json.reason).toBe('ImagePullFailed');
+    expect(await app.versions()).toEqual({ [outcome === 'succeeded' ? 'v2' : 'v1']: replicas });
+    expect(await app.footprint()).toEqual(before);
+    if (traffic) await app.expectNoLoss(traffic);
+  });
+}
+
+test('a canary ends right when every other write loses its reply', async ({ app, proxy, expect }) => {
+  await app.deploy();
+  const before = await app.footprint();
+  let writes = 0;
+  proxy.inject(({ isWrite }) => (isWrite && writes++ % 2 === 0 ? 'lost reply' : undefined));
+
+  await app.rollout(`canary web --image lab/web:v2 --steps 50 --interval 0 ${QUICK}`, 0, proxy.env);
+
+  expect(writes).toBeGreaterThan(20);
+  expect(await app.versions()).toEqual({ v2: 2 });
+  expect(await app.footprint()).toEqual(before);
+});
+
+for (const [fault, what] of [
+  ['silence', 'goes silent'],
+  ['410', 'ends in a 410'],
+] as const) {
+  test(`a release goes on when its first watch of each kind ${what}`, async ({ app, proxy, expect }) => {
+    await app.deploy({ replicas: 1 });
+    const before = await app.footprint();
+    const watched = new Set<string>();
+    proxy.inject(({ isWatch, resource }) => {
+      if (!isWatch || watched.has(resource)) return undefined;
+      watched.add(resource);
+      return fault;
+    });
+
+    await app.rollout(BLUE_GREEN, 0, proxy.env);
+
+    const podWatches = proxy.calls.filter(({ isWatch, resource }) => isWatch && resource === 'pods');
+    expect(podWatches.at(0)?.fault).toBe(fault);
+    expect(podWatches.at(-1)?.fault).toBeUndefined();
+    expect(await app.versions()).toEqual({ v2: 1 });
+    expect(await app.footprint()).toEqual(before);
+  });
+}
+
+test('an outage that outlasts the lock but not --timeout fails nothing', async ({ app, proxy, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const before = await app.footprint();
+  const run = app.start(`${BLUE_GREEN} ${SHORT_LOCK} --timeout 90s`, proxy.env);
+  await run.said(GREEN_STARTS);
+
+  proxy.goDown();
+  await sleep(8000);
+  expect(run.child.exitCode).toBeNull();
+  proxy.comeBack();
+
+  const { code, stderr } = await run.ended;
+  expect(code, stderr).toBe(0);
+  expect(await app.versions()).toEqual({ v2: 1 });
+  expect(await app.footprint()).toEqual(before);
+});
+
+test('a longer outage ends in exit 3 with the command that finishes the release', async ({ app, proxy, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const before = await app.footprint();
+  const traffic = await app.traffic({ rate: 20 });
+  const run = app.start(`${BLUE_GREEN} ${SHORT_LOCK} --timeout 10s --id cut-off`, proxy.env);
+  await run.said(GREEN_STARTS);
+
+  proxy.goDown();
+  const { code, json, stderr } = await run.ended;
+
+  expect(code, stderr).toBe(3);
+  expect(json).toMatchObject({ outcome: 'failed', restored: false, id: 'cut-off' });
+  expect(json.next).toContain(`rollout resume web --id cut-off -n ${app.namespace}`);
+  expect(stderr).toContain('rollout resume web --id cut-off');
+
+  proxy.comeBack();
+  const resumed = await app.rollout('resume web --id cut-off --timeout 90s', 0, proxy.env);
+  expect(resumed.json.outcome).toBe('succeeded');
+  expect(await app.versions()).toEqual({ v2: 1 });
+  expect(await app.footprint()).toEqual(before);
+  await app.expectNoLoss(traffic);
+});
