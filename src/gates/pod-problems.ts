@@ -131,7 +131,8 @@ function crash(status: ContainerStatus, { pod, events, history, thresholds }: Po
       ? "Raise the container's memory limit, or find what uses more."
       : 'Fix what its log shows, and release again.',
     container: status.name,
-    logsFrom: isDown ? 'current' : 'previous',
+    // The first restart has no back-off, and may have come by the time that the log is read.
+    logsFrom: isDown && status.restartCount > 0 ? 'current' : 'previous',
   };
 }
 

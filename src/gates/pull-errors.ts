@@ -6,7 +6,7 @@ const WORDINGS: [PullError, RegExp][] = [
   ['signature', /signature validation failed|signaturevalidationfailed|source image rejected/],
   ['transient', /toomanyrequests|too many requests|rate limit|qps exceeded|dial tcp|tls handshake/],
   ['denied', /denied|unauthorized|forbidden|authorization failed|authentication required|no basic auth credentials/],
-  ['missing', /code = notfound|: not found\b|404 not found|manifest unknown|name unknown|manifest for\s+not found/],
+  ['missing', /code = notfound|: not found\b|404 not found|manifest unknown|name unknown|manifest for \S* ?not found/],
 ];
 
 /** Sorts the words of containerd, CRI-O and Docker by what another attempt could change. */

@@ -14,6 +14,7 @@ const READ_SILENCE_MS = 10_000;
 const WRITE_SILENCE_MS = 35_000;
 /** A cluster that has never answered is given up on sooner: its address is probably wrong. */
 const FIRST_CONTACT_MS = 7_000;
+const STARTUP_MS = 3_000;
 
 export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
 
@@ -34,6 +35,7 @@ export class Connection {
   /** How long an outage may last before a request fails. */
   patienceMs = FIRST_CONTACT_MS;
   private answered = false;
+  private lastCutOff = Number.NEGATIVE_INFINITY;
   private credentials?: Promise<Credentials>;
 
   constructor(
@@ -49,15 +51,14 @@ export class Connection {
     await this.currentCredentials();
     const patience = this.answered ? this.patienceMs : Math.min(this.patienceMs, FIRST_CONTACT_MS);
     const deadline = performance.now() + patience;
-    let strained = false;
     const attempt = async (): Promise<string> => {
       await request.fence?.();
       const usual = request.silenceMs ?? (request.method ? WRITE_SILENCE_MS : READ_SILENCE_MS);
       const silenceMs = Math.min(usual, Math.max(1000, deadline - performance.now()));
       return text(await this.open({ ...request, silenceMs }));
     };
-    // An API server that is starting refuses everyone until it has read its roles.
-    const worthRetrying = (error: Error): boolean => isTransient(error) || (strained && hasStatus(error, 403));
+    const worthRetrying = (error: Error): boolean =>
+      isTransient(error) || (hasStatus(error, 403) && this.mayBeStarting());
     try {
       return await pRetry(attempt, {
         retries: Number.POSITIVE_INFINITY,
@@ -68,7 +69,6 @@ export class Connection {
         signal: request.signal,
         shouldRetry: async ({ error, attemptNumber }) => {
           if (!worthRetrying(error)) return false;
-          strained = !(error instanceof ApiError);
           this.log.warn({ path: request.path, attemptNumber, error: messageOf(error) }, 'retrying');
           const asked = error instanceof ApiError ? error.retryAfterMs : 0;
           await sleep(Math.max(0, Math.min(asked, deadline - performance.now())), null, { signal: request.signal });
@@ -102,6 +102,11 @@ export class Connection {
 
   async close(): Promise<void> {
     (await this.credentials?.catch(() => undefined))?.agent.destroy();
+  }
+
+  /** An API server that has just come back refuses everyone until it has read its roles. */
+  private mayBeStarting(): boolean {
+    return performance.now() - this.lastCutOff < STARTUP_MS;
   }
 
   private currentCredentials(): Promise<Credentials> {
@@ -140,6 +145,7 @@ export class Connection {
       }, silenceMs);
       outgoing.on('error', (error) => {
         clearTimeout(timer);
+        if (!signal?.aborted) this.lastCutOff = performance.now();
         reject(error);
       });
       outgoing.on('response', (response) => {

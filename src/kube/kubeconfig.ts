@@ -108,7 +108,9 @@ function readConfigFile(file: string): ConfigFile {
     if (error) throw new Error(`line ${lineCounter.linePos(error.pos[0]).line} is not valid YAML (${error.code})`);
     content = document.toJS() ?? {};
   } catch (error) {
-    throw invalid(`Cannot read the kubeconfig ${file}: ${messageOf(error)}.`);
+    // An unquoted password that starts with * is read as an alias, which the message would name.
+    const cause = error instanceof ReferenceError ? 'it has a YAML alias that cannot be resolved' : messageOf(error);
+    throw invalid(`Cannot read the kubeconfig ${file}: ${cause}.`);
   }
   const parsed = configFile.safeParse(content);
   if (!parsed.success) {

@@ -11,17 +11,19 @@ export function proxyFor(server: URL, env: NodeJS.ProcessEnv): string | undefine
 
 function covers(entry: string, server: URL): boolean {
   const host = server.hostname.replace(/^\[|\]$/g, '');
-  if (entry === '*' || entry === host) return true;
+  const ownPort = server.port || (server.protocol === 'https:' ? '443' : '80');
+  if (['*', host, `${server.hostname}:${ownPort}`].includes(entry)) return true;
   const [network = '', prefix] = entry.split('/');
   if (prefix !== undefined) {
     const version = isIP(network);
-    if (!version || version !== isIP(host) || !(Number(prefix) <= (version === 4 ? 32 : 128))) return false;
+    if (!version || version !== isIP(host) || !/^\d+$/.test(prefix) || Number(prefix) > (version === 4 ? 32 : 128))
+      return false;
     const family = version === 4 ? 'ipv4' : 'ipv6';
     const range = new BlockList();
     range.addSubnet(network, Number(prefix), family);
     return range.check(host, family);
   }
   const [domain = '', port] = entry.replace(/^\*\./, '.').split(':');
-  if (!domain || (port && port !== (server.port || (server.protocol === 'https:' ? '443' : '80')))) return false;
+  if (!domain || (port && port !== ownPort)) return false;
   return host === domain || host.endsWith(domain.startsWith('.') ? domain : `.${domain}`);
 }

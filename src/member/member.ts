@@ -20,7 +20,7 @@ export interface Failure {
   pod?: string;
   node?: string;
   container?: string;
-  /** Which run of the container holds the evidence. */
+  /** Which run of the container to read first. */
   logsFrom?: 'current' | 'previous';
   logs?: string[];
 }

@@ -21,7 +21,7 @@ export async function lastLogLines(
     return text.startsWith('unable to retrieve container logs') ? '' : text.trimEnd();
   };
   // The container may be restarting at this very moment, which moves its log from one to the other.
-  const [current, previous] = await Promise.all([read(false), read(true)]);
-  const text = logsFrom === 'previous' ? previous || current : current || previous;
+  const current = await read(false);
+  const text = logsFrom === 'previous' || !current ? (await read(true)) || current : current;
   return text ? text.split('\n').map((line) => line.slice(0, LONGEST_LINE)) : undefined;
 }

@@ -9,7 +9,7 @@ import type { Subject } from '../workloads/deployment/state.js';
 import { Lock } from './lock.js';
 import type { ReleaseRecord } from './record.js';
 import type { Session } from './session.js';
-import { involved, type Survey, survey } from './survey.js';
+import { involved, retarget, type Survey, survey } from './survey.js';
 
 /** What every command that writes is given. `options` are as the user wrote them. */
 export interface Order {
@@ -47,8 +47,7 @@ export async function holding<T>(
   const lock = new Lock(session, settingsOf(order));
   try {
     await lock.acquire(await involved(session, first));
-    const isNamed = order.target.name !== undefined || order.target.selector !== undefined;
-    const current = await survey(session, isNamed ? order.target : { name: first.deployments.map(nameOf)[0] });
+    const current = await survey(session, retarget(order.target, first));
     await lock.acquire(await involved(session, current));
     // A run that was killed before its first change has left nothing but its record.
     const subjects = await current.record?.loadSubjects();

@@ -1,3 +1,4 @@
+import { messageOf } from '../kube/errors.js';
 import { nameOf } from '../kube/objects.js';
 import { usesCandidate } from '../plan/steps.js';
 import { Refusal } from '../refusal.js';
@@ -9,50 +10,55 @@ import { checkRights, type Held, holding, requireSubjects, settingsOf } from './
 import { alreadyThere, dryRun } from './previews.js';
 import { consider, type Proposal, planOf, propose, type ReleaseOrder, withFallback } from './proposal.js';
 import { FORMAT, ReleaseRecord } from './record.js';
-import type { Result } from './result.js';
+import { type Result, reasonFor } from './result.js';
 import type { Session } from './session.js';
-import { isLocked, type Survey, survey, targetRequired } from './survey.js';
+import { isLocked, retarget, type Survey, survey, targetRequired } from './survey.js';
+
+/** Refusals that another run at work would explain. Then the answer is "locked", or to wait for it. */
+const MAYBE_ANOTHER_RUN = ['ReleaseUnderWay', 'RecordLost', 'ServicePinned', 'Paused'];
 
 /** Starts a release, or goes on with the same one if it is under way. */
 export async function release(session: Session, order: ReleaseOrder): Promise<Result> {
-  const plan = planOf(order);
-  const rights = checkRights(session, usesCandidate(plan));
+  const rights = checkRights(session, usesCandidate(planOf(order)));
   // Whichever fails, the full list of missing rights is the more useful answer.
-  const [first] = await Promise.all([
-    survey(session, order.target, order.id).catch((error) => rights.then(() => Promise.reject(error))),
-    rights,
-  ]);
+  const [first] = await Promise.all([survey(session, order.target, order.id).finally(() => rights), rights]);
   if (first.deployments.length === 0) throw await targetRequired(session);
 
-  // Bad input must change nothing, not even a Lease, so all that can be is checked before the lock.
-  const isAtRest =
-    first.record === undefined || first.record.state.phase === 'paused' || first.record.state.phase === 'halted';
+  // Bad input must change nothing, not even a Lease, so all that can be checked before the lock is.
   const early = await consider(session, order, first).catch(async (error: unknown) => {
-    const isInput =
-      error instanceof Refusal && !['ReleaseUnderWay', 'RecordLost', 'ServicePinned', 'Paused'].includes(error.reason);
-    if (isInput || order.dryRun || !(error instanceof Refusal) || (isAtRest && !(await isLocked(session, first))))
-      throw error;
-    return undefined;
+    const mayPass = error instanceof Refusal && MAYBE_ANOTHER_RUN.includes(error.reason) && !order.dryRun;
+    if (mayPass && (await isLocked(session, first))) return undefined;
+    throw error;
   });
-  if (early?.members.length === 0 && !first.record) return alreadyThere(early);
+  const isThere = early?.members.length === 0 && !first.record;
+  if (isThere && (order.dryRun || !(await isLocked(session, first)))) return alreadyThere(early);
   if (order.dryRun) return rehearse(order, first, early);
 
   return holding(session, order, first, async (held) => {
-    const versions = ({ deployments }: Survey): string =>
-      deployments.map(({ metadata }) => `${metadata.uid} ${metadata.generation}`).join();
-    const isStillTrue = early && !first.record && !held.record && versions(first) === versions(held);
+    const isStillTrue = early && !isThere && !first.record && !held.record && versionsOf(first) === versionsOf(held);
     const proposal = isStillTrue ? early : await consider(session, order, held);
     if (held.record && !proposal) return goOn(session, order, held, held.record);
     if (proposal && !held.record) return begin(session, order, held, proposal);
-
-    const aborted = await abortHeld(session, held);
-    if (!aborted.restored || session.signal.aborted) return aborted;
-    const { deployments } = await survey(
-      session,
-      order.target.selector ? order.target : { name: held.deployments.map(nameOf)[0] },
-    );
-    return begin(session, order, held, await propose(session, order, deployments, false));
+    return replaceHeld(session, order, held);
   });
+}
+
+function versionsOf({ deployments }: Survey): string {
+  return deployments.map(({ metadata }) => `${metadata.uid} ${metadata.generation}`).join();
+}
+
+async function replaceHeld(session: Session, order: ReleaseOrder, held: Held): Promise<Result> {
+  const aborted = await abortHeld(session, held);
+  if (!aborted.restored || session.signal.aborted) return aborted;
+  session.emit({ type: 'notice', level: 'info', text: `release ${aborted.id} is aborted` });
+  try {
+    const { deployments } = await survey(session, retarget(order.target, held));
+    return await begin(session, order, held, await propose(session, order, deployments, false));
+  } catch (error) {
+    // "Refused" would promise that nothing has changed.
+    const message = `Release ${aborted.id} is aborted, but the new one cannot start: ${messageOf(error)}`;
+    return { ...aborted, outcome: 'failed', reason: reasonFor(error), message };
+  }
 }
 
 async function rehearse(order: ReleaseOrder, { record }: Survey, proposal: Proposal | undefined): Promise<Result> {
@@ -121,16 +127,10 @@ async function goOn(session: Session, order: ReleaseOrder, held: Held, record: R
       ]);
     }
     // Staging again would take the traffic back from a version that has it.
-    const pastStage = state.plan.slice(0, state.place + 1).some(({ kind }) => kind === 'shift');
-    Object.assign(state, {
-      plan,
-      place: pastStage
-        ? Math.max(
-            0,
-            plan.findIndex(({ kind }) => kind === 'shift'),
-          )
-        : 0,
-    });
+    const hasShifted = state.plan.slice(0, state.place + 1).some(({ kind }) => kind === 'shift');
+    const firstShift = plan.findIndex(({ kind }) => kind === 'shift');
+    state.plan = plan;
+    state.place = hasShifted ? Math.max(0, firstShift) : 0;
   }
   const ended = await drive(session, { lock, record, subjects });
   return isSamePlan && wasPaused && ended.outcome === 'paused' ? { ...ended, outcome: 'unchanged' } : ended;

@@ -27,6 +27,11 @@ export async function survey(session: Session, target: Target, id?: string): Pro
   return { deployments, record: theOnly(await ReleaseRecord.find(client, namespace, owners)) };
 }
 
+/** The target that finds the same workloads again, even once their release has ended. */
+export function retarget(target: Target, { deployments }: Survey): Target {
+  return target.selector === undefined ? { name: target.name ?? deployments.map(nameOf)[0] } : target;
+}
+
 /** The workloads to lock: those that were asked for, and the rest of their release. */
 export async function involved(session: Session, { deployments, record }: Survey): Promise<Deployment[]> {
   const others = record?.workloadNames.filter((name) => !deployments.map(nameOf).includes(name)) ?? [];

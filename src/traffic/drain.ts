@@ -2,7 +2,7 @@ import { HASH_LABEL } from '../kube/marks.js';
 import type { EndpointSlice, Labels, OwnerReference, Pod, Service } from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
 import { edit, type Write } from '../kube/writes.js';
-import { endpointsOf, selects } from './services.js';
+import { endpointsOf, selects, servicesFor, unpinnedSelector } from './services.js';
 
 /** By pod uid: whether it is in a Service, or when it left the last one. Absent if it never was in one. */
 export type Exposure = Record<string, 'serving' | number>;
@@ -27,11 +27,11 @@ export function isSelected(pod: Pod, services: readonly Service[]): boolean {
   return services.some((service) => selects(service, pod.metadata.labels));
 }
 
-/** The labels to take off a pod so that no Service selects it, sparing the given keys where there is a choice. */
+/** The labels to take off a pod so that no Service selects it, pinned or not, sparing the given keys where there is a choice. */
 export function labelsToRemove(labels: Labels, services: readonly Service[], spare: string[]): string[] {
   const removed = [HASH_LABEL];
-  for (const service of services.filter((each) => selects(each, labels))) {
-    const keys = Object.keys(service.spec.selector ?? {});
+  for (const service of servicesFor(services, labels)) {
+    const keys = Object.keys(unpinnedSelector(service));
     if (!keys.some((key) => removed.includes(key)))
       removed.push(keys.find((key) => !spare.includes(key)) ?? keys[0] ?? '');
   }

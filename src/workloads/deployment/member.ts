@@ -109,7 +109,7 @@ const DELETED = { reason: 'WorkloadDeleted', message: 'it was deleted during the
 function advance(scene: Scene, step: Step): Obstacle | undefined {
   if (scene.hasPassed('complete')) return finish(scene, 'succeeded');
   // A member without a candidate sits out the steps that move traffic, and is replaced just before the commit.
-  const hasBegun = hasCandidate(scene) || step.kind === 'replace' || scene.saved.limits !== undefined;
+  const hasBegun = hasCandidate(scene) || step.kind === 'replace' || scene.saved.method !== undefined;
   const interference = findInterference(scene);
   if (interference || !hasBegun) return interference;
   const verdict = judgeNewPods(scene, step);

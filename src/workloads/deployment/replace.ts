@@ -18,7 +18,8 @@ export function replace(scene: Scene, step: StepOf<'replace'>, verdict: Verdict)
   const isNew = fingerprint(subject.template) !== fingerprint(subject.before.spec.template);
   const limits = limitsOf(scene.saved.strategy.own, step.limits);
   scene.saved.limits = step.limits;
-  const strategy = step.method === 'recreate' ? { type: 'Recreate' } : rollingUpdate(limits);
+  scene.saved.method = step.method;
+  const strategy = strategyFor(step.method, limits);
   const write = (): Obstacle | undefined =>
     scene.once('pulled', () => proveImages(scene, step.method, limits, verdict)) ??
     steer(scene, WRITING, { version: subject, strategy });
@@ -31,8 +32,8 @@ export function replace(scene: Scene, step: StepOf<'replace'>, verdict: Verdict)
   );
 }
 
-export function rollingUpdate(limits: Required<Limits>): DeploymentStrategy {
-  return { type: 'RollingUpdate', rollingUpdate: limits };
+export function strategyFor(method: 'rolling' | 'recreate', limits: Required<Limits>): DeploymentStrategy {
+  return method === 'recreate' ? { type: 'Recreate' } : { type: 'RollingUpdate', rollingUpdate: limits };
 }
 
 function proveImages(
@@ -46,7 +47,7 @@ function proveImages(
   const { surge, unavailable } = roomFor(limits, scene.replicas);
   if (method === 'recreate' || surge === 0) return checkPull(scene);
   if (unavailable === 0) return undefined;
-  const strategy = rollingUpdate({ ...limits, maxUnavailable: 0 });
+  const strategy = strategyFor(method, { ...limits, maxUnavailable: 0 });
   return (
     steer(scene, WRITING, { version: scene.subject, strategy }) ??
     scene.awaitController() ??

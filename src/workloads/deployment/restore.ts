@@ -7,9 +7,9 @@ import { fail, waitFor } from '../../member/turn.js';
 import { pinOf } from '../../traffic/services.js';
 import { type CandidateScene, hasCandidate, listServices } from './candidate.js';
 import { forgetDesiredReplicas, giveCandidateTo } from './hand-over.js';
-import { rollingUpdate } from './replace.js';
+import { strategyFor } from './replace.js';
 import { CHANGE_CAUSE, DESIRED_REPLICAS, fingerprint, hashOf, isScaledUp, mostReady, revisionOf } from './revisions.js';
-import type { Scene } from './scene.js';
+import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { scale, shrink } from './shrinking.js';
 import { HANDS_OFF, pinTo, steer, unpinAll, type Wish } from './steering.js';
 import { limitsOf, roomFor } from './weights.js';
@@ -26,12 +26,12 @@ export function restore(scene: Scene): Obstacle | undefined {
 }
 
 function writeBack(scene: Scene): Waiting | undefined {
-  const { saved, deployment } = scene;
-  if (saved.templateGeneration === undefined || isSuperseded(scene)) return undefined;
-  // The guard against typos may still be on, and with no room for a surge it would block the way back.
-  const isRolling = deployment.spec.strategy.type === 'RollingUpdate';
-  const strategy =
-    isRolling && scene.holdsTemplate ? rollingUpdate(limitsOf(saved.strategy.own, saved.limits)) : undefined;
+  const { saved } = scene;
+  if (!saved.method || saved.templateGeneration === undefined || isSuperseded(scene)) return undefined;
+  // The guard against typos may still be on, or the Deployment's own strategy back already.
+  const strategy = scene.holdsTemplate
+    ? strategyFor(saved.method, limitsOf(saved.strategy.own, saved.limits))
+    : undefined;
   return steer(scene, WRITING_BACK, { version: earlierVersion(scene), strategy });
 }
 
@@ -102,6 +102,9 @@ function moveTrafficBack(scene: Scene): Waiting | undefined {
   const { oldSide } = scene;
   const hash = oldSide && hashOf(oldSide);
   const canServe = scene.podsOf(oldSide).filter(isReady).length >= Math.max(1, enoughOldPods(scene));
+  // Old pods that are about to be stopped must not get back into a Service.
+  const hasDoomedPods = scene.old.some((each) => scene.podsOf(each).filter(isLive).length > each.spec.replicas);
+  if (hasDoomedPods && scene.switched.some(pinOf)) return CONTROLLER_BEHIND;
   return hash && canServe
     ? pinTo(scene, hash, `switching ${listServices(scene)} back to the old pods`)
     : unpinAll(scene, 'sending traffic to both versions');
@@ -161,8 +164,7 @@ function awaitReplacements(scene: Scene): Obstacle {
 function judgeOld(scene: Scene, replicaSet: ReplicaSet | undefined, wanted: number): Obstacle | undefined {
   const ready = scene.podsOf(replicaSet).filter(isReady).length;
   if (ready >= wanted) return undefined;
-  const wasHealthy = (scene.subject.serving?.ready ?? 0) >= scene.subject.before.spec.replicas;
-  if (!wasHealthy) return waitFor('pods', `${ready} of ${wanted} old pods are ready`);
+  if (!wasHealthy(scene)) return waitFor('pods', `${ready} of ${wanted} old pods are ready`);
   const { obstacle } = scene.judge('old', replicaSet, wanted);
   if (obstacle?.state !== 'failed') return obstacle;
   return fail({ ...obstacle.failure, message: `in the old version, ${obstacle.failure.message}` });
@@ -187,6 +189,7 @@ function awaitOldPods(scene: Scene): Obstacle | undefined {
   const obstacle =
     scene.awaitController() ??
     judgeOld(scene, side, Math.min(scene.replicas, subject.serving?.ready ?? 0)) ??
+    stopAbandoned(scene, abandoned) ??
     (scene.areRetired(abandoned) ? undefined : waitFor('controller', STOPPING));
   if (obstacle?.state === 'waiting' && !turn.lasted(obstacle.why, scene.release.settings.timeout))
     return { ...obstacle, ownDeadline: true };
@@ -194,4 +197,13 @@ function awaitOldPods(scene: Scene): Obstacle | undefined {
   else if (obstacle)
     saved.stillBroken = obstacle.ifStuck ?? { reason: 'Timeout', message: `no progress: ${obstacle.why}` };
   return undefined;
+}
+
+/** While the earlier template's own pods are not ready, the controller would keep the abandoned ones for ever. */
+function stopAbandoned(scene: Scene, abandoned: ReplicaSet[]): Waiting | undefined {
+  return wasHealthy(scene) ? undefined : abandoned.map((each) => scale(scene, each, 0, STOPPING)).find(Boolean);
+}
+
+function wasHealthy({ subject: { serving, before } }: Scene): boolean {
+  return (serving?.ready ?? 0) >= before.spec.replicas;
 }

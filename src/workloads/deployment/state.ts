@@ -64,6 +64,8 @@ export interface Saved {
   /** The rollback goes to the revision that served, because the Deployment's own was stuck. */
   backToServing?: boolean;
   limits?: Limits;
+  /** How the controller was told to replace the pods, which is also the way back. */
+  method?: 'rolling' | 'recreate';
   /** The restarts of the new pods at the pause, so that `promote` can tell who crashed since. */
   vetted?: PodHistories;
   stillBroken?: Failure;
