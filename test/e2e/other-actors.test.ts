@@ -1,0 +1,220 @@
+import { run } from '../cluster/run.js';
+import { cluster, QUICK, test } from '../support/app.js';
+import { webDeployment, webService } from '../support/manifests.js';
+
+// With no metrics to go by, an autoscaler still holds its minimum.
+const autoscaler = (minReplicas) => ({
+  apiVersion: 'autoscaling/v2',
+  kind: 'HorizontalPodAutoscaler',
+  metadata: { name: 'web' },
+  spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' }, minReplicas, maxReplicas: 20 },
+});
+const deployment = (app) => app.get('deployment/web');
+const imageOf = ({ spec }) => spec.template.spec.containers[0].image;
+
+test("an autoscaler's replicas are never touched, and the candidate is sized from them", async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 }, autoscaler(3));
+  await app.eventually(app.versions).toEqual({ v1: 3 });
+  const before = await app.footprint();
+
+  const { stderr } = await app.rollout(`canary web --image lab/web:v2 --weight 80 ${QUICK}`);
+  expect(stderr).toContain('3 old + 3 new pods send 50% to the new version, not 80%');
+  expect((await deployment(app)).spec.replicas).toBe(3);
+  await app.rollout('abort');
+  await app.rollout('rolling web --image lab/web:typo', 1);
+
+  expect(await app.versions()).toEqual({ v1: 3 });
+  expect(await app.footprint()).toEqual(before);
+});
+
+test.for(['canary web --weight 30', 'blue-green web --no-switch --hold 0'])(
+  'when the autoscaler grows during `%s`, the candidate has the new size before it takes all traffic',
+  async (command, { app, expect }) => {
+    await app.deploy({}, autoscaler(2));
+    await app.rollout(`${command} --image lab/web:v2 --settle 0`);
+    await app.apply(autoscaler(3));
+    await app.eventually(async () => (await app.versions()).v1).toBe(3);
+    const traffic = await app.traffic();
+
+    const { stderr } = await app.rollout('promote');
+
+    await app.expectNoLoss(traffic);
+    expect(stderr).toMatch(/raising the new version to 3 pods[\s\S]*switching service\/web to the new pods/);
+    expect((await deployment(app)).spec.replicas).toBe(3);
+    expect(await app.versions()).toEqual({ v2: 3 });
+  },
+);
+
+test('a size that someone sets during a canary is kept', async ({ app, expect }) => {
+  await app.deploy();
+  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
+  await app.kubectl('scale', 'deployment/web', '--replicas=3');
+
+  const { stderr } = await app.rollout('abort');
+
+  expect(stderr).toContain('it was scaled to 3 meanwhile');
+  await app.eventually(app.versions).toEqual({ v1: 3 });
+});
+
+test('when new pods fail during the promotion, no healthy pod stops before others serve', async ({ app, expect }) => {
+  const flag = (value) => ({
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'flag' },
+    data: { BROKEN: value },
+  });
+  const container = {
+    envFrom: [{ configMapRef: { name: 'flag' } }],
+    command: ['sh', '-c', '[ $VERSION != $BROKEN ] && exec web'],
+  };
+  await app.deploy({ replicas: 3, container }, flag('none'));
+  await app.rollout('canary web --image lab/web:v2 --weight 33 --settle 0');
+  const old = (await app.pods()).filter(({ image }) => image === 'lab/web:v1');
+  await app.apply(flag('v2'));
+  const traffic = await app.traffic();
+
+  const { json } = await app.rollout('promote --crash-limit 2', 1);
+
+  await app.expectNoLoss(traffic);
+  expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });
+  expect(await app.pods()).toEqual(expect.arrayContaining(old));
+  expect(await app.versions()).toEqual({ v1: 3 });
+});
+
+test('a template that was changed by hand during a canary is kept, and nothing is promoted', async ({
+  app,
+  expect,
+}) => {
+  await app.deploy();
+  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
+  await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v3');
+  await app.rolledOut();
+  const traffic = await app.traffic();
+
+  const { json } = await app.rollout('promote', 1);
+  await app.rolledOut();
+
+  await app.expectNoLoss(traffic);
+  expect(json).toMatchObject({
+    reason: 'ChangedByOthers',
+    message: expect.stringContaining('changed its pod template'),
+  });
+  expect(await app.versions()).toEqual({ v3: 2 });
+  expect((await app.footprint()).marks).toEqual([]);
+});
+
+test('a rolling update does not roll back over a template that someone else wrote', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const release = app.start('rolling web --image lab/web:unready');
+  await release.said(/0 of 1 new pods are ready/);
+
+  await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v3');
+
+  expect((await release.ended).json.reason).toBe('ChangedByOthers');
+  expect(imageOf(await deployment(app))).toBe('lab/web:v3');
+  expect((await app.footprint()).marks).toEqual([]);
+});
+
+test('a helm upgrade during a blue/green is noticed, and takes effect once the Service is safe', async ({
+  app,
+  expect,
+}) => {
+  const helm = (...args) =>
+    run(
+      ['helm', ...args, 'web', 'charts/demo', '-n', app.namespace, '--set=replicas=1', '--server-side=false'],
+      cluster.env,
+    );
+  await helm('install');
+  await app.rolledOut();
+  const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0');
+  await release.said(/watching the new pods for 3m/);
+
+  await helm('upgrade', '--set=image.tag=v3');
+  const { code, json } = await release.ended;
+  await app.rolledOut();
+
+  expect({ code, reason: json.reason }).toEqual({ code: 1, reason: 'ChangedByOthers' });
+  expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
+  expect(await app.versions()).toEqual({ v3: 1 });
+});
+
+test.for([
+  ['Service', webService(), 'changed the selector of service/web'],
+  ['Deployment', webDeployment({ replicas: 1 }), 'unpaused it'],
+])(
+  'a `kubectl replace` of the %s during a blue/green is noticed, and no request is lost',
+  async ([, object, cause], { app, expect }) => {
+    await app.deploy({ replicas: 1 });
+    const traffic = await app.traffic();
+    const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0');
+    await release.said(/watching the new pods for 3m/);
+
+    await app.send('replace', object);
+    const { json } = await release.ended;
+
+    await app.expectNoLoss(traffic);
+    expect(json).toMatchObject({ reason: 'ChangedByOthers', restored: true, message: expect.stringContaining(cause) });
+    expect(await app.versions()).toEqual({ v1: 1 });
+    expect((await app.footprint()).marks).toEqual([]);
+  },
+);
+
+test('the rollback works with a history limit of 0, after the old revision is gone', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1, spec: { revisionHistoryLimit: 0 } });
+  const release = app.start('rolling web --image lab/web:v2 --settle 3m');
+  await release.said(/watching the new pods/);
+  await app.eventually(async () => (await app.get('replicasets')).items.length).toBe(1);
+
+  const [pod] = await app.pods();
+  await app.kubectl('exec', pod.name, '--', 'kill', '1').catch(() => 'the container ends under the exec');
+
+  expect((await release.ended).json).toMatchObject({ outcome: 'failed', restored: true });
+  expect(await app.versions()).toEqual({ v1: 1 });
+});
+
+test('a rollback whose old pods cannot start says so, and does not block the next release', async ({ app, expect }) => {
+  const flag = (value) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'flag' }, data: { WORKS: value } });
+  const container = {
+    envFrom: [{ configMapRef: { name: 'flag' } }],
+    command: ['sh', '-c', '[ $VERSION = $WORKS ] && exec web'],
+  };
+  await app.deploy({ replicas: 1, container }, flag('v1'));
+  await app.apply(flag('v3'));
+
+  const { json } = await app.rollout('recreate web --image lab/web:v2 --crash-limit 1', 3);
+
+  expect(json).toMatchObject({ restored: false, message: expect.stringContaining('in the old version') });
+  await app.rollout('rolling web --image lab/web:v3 --settle 0');
+  expect(await app.versions()).toEqual({ v3: 1 });
+});
+
+test.for(['canary web --weight 50', 'canary web --weight 100', 'blue-green web --no-switch'])(
+  'abort frees a workload whose record was deleted during `%s`',
+  async (command, { app, expect }) => {
+    await app.deploy();
+    const { objects } = await app.footprint();
+    await app.rollout(`${command} --image lab/web:v2 ${QUICK}`);
+    await app.kubectl('delete', 'configmap', '-l', 'kube-rollout/release');
+
+    expect((await app.rollout('status web')).json.reason).toBe('RecordLost');
+    expect((await app.rollout('promote web', 2)).json.reason).toBe('RecordLost');
+    expect((await app.rollout('abort')).json).toMatchObject({ outcome: 'aborted', reason: 'Freed' });
+
+    await app.eventually(app.versions).toEqual({ v1: 2 });
+    await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
+    const after = (await app.footprint()).objects;
+    for (const name of Object.keys(objects)) expect(after[name].spec).toEqual(objects[name].spec);
+  },
+);
+
+test('a Deployment that is deleted during a release leaves no Service pinned', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const release = app.start('blue-green web --image lab/web:v2 --settle 3m');
+  await release.said(/watching the new pods/);
+
+  await app.kubectl('delete', 'deployment/web');
+
+  expect(await release.ended).toMatchObject({ code: 3, json: { reason: 'WorkloadDeleted' } });
+  expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
+  await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
+});
