@@ -35,3 +35,7 @@ export function hasPulledImages(pod: Pod): boolean {
   const pulled = statusesOf(pod).filter((status) => status.imageID || status.state?.terminated);
   return pulled.length >= containersOf(pod.spec).length;
 }
+
+export function isFailingToPull(pod: Pod): boolean {
+  return statusesOf(pod).some(({ state }) => /Image/.test(state?.waiting?.reason ?? ''));
+}

@@ -7,6 +7,7 @@ import { formatSelector, matches } from './selectors.js';
 
 /** The API server sends a bookmark about once a minute, so a longer silence is a dead connection. */
 const SILENCE_MS = 75_000;
+const KEEP_ALIVE_MS = 5000;
 const LONGEST_BACKOFF_MS = 1500;
 
 export interface Interest<K extends Kind = Kind> {
@@ -126,6 +127,8 @@ export class Watch<K extends Kind = Kind> {
       silenceMs: SILENCE_MS,
       signal,
     });
+    // Finds a broken route long before a bookmark is missed.
+    response.socket.setKeepAlive(true, KEEP_ALIVE_MS);
     try {
       for await (const line of createInterface({ input: response })) {
         const { type, object } = JSON.parse(line);

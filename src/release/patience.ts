@@ -3,11 +3,13 @@ import type { Waiting } from '../member/member.js';
 /** A controller answers within moments. When it seems not to, a watch may have gone silent. */
 const FIRST_DOUBT_MS = 3000;
 const LONGEST_DOUBT_MS = 60_000;
+const SLOW_PODS_MS = 8000;
 
 /** Keeps the time for one goal: when to doubt the watches, and when to give up. */
 export class Patience {
   private readonly reasons = new Set<string>();
   private progressAt: number;
+  private hasChecked = false;
   private doubt?: { since: number; afterMs: number };
 
   /** `now` must not count the time during which the API server was away. */
@@ -37,13 +39,16 @@ export class Patience {
   untilDoubt(waits: Waiting[]): number {
     if (!waits.some(({ on }) => on === 'controller')) {
       this.doubt = undefined;
-      return Number.POSITIVE_INFINITY;
+      // Pods may well be slow, so asking again and again would be polling. Once shows a watch that never spoke.
+      const isWorthOneLook = !this.hasChecked && waits.some(({ on }) => on === 'pods');
+      return isWorthOneLook ? this.progressAt + SLOW_PODS_MS - this.now() : Number.POSITIVE_INFINITY;
     }
     this.doubt ??= { since: this.now(), afterMs: FIRST_DOUBT_MS };
     return this.doubt.since + this.doubt.afterMs - this.now();
   }
 
   checked(): void {
+    this.hasChecked = true;
     this.doubt &&= { since: this.now(), afterMs: Math.min(LONGEST_DOUBT_MS, this.doubt.afterMs * 2) };
   }
 }

@@ -4,8 +4,9 @@ import { isLive, isStopping } from '../../kube/pods.js';
 import type { Obstacle } from '../../member/member.js';
 import { pods, waitFor } from '../../member/turn.js';
 import type { Limits, StepOf } from '../../plan/steps.js';
+import { forgetDesiredReplicas } from './hand-over.js';
 import { awaitImages, checkPull } from './pull-check.js';
-import { fingerprint } from './revisions.js';
+import { fingerprint, isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { steer } from './steering.js';
 import { limitsOf, roomFor } from './weights.js';
@@ -61,6 +62,10 @@ function awaitRecreate(scene: Scene): Obstacle | undefined {
   const running = scene.oldPods.filter((pod) => isLive(pod) || isStopping(pod));
   const [pod] = running;
   if (!pod || scene.replicas === 0) return undefined;
+  // With two live revisions, the controller takes a change of the replicas for a scaling that it cannot do.
+  const isTorn = scene.holdsTemplate && scene.old.filter(isScaledUp).length > 1;
+  const unblocking = isTorn ? forgetDesiredReplicas(scene, WRITING) : undefined;
+  if (unblocking) return unblocking;
   return waitFor('pods', `waiting for ${pods(running.length, 'old')} to stop`, {
     reason: 'OldPodStuck',
     message: 'an old pod does not stop',

@@ -1,6 +1,6 @@
 import { HASH_LABEL } from '../../kube/marks.js';
 import { controllerOf, type Draft, isObserved, type ReplicaSet, referenceTo } from '../../kube/objects.js';
-import { isLive, isReady } from '../../kube/pods.js';
+import { isFailingToPull, isLive, isReady } from '../../kube/pods.js';
 import { create, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
@@ -86,9 +86,9 @@ function isInService(scene: CandidateScene): boolean {
   const pins = scene.switched.map(pinOf);
   if (pins.includes(scene.subject.candidate.hash)) return true;
   const isKeptApart = scene.saved.staged && !pins.includes(undefined);
-  return (
-    !isKeptApart && scene.candidate !== undefined && isScaledUp(scene.candidate) && scene.candidatePods.some(isReady)
-  );
+  if (isKeptApart || !scene.candidate || !isScaledUp(scene.candidate)) return false;
+  // Pods that are starting may get ready at any moment, unless their image cannot be pulled.
+  return scene.candidatePods.some(isReady) || !scene.candidatePods.some(isFailingToPull);
 }
 
 /** The old pods that must be ready before they take all the traffic. */

@@ -27,7 +27,9 @@ export function shrink(
   if (scene.strays.some((pod) => controllerOf(pod)?.uid === replicaSet.metadata.uid)) return waitFor('controller', why);
 
   const live = scene.podsOf(replicaSet).filter(isLive);
-  const inUse = live.filter((pod) => !isDrained(scene, pod));
+  // A pod that runs may be ready, and serving, by the time that the controller acts.
+  const mayServeSoon = (pod: Pod): boolean => pod.status?.phase === 'Running' && isSelected(pod, scene.services);
+  const inUse = live.filter((pod) => !isDrained(scene, pod) || mayServeSoon(pod));
   const mustStay = inUse.length === 0 ? [] : live.filter((pod) => isReady(pod) || inUse.includes(pod));
   const safeSize = Math.max(target, mustStay.length);
   if (safeSize < replicaSet.spec.replicas) return lower(safeSize, why);
