@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { OLD_IMAGE, STUCK_IMAGE } from './app.js';
 import { LAG_MS } from './cluster.js';
 import { readyPodsOf } from './endpoint-slices.js';
-import { imageOf, isActive, isReady, limitsIn, readySince } from './objects.js';
+import { hasLabels, imageOf, isActive, isReady, limitsIn, readySince } from './objects.js';
 
 /** From a pod's state, through a watch and two controllers, to a deletion that was decided on that state. */
 const BLIND_MS = 3 * LAG_MS;
@@ -22,6 +22,17 @@ export function watchCapacity(api, driver, { strategy, options, own, replicas, s
       const ready = readyIn(name);
       if (ready < least) broken('capacity', `service/${name} has ${ready} ready pods, and needs ${least}`);
     }
+  });
+}
+
+/** Whatever the limits allow and however the new pods fare, neither a pin nor a drain leaves a Service without pods. */
+export function watchSelectors(api, { services }, broken) {
+  const selectsAPod = (name) =>
+    api
+      .list('Pod')
+      .some((pod) => isOfApp(pod) && isActive(pod) && hasLabels(pod, api.get('Service', name).spec.selector));
+  api.listeners.push(() => {
+    for (const name of services) if (!selectsAPod(name)) broken('selector', `service/${name} selects nothing`);
   });
 }
 

@@ -11,6 +11,7 @@ import {
   usersObjects,
   watchCapacity,
   watchDrains,
+  watchSelectors,
   watchSurge,
   watchTestedPods,
 } from './promises.js';
@@ -43,6 +44,7 @@ export async function simulate(scenario) {
   watchCapacity(api, driver, scenario, broken);
   watchTestedPods(api, driver, scenario, broken);
   if (!subject.addOnly && scenario.strategy !== 'blue-green') watchSurge(api, driver, scenario, broken);
+  if (subject.candidate) watchSelectors(api, scenario, broken);
   if (subject.candidate) watchDrains(api, scenario, settings.drain, broken);
 
   let { replicas } = scenario;
