@@ -59,24 +59,9 @@ export function watchDrains(api, { services }, drain, broken) {
     const left = api.list('EndpointSlice').flatMap(listedIn).includes(uid) ? api.now : lastListed.get(uid);
     // A pod that served only for a moment may have come and gone before the watch showed it.
     const slack = left - readySince(before) <= BLIND_MS ? BLIND_MS : 0;
-    if (
-      left === undefined ||
-      api.now - left >= drain - slack ||
-      isRace(api, before) ||
-      isStuckRolloutsDoing(api, before)
-    )
-      return;
+    if (left === undefined || api.now - left >= drain - slack || isStuckRolloutsDoing(api, before)) return;
     broken('drain', `${name} was stopped ${api.now - left} ms after it was last in a Service`);
   });
-}
-
-/** A known limit: a ReplicaSet is lowered to stop a pod that is not ready, and that pod turns ready meanwhile. */
-function isRace(api, pod) {
-  const owner = pod.metadata.ownerReferences.find(({ controller }) => controller);
-  const siblings = owner ? api.ownedBy({ metadata: owner }, 'Pod') : [];
-  return siblings.some(
-    (each) => each.status?.conditions[0].status === 'True' && api.now - readySince(each) <= BLIND_MS,
-  );
 }
 
 /** An earlier rollout that gets its Deployment back goes on as it would have, without a drain. */

@@ -43,8 +43,7 @@ export function scenarios([strategy, options]) {
       services: fc.constantFrom(['web'], ['web', 'admin'], ['web', 'shared'], ['shared']),
       autoscaled: fc.constantFrom(false, false, true),
       // When the autoscaler, if there is one, adds two replicas.
-      // Under Recreate, Kubernetes itself never gets past the scaling of two live ReplicaSets.
-      scaleUpAt: strategy === 'recreate' ? fc.constant(undefined) : fc.option(move, { nil: undefined, freq: 2 }),
+      scaleUpAt: fc.option(move, { nil: undefined, freq: 2 }),
       past: fc.constantFrom('none', 'none', 'ran this version', 'is stuck'),
       killsAt: fc.array(move, { maxLength: 6 }),
       abortAt: fc.option(move, { nil: undefined, freq: 3 }),
