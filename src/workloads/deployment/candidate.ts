@@ -1,23 +1,11 @@
-import type { Verdict } from '../../gates/verdict.js';
-import { HASH_LABEL, RELEASE_LABEL } from '../../kube/marks.js';
-import { type Draft, nameOf, titleOf } from '../../kube/objects.js';
-import { isLive, isReady } from '../../kube/pods.js';
+import { HASH_LABEL } from '../../kube/marks.js';
+import { type Draft, titleOf } from '../../kube/objects.js';
 import { create } from '../../kube/writes.js';
-import type { Obstacle, Waiting } from '../../member/member.js';
-import { fail, pods, waitFor } from '../../member/turn.js';
-import type { StepOf } from '../../plan/steps.js';
-import { previewName, previewService } from '../../traffic/preview.js';
-import { endpointsAgree, pinOf } from '../../traffic/services.js';
-import { awaitImages, checkPull } from './pull-check.js';
-import { hashOf, isScaledUp } from './revisions.js';
-import { CONTROLLER_BEHIND, type Scene } from './scene.js';
-import { scale, shrink } from './shrinking.js';
+import type { Waiting } from '../../member/member.js';
+import { pods } from '../../member/turn.js';
+import type { Scene } from './scene.js';
+import { scale } from './shrinking.js';
 import type { Subject } from './state.js';
-import { awaitEndpoints, pinTo, steer, unpinAll } from './steering.js';
-import { type Room, roomForShift, type Split, shareOf, splitBeside, splitFor } from './weights.js';
-
-/** How far the real share may be from the weight, in points, before a warning. */
-const SHARE_TOLERANCE = 5;
 
 type Identity = NonNullable<Subject['candidate']>;
 
@@ -28,163 +16,10 @@ export function hasCandidate(scene: Scene): scene is CandidateScene {
   return scene.subject.candidate !== undefined;
 }
 
-/** Runs a full set of new pods that no switched Service selects. */
-export function stage(scene: CandidateScene, step: StepOf<'stage'>, verdict: Verdict): Obstacle | undefined {
-  const { hash } = scene.subject.candidate;
-  if (!scene.candidate) scene.saved.staged = true;
-  const pinned = scene.switched.map(pinOf).find((each) => each !== undefined && each !== hash);
-  const oldHash = pinned ?? (scene.oldSide && hashOf(scene.oldSide));
-  if (!oldHash) return fail({ reason: 'ChangedByOthers', message: 'its old pods are gone' });
-  return (
-    pinTo(scene, oldHash, `pinning ${listServices(scene)} to the old pods`) ??
-    grow(scene, scene.replicas) ??
-    verdict.obstacle ??
-    (step.preview ? offerPreview(scene) : undefined)
-  );
-}
-
-export function shift(scene: CandidateScene, step: StepOf<'shift'>, verdict: Verdict): Obstacle | undefined {
-  scene.saved.limits = step.limits;
-  if (step.percent === 100) return takeAllTraffic(scene, verdict);
-  const room = roomForShift(scene.saved.strategy.own, step.limits, scene.replicas);
-  const split = chooseSplit(scene, step.percent, room);
-  announce(scene, step.percent, split);
-  return (
-    serveFromBothSides(scene, split) ??
-    balance(scene, split, room, verdict) ??
-    awaitOldSide(scene) ??
-    awaitEndpoints(scene, 'waiting for the EndpointSlices')
-  );
-}
-
-/** Grows the candidate to full size, and then moves the Services to it in one change each. */
-export function takeAllTraffic(scene: CandidateScene, verdict: Verdict): Obstacle | undefined {
-  const room = roomForShift(scene.saved.strategy.own, scene.saved.limits, scene.replicas);
-  const size = fullSize(scene, room);
-  const isShort = (scene.candidate?.spec.replicas ?? 0) < size;
-  const bothServe = !scene.saved.staged && !scene.switched.some(pinOf);
-  // One old pod stays to the end: a Deployment at zero replicas would take the candidate to zero too.
-  const growing =
-    bothServe && (isShort || verdict.obstacle)
-      ? balance(scene, { old: 1, new: size }, room, verdict, 'only for room')
-      : (grow(scene, size) ?? verdict.obstacle);
-  if (growing) return growing;
-  scene.saved.staged = false;
-  return pinTo(scene, scene.subject.candidate.hash, `switching ${listServices(scene)} to the new pods`);
-}
-
-/** With no surge, the last new pod can only start once the last old one has gone. */
-export function fullSize(scene: Scene, room: Room): number {
-  return scene.subject.addOnly || room.surge > 0 ? scene.replicas : Math.max(1, scene.replicas - 1);
-}
-
 export function grow(scene: CandidateScene, replicas: number): Waiting | undefined {
   const why = `raising the new version to ${pods(replicas)}`;
   if (!scene.candidate) return scene.turn.write(why, [create(candidateFor(scene, replicas))]);
   return scene.candidate.spec.replicas < replicas ? scale(scene, scene.candidate, replicas, why) : undefined;
-}
-
-function chooseSplit(scene: Scene, percent: number, room: Room): Split {
-  if (!scene.subject.addOnly) return splitFor(percent, scene.replicas, room.surge);
-  if (scene.seen.sized?.percent !== percent) {
-    const isStuck = scene.old.filter(isScaledUp).length > 1;
-    const old = isStuck ? Math.max(1, scene.oldPods.filter(isReady).length) : scene.replicas;
-    scene.seen.sized = { percent, split: splitBeside(percent, old, scene.replicas) };
-  }
-  return scene.seen.sized.split;
-}
-
-function announce({ turn, subject }: Scene, percent: number, split: Split): void {
-  const share = `${split.old} old + ${split.new} new pods send ${shareOf(split)}% to the new version`;
-  const remedy =
-    subject.addOnly && percent > 50
-      ? 'the old pods are left alone, so shares stop at 50%'
-      : 'more replicas allow a finer share';
-  if (Math.abs(shareOf(split) - percent) > SHARE_TOLERANCE) turn.warn(`${share}, not ${percent}%: ${remedy}`);
-  else turn.tell(share);
-}
-
-/** A staged candidate is cut to its share before it gets traffic. */
-function serveFromBothSides(scene: CandidateScene, split: Split): Obstacle | undefined {
-  const { candidate, saved } = scene;
-  const why = 'sending traffic to both versions';
-  if (saved.staged && candidate) {
-    const isCut = scene.candidatePods.filter(isLive).length <= split.new;
-    const cutting = shrink(scene, candidate, split.new) ?? (isCut ? undefined : waitFor('controller', why));
-    if (cutting) return cutting;
-  }
-  saved.staged = false;
-  return unpinAll(scene, why) ?? steer(scene, why, { paused: saved.paused.own });
-}
-
-/**
- * Moves both sides towards their counts: it grows into the surge first, and shrinks a side only as far as
- * the other side's available pods make up for it.
- */
-function balance(
-  scene: CandidateScene,
-  target: Split,
-  room: Room,
-  verdict: Verdict,
-  shrinkOld?: 'only for room',
-): Obstacle | undefined {
-  const { candidate, deployment, replicas } = scene;
-  const size = candidate?.spec.replicas ?? 0;
-  if (scene.subject.addOnly)
-    return grow(scene, target.new) ?? (candidate && shrink(scene, candidate, target.new)) ?? verdict.obstacle;
-
-  const oldSize = deployment.spec.replicas;
-  const [oldSide, ...otherLive] = scene.old.filter(isScaledUp);
-  if (!oldSide || otherLive.length > 0 || oldSide.spec.replicas !== oldSize) return CONTROLLER_BEHIND;
-  const spare = replicas + room.surge - oldSize - size;
-  if (spare > 0 && size < target.new) return grow(scene, Math.min(target.new, size + spare));
-  if (spare > 0 && oldSize < target.old) {
-    const count = Math.min(target.old, oldSize + spare);
-    return steer(scene, `raising the old version to ${pods(count)}`, { replicas: count });
-  }
-  if (candidate && size > target.new && !shrinkOld) {
-    const cutting = awaitOldSide(scene) ?? shrink(scene, candidate, Math.max(target.new, replicas - oldSize));
-    if (cutting) return cutting;
-  }
-
-  const proving =
-    room.unavailable > 0
-      ? scene.once('pulled', () => (candidate ? awaitImages(scene, verdict) : checkPull(scene)))
-      : undefined;
-  const isBlocked = verdict.problems.some(({ reason }) => reason === 'QuotaExceeded' || reason === 'Unschedulable');
-  const mayShrink = !shrinkOld || size < target.new || isBlocked;
-  const floor = Math.max(target.old, replicas - room.unavailable - verdict.available);
-  const lowerOld = (count: number, why: string): Waiting | undefined => steer(scene, why, { replicas: count });
-  return proving ?? (mayShrink ? shrink(scene, oldSide, floor, lowerOld) : undefined) ?? verdict.obstacle;
-}
-
-/** Old pods that were not ready before the release are not waited for. */
-function awaitOldSide(scene: Scene): Obstacle | undefined {
-  const { oldSide, subject } = scene;
-  if (subject.addOnly || !oldSide) return undefined;
-  const wereMissing = Math.max(0, subject.before.spec.replicas - (subject.serving?.ready ?? 0));
-  const wanted = oldSide.spec.replicas - wereMissing;
-  const ready = scene.podsOf(oldSide).filter(isReady).length;
-  return ready >= wanted ? undefined : waitFor('pods', `${ready} of ${wanted} old pods are ready`);
-}
-
-function offerPreview(scene: CandidateScene): Obstacle | undefined {
-  const { deployment, release, observed } = scene;
-  const name = previewName(deployment.metadata.name);
-  const why = `putting service/${name} in front of the new pods`;
-  const existing = observed.Service?.find((service) => nameOf(service) === name);
-  if (existing)
-    return endpointsAgree(existing, observed.EndpointSlice ?? [], scene.candidatePods)
-      ? undefined
-      : waitFor('controller', why);
-  const metadata = {
-    name,
-    namespace: deployment.metadata.namespace,
-    labels: { [RELEASE_LABEL]: release.key },
-    ownerReferences: [release.record],
-  };
-  const selector = { ...deployment.spec.selector.matchLabels, [HASH_LABEL]: scene.subject.candidate.hash };
-  return scene.turn.write(why, [create(previewService(metadata, selector, scene.switched))]);
 }
 
 /** The record controls it, so that the Deployment leaves it alone. It has no mark of ours that would have to go later. */

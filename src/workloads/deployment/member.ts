@@ -1,22 +1,17 @@
-import type { Verdict } from '../../gates/verdict.js';
-import { type Deployment, isDeleted, isObserved, nameOf, titleOf } from '../../kube/objects.js';
+import { type Deployment, isDeleted, nameOf, titleOf } from '../../kube/objects.js';
 import { isReady, isStopping } from '../../kube/pods.js';
-import type { Goal, Member, Observed, Obstacle, Progress, Summary } from '../../member/member.js';
-import { fail, Turn, waitFor } from '../../member/turn.js';
-import { formatDuration } from '../../plan/duration.js';
-import type { Step } from '../../plan/steps.js';
+import type { Goal, Member, Observed, Progress, Summary } from '../../member/member.js';
+import { fail, Turn } from '../../member/turn.js';
 import { previewName } from '../../traffic/preview.js';
 import { isPreview, selects, unpin } from '../../traffic/services.js';
+import { advance } from './advance.js';
 import { untouched } from './borrowed.js';
-import { hasCandidate, shift, stage } from './candidate.js';
 import { finish } from './finish.js';
-import { handOver } from './hand-over.js';
 import { removePullCheck } from './pull-check.js';
-import { replace } from './replace.js';
 import { restore } from './restore.js';
 import { fingerprint, revisionOf, revisionWith } from './revisions.js';
-import { CONTROLLER_BEHIND, Scene, switchedServices } from './scene.js';
-import { awaitDetachedGone, reapDetached } from './shrinking.js';
+import { Scene, switchedServices } from './scene.js';
+import { reapDetached } from './shrinking.js';
 import type { DeploymentMemory, ReleaseFacts, Saved, Subject } from './state.js';
 import { noteOthersChanges } from './steering.js';
 import { shareOf } from './weights.js';
@@ -105,79 +100,3 @@ export class DeploymentMember implements Member<DeploymentMemory> {
 }
 
 const DELETED = { reason: 'WorkloadDeleted', message: 'it was deleted during the release' };
-
-function advance(scene: Scene, step: Step): Obstacle | undefined {
-  if (scene.hasPassed('complete')) return finish(scene, 'succeeded');
-  // A member without a candidate sits out the steps that move traffic, and is replaced just before the commit.
-  const hasBegun = hasCandidate(scene) || step.kind === 'replace' || scene.saved.method !== undefined;
-  const interference = findInterference(scene);
-  if (interference || !hasBegun) return interference;
-  const verdict = judgeNewPods(scene, step);
-  if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
-
-  switch (step.kind) {
-    case 'stage':
-      return hasCandidate(scene) ? stage(scene, step, verdict) : undefined;
-    case 'shift':
-      return hasCandidate(scene) ? shift(scene, step, verdict) : undefined;
-    case 'replace':
-      return hasCandidate(scene) ? undefined : replace(scene, step, verdict);
-    case 'verify':
-      return verify(scene, step.holdMs, verdict);
-    case 'pause':
-      return verdict.obstacle ?? awaitDetachedGone(scene) ?? rememberVetted(scene);
-    case 'commit':
-      return (
-        scene.once('complete', () => (hasCandidate(scene) ? handOver(scene, verdict) : verdict.obstacle)) ??
-        finish(scene, 'succeeded')
-      );
-  }
-}
-
-function findInterference(scene: Scene): Obstacle | undefined {
-  const { saved, deployment, turn } = scene;
-  saved.candidateSeen ||= scene.candidate && true;
-  if (saved.candidateSeen && !scene.candidate) saved.disturbance ??= 'deleted the ReplicaSet of the new pods';
-  if (hasCandidate(scene) && scene.replicas === 0) saved.disturbance ??= 'scaled it to zero';
-  if (saved.disturbance) {
-    const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
-    return fail({ reason: 'ChangedByOthers', message: `someone else ${saved.disturbance} during the release`, hint });
-  }
-  if (!saved.paused.own) return undefined;
-  const { name, namespace } = deployment.metadata;
-  const hint = `Run: kubectl rollout resume deployment/${name} -n ${namespace}`;
-  turn.warn(`someone else paused it. ${hint}`);
-  return waitFor('pods', 'waiting for it to be resumed', { reason: 'Paused', message: 'someone else paused it', hint });
-}
-
-function judgeNewPods(scene: Scene, step: Step): Verdict {
-  const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
-  if (hasCandidate(scene))
-    return scene.judge('new', scene.candidate, scene.candidate?.spec.replicas ?? 1, mustStayReady);
-  // What the controller made of an earlier template says nothing about ours.
-  const isCurrent =
-    isObserved(scene.deployment) &&
-    (scene.holdsTemplate || scene.saved.template.own === fingerprint(scene.subject.template));
-  if (!isCurrent) return { obstacle: CONTROLLER_BEHIND, available: 0, problems: [] };
-  return scene.judge('new', scene.fresh, scene.replicas, mustStayReady);
-}
-
-function verify(scene: Scene, holdMs: number, verdict: Verdict): Obstacle | undefined {
-  const { turn, release } = scene;
-  if (scene.replicas === 0) {
-    turn.warn('it has no replicas, so nothing was verified');
-    return undefined;
-  }
-  // A pod that is evicted and replaced has to settle too, but does not start the hold over.
-  const hasHeld = turn.lasted('hold', holdMs);
-  if (verdict.obstacle) return verdict.obstacle;
-  const hasSettled = turn.lasted('settle', release.settings.settle);
-  const length = formatDuration(Math.max(holdMs, release.settings.settle));
-  return hasHeld && hasSettled ? undefined : waitFor('timer', `watching the new pods for ${length}`);
-}
-
-function rememberVetted({ saved, seen, candidatePods }: Scene): undefined {
-  const vetted = candidatePods.filter(isReady).map(nameOf);
-  saved.vetted = Object.fromEntries(vetted.map((name) => [name, seen.histories[name] ?? {}]));
-  return undefined;
-}

@@ -1,9 +1,8 @@
 import type { Client } from '../../kube/client.js';
 import { hasStatus, ignoring } from '../../kube/errors.js';
-import { derivedName, HASH_LABEL, shortHash, WORKLOAD_LABEL } from '../../kube/marks.js';
+import { derivedName, shortHash } from '../../kube/marks.js';
 import {
   annotate,
-  controllerOf,
   type Deployment,
   isObserved,
   nameOf,
@@ -13,14 +12,15 @@ import {
   type Service,
   titleOf,
 } from '../../kube/objects.js';
-import { containersOf, isLive, isReady } from '../../kube/pods.js';
-import { formatSelector, keysOf, matches } from '../../kube/selectors.js';
+import { containersOf, isReady } from '../../kube/pods.js';
+import { formatSelector } from '../../kube/selectors.js';
 import { differences } from '../../kube/writes.js';
 import { assignImages, type ImageChange } from '../../manifests/image.js';
 import { type Plan, usesCandidate } from '../../plan/steps.js';
 import { Refusal } from '../../refusal.js';
 import { chooseServices, refusePinned } from '../../traffic/choice.js';
-import { servicesFor, unpinnedSelector } from '../../traffic/services.js';
+import { servicesFor } from '../../traffic/services.js';
+import { findPolicyKeys, findShared } from './neighbours.js';
 import { checkCandidate, checkFree, checkLimits, checkNotManaged } from './refusals.js';
 import {
   CHANGE_CAUSE,
@@ -192,44 +192,4 @@ function reasonForNoCandidate(
     (step) => step.kind === 'stage' || (step.kind === 'shift' && step.percent < 100) || step.kind === 'pause',
   );
   return services.length === 0 && (intent.isAmongOthers || !needsService) ? 'no Service selects its pods' : undefined;
-}
-
-async function findShared(
-  client: Client,
-  deployment: Deployment,
-  services: Service[],
-  revisions: ReplicaSet[],
-): Promise<Map<Service, string>> {
-  const { name, namespace, uid } = deployment.metadata;
-  const isOwn = (pod: Pod): boolean => {
-    const owner = controllerOf(pod);
-    const { [HASH_LABEL]: hash = '', [WORKLOAD_LABEL]: origin } = pod.metadata.labels ?? {};
-    return (
-      origin === uid ||
-      owner?.name === derivedName(name, hash) ||
-      revisions.some((each) => each.metadata.uid === owner?.uid)
-    );
-  };
-  const found = services.map(async (service): Promise<[Service, string][]> => {
-    const pods = await client.list('Pod', namespace, {
-      labelSelector: formatSelector({ matchLabels: unpinnedSelector(service) }),
-    });
-    const stranger = pods.find((pod) => isLive(pod) && !isOwn(pod));
-    return stranger ? [[service, nameOf(stranger)]] : [];
-  });
-  return new Map((await Promise.all(found)).flat());
-}
-
-async function findPolicyKeys(client: Client, { metadata, spec }: Deployment): Promise<string[]> {
-  const policies = (await client.list('NetworkPolicy', metadata.namespace).catch(ignoring(403))) ?? [];
-  const selectors = policies.flatMap(({ spec: policy }) => {
-    // client-node's types call the field `_from`; on the wire it is `from`.
-    const ingress = (policy.ingress ?? []) as { from?: NonNullable<typeof policy.ingress>[number]['_from'] }[];
-    const peers = [
-      ...ingress.flatMap((rule) => rule.from ?? []),
-      ...(policy.egress ?? []).flatMap((rule) => rule.to ?? []),
-    ];
-    return [policy.podSelector ?? {}, ...peers.map((peer) => peer.podSelector ?? {})];
-  });
-  return [...new Set(selectors.filter((selector) => matches(selector, spec.template.metadata.labels)).flatMap(keysOf))];
 }

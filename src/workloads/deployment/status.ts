@@ -1,6 +1,7 @@
 import type { Snapshot } from '../../kube/mirror.js';
 import { type Deployment, type Labels, nameOf, type Pod, type ReplicaSet } from '../../kube/objects.js';
 import { isLive, isReady, statusesOf } from '../../kube/pods.js';
+import type { Summary } from '../../member/member.js';
 import { previewName } from '../../traffic/preview.js';
 import { isPreview, pinOf, selects, servicesFor } from '../../traffic/services.js';
 import { type LastRelease, lastReleaseOf } from './annotations.js';
@@ -38,17 +39,7 @@ export interface ServiceStatus {
   selects: Record<string, number>;
 }
 
-export interface DeploymentStatus {
-  kind: 'Deployment';
-  name: string;
-  namespace: string;
-  revision: number | null;
-  previousRevision: number | null;
-  actualWeight: number | null;
-  previewService: string | null;
-  replicas: number;
-  readyPods: number;
-  stoppingPods: string[];
+export interface DeploymentStatus extends Summary {
   paused: boolean;
   lastRelease: LastRelease | null;
   revisions: RevisionStatus[];
