@@ -10,7 +10,7 @@ import { abort } from '../release/abort.js';
 import type { ReleaseEvent } from '../release/events.js';
 import { promote, resume } from '../release/proceed.js';
 import { type Result, refused, result } from '../release/result.js';
-import { inSession, type Session } from '../release/session.js';
+import { inSession, type Session, withScope } from '../release/session.js';
 import { release } from '../release/start.js';
 import { status } from '../release/status.js';
 import { exitCodeOf, SIGNAL_CODES, type Signal } from './exit-codes.js';
@@ -36,8 +36,9 @@ export async function execute(invocation: Invocation): Promise<number> {
   let id: string | null = null;
   let signal: Signal | undefined;
   const giveUp = (reason: string, cause: string, code: number): void => {
-    const message = `${cause} If a release is under way, run \`rollout resume\` or \`rollout abort\`.`;
-    printResult(result('failed', reason, message, { id, next: ['rollout resume', 'rollout abort'] }), asJson);
+    const next = id ? [`rollout resume --id ${id}`, `rollout abort --id ${id}`] : [];
+    const message = id ? `${cause} Release ${id} is unfinished: run \`${next.join('` or `')}\`.` : cause;
+    printResult(withScope(result('failed', reason, message, { id, next }), flags), asJson);
     process.exit(code);
   };
   process.on('uncaughtException', (error) => giveUp('InternalError', `Unexpected error: ${messageOf(error)}.`, 3));

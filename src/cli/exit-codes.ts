@@ -17,5 +17,5 @@ export function exitCodeOf({ outcome, reason, restored }: Result, signal?: Signa
   if (reason === 'Locked') return 4;
   if (outcome === 'refused') return 2;
   if (outcome === 'failed') return restored ? 1 : 3;
-  return 0;
+  return outcome === 'aborted' && !restored ? 3 : 0;
 }

@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { Failure } from '../member/member.js';
 import { describeStep } from '../plan/steps.js';
-import { describeFailure } from '../release/drive.js';
+import { describeFailure } from '../release/conclusion.js';
 import type { ReleaseEvent } from '../release/events.js';
 import type { DryRun } from '../release/previews.js';
 import type { Outcome, Result } from '../release/result.js';

@@ -38,7 +38,11 @@ export function judge(evidence: Evidence, turn: Turn): Verdict {
   const available = Math.min(ready, replicaSet?.status?.availableReplicas ?? 0);
   const problems = findProblems(evidence);
   const fatal = problems.filter((problem) => isFatal(problem, evidence, turn));
-  if (fatal[0]) return { obstacle: fail(withoutSeverity(fatal[0])), available, problems };
+  const [worst] = fatal;
+  if (worst) {
+    const byTheClock = worst.fatal === 'if-lasting' && !(worst.reason === 'ReadinessLost' && evidence.mustStayReady);
+    return { obstacle: { ...fail(withoutSeverity(worst)), ...(byTheClock && { byTheClock }) }, available, problems };
+  }
   report(problems, turn);
   if (available >= wanted) return { available, problems };
 

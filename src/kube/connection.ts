@@ -18,6 +18,9 @@ const STARTUP_MS = 3_000;
 
 export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
 
+/** Runs before every attempt, and stops the request by throwing. */
+export type Fence = (lastError?: unknown) => Promise<void>;
+
 export interface Request {
   method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   path: string;
@@ -26,8 +29,7 @@ export interface Request {
   contentType?: string;
   signal?: AbortSignal;
   silenceMs?: number;
-  /** Runs before every attempt, and stops the request by throwing. */
-  fence?: () => Promise<void>;
+  fence?: Fence;
 }
 
 /** Requests to one API server, with deadlines and retries. */
@@ -48,11 +50,13 @@ export class Connection {
    * or a name: if the first attempt took effect and only its reply was lost, the second gets a conflict.
    */
   async send(request: Request): Promise<string> {
-    await this.currentCredentials();
+    // Signing in may take a person a while, and a first attempt that fails is not worth repeating.
+    if (!this.answered) await this.currentCredentials();
+    let lastError: unknown;
     const patience = this.answered ? this.patienceMs : Math.min(this.patienceMs, FIRST_CONTACT_MS);
     const deadline = performance.now() + patience;
     const attempt = async (): Promise<string> => {
-      await request.fence?.();
+      await request.fence?.(lastError);
       const usual = request.silenceMs ?? (request.method ? WRITE_SILENCE_MS : READ_SILENCE_MS);
       const silenceMs = Math.min(usual, Math.max(1000, deadline - performance.now()));
       return text(await this.open({ ...request, silenceMs }));
@@ -69,6 +73,7 @@ export class Connection {
         signal: request.signal,
         shouldRetry: async ({ error, attemptNumber }) => {
           if (!worthRetrying(error)) return false;
+          lastError = error;
           this.log.warn({ path: request.path, attemptNumber, error: messageOf(error) }, 'retrying');
           const asked = error instanceof ApiError ? error.retryAfterMs : 0;
           await sleep(Math.max(0, Math.min(asked, deadline - performance.now())), null, { signal: request.signal });
@@ -173,7 +178,8 @@ function isTransient(error: unknown): boolean {
   if (error instanceof ApiError) return error.status === 429 || error.status >= 500;
   if (error instanceof NoCredentials) return true;
   // Errors of a SOCKS or HTTP proxy's handshake carry no code.
-  const fromProxy = error instanceof Error && /^Bad response: |proxy|socket closed/i.test(error.message);
+  const fromProxy =
+    error instanceof Error && error.name === 'Error' && /^Bad response: |proxy|socket closed/i.test(error.message);
   return fromProxy || (/^E(?!RR_)|^ERR_STREAM_PREMATURE_CLOSE/.test(codeOf(error)) && !isTlsFailure(error));
 }
 

@@ -32,7 +32,12 @@ export function statusesOf(pod: Pod): ContainerStatus[] {
 
 /** A container that the runtime has tried to start has its image on the node. */
 export function hasPulledImages(pod: Pod): boolean {
-  const pulled = statusesOf(pod).filter((status) => status.imageID || status.state?.terminated);
+  const pulled = statusesOf(pod).filter(
+    (status) =>
+      status.imageID ||
+      status.state?.terminated ||
+      /^(Create|Run)ContainerError$/.test(status.state?.waiting?.reason ?? ''),
+  );
   return pulled.length >= containersOf(pod.spec).length;
 }
 

@@ -51,6 +51,8 @@ export interface Waiting {
 export interface Failed {
   state: 'failed';
   failure: Failure;
+  /** It has failed only because something lasted, which is true only if the watches are. */
+  byTheClock?: boolean;
 }
 
 /** What keeps a member from its goal. */

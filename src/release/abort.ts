@@ -1,9 +1,9 @@
 import { messageOf } from '../kube/errors.js';
-import { Mirror } from '../kube/mirror.js';
+import { Mirror, type Snapshot } from '../kube/mirror.js';
 import { type Deployment, nameOf, titleOf } from '../kube/objects.js';
-import { perform } from '../kube/writes.js';
-import { Refusal } from '../refusal.js';
-import { freeingWrites, lostHold } from '../workloads/deployment/free.js';
+import { perform, type Write } from '../kube/writes.js';
+import { listChoices, Refusal } from '../refusal.js';
+import { freeingWrites, lostHold, regrowingWrites } from '../workloads/deployment/free.js';
 import { fingerprint } from '../workloads/deployment/revisions.js';
 import { drive } from './drive.js';
 import { type Held, holding, type Order } from './holding.js';
@@ -11,9 +11,6 @@ import { nothingUnderWay } from './proceed.js';
 import { type Result, reasonFor, result } from './result.js';
 import type { Session } from './session.js';
 import { checkId, isLocked, survey } from './survey.js';
-
-/** How long the garbage collector and the Deployment controller get, when a release has no record. */
-const FREEING_DEADLINE_MS = 60_000;
 
 /** Undoes the release under way, from wherever it is. */
 export async function abort(session: Session, order: Order): Promise<Result> {
@@ -27,6 +24,9 @@ export async function abort(session: Session, order: Order): Promise<Result> {
     ]);
     const held = all.filter((deployment) => lostHold(deployment, services));
     if (held.length === 0 && !(await isLocked(session, first))) return nothingUnderWay(session, first);
+    if (first.deployments.length === 0 && held.length > 1) {
+      throw new Refusal('TargetRequired', `Several workloads are held, so name one. ${listChoices(held.map(nameOf))}`);
+    }
     if (first.deployments.length === 0) first.deployments = held;
   }
   return holding(session, order, first, (held) => {
@@ -54,8 +54,10 @@ async function free(session: Session, held: Held, asked: string | undefined): Pr
   if (asked !== undefined && asked !== id)
     throw new Refusal('WrongRelease', `The release under way is ${id}, not ${asked}.`);
   try {
+    if (held.record) for (const { deployment } of stuck) await converge(session, held, deployment, regrowingWrites);
     await held.record?.delete(held.lock.fence);
-    for (const { deployment } of stuck) await freeOne(session, held, deployment, id);
+    for (const { deployment } of stuck)
+      await converge(session, held, deployment, (...seen) => freeingWrites(...seen, id));
   } catch (error) {
     const next = stuck.map(({ deployment }) => `rollout abort ${nameOf(deployment)}`);
     return result('failed', reasonFor(error), `${messageOf(error)}. To try again, run \`${next[0]}\`.`, { id, next });
@@ -72,11 +74,12 @@ async function free(session: Session, held: Held, asked: string | undefined): Pr
   return result('aborted', 'Freed', lines.join('\n'), { id, restored: changed.length === 0, next });
 }
 
-async function freeOne(
+/** Makes the writes that `decide` asks for until it is content. The runner cannot: it needs the record. */
+async function converge(
   { client, namespace }: Session,
-  { lock }: Held,
+  { lock, settings }: Held,
   { metadata, spec }: Deployment,
-  id: string,
+  decide: (deployment: Deployment, snapshot: Snapshot) => Write[] | undefined,
 ): Promise<void> {
   const mirror = new Mirror(client, [
     { kind: 'Deployment', namespace, name: metadata.name },
@@ -84,17 +87,17 @@ async function freeOne(
     { kind: 'Pod', namespace, labels: spec.selector },
     { kind: 'Service', namespace },
   ]);
-  const deadline = AbortSignal.timeout(FREEING_DEADLINE_MS);
+  const deadline = AbortSignal.timeout(settings.timeout);
   try {
     await mirror.start();
     for (;;) {
-      deadline.throwIfAborted();
+      if (deadline.aborted) throw new Refusal('Timeout', `deployment/${metadata.name} did not settle within --timeout`);
       const snapshot = mirror.snapshot();
       const [deployment] = snapshot.Deployment ?? [];
-      const writes = deployment && freeingWrites(deployment, snapshot, id);
+      const writes = deployment && decide(deployment, snapshot);
       if (!writes) return;
       await Promise.all(writes.map((write) => perform(write, client, mirror, { fence: lock.fence })));
-      await mirror.changed(FREEING_DEADLINE_MS, deadline);
+      await mirror.changed(settings.timeout, deadline);
     }
   } finally {
     mirror.close();

@@ -21,6 +21,7 @@ export interface Order {
 /** A release under way, opened under its lock. */
 export interface Held extends Survey {
   lock: Lock;
+  settings: Settings;
   /** Absent if there is no record, or it has lost its Secrets. */
   subjects?: Subject[];
 }
@@ -53,8 +54,9 @@ export async function holding<T>(
     const subjects = await current.record?.loadSubjects();
     const isEmpty = current.record?.state.phase === 'new' && !subjects;
     if (isEmpty) await current.record?.delete(lock.fence);
-    if (current.record) current.record.state.settings = settingsOf(order, current.record);
-    return await work({ ...current, record: isEmpty ? undefined : current.record, lock, subjects });
+    const settings = settingsOf(order, current.record);
+    if (current.record) current.record.state.settings = settings;
+    return await work({ ...current, record: isEmpty ? undefined : current.record, lock, settings, subjects });
   } finally {
     await lock.release();
   }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ignoring, Unreachable } from '../kube/errors.js';
+import { ignoring } from '../kube/errors.js';
 import { derivedName } from '../kube/marks.js';
 import { Mirror } from '../kube/mirror.js';
 import { type Address, addressOf, type Deployment, type Lease, referenceTo, titleOf } from '../kube/objects.js';
@@ -157,12 +157,8 @@ export class Lock {
           if (took > 1000) this.outageMs += took;
         },
         (error: unknown) => {
-          const reason =
-            error instanceof Unreachable || error instanceof LockLost
-              ? error
-              : new LockLost(`the lock cannot be renewed: ${error}`);
-          if (!this.released.signal.aborted) this.losing.abort(reason);
-          throw reason;
+          if (!this.released.signal.aborted) this.losing.abort(error);
+          throw error;
         },
       )
       .finally(() => {

@@ -7,7 +7,7 @@ import { diffOf, forecast } from '../workloads/deployment/forecast.js';
 import type { Prepared } from '../workloads/deployment/prepare.js';
 import { revisionOf } from '../workloads/deployment/revisions.js';
 import type { Split } from '../workloads/deployment/weights.js';
-import { describePods } from './drive.js';
+import { describePods } from './conclusion.js';
 import type { Proposal } from './proposal.js';
 import { type Result, result } from './result.js';
 

@@ -3,7 +3,8 @@ import { usesCandidate } from '../plan/steps.js';
 import { Refusal } from '../refusal.js';
 import { lastReleaseOf } from '../workloads/deployment/annotations.js';
 import { lostHold } from '../workloads/deployment/free.js';
-import { command, drive } from './drive.js';
+import { command } from './conclusion.js';
+import { drive } from './drive.js';
 import { checkRights, holding, type Order, requireSubjects, settingsOf } from './holding.js';
 import { isGoingBack, type ReleaseRecord } from './record.js';
 import { type Result, result } from './result.js';
@@ -25,7 +26,8 @@ async function proceed(session: Session, order: Order, verb: 'promote' | 'resume
   settingsOf(order);
   const check = (record: ReleaseRecord): void => {
     checkId(record, order.id);
-    if (verb === 'promote') checkPromotable(record);
+    if (record.state.phase === 'halted' || (verb === 'promote' && isGoingBack(record.state)))
+      throw notPromotable(record);
   };
   const idle = async (found: Survey): Promise<Result> => {
     await refuseLostRecord(session, found.deployments);
@@ -45,12 +47,9 @@ async function proceed(session: Session, order: Order, verb: 'promote' | 'resume
   });
 }
 
-function checkPromotable({ state }: ReleaseRecord): void {
-  if (!isGoingBack(state) && state.phase !== 'halted') return;
+function notPromotable({ state }: ReleaseRecord): Refusal {
   const what = state.failure ? `has failed (${state.failure.message})` : 'is being aborted';
-  throw new Refusal('NotPromotable', `Release ${state.id} ${what}, so it cannot be promoted.`, [
-    command('abort', state),
-  ]);
+  return new Refusal('NotPromotable', `Release ${state.id} ${what}, so it cannot go on.`, [command('abort', state)]);
 }
 
 async function refuseLostRecord({ client, namespace }: Session, deployments: Deployment[]): Promise<void> {

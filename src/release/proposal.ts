@@ -11,7 +11,7 @@ import { type Prepared, prepare } from '../workloads/deployment/prepare.js';
 import { imagesOf } from '../workloads/deployment/revisions.js';
 import type { Subject } from '../workloads/deployment/state.js';
 import { warningsFor } from '../workloads/deployment/warnings.js';
-import { command } from './drive.js';
+import { command } from './conclusion.js';
 import { type Order, settingsOf } from './holding.js';
 import { isGoingBack, type ReleaseRecord } from './record.js';
 import type { Session } from './session.js';
@@ -52,7 +52,8 @@ export async function consider(
   if (!record) return propose(session, order, deployments, false);
   const { state } = record;
   const isSame = state.strategy === order.strategy.name && isSameChange(order, deployments, record);
-  if (isSame && !isGoingBack(state)) {
+  // A release that has failed is undone and tried afresh: a new process would not know what it had seen.
+  if (isSame && !isGoingBack(state) && state.phase !== 'halted') {
     checkId(record, order.id);
     return undefined;
   }

@@ -1,5 +1,6 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Client } from '../kube/client.js';
+import type { Fence } from '../kube/connection.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
 import {
@@ -63,8 +64,6 @@ export function isGoingBack({ phase }: ReleaseState): boolean {
 export class RecordLost extends Error {
   override readonly name = 'RecordLost';
 }
-
-type Fence = () => Promise<void>;
 
 /** The ConfigMap that lets a release outlive its process, and the Secrets that hold its objects. */
 export class ReleaseRecord {

@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { hasStatus, messageOf, Unreachable } from '../kube/errors.js';
+import type { Fence } from '../kube/connection.js';
+import { ApiError, hasStatus, messageOf, Unreachable } from '../kube/errors.js';
 import type { Mirror } from '../kube/mirror.js';
 import { perform, type Write } from '../kube/writes.js';
-import type { Failure, Goal, Member, Memory, Observed, Progress, Summary, Waiting } from '../member/member.js';
+import type { Failed, Failure, Goal, Member, Memory, Observed, Progress, Summary, Waiting } from '../member/member.js';
 import { formatDuration } from '../plan/duration.js';
+import { Refusal } from '../refusal.js';
 import type { ReleaseEvent } from './events.js';
 import { lastLogLines } from './evidence.js';
 import { type Lock, LockLost } from './lock.js';
@@ -75,7 +77,6 @@ export class Runner {
   private async goForward(pausesToPass: number): Promise<Stop | undefined> {
     const { state } = this;
     state.phase = 'running';
-    state.failure = this.failure = undefined;
     let passes = pausesToPass;
     for (const [place, step] of state.plan.entries()) {
       if (place < state.place || (step.kind === 'pause' && passes-- > 0)) continue;
@@ -122,25 +123,24 @@ export class Runner {
 
   /** Runs until every member has reached the goal, or one has failed. */
   private async pursue(goal: Goal, interrupt: AbortSignal): Promise<Failure | undefined> {
-    const patience = new Patience(this.state.settings.timeout, () => performance.now() - this.lock.outageMs);
+    const patience = new Patience(this.state.settings.timeout, () => this.clock());
     const wake = AbortSignal.any([interrupt, this.lock.lost]);
     for (const seat of this.seats) seat.memory.stopwatches = {};
     let isFresh = false;
-    let isPlaceSaved = false;
     let repeats = { writes: '', count: 0 };
     for (;;) {
       this.lock.lost.throwIfAborted();
       if (interrupt.aborted) return INTERRUPTED;
-      const { failure, waits, writes, wakeAt } = this.ask(goal, patience);
-      if (failure) return failure;
+      const { failed, waits, writes, wakeAt } = this.ask(goal, patience);
+      if (failed && (isFresh || !failed.byTheClock)) return failed.failure;
 
-      const isReached = waits.length === 0 && writes.length === 0;
+      const isReached = !failed && waits.length === 0 && writes.length === 0;
       const untilTimeout = patience.untilTimeout(waits);
       const untilDoubt = patience.untilDoubt(waits);
-      // A silent watch looks like pods that stay ready, or that never start. Neither verdict rests on one.
+      // A silent watch looks like pods that stay ready, or stay blocked. No verdict by the clock rests on one.
       if (isReached && (isFresh || goal.kind !== 'verify')) return undefined;
       if (untilTimeout <= 0 && isFresh) return timedOut(waits, this.state.settings.timeout);
-      isFresh = isReached || untilTimeout <= 0 || untilDoubt <= 0;
+      isFresh = failed !== undefined || isReached || untilTimeout <= 0 || untilDoubt <= 0;
       if (isFresh) {
         await this.mirror.refresh(isReached ? ['Deployment', 'Pod', 'Service'] : undefined);
         patience.checked();
@@ -148,8 +148,8 @@ export class Runner {
         continue;
       }
 
-      if (writes.length > 0 || !isPlaceSaved) await this.save();
-      isPlaceSaved = true;
+      // Before a long wait too: a later run must know that our last write landed, to tell it from an undo.
+      if (writes.length > 0 || waits.some(({ on }) => on !== 'controller')) await this.save();
       if (writes.length === 0) {
         await this.mirror.changed(Math.min(untilTimeout, untilDoubt, wakeAt - performance.now()), wake);
         await sleep(GATHER_MS);
@@ -158,12 +158,12 @@ export class Runner {
       // Something may undo each write as it lands, and that must not become a flood of requests.
       const signature = writes.map(({ verb, object }) => `${verb} ${object.metadata.name} ${waits[0]?.why}`).join();
       repeats = { writes: signature, count: repeats.writes === signature ? repeats.count + 1 : 0 };
-      await this.act(writes);
+      await this.act(writes, interrupt);
       if (repeats.count > 4) await sleep(Math.min(2000, 50 * repeats.count));
     }
   }
 
-  private ask(goal: Goal, patience: Patience): { failure?: Failure; waits: Wait[]; writes: Write[]; wakeAt: number } {
+  private ask(goal: Goal, patience: Patience): { failed?: Failed; waits: Wait[]; writes: Write[]; wakeAt: number } {
     const observed = this.observed();
     const now = performance.now();
     const turns = this.seats.map((seat): [string, Progress] => {
@@ -173,35 +173,56 @@ export class Runner {
       return [seat.member.title, progress];
     });
     const waits: Wait[] = [];
-    let failure: Failure | undefined;
+    let failed: Failed | undefined;
     for (const [workload, { obstacle, notices }] of turns) {
       for (const notice of notices) this.tellOnce({ type: 'notice', workload, ...notice });
-      if (obstacle?.state === 'failed') failure ??= { ...obstacle.failure, workload };
+      if (obstacle?.state === 'failed') failed ??= { ...obstacle, failure: { ...obstacle.failure, workload } };
       if (obstacle?.state !== 'waiting') continue;
       waits.push({ ...obstacle, workload });
       const isNews = patience.note(`${workload} ${obstacle.why}`);
       if (isNews && !obstacle.routine) this.emit({ type: 'waiting', workload, why: obstacle.why });
     }
     const wakeAt = Math.min(...turns.map(([, progress]) => progress.wakeAt ?? Number.POSITIVE_INFINITY));
-    return { failure, waits, writes: turns.flatMap(([, progress]) => progress.writes), wakeAt };
+    return { failed, waits, writes: turns.flatMap(([, progress]) => progress.writes), wakeAt };
   }
 
   /** Every write has ended, one way or the other, when this returns: a rollback must not race one. */
-  private async act(writes: Write[]): Promise<void> {
+  private async act(writes: Write[], interrupt: AbortSignal): Promise<void> {
     // Traffic moves at once. Anything else could delete the pod whose log is being read.
     if (writes.some(({ object }) => object.kind !== 'Service')) await this.evidence;
     const errors: unknown[] = [];
     const attempt = async (write: Write): Promise<void> => {
       const { verb, object } = write;
       this.session.client.connection.log.info({ verb, kind: object.kind, name: object.metadata.name }, 'write');
-      await perform(write, this.session.client, this.mirror, { fence: this.lock.fence }).catch((error: unknown) => {
-        if (write.verb === 'create' && write.optional && hasStatus(error, 400, 403, 422))
-          this.rejections[object.metadata.name] = error.message;
-        else errors.push(error);
-      });
+      await perform(write, this.session.client, this.mirror, { fence: this.fenceFor(interrupt) }).catch(
+        (error: unknown) => {
+          if (write.verb === 'create' && write.optional && hasStatus(error, 400, 403, 422))
+            this.rejections[object.metadata.name] = error.message;
+          else errors.push(error);
+        },
+      );
     };
     await pMap(writes, attempt, { concurrency: WRITES_AT_ONCE });
-    if (errors.length > 0) throw errors[0];
+    if (errors.length === 0) return;
+    // A write that was given up on may have landed all the same.
+    if (!errors.some((error) => error instanceof Unreachable || error instanceof LockLost)) await this.mirror.refresh();
+    if (!interrupt.aborted) throw errors[0];
+  }
+
+  /** A write that keeps failing while the lock can be renewed is no outage, but something like a webhook that is down. */
+  private fenceFor(interrupt: AbortSignal): Fence {
+    const { blockedTimeout, timeout } = this.state.settings;
+    const began = this.clock();
+    return async (lastError) => {
+      await this.lock.fence();
+      const hasLasted = lastError instanceof ApiError && this.clock() - began > Math.min(blockedTimeout, timeout / 2);
+      if (hasLasted || (lastError && interrupt.aborted)) throw new Refusal('Rejected', messageOf(lastError));
+    };
+  }
+
+  /** Stands still while the API server is away. */
+  private clock(): number {
+    return performance.now() - this.lock.outageMs;
   }
 
   private async save(): Promise<void> {

@@ -42,15 +42,21 @@ export async function inSession<R extends Result>(
       : refused(error);
   }
   await connection?.close();
-  return { ...ended, next: ended.next.map((command) => withScope(command, environment)) };
+  return withScope(ended, environment);
 }
 
 /** A suggested command must reach the same cluster when it is pasted. */
-function withScope(command: string, { namespace, context, kubeconfig }: Environment): string {
+export function withScope<R extends Result>(
+  ended: R,
+  { namespace, context, kubeconfig }: Pick<Environment, 'namespace' | 'context' | 'kubeconfig'>,
+): R {
   const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
-  return [command, ...flags.flatMap(([flag, value]) => (value === undefined ? [] : [flag, shellWord(value)]))].join(
-    ' ',
+  const scope = flags.map(([flag, value]) => (value === undefined ? '' : ` ${flag} ${shellWord(value)}`)).join('');
+  const message = ended.next.reduce(
+    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${command}${scope}\``),
+    ended.message,
   );
+  return { ...ended, message, next: ended.next.map((command) => command + scope) };
 }
 
 function shellWord(text: string): string {

@@ -5,7 +5,8 @@ import { Refusal } from '../refusal.js';
 import { initialMemory } from '../workloads/deployment/member.js';
 import { fingerprint, revisionOf } from '../workloads/deployment/revisions.js';
 import { abortHeld } from './abort.js';
-import { command, drive } from './drive.js';
+import { command } from './conclusion.js';
+import { drive } from './drive.js';
 import { checkRights, type Held, holding, requireSubjects, settingsOf } from './holding.js';
 import { alreadyThere, dryRun } from './previews.js';
 import { consider, type Proposal, planOf, propose, type ReleaseOrder, withFallback } from './proposal.js';
@@ -118,6 +119,9 @@ async function goOn(session: Session, order: ReleaseOrder, held: Held, record: R
   const plan = withFallback(planOf(order), subjects);
   const isSamePlan = JSON.stringify(plan) === JSON.stringify(state.plan);
   const wasPaused = state.phase === 'paused';
+  const lastShift = plan.findLastIndex(({ kind }, index) => kind === 'shift' && index < state.place);
+  // The replicas may have changed during the pause, and the share with them.
+  if (isSamePlan && wasPaused && lastShift >= 0) state.place = lastShift;
   if (!isSamePlan) {
     const isCommitting = state.plan[state.place]?.kind === 'commit';
     if (isCommitting || usesCandidate(plan) !== usesCandidate(state.plan)) {

@@ -6,7 +6,7 @@ import type { Failure } from '../member/member.js';
 import { describeStep } from '../plan/steps.js';
 import { lostHold } from '../workloads/deployment/free.js';
 import { type DeploymentStatus, statusOf } from '../workloads/deployment/status.js';
-import { command } from './drive.js';
+import { command } from './conclusion.js';
 import type { Order } from './holding.js';
 import { leaseAddress } from './lock.js';
 import { isGoingBack, type ReleaseState } from './record.js';

@@ -103,3 +103,18 @@ test('a longer outage ends in exit 3 with the command that finishes the release'
   expect(await app.footprint()).toEqual(before);
   await app.expectNoLoss(traffic);
 });
+
+test('a write that keeps failing while the API server is well fails the release, and is rolled back', async ({
+  app,
+  proxy,
+  expect,
+}) => {
+  await app.deploy({ replicas: 1 });
+  const before = await app.footprint();
+  proxy.inject(({ method, resource }) => (method === 'POST' && resource === 'replicasets' ? '500' : undefined));
+
+  const { json } = await app.rollout(`${BLUE_GREEN} --blocked-timeout 3`, 1, proxy.env);
+
+  expect(json).toMatchObject({ reason: 'Rejected', restored: true });
+  expect(await app.footprint()).toEqual(before);
+});

@@ -77,7 +77,8 @@ test('--no-rollback leaves a failed release to look at, and abort undoes it late
     phase: 'halted',
     failure: { reason: 'ImagePullFailed' },
   });
-  expect((await app.rollout('promote', 2)).json.reason).toBe('NotPromotable');
+  expect(json.message).toContain(`-n ${app.namespace}`);
+  for (const verb of ['promote', 'resume']) expect((await app.rollout(verb, 2)).json.reason).toBe('NotPromotable');
   expect((await app.rollout('abort')).json).toMatchObject({ outcome: 'aborted', restored: true });
   expect(await app.versions()).toEqual({ v1: 1 });
   expect(await app.footprint()).toEqual(before);

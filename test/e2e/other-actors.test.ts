@@ -188,7 +188,7 @@ test('a rollback whose old pods cannot start says so, and does not block the nex
   expect(await app.versions()).toEqual({ v3: 1 });
 });
 
-test.for(['canary web --weight 50', 'canary web --weight 100', 'blue-green web --no-switch'])(
+test.for(['canary web --weight 50', 'blue-green web --no-switch'])(
   'abort frees a workload whose record was deleted during `%s`',
   async (command, { app, expect }) => {
     await app.deploy();
@@ -198,6 +198,7 @@ test.for(['canary web --weight 50', 'canary web --weight 100', 'blue-green web -
 
     expect((await app.rollout('status web')).json.reason).toBe('RecordLost');
     expect((await app.rollout('promote web', 2)).json.reason).toBe('RecordLost');
+    expect((await app.rollout('rolling web --image lab/web:v3', 2)).json.reason).toBe('RecordLost');
     expect((await app.rollout('abort')).json).toMatchObject({ outcome: 'aborted', reason: 'Freed' });
 
     await app.eventually(app.versions).toEqual({ v1: 2 });
@@ -217,4 +218,32 @@ test('a Deployment that is deleted during a release leaves no Service pinned', a
   expect(await release.ended).toMatchObject({ code: 3, json: { reason: 'WorkloadDeleted' } });
   expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
   await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
+});
+
+test('when only the Secret of a release is gone, abort starts the old pods before the new ones go', async ({
+  app,
+  expect,
+}) => {
+  await app.deploy();
+  await app.rollout(`canary web --image lab/web:v2 --weight 100 ${QUICK}`);
+  await app.kubectl('delete', 'secret', '-l', 'kube-rollout/release');
+
+  await app.rollout('abort');
+
+  expect((await app.versions()).v1).toBe(2);
+  expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
+  await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
+});
+
+test('resume does not overwrite the `kubectl rollout undo` that followed a kill', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const release = app.start('rolling web --image lab/web:unready --lock-duration 2');
+  await release.said(/is not ready: .*503/);
+  release.child.kill('SIGKILL');
+  await app.kubectl('rollout', 'undo', 'deployment/web');
+
+  const { json } = await app.rollout('resume', 1);
+
+  expect(json.reason).toBe('ChangedByOthers');
+  expect(await app.versions()).toEqual({ v1: 1 });
 });

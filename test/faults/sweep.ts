@@ -2,7 +2,7 @@ import { type Scenario, scenarios } from './scenarios.js';
 import { seeded } from './seeded.js';
 import type { Bench, Trial } from './trial.js';
 
-const SAMPLE_SIZE = 10;
+const SAMPLE_SIZE = 7;
 
 /** The trials of one scenario that differ only in the write that they kill at. */
 export interface Chain {

@@ -17,12 +17,13 @@ import { stage } from './stage.js';
 
 /** Works towards one step of the plan. Whatever the step, the new pods are judged first. */
 export function advance(scene: Scene, step: Step): Obstacle | undefined {
-  if (scene.hasPassed('complete')) return finish(scene, 'succeeded');
+  const hasOurTemplate = scene.holdsTemplate || scene.saved.template.own === fingerprint(scene.subject.template);
+  if (scene.hasPassed('complete') && hasOurTemplate) return finish(scene, 'succeeded');
   // A member without a candidate sits out the steps that move traffic, and is replaced just before the commit.
   const hasBegun = hasCandidate(scene) || step.kind === 'replace' || scene.saved.method !== undefined;
   const interference = findInterference(scene);
   if (interference || !hasBegun) return interference;
-  const verdict = judgeNewPods(scene, step);
+  const verdict = judgeNewPods(scene, step, hasOurTemplate);
   if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
 
   switch (step.kind) {
@@ -60,15 +61,13 @@ function findInterference(scene: Scene): Obstacle | undefined {
   return waitFor('pods', 'waiting for it to be resumed', { reason: 'Paused', message: 'someone else paused it', hint });
 }
 
-function judgeNewPods(scene: Scene, step: Step): Verdict {
+function judgeNewPods(scene: Scene, step: Step, hasOurTemplate: boolean): Verdict {
   const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
   if (hasCandidate(scene))
     return scene.judge('new', scene.candidate, scene.candidate?.spec.replicas ?? 1, mustStayReady);
   // What the controller made of an earlier template says nothing about ours.
-  const isCurrent =
-    isObserved(scene.deployment) &&
-    (scene.holdsTemplate || scene.saved.template.own === fingerprint(scene.subject.template));
-  if (!isCurrent) return { obstacle: CONTROLLER_BEHIND, available: 0, problems: [] };
+  if (!hasOurTemplate || !isObserved(scene.deployment))
+    return { obstacle: CONTROLLER_BEHIND, available: 0, problems: [] };
   return scene.judge('new', scene.fresh, scene.replicas, mustStayReady);
 }
 
@@ -81,13 +80,14 @@ function verify(scene: Scene, holdMs: number, verdict: Verdict): Obstacle | unde
   // A pod that is evicted and replaced has to settle too, but does not start the hold over.
   const hasHeld = turn.lasted('hold', holdMs);
   if (verdict.obstacle) return verdict.obstacle;
+  rememberVetted(scene);
   const hasSettled = turn.lasted('settle', release.settings.settle);
   const length = formatDuration(Math.max(holdMs, release.settings.settle));
   return hasHeld && hasSettled ? undefined : waitFor('timer', `watching the new pods for ${length}`);
 }
 
-function rememberVetted({ saved, seen, candidatePods }: Scene): undefined {
-  const vetted = candidatePods.filter(isReady).map(nameOf);
-  saved.vetted = Object.fromEntries(vetted.map((name) => [name, seen.histories[name] ?? {}]));
+function rememberVetted(scene: Scene): undefined {
+  const vetted = scene.podsOf(scene.fresh).filter(isReady).map(nameOf).sort();
+  scene.saved.vetted = Object.fromEntries(vetted.map((name) => [name, scene.seen.histories[name] ?? {}]));
   return undefined;
 }

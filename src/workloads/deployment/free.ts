@@ -6,7 +6,7 @@ import { edit, returnFields, type Write } from '../../kube/writes.js';
 import { pinOf, servicesFor, unpin } from '../../traffic/services.js';
 import { type Hold, holdOn, type LastRelease, lastReleaseOf } from './annotations.js';
 import { removeCopiedHold } from './finish.js';
-import { revisionsOf } from './revisions.js';
+import { hashOf, revisionsOf } from './revisions.js';
 
 /** What a release whose record is gone still holds, going by the annotations that it left. */
 export function lostHold(deployment: Deployment, services: readonly Service[]): Hold | undefined {
@@ -17,6 +17,22 @@ export function lostHold(deployment: Deployment, services: readonly Service[]): 
 
 function heldServices(deployment: Deployment, services: readonly Service[]): Service[] {
   return services.filter((service) => holdOn(service)?.workload === titleOf(deployment));
+}
+
+/** The same for the old pods, which must serve before the deletion of a record takes its candidate away. */
+export function regrowingWrites(deployment: Deployment, snapshot: Snapshot): Write[] | undefined {
+  const hashes = revisionsOf(deployment, snapshot.ReplicaSet ?? []).map(hashOf);
+  const replicas = Math.max(deployment.spec.replicas, holdOn(deployment)?.replicas ?? 0);
+  const writes = [
+    ...heldServices(deployment, snapshot.Service ?? [])
+      .filter((service) => !hashes.includes(pinOf(service)))
+      .flatMap(unpin),
+    ...edit(deployment, (draft) => {
+      draft.spec.replicas = replicas;
+    }),
+  ];
+  const wasLowered = holdOn(deployment)?.replicas !== undefined;
+  return writes.length > 0 || (wasLowered && (deployment.status?.readyReplicas ?? 0) < replicas) ? writes : undefined;
 }
 
 /** The next writes that free a Deployment without its record: none while it waits, and `undefined` when done. */
@@ -36,7 +52,7 @@ export function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: st
   });
   const held = heldServices(deployment, services);
   // Where the Services still have the old pods to themselves, the candidate's must be stopping before they are unpinned.
-  const hashes = new Set(revisions.map((each) => each.metadata.labels?.[HASH_LABEL]));
+  const hashes = new Set(revisions.map(hashOf));
   const isCandidateLive = (snapshot.Pod ?? []).some(
     (pod) => isLive(pod) && isOrphanOf(deployment, pod.metadata, hashes),
   );

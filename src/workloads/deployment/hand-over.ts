@@ -86,6 +86,6 @@ function retireOldSide(scene: CandidateScene, verdict: Verdict): Obstacle | unde
     steer(scene, WHY, { replicas: scene.replicas }) ??
     scene.awaitController() ??
     (scene.old.some(isScaledUp) ? (grow(scene, fullSize(scene, room)) ?? verdict.obstacle ?? stopOld()) : undefined) ??
-    (scene.areRetired(scene.old) ? undefined : waitFor('controller', 'stopping the last old pods'))
+    scene.awaitRetired(scene.old)
   );
 }

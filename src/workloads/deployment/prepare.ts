@@ -19,9 +19,10 @@ import { assignImages, type ImageChange } from '../../manifests/image.js';
 import { type Plan, usesCandidate } from '../../plan/steps.js';
 import { Refusal } from '../../refusal.js';
 import { chooseServices, refusePinned } from '../../traffic/choice.js';
+import { labelsToRemove } from '../../traffic/drain.js';
 import { servicesFor } from '../../traffic/services.js';
 import { findPolicyKeys, findShared } from './neighbours.js';
-import { checkCandidate, checkFree, checkLimits, checkNotManaged } from './refusals.js';
+import { checkCandidate, checkFree, checkLimits, checkNotManaged, checkOneSideServes } from './refusals.js';
 import {
   CHANGE_CAUSE,
   fingerprint,
@@ -125,6 +126,10 @@ export async function prepare(client: Client, before: Deployment, intent: Intent
   ]);
   const isStaged = intent.plan.some(({ kind }) => kind === 'stage');
   const switched = chooseServices({ ...findings, shared }, intent.services, isStaged);
+  const ready = live.flatMap((each) => podsOf(each, pods)).filter(isReady);
+  if (isStaged) checkOneSideServes(subject, ready.length);
+  if (ready[0] && (!isStaged || switched.length < selecting.length))
+    await tryDetaching(client, ready[0], selecting, policyKeys);
   const hash = shortHash(`${intent.key} ${before.metadata.uid}`);
   subject.candidate = { name: derivedName(name, hash), hash };
   subject.policyKeys = policyKeys;
@@ -157,6 +162,24 @@ async function finishedTemplate(
   } catch (error) {
     if (!hasStatus(error, 400, 403, 413, 422)) throw error;
     throw new Refusal('Rejected', `The cluster rejects this change to ${titleOf(deployment)}: ${error.message}`);
+  }
+}
+
+/** A policy that demands labels would stop a drain half-way, and the rollback's drain with it. */
+async function tryDetaching(client: Client, pod: Pod, services: Service[], policyKeys: string[]): Promise<void> {
+  const labels = labelsToRemove(pod.metadata.labels ?? {}, services, policyKeys);
+  const removals = differences(pod, ({ metadata }) => {
+    for (const key of labels) delete metadata.labels?.[key];
+  }).filter(({ op }) => op !== 'test');
+  try {
+    await client.patch(pod, removals, { dryRun: true }).catch(ignoring(404));
+  } catch (error) {
+    if (!hasStatus(error, 400, 403, 422)) throw error;
+    const problem = `A pod drains by losing the labels ${labels.join(', ')}, and the cluster rejects that: ${error.message}`;
+    throw new Refusal(
+      'Rejected',
+      `${problem}\n\`rollout blue-green\` and plain \`rollout rolling\` change no pod's labels.`,
+    );
   }
 }
 

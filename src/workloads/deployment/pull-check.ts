@@ -49,11 +49,12 @@ export function checkPull(scene: Scene): Obstacle | undefined {
   const fatal = pulls.find((problem) => problem.fatal === 'now');
   if (fatal) return fail(withoutSeverity(fatal));
   for (const { message, detail } of pulls) turn.warn(`${message}: ${detail}`);
-  const blocked = problems.find(({ reason }) =>
-    ['Unschedulable', 'SandboxFailed', 'ContainerConfigInvalid'].includes(reason),
-  );
+  // Our own containers are meant to fail. One that a webhook has injected may hold them up for ever.
+  const isOwn = (name?: string): boolean =>
+    containersOf(scene.subject.template.spec).some((each) => each.name === name);
+  const blocked = problems.find(({ reason, container }) => reason === 'ContainerConfigInvalid' || !isOwn(container));
   if (blocked && pulls.length === 0 && turn.lasted('pull check blocked', release.settings.blockedTimeout))
-    return skip(scene, blocked.detail);
+    return skip(scene, blocked.detail ?? blocked.message);
   return waitFor('pods', WHY, pulls[0] && withoutSeverity(pulls[0]));
 }
 
@@ -89,7 +90,8 @@ function pullCheckPod(scene: Scene, shape: Shape): Draft<'Pod'> {
     metadata: {
       name: podName(scene, shape),
       namespace: scene.deployment.metadata.namespace,
-      labels: scene.marks,
+      labels: { ...scene.marks, 'sidecar.istio.io/inject': 'false' },
+      annotations: { 'linkerd.io/inject': 'disabled' },
       ownerReferences: [{ ...scene.release.record, controller: true }],
     },
     spec: {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { HASH_LABEL } from '../../kube/marks.js';
 import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../../kube/objects.js';
 import type { Limits, Plan } from '../../plan/steps.js';
@@ -5,7 +6,9 @@ import { Refusal } from '../../refusal.js';
 import { previewName } from '../../traffic/preview.js';
 import { isPreview } from '../../traffic/services.js';
 import { holdOn } from './annotations.js';
-import { limitsOf, roomForShift } from './weights.js';
+import { lostHold } from './free.js';
+import type { Subject } from './state.js';
+import { limitsOf, roomFor, roomForShift } from './weights.js';
 
 /** The labels, annotations and field managers by which each controller is known. */
 const GITOPS_SIGNS: Record<string, RegExp> = {
@@ -33,12 +36,15 @@ export function checkNotManaged(deployment: Deployment): void {
   }
 }
 
-/** `kubectl rollout undo` can copy an old hold back, so one on a Deployment that is not paused means nothing. */
+/** A hold on a Deployment that is not paused may be an old copy, and counts only if it has something to give back. */
 export function checkFree(deployment: Deployment, services: Service[]): void {
   const { name, namespace } = deployment.metadata;
   const title = titleOf(deployment);
   if (isDeleted(deployment)) throw new Refusal('WorkloadNotFound', `${title} is being deleted.`);
-  const hold = [...(deployment.spec.paused ? [deployment] : []), ...services]
+  const { paused, replicas, strategy } = deployment.spec;
+  const own = lostHold(deployment, []);
+  const isOwed = own && ((own.replicas ?? 0) > replicas || !isDeepStrictEqual(own.strategy, strategy));
+  const hold = [...(paused || isOwed ? [deployment] : []), ...services]
     .map(holdOn)
     .find((each) => each?.workload === title);
   if (hold) {
@@ -46,7 +52,7 @@ export function checkFree(deployment: Deployment, services: Service[]): void {
       `rollout abort ${name}`,
     ]);
   }
-  if (deployment.spec.paused) {
+  if (paused) {
     const resume = `kubectl rollout resume deployment/${name} -n ${namespace}`;
     throw new Refusal('Paused', `Someone paused ${title}. To resume it, run: ${resume}`);
   }
@@ -108,4 +114,16 @@ export function checkCandidate(
       `${title} has one replica, which cannot be drained without a surge. Pass --max-surge 1.`,
     );
   }
+}
+
+/** A pin keeps one revision, which in the middle of a rollout may be too few pods to serve alone. */
+export function checkOneSideServes({ before, serving }: Subject, readyPods: number): void {
+  const { replicas, strategy } = before.spec;
+  const enough = Math.min(readyPods, replicas - roomFor(limitsOf(strategy), replicas).unavailable);
+  if ((serving?.ready ?? 0) >= enough) return;
+  const problem = `${titleOf(before)} is in the middle of a rollout, and only ${serving?.ready} of its ${readyPods} ready pods could keep serving`;
+  throw new Refusal(
+    'RolloutUnderWay',
+    `${problem}. Let that rollout end, or use \`rollout canary\` or \`rollout rolling\`.`,
+  );
 }

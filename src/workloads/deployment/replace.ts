@@ -78,5 +78,5 @@ function awaitRecreate(scene: Scene): Obstacle | undefined {
 
 function awaitOldGone(scene: Scene): Obstacle | undefined {
   if (!scene.fresh) return CONTROLLER_BEHIND;
-  return scene.areRetired(scene.old) ? undefined : waitFor('controller', 'stopping the last old pods');
+  return scene.awaitRetired(scene.old);
 }

@@ -190,7 +190,7 @@ function awaitOldPods(scene: Scene): Obstacle | undefined {
     scene.awaitController() ??
     judgeOld(scene, side, Math.min(scene.replicas, subject.serving?.ready ?? 0)) ??
     stopAbandoned(scene, abandoned) ??
-    (scene.areRetired(abandoned) ? undefined : waitFor('controller', STOPPING));
+    scene.awaitRetired(abandoned, STOPPING);
   if (obstacle?.state === 'waiting' && !turn.lasted(obstacle.why, scene.release.settings.timeout))
     return { ...obstacle, ownDeadline: true };
   if (obstacle?.state === 'failed') saved.stillBroken = obstacle.failure;

@@ -143,15 +143,21 @@ export class Scene {
       events: this.observed.Event ?? [],
       histories: this.seen.histories,
       thresholds: this.release.settings,
-      others: { serving: others.filter(isReady).length, stopping: others.filter(isStopping).length },
+      others: {
+        serving: others.filter(isReady).length,
+        stopping: others.filter(isStopping).length + this.strays.length,
+      },
       mustStayReady,
     };
     return judge(evidence, this.turn);
   }
 
-  /** Whether these revisions want no pods, and every one they had is on its way out. */
-  areRetired(replicaSets: ReplicaSet[]): boolean {
-    return replicaSets.every((each) => !isScaledUp(each) && isObserved(each) && !this.podsOf(each).some(isLive));
+  /** Waits until these revisions want no pods, and every one they had is on its way out. */
+  awaitRetired(replicaSets: ReplicaSet[], why = 'stopping the last old pods'): Waiting | undefined {
+    const areRetired = replicaSets.every(
+      (each) => !isScaledUp(each) && isObserved(each) && !this.podsOf(each).some(isLive),
+    );
+    return areRetired ? undefined : waitFor('controller', why);
   }
 
   /** A webhook may store another template than its dry run showed. */

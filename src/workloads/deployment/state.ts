@@ -66,7 +66,7 @@ export interface Saved {
   limits?: Limits;
   /** How the controller was told to replace the pods, which is also the way back. */
   method?: 'rolling' | 'recreate';
-  /** The restarts of the new pods at the pause, so that `promote` can tell who crashed since. */
+  /** The restarts of the new pods when they were last verified, so that a later run can tell who crashed since. */
   vetted?: PodHistories;
   stillBroken?: Failure;
 }
