@@ -1,0 +1,94 @@
+import { setImmediate } from 'node:timers/promises';
+import { problemsOf } from './checks.js';
+import {
+  excerpt,
+  type FieldPath,
+  isMap,
+  type Manifest,
+  type ManifestObject,
+  mismatch,
+  typeOf,
+  valueAt,
+} from './manifest.js';
+import { nameOf, readSources, type SourceOptions } from './sources.js';
+import { MOST_FAULTS, splitDocuments, type YamlDocument } from './yaml.js';
+
+interface Reading {
+  manifests: Manifest[];
+  notes: string[];
+  /** Each is `FILE:LINE: cause`. An object with a fault is not among the manifests. */
+  faults: string[];
+}
+
+/** Reads and checks all that `-f` names. It throws only when the signal aborts. */
+export async function readManifests(sources: string[], options: SourceOptions): Promise<Reading> {
+  const reading: Reading = { manifests: [], notes: [], faults: [] };
+  const expansion = { bytes: 0 };
+  for await (const found of readSources(sources, options)) {
+    if ('note' in found) reading.notes.push(found.note);
+    else if ('fault' in found) reading.faults.push(found.fault);
+    else {
+      for (const document of splitDocuments(found.file, found.text)) {
+        const { value, faults } = document.read(expansion);
+        reading.faults.push(...faults);
+        if (faults.length === 0) collect(value, document, [], reading);
+        if (reading.faults.length >= MOST_FAULTS) {
+          const faults = [...reading.faults.slice(0, MOST_FAULTS), `${found.file}: stopped at ${MOST_FAULTS} faults`];
+          return { ...reading, faults };
+        }
+        // Lets Ctrl-C through during a long input.
+        await setImmediate();
+        options.signal.throwIfAborted();
+      }
+    }
+  }
+  if (reading.manifests.length === 0 && reading.faults.length === 0) {
+    reading.faults.push(`${[...new Set(sources)].map(nameOf).join(', ')}: there are no objects to release`);
+  }
+  return reading;
+}
+
+function collect(value: unknown, document: YamlDocument, root: FieldPath, reading: Reading): void {
+  if (value === null || reading.faults.length >= MOST_FAULTS) return;
+  const place = (path: FieldPath = []): string => document.place([...root, ...path]);
+  if (!isMap(value)) {
+    reading.faults.push(`${place()}: expected an object with apiVersion and kind, not ${typeOf(value)}`);
+  } else if (isList(value)) {
+    const items = value.items ?? [];
+    if (!Array.isArray(items))
+      reading.faults.push(`${place(['items'])}: ${mismatch(['items'], 'a list', items).cause}`);
+    else
+      for (const [at, item] of items.entries()) collect(typed(item, value), document, [...root, 'items', at], reading);
+  } else if (isHelmHook(value)) {
+    reading.notes.push(`${place()}: ${titleOf(value)}skipped, since it is a Helm hook or test`);
+  } else {
+    const before = reading.faults.length;
+    for (const { path, cause } of problemsOf(value)) {
+      if (reading.faults.push(`${place(path)}: ${titleOf(value)}${cause}`) >= MOST_FAULTS) break;
+    }
+    if (reading.faults.length === before) reading.manifests.push({ object: value as ManifestObject, place });
+  }
+}
+
+/** A custom kind may end in List too, such as an AllowList, but then it has a name. */
+function isList(value: Record<string, unknown>): boolean {
+  if (value.kind === 'List') return true;
+  const named = valueAt(value, ['metadata', 'name']) !== undefined;
+  return typeof value.kind === 'string' && value.kind.endsWith('List') && 'items' in value && !named;
+}
+
+/** The API server leaves the type out of the items of a list such as DeploymentList. */
+function typed(item: unknown, list: Record<string, unknown>): unknown {
+  if (!isMap(item) || item.kind || item.apiVersion || list.kind === 'List') return item;
+  return { apiVersion: list.apiVersion, kind: String(list.kind).replace(/List$/, ''), ...item };
+}
+
+function isHelmHook(value: Record<string, unknown>): boolean {
+  return valueAt(value, ['metadata', 'annotations', 'helm.sh/hook']) !== undefined;
+}
+
+function titleOf(value: Record<string, unknown>): string {
+  const name = valueAt(value, ['metadata', 'name']);
+  if (typeof value.kind !== 'string' || typeof name !== 'string' || !value.kind || !name) return '';
+  return `${excerpt(`${value.kind.toLowerCase()}/${name}`)}: `;
+}

@@ -1,0 +1,34 @@
+import { isMap, type ManifestObject } from './manifest.js';
+
+const HIDDEN = '***';
+/** Anything shorter turns up inside ordinary words, and is hidden only where it stands alone. */
+const SHORTEST_DISTINCT = 6;
+
+/** Hides a Secret's values in text that the cluster wrote: an admission webhook may repeat anything. */
+export function withoutSecrets(text: string, object: ManifestObject): string {
+  if (object.kind !== 'Secret') return text;
+  const values = [
+    ...textsOf(object.data).map((value) => Buffer.from(value, 'base64')),
+    ...textsOf(object.stringData).map((value) => Buffer.from(value)),
+  ];
+  const forms = values.flatMap((bytes) => {
+    const plain = bytes.toString();
+    const lines = plain.split('\n').map((line) => line.trim());
+    return [bytes.toString('base64'), plain, JSON.stringify(plain).slice(1, -1), ...lines];
+  });
+  return [...new Set([...forms, ...textsOf(object.data)])]
+    .filter((form) => form.trim() !== '')
+    .sort((a, b) => b.length - a.length)
+    .reduce(hide, text);
+}
+
+function hide(text: string, form: string): string {
+  return text.replaceAll(form, (found, at: number) => {
+    const inWord = /\w/.test(text.charAt(at - 1) + text.charAt(at + form.length));
+    return inWord && form.length < SHORTEST_DISTINCT ? found : HIDDEN;
+  });
+}
+
+function textsOf(map: unknown): string[] {
+  return isMap(map) ? Object.values(map).filter((value) => typeof value === 'string') : [];
+}

@@ -1,0 +1,131 @@
+import { createReadStream } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import { extname, join } from 'node:path';
+import { addAbortSignal, Readable } from 'node:stream';
+import { getSystemErrorMap } from 'node:util';
+import { messageOf } from '../kube/errors.js';
+
+const MOST_INPUT_MB = 64;
+const URL_DEADLINE_SECONDS = 30;
+const EXTENSIONS = ['.yaml', '.yml', '.json'];
+const KUSTOMIZATION = /^kustomization\.ya?ml$/;
+
+export interface SourceOptions {
+  recursive: boolean;
+  signal: AbortSignal;
+  stdin?: NodeJS.ReadableStream;
+}
+
+export type Found = { file: string; text: string } | { fault: string } | { note: string };
+
+interface Input {
+  /** The name in messages. */
+  file: string;
+  open(): Promise<AsyncIterable<Uint8Array | string> | Iterable<Uint8Array>>;
+}
+
+export function isUrl(source: string): boolean {
+  return /^[a-z][a-z\d+.-]+:\/\//i.test(source);
+}
+
+/** How a source is named in messages: a URL without its credentials and query. */
+export function nameOf(source: string): string {
+  if (source === '-') return 'stdin';
+  if (!isUrl(source)) return source;
+  // A password with a bare / or # in it parses as something else, so all up to the last @ goes.
+  const [address = ''] = source.replace(/\/\/[^?]*@/, '//').split(/[?#]/);
+  return URL.canParse(source) ? address : `${address.split('//')[0]}//…`;
+}
+
+/** The text of each file that the sources name, one at a time. It ends early once there is too much. */
+export async function* readSources(sources: string[], options: SourceOptions): AsyncGenerator<Found> {
+  let room = MOST_INPUT_MB * 2 ** 20;
+  if (sources.filter((source) => source === '-').length > 1) {
+    yield { fault: 'stdin: -f - is given twice, and standard input can be read only once' };
+  }
+  for (const source of new Set(sources)) {
+    for await (const input of inputsOf(source, options)) {
+      if (!('open' in input)) {
+        yield input;
+        continue;
+      }
+      try {
+        const chunks: Uint8Array[] = [];
+        for await (const chunk of await input.open()) {
+          const bytes = typeof chunk === 'string' ? Buffer.from(chunk) : chunk;
+          room -= bytes.length;
+          if (room < 0) throw new Error(`the input is larger than ${MOST_INPUT_MB} MB in all`);
+          chunks.push(bytes);
+        }
+        yield { file: input.file, text: decode(Buffer.concat(chunks)) };
+      } catch (error) {
+        options.signal.throwIfAborted();
+        yield { fault: `${input.file}: ${whyUnread(error)}` };
+        if (room < 0) return;
+      }
+    }
+  }
+}
+
+export function decode(bytes: Uint8Array): string {
+  return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+}
+
+export function whyUnread(error: unknown): string {
+  const { code, errno = 0, name, cause } = error as NodeJS.ErrnoException;
+  if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') return 'it is not UTF-8 text; save it as UTF-8';
+  if (name === 'TimeoutError') return `it did not arrive within ${URL_DEADLINE_SECONDS} s`;
+  return getSystemErrorMap().get(errno)?.[1] ?? messageOf(cause ?? error).trim();
+}
+
+async function* inputsOf(source: string, options: SourceOptions): AsyncGenerator<Input | Found> {
+  const { signal, stdin = process.stdin } = options;
+  const file = nameOf(source);
+  if (source === '') yield { fault: '-f: the name is empty; is a variable unset?' };
+  else if (source === '-') yield { file, open: async () => addAbortSignal(signal, Readable.from(stdin)) };
+  else if (isUrl(source)) yield { file, open: () => download(source, signal) };
+  else if ((await stat(source).catch(() => undefined))?.isDirectory()) yield* inputsIn(source, options);
+  else yield fileInput(source, signal);
+}
+
+function fileInput(file: string, signal: AbortSignal): Input {
+  return { file, open: async () => createReadStream(file, { signal }) };
+}
+
+/** As in kubectl, links to directories are not followed, so there can be no loop. */
+async function* inputsIn(directory: string, options: SourceOptions): AsyncGenerator<Input | Found> {
+  try {
+    const entries = await readdir(directory, { withFileTypes: true });
+    for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+      const path = join(directory, entry.name);
+      if (entry.isDirectory()) {
+        if (options.recursive) yield* inputsIn(path, options);
+      } else if (entry.name === 'rollout.yaml') {
+        yield { note: `${path}: skipped, since it holds options and no objects` };
+      } else if (KUSTOMIZATION.test(entry.name)) {
+        // Skipping it would release the files around it without their namespace, images and patches.
+        yield { fault: `${path}: a kustomization has to be built: kubectl kustomize ${directory} | rollout … -f -` };
+      } else if (EXTENSIONS.includes(extname(entry.name))) {
+        yield fileInput(path, options.signal);
+      }
+    }
+  } catch (error) {
+    yield { fault: `${directory}: ${whyUnread(error)}` };
+  }
+}
+
+async function download(source: string, signal: AbortSignal): ReturnType<Input['open']> {
+  if (!/^https?:/i.test(source) || !URL.canParse(source)) throw new Error('it is not an http or https URL');
+  const url = new URL(source);
+  // fetch refuses a URL with credentials, in an error that repeats them.
+  const login = decodeURIComponent(`${url.username}:${url.password}`);
+  const headers = new Headers(login === ':' ? {} : { authorization: `Basic ${Buffer.from(login).toString('base64')}` });
+  Object.assign(url, { username: '', password: '' });
+  // AbortSignal.any holds its sources weakly, so an AbortSignal.timeout can be collected before it fires.
+  const deadline = new AbortController();
+  setTimeout(() => deadline.abort(new DOMException('', 'TimeoutError')), URL_DEADLINE_SECONDS * 1000).unref();
+  const response = await fetch(url, { headers, signal: AbortSignal.any([signal, deadline.signal]) });
+  if (response.ok) return response.body ?? [];
+  await response.body?.cancel();
+  throw new Error(`the server answered ${response.status}`);
+}
