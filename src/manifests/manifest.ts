@@ -55,7 +55,8 @@ export function excerpt(text: string, longest = 100): string {
 
 /** Says that a field holds the wrong type of value, and how that comes about. It never repeats the value. */
 export function mismatch(path: FieldPath, wanted: string, value: unknown): Problem {
-  return { path, cause: `${formatPath(path)} must be ${wanted}, not ${typeOf(value)}${slipBehind(wanted, value)}` };
+  const found = wanted.includes('number') && typeof value === 'number' ? 'a fraction, or this large' : typeOf(value);
+  return { path, cause: `${formatPath(path)} must be ${wanted}, not ${found}${slipBehind(wanted, value)}` };
 }
 
 export function typeOf(value: unknown): string {

@@ -19,7 +19,7 @@ export function withoutSecrets(text: string, object: ManifestObject): string {
   return [...new Set([...forms, ...textsOf(object.data)])]
     .filter((form) => form.trim() !== '')
     .sort((a, b) => b.length - a.length)
-    .reduce(hide, text);
+    .reduce(hide, text.replace(/invalid character '.+?'/g, 'invalid character'));
 }
 
 function hide(text: string, form: string): string {

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { extname, join } from 'node:path';
-import { addAbortSignal, Readable } from 'node:stream';
+import { addAbortSignal, type Readable } from 'node:stream';
 import { getSystemErrorMap } from 'node:util';
 import { messageOf } from '../kube/errors.js';
 
@@ -82,7 +82,7 @@ async function* inputsOf(source: string, options: SourceOptions): AsyncGenerator
   const { signal, stdin = process.stdin } = options;
   const file = nameOf(source);
   if (source === '') yield { fault: '-f: the name is empty; is a variable unset?' };
-  else if (source === '-') yield { file, open: async () => addAbortSignal(signal, Readable.from(stdin)) };
+  else if (source === '-') yield { file, open: async () => addAbortSignal(signal, stdin as Readable) };
   else if (isUrl(source)) yield { file, open: () => download(source, signal) };
   else if ((await stat(source).catch(() => undefined))?.isDirectory()) yield* inputsIn(source, options);
   else yield fileInput(source, signal);

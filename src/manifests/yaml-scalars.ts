@@ -21,7 +21,7 @@ function spellings<Value>(value: Value, words: string): [string, Value][] {
 export function resolvePlain(text: string): string | number | bigint | boolean | null {
   const word = WORDS.get(text);
   if (word !== undefined) return word;
-  if (!/^[-+.\d]/.test(text)) return text;
+  if (!/^(?:[-+\d]|\.\d)/.test(text)) return text;
   const digits = text.replaceAll('_', '');
   const [, sign, magnitude] = INTEGER.exec(digits) ?? [];
   if (magnitude !== undefined) {

@@ -51,7 +51,7 @@ export class YamlDocument {
 /** Splits as kubectl does, before parsing: at each line of `---`, and between the objects of a JSON stream. */
 export function* splitDocuments(file: string, content: string): Generator<YamlDocument> {
   const text = content.replace(/\r\n?/g, '\n');
-  const boundary = /^\s*\{/.test(text) ? /\n(?=---\s)|\}\s*(?=\{\s*")(?<=\n[ \t]*)/g : /\n(?=---\s)/g;
+  const boundary = /^\s*\{/.test(text) ? /\n(?=---(?:\s|$))|\}\s*(?=\{\s*")(?<=\n[ \t]*)/g : /\n(?=---(?:\s|$))/g;
   let start = 0;
   let line = 1;
   while (start < text.length) {
