@@ -17,6 +17,11 @@ export interface Flags extends Record<string, unknown> {
   logLevel?: string;
   logFile?: string;
   image?: string[];
+  filename?: string[];
+  recursive?: boolean;
+  strategy?: string;
+  revision?: string;
+  toRevision?: string;
   service?: string[];
   message?: string;
   replace?: boolean;
@@ -24,10 +29,20 @@ export interface Flags extends Record<string, unknown> {
   allowGitops?: boolean;
 }
 
+function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
 export function addChangeFlags(command: Command): void {
-  const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   command
     .option('--image <[container=]ref>', 'the new image (repeatable)', repeated)
+    .option('-f, --filename <file|dir|url|->', 'manifests to release (repeatable)', repeated)
+    .option('-R, --recursive', 'read the folders within those that -f names too');
+}
+
+/** For every command that starts a release. */
+export function addReleaseFlags(command: Command): void {
+  command
     .option('-m, --message <text>', 'the change cause, for `kubectl rollout history`')
     .option('--service <name>', 'a Service to switch (repeatable; default: all that select the pods)', repeated)
     .option('--replace', 'first abort another release that is under way')
@@ -53,11 +68,15 @@ export function addSettingsFlags(command: Command, without: (keyof typeof settin
   );
 }
 
-export function addCommonFlags(command: Command, idHelp: string): void {
+export function addTargetFlags(command: Command, idHelp?: string): void {
   command
-    .argument('[target...]', 'web, deploy/web or deployment web (default: the one release under way)')
-    .option('-l, --selector <labels>', 'choose Deployments by their labels, instead of a target')
-    .option('--id <id>', idHelp)
+    .argument('[target...]', 'web, deploy/web, sts/db or ds/agent (default: the one release under way)')
+    .option('-l, --selector <labels>', 'choose workloads by their labels, instead of a target');
+  if (idHelp) command.option('--id <id>', idHelp);
+}
+
+export function addClusterFlags(command: Command): void {
+  command
     .optionsGroup('Cluster and output:')
     .option('-n, --namespace <name>', "the namespace (default: the context's)")
     .option('--context <name>', "the kubeconfig's context to use")

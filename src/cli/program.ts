@@ -1,39 +1,14 @@
 import { Command, CommanderError } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { strategies } from '../../strategies/index.js';
-import type { Strategy } from '../plugin.js';
-import type { Invocation } from './execute.js';
+import { definitions, type Invocation } from './definitions.js';
 import { EXIT_CODES_HELP } from './exit-codes.js';
-import { addChangeFlags, addCommonFlags, addSchemaFlags, addSettingsFlags, givenFlags } from './flags.js';
-
-const FOLLOW_UPS = {
-  promote: {
-    summary: 'Finish a paused release, keeping the pods that were tested',
-    examples: {
-      'promote web': 'moves all traffic to the new version',
-      'promote web --id 3f9c01ab77': 'only if that release is the one under way',
-    },
-  },
-  abort: {
-    summary: 'Undo the release under way',
-    examples: { 'abort web': 'moves the traffic back, then stops the new pods' },
-  },
-  resume: {
-    summary: 'Go on with a release whose run was killed',
-    examples: { 'resume web': 'goes on as far as the next pause' },
-  },
-  status: {
-    summary: 'Show revisions, pods, traffic and the release under way',
-    examples: { 'status web': 'for people', 'status web -o json': 'for programs' },
-  },
-};
-export type FollowUp = keyof typeof FOLLOW_UPS;
+import { addClusterFlags, givenFlags } from './flags.js';
 
 const EXAMPLES = {
   'rolling web --image shop/web:2': 'rolls back by itself if the new pods fail',
   'canary web --image shop/web:2 --weight 20': 'stops at 20% of the traffic',
   'promote web': 'finishes that canary',
-  'blue-green web --image shop/web:3': 'switches all traffic at once',
+  'blue-green -f k8s/': 'releases a whole application, and switches all traffic at once',
 };
 
 export async function runProgram(words: string[]): Promise<number> {
@@ -59,35 +34,19 @@ function defineProgram(onParsed: (invocation: Invocation) => void): Command {
       'Releases a new version of a Kubernetes workload, watches the new pods, and puts the old version back when they fail.',
     )
     .version(packageJson.version)
+    .helpCommand(false)
     .exitOverride()
     .configureOutput({ outputError: () => undefined })
     .addHelpText('after', `${examplesHelp(EXAMPLES)}\n\n${EXIT_CODES_HELP}`);
-  const add = (
-    action: Strategy | FollowUp,
-    name: string,
-    { summary, examples }: Pick<Strategy, 'summary' | 'examples'>,
-  ): Command =>
-    program
-      .command(name)
-      .description(summary)
-      .addHelpText('after', examplesHelp(examples))
-      .action((target: string[], _: unknown, command: Command) =>
-        onParsed({ action, target, flags: givenFlags(command) }),
-      );
-
-  program.commandsGroup('Strategies:');
-  for (const strategy of strategies) {
-    const command = add(strategy, strategy.name, strategy);
-    addChangeFlags(command);
-    addSchemaFlags(command, strategy.options.shape);
-    addSettingsFlags(command, ['drain']);
-    addCommonFlags(command, 'name the release, or insist on the one under way (default: a random id)');
-  }
-  program.commandsGroup('A release under way:');
-  for (const name of Object.keys(FOLLOW_UPS) as FollowUp[]) {
-    const command = add(name, name, FOLLOW_UPS[name]);
-    if (name !== 'status') addSettingsFlags(command, name === 'abort' ? ['settle', 'rollback'] : []);
-    addCommonFlags(command, 'refuse unless this is the release under way');
+  for (const definition of definitions) {
+    const command: Command = program
+      .commandsGroup(definition.group)
+      .command(definition.name)
+      .description(definition.summary)
+      .addHelpText('after', examplesHelp(definition.examples))
+      .action(() => onParsed({ definition, words: command.args, flags: givenFlags(command) }));
+    definition.addFlags(command);
+    addClusterFlags(command);
   }
   return program;
 }

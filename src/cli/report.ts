@@ -3,10 +3,11 @@ import type { Failure } from '../member/member.js';
 import { describeStep } from '../plan/steps.js';
 import { describeFailure } from '../release/conclusion.js';
 import type { ReleaseEvent } from '../release/events.js';
+import type { History } from '../release/history.js';
 import type { DryRun } from '../release/previews.js';
 import type { Outcome, Result } from '../release/result.js';
 import type { Status } from '../release/status.js';
-import { dryRunLines, statusLines } from './tables.js';
+import { dryRunLines, historyLines, statusLines } from './tables.js';
 
 const MARKS: Record<Outcome, string> = {
   succeeded: '✔',
@@ -37,10 +38,7 @@ function progressLines(event: ReleaseEvent): string[] {
     case 'connected':
       return [`context ${event.context}, namespace ${event.namespace}`];
     case 'started':
-      return Object.entries(event.images).map(([workload, images]) => {
-        const changes = Object.entries(images).map((pair) => pair.join('='));
-        return `${event.resumed ? 'continuing ' : ''}${event.strategy} release ${event.id}: ${workload} to ${changes.join(', ')}`;
-      });
+      return startLines(event);
     case 'step':
       return [`[${event.number}/${event.of}] ${describeStep(event.step)}`];
     case 'waiting':
@@ -54,6 +52,15 @@ function progressLines(event: ReleaseEvent): string[] {
   }
 }
 
+function startLines({ resumed, strategy, id, images }: Extract<ReleaseEvent, { type: 'started' }>): string[] {
+  const release = `${resumed ? 'continuing ' : ''}${strategy} release ${id}`;
+  const workloads = Object.entries(images).map(([workload, byContainer]) => {
+    const changes = Object.entries(byContainer).map((pair) => pair.join('='));
+    return changes.length > 0 ? `${workload} to ${changes.join(', ')}` : workload;
+  });
+  return workloads.length === 1 ? [`${release}: ${workloads[0]}`] : [release, ...workloads.map((line) => `  ${line}`)];
+}
+
 function failureLines({ workload, message, detail, pod, node, logs = [] }: Failure): string[] {
   const place = pod && `pod ${pod}${node ? ` on ${node}` : ''}`;
   const cause = detail && place ? `${detail.trim()} (${place})` : (detail ?? place);
@@ -64,16 +71,16 @@ function failureLines({ workload, message, detail, pod, node, logs = [] }: Failu
   ];
 }
 
-export function printResult(ended: Result | Status | DryRun, asJson: boolean): void {
+export function printResult(ended: Result | Status | History | DryRun, asJson: boolean): void {
   if (asJson) process.stdout.write(`${JSON.stringify(ended, null, 2)}\n`);
-  if ('release' in ended) {
-    if (!asJson) printLines(statusLines(ended), process.stdout);
+  if ('release' in ended || 'history' in ended) {
+    if (!asJson) printLines('release' in ended ? statusLines(ended) : historyLines(ended), process.stdout);
     return;
   }
   if ('diff' in ended) printLines(dryRunLines(ended), asJson ? process.stderr : process.stdout);
 
   // A failure was printed when it happened, so what is left to say is how its rollback went.
-  const isRolledBack = ended.outcome === 'failed' && ended.restored;
+  const isRolledBack = ended.outcome === 'failed' && ended.restored && ended.id !== null;
   const said = ended.failure && isRolledBack ? `${describeFailure(ended.failure)}\n` : '';
   const [first = '', ...rest] = ended.message.slice(ended.message.startsWith(said) ? said.length : 0).split('\n');
   const took = ended.id && ended.outcome !== 'unchanged' ? ` (${(performance.now() / 1000).toFixed(1)}s)` : '';

@@ -1,7 +1,12 @@
+import type { Split } from '../member/member.js';
 import { formatDuration } from '../plan/duration.js';
+import { titleFor } from '../release/conclusion.js';
+import type { History, WorkloadHistory } from '../release/history.js';
 import type { DryRun } from '../release/previews.js';
 import type { ReleaseStatus, Status } from '../release/status.js';
-import type { DeploymentStatus } from '../workloads/deployment/status.js';
+import type { WorkloadStatus } from '../workloads/status.js';
+
+const MOST_COLUMNS = 3;
 
 export function statusLines({ message, release, workloads, next }: Status): string[] {
   return [
@@ -24,9 +29,10 @@ function releaseLines({ steps, step, phase, holder, lastHeardFrom, failure }: Re
   ];
 }
 
-function workloadLines({ name, replicas, paused, lastRelease, revisions, services }: DeploymentStatus): string[] {
-  const label = (replicaSet: string): string => {
-    const revision = revisions.find((each) => each.replicaSet === replicaSet)?.revision;
+function workloadLines(workload: WorkloadStatus): string[] {
+  const { replicas, paused, lastRelease, revisions, services } = workload;
+  const label = (name: string): string => {
+    const revision = revisions.find((each) => each.name === name)?.revision;
     return revision ? `revision ${revision}` : 'the candidate';
   };
   const facts = [
@@ -38,9 +44,7 @@ function workloadLines({ name, replicas, paused, lastRelease, revisions, service
     each.revision ? `${each.revision} (${each.role})` : each.role,
     `${each.readyPods}/${each.replicas}`,
     `${each.share}%`,
-    Object.entries(each.images)
-      .map((pair) => pair.join('='))
-      .join(' '),
+    pairs(each.images, ' '),
   ]);
   const podRows = revisions.flatMap((each) =>
     each.pods.map((pod) => [
@@ -54,28 +58,60 @@ function workloadLines({ name, replicas, paused, lastRelease, revisions, service
   const serviceRows = services.map((service) => [
     `${service.name}${service.pinned ? ' (pinned)' : ''}`,
     Object.entries(service.selects)
-      .map(([replicaSet, count]) => `${count} of ${label(replicaSet)}`)
+      .map(([name, count]) => `${count} of ${label(name)}`)
       .join(', ') || 'no ready pod',
-    Object.entries(service.selector)
-      .map((pair) => pair.join('='))
-      .join(','),
+    pairs(service.selector, ','),
   ]);
   return [
     '',
-    `deployment/${name}: ${facts.join(', ')}`,
+    `${titleFor(workload)}: ${facts.join(', ')}`,
     ...table(['REVISION', 'READY', 'SHARE', 'IMAGES'], revisionRows),
     ...table(['SERVICE', 'SELECTS', 'SELECTOR'], serviceRows),
     ...table(['POD', 'REVISION', 'STATE', 'RESTARTS', 'NODE'], podRows),
   ];
 }
 
+export function historyLines({ history }: History): string[] {
+  const linesOf = ({ revisions, changes, ...workload }: WorkloadHistory, index: number): string[] => {
+    const rows = revisions.map((each) => [
+      `${each.revision}${each.current ? ' (current)' : ''}`,
+      each.createdAt,
+      each.outcome ?? '-',
+      pairs(each.images, ' '),
+      each.cause ?? '-',
+    ]);
+    const since = changes?.since
+      ? `Changes since revision ${changes.since}:`
+      : 'No earlier revision is kept, so this is all of it:';
+    return [
+      ...(index > 0 ? [''] : []),
+      titleFor(workload),
+      ...table(['REVISION', 'CREATED', 'OUTCOME', 'IMAGES', 'CAUSE'], rows),
+      ...(changes ? ['', since, ...changes.diff] : []),
+    ];
+  };
+  return history.flatMap(linesOf);
+}
+
 export function dryRunLines({ plan, diff, warnings }: DryRun): string[] {
   const workloads = Object.keys(plan[0]?.pods ?? {});
+  // A column for each of many workloads would fit no screen.
+  const isSummed = workloads.length > MOST_COLUMNS;
+  const sum = (splits: Split[]): Split => splits.reduce((a, b) => ({ old: a.old + b.old, new: a.new + b.new }));
   const rows = plan.map(({ description, pods }, index) => [
     `${index + 1}. ${description}`,
-    ...Object.values(pods).map((split) => `${split.old} old + ${split.new} new`),
+    ...(isSummed ? [sum(Object.values(pods))] : Object.values(pods)).map(
+      (split) => `${split.old} old + ${split.new} new`,
+    ),
   ]);
-  return [...diff, ...table(['STEP', ...workloads], rows), '', ...warnings.map((warning) => `! ${warning}`)];
+  const header = ['STEP', ...(isSummed ? [`${workloads.length} workloads`] : workloads)];
+  return [...diff, ...table(header, rows), '', ...warnings.map((warning) => `! ${warning}`)];
+}
+
+function pairs(map: Record<string, string>, separator: string): string {
+  return Object.entries(map)
+    .map((pair) => pair.join('='))
+    .join(separator);
 }
 
 function table(header: string[], rows: string[][]): string[] {

@@ -5,12 +5,20 @@ import { fail, type Turn, waitFor } from '../member/turn.js';
 import type { PodHistories } from './pod-history.js';
 import { type Problem, problemsOf, type Thresholds } from './pod-problems.js';
 
+export interface Tally {
+  spec: Pick<ReplicaSet['spec'], 'replicas'>;
+  status?: Partial<
+    Pick<NonNullable<ReplicaSet['status']>, 'replicas' | 'readyReplicas' | 'availableReplicas' | 'conditions'>
+  >;
+}
+
 /** What is known about the pods of one revision. */
 export interface Evidence {
   /** What to call them: the `new` or the `old` pods. */
   side: string;
   wanted: number;
-  replicaSet?: ReplicaSet;
+  /** Its controller's counts. */
+  tally?: Tally;
   /** The workload's controller could not create the revision. */
   refusal?: string;
   pods: readonly Pod[];
@@ -32,10 +40,10 @@ export interface Verdict {
 
 /** Decides whether a revision is ready, may still become so, or has failed. */
 export function judge(evidence: Evidence, turn: Turn): Verdict {
-  const { side, wanted, replicaSet, pods } = evidence;
+  const { side, wanted, tally, pods } = evidence;
   const ready = pods.filter(isReady).length;
   // The controller's count honours minReadySeconds, and the pods' own state is the fresher.
-  const available = Math.min(ready, replicaSet?.status?.availableReplicas ?? 0);
+  const available = Math.min(ready, tally?.status?.availableReplicas ?? 0);
   const problems = findProblems(evidence);
   const fatal = problems.filter((problem) => isFatal(problem, evidence, turn));
   const [worst] = fatal;
@@ -48,8 +56,7 @@ export function judge(evidence: Evidence, turn: Turn): Verdict {
 
   const why = `${available} of ${wanted} ${side} pods are ready`;
   const countsDiffer =
-    ready !== (replicaSet?.status?.readyReplicas ?? 0) ||
-    pods.filter(isLive).length !== (replicaSet?.status?.replicas ?? 0);
+    ready !== (tally?.status?.readyReplicas ?? 0) || pods.filter(isLive).length !== (tally?.status?.replicas ?? 0);
   const likeliest = problems.find(({ reason }) => reason !== 'NotReady' && reason !== 'Evicted') ?? problems[0];
   return {
     obstacle: waitFor(countsDiffer ? 'controller' : 'pods', why, likeliest && withoutSeverity(likeliest)),
@@ -85,12 +92,12 @@ function findProblems(evidence: Evidence): Problem[] {
   return [...creationRefused(evidence), ...ofPods];
 }
 
-function creationRefused({ replicaSet, refusal, pods }: Evidence): Problem[] {
-  const failure = replicaSet?.status?.conditions?.find(
+function creationRefused({ tally, refusal, pods }: Evidence): Problem[] {
+  const failure = tally?.status?.conditions?.find(
     ({ type, reason }) => type === 'ReplicaFailure' && reason === 'FailedCreate',
   );
-  const isShort = pods.filter(isLive).length < (replicaSet?.spec.replicas ?? 0);
-  const words = replicaSet ? isShort && failure?.message : refusal;
+  const isShort = pods.filter(isLive).length < (tally?.spec.replicas ?? 0);
+  const words = tally ? isShort && failure?.message : refusal;
   if (!words) return [];
   // Each attempt names another pod, and is still the same problem.
   const detail = words.replace(/^pods "[^"]*" is forbidden: /, '');

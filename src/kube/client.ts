@@ -2,7 +2,16 @@ import type { Operation } from 'fast-json-patch';
 import type { Connection, Request } from './connection.js';
 import { ignoring } from './errors.js';
 import { FIELD_MANAGER } from './marks.js';
-import { type Address, type Draft, type Kind, type KubeObject, type Objects, RESOURCES } from './objects.js';
+import {
+  type Address,
+  type AnyObject,
+  type Draft,
+  type Kind,
+  type ObjectOf,
+  type Objects,
+  RESOURCES,
+  type Resource,
+} from './objects.js';
 
 export interface Filter {
   labelSelector?: string;
@@ -10,23 +19,30 @@ export interface Filter {
   limit?: string;
 }
 export type CallOptions = Pick<Request, 'signal' | 'fence' | 'silenceMs'>;
-type WriteOptions = CallOptions & { dryRun?: boolean };
+type WriteOptions = CallOptions & { dryRun?: boolean; manager?: string };
 
-export function collectionPath(kind: Kind, namespace: string): string {
-  const { apiVersion, plural } = RESOURCES[kind];
-  return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}/namespaces/${encodeURIComponent(namespace)}/${plural}`;
+export function apiPath(apiVersion: string): string {
+  return `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
 }
 
-function objectPath({ kind, metadata }: Address): string {
-  return `${collectionPath(kind, metadata.namespace)}/${encodeURIComponent(metadata.name)}`;
+export function collectionPath({ apiVersion, plural, isClusterWide }: Resource, namespace: string): string {
+  return `${apiPath(apiVersion)}/${isClusterWide ? '' : `namespaces/${encodeURIComponent(namespace)}/`}${plural}`;
 }
 
 /** The verbs of the API, on plain JSON objects. */
 export class Client {
-  constructor(readonly connection: Connection) {}
+  constructor(
+    readonly connection: Connection,
+    private readonly resource?: Resource,
+  ) {}
 
-  get<K extends Kind>(address: Address<K>, options: CallOptions = {}): Promise<Objects[K] | undefined> {
-    return this.call<Objects[K]>({ path: objectPath(address), ...options }).catch(ignoring(404));
+  /** The same verbs for a kind that was found by discovery. */
+  at(resource: Resource | undefined): Client {
+    return resource ? new Client(this.connection, resource) : this;
+  }
+
+  get<K extends string>(address: Address<K>, options: CallOptions = {}): Promise<ObjectOf<K> | undefined> {
+    return this.call<ObjectOf<K>>({ path: this.objectPath(address), ...options }).catch(ignoring(404));
   }
 
   async list<K extends Kind>(kind: K, namespace: string, filter: Filter = {}): Promise<Objects[K][]> {
@@ -40,53 +56,62 @@ export class Client {
     options: CallOptions = {},
   ): Promise<{ items: Objects[K][]; resourceVersion: string }> {
     const list = await this.call<{ items: Objects[K][] | null; metadata: { resourceVersion: string } }>({
-      path: collectionPath(kind, namespace),
+      path: collectionPath(this.resourceOf(kind), namespace),
       query: { ...filter },
       ...options,
     });
     // The items of a list come without their kind.
     const items = (list.items ?? []).map((item) =>
-      Object.assign(item, { kind, apiVersion: RESOURCES[kind].apiVersion }),
+      Object.assign(item, { kind, apiVersion: this.resourceOf(kind).apiVersion }),
     );
     return { items, resourceVersion: list.metadata.resourceVersion };
   }
 
-  create<K extends Kind>(draft: Draft<K> & Address<K>, options: WriteOptions = {}): Promise<Objects[K]> {
-    const body = { ...draft, apiVersion: RESOURCES[draft.kind].apiVersion };
-    return this.write({ method: 'POST', path: collectionPath(draft.kind, draft.metadata.namespace), body }, options);
+  create<K extends string>(draft: Draft<K> & Address<K>, options: WriteOptions = {}): Promise<ObjectOf<K>> {
+    const resource = this.resourceOf(draft.kind);
+    const body = { ...draft, apiVersion: resource.apiVersion };
+    return this.write({ method: 'POST', path: collectionPath(resource, draft.metadata.namespace), body }, options);
   }
 
   /** Fails with a conflict unless the stored object still has this one's `resourceVersion`. */
-  update<T extends KubeObject>(object: T, options: WriteOptions = {}): Promise<T> {
-    return this.write({ method: 'PUT', path: objectPath(object), body: object }, options);
+  update<T extends AnyObject>(object: T, options: WriteOptions = {}): Promise<T> {
+    return this.write({ method: 'PUT', path: this.objectPath(object), body: object }, options);
   }
 
-  patch<T extends KubeObject>(object: T, operations: Operation[], options: WriteOptions = {}): Promise<T> {
+  patch<T extends AnyObject>(object: T, operations: Operation[], options: WriteOptions = {}): Promise<T> {
     const contentType = 'application/json-patch+json';
-    return this.write({ method: 'PATCH', path: objectPath(object), body: operations, contentType }, options);
+    return this.write({ method: 'PATCH', path: this.objectPath(object), body: operations, contentType }, options);
   }
 
   /** Deletes this very object, and never a later one of the same name. One that is gone counts as deleted. */
-  async delete(object: KubeObject, options: CallOptions & { ifUnchanged?: boolean } = {}): Promise<void> {
+  async delete(object: AnyObject, options: CallOptions & { ifUnchanged?: boolean } = {}): Promise<void> {
     const { uid, resourceVersion } = object.metadata;
     const preconditions = options.ifUnchanged ? { uid, resourceVersion } : { uid };
     const body = { preconditions, propagationPolicy: 'Background' };
-    await this.call({ method: 'DELETE', path: objectPath(object), body, ...options }).catch(ignoring(404));
+    await this.call({ method: 'DELETE', path: this.objectPath(object), body, ...options }).catch(ignoring(404));
   }
 
   logs(pod: Address<'Pod'>, query: Record<string, string | undefined>, options: CallOptions): Promise<string> {
-    return this.connection.send({ path: `${objectPath(pod)}/log`, query, ...options });
+    return this.connection.send({ path: `${this.objectPath(pod)}/log`, query, ...options });
   }
 
   async call<T>(request: Request): Promise<T> {
     return JSON.parse(await this.connection.send(request));
   }
 
-  private write<T>(request: Request, { dryRun, ...options }: WriteOptions): Promise<T> {
+  private resourceOf(kind: string): Resource {
+    return this.resource ?? RESOURCES[kind as Kind];
+  }
+
+  private objectPath({ kind, metadata }: Address): string {
+    return `${collectionPath(this.resourceOf(kind), metadata.namespace)}/${encodeURIComponent(metadata.name)}`;
+  }
+
+  private write<T>(request: Request, { dryRun, manager = FIELD_MANAGER, ...options }: WriteOptions): Promise<T> {
     return this.call({
       ...request,
       ...options,
-      query: { fieldManager: FIELD_MANAGER, dryRun: dryRun ? 'All' : undefined },
+      query: { fieldManager: manager, fieldValidation: 'Strict', dryRun: dryRun ? 'All' : undefined },
     });
   }
 }

@@ -12,6 +12,13 @@ export const HELD_ANNOTATION = 'kube-rollout/held';
 /** The one mark that stays: the id and outcome of a workload's last release. */
 export const LAST_RELEASE_ANNOTATION = 'kube-rollout/last-release';
 
+/** On the immutable copy of a ConfigMap or Secret that only the new version sees. */
+export const COPY_LABEL = 'kube-rollout/copy';
+
+/** Where kubectl keeps the manifest that it last applied, and the name under which it writes. */
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+export const KUBECTL_MANAGER = 'kubectl-client-side-apply';
+
 /** Kubernetes' own label that tells the revisions of a Deployment apart. */
 export const HASH_LABEL = 'pod-template-hash';
 

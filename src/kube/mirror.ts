@@ -1,6 +1,7 @@
 import { EventEmitter, once, setMaxListeners } from 'node:events';
 import type { Client } from './client.js';
-import type { Kind, KubeObject, Objects } from './objects.js';
+import type { AnyObject, Kind, KubeObject, Objects } from './objects.js';
+import { type Reading, Readings } from './readings.js';
 import { type Interest, Watch } from './watch.js';
 
 /** The longest delay that a timer takes. */
@@ -12,28 +13,32 @@ export type Snapshot = { readonly [K in Kind]?: readonly Objects[K][] };
 /** Several watches, read as one. */
 export class Mirror {
   private readonly watches: Watch[];
+  private readonly readings: Readings;
   private readonly closing = new AbortController();
   private readonly changes = new EventEmitter();
   private changedSinceSnapshot = false;
 
-  constructor(client: Client, interests: Interest[]) {
+  constructor(client: Client, interests: Interest[], readings: Reading[] = []) {
     setMaxListeners(0, this.closing.signal);
-    const onChange = (): void => {
-      this.changedSinceSnapshot = true;
-      this.changes.emit('change');
-    };
-    this.watches = interests.map((interest) => new Watch(client, interest, onChange, this.closing.signal));
+    this.readings = new Readings(client, readings, this.closing.signal);
+    this.watches = interests.map((interest) => new Watch(client, interest, () => this.announce(), this.closing.signal));
   }
 
   async start(): Promise<void> {
-    await Promise.all(this.watches.map((watch) => watch.start()));
+    await Promise.all([this.readings.read(), ...this.watches.map((watch) => watch.start())]);
   }
 
-  snapshot(): Snapshot {
+  /** The objects that are read and not watched, by identity. */
+  get read(): ReadonlyMap<string, AnyObject | undefined> {
+    return this.readings.objects;
+  }
+
+  snapshot(namespace?: string): Snapshot {
     this.changedSinceSnapshot = false;
+    const watches = this.watches.filter(({ interest }) => interest.namespace === (namespace ?? interest.namespace));
     // A pod that moves from one watch to another is in both for a moment; the newer state counts.
     const newest = new Map<string, KubeObject>();
-    for (const object of this.watches.flatMap((watch) => watch.objects)) {
+    for (const object of watches.flatMap((watch) => watch.objects)) {
       const { uid, resourceVersion } = object.metadata;
       if (Number(resourceVersion) > Number(newest.get(uid)?.metadata.resourceVersion ?? -1)) newest.set(uid, object);
     }
@@ -56,18 +61,25 @@ export class Mirror {
   /** Checks the watches against a fresh read, for when one may have gone silent. */
   async refresh(kinds?: Kind[]): Promise<void> {
     const chosen = this.watches.filter((watch) => kinds?.includes(watch.interest.kind) ?? true);
-    await Promise.all(chosen.map((watch) => watch.refresh()));
+    await Promise.all([kinds ? undefined : this.readings.read(), ...chosen.map((watch) => watch.refresh())]);
   }
 
-  learn(object: KubeObject): void {
+  learn(object: AnyObject): void {
+    if (this.readings.note(object, object)) this.announce();
     for (const watch of this.watches) watch.learn(object);
   }
 
-  forget(object: KubeObject): void {
+  forget(object: AnyObject): void {
+    if (this.readings.note(object, undefined)) this.announce();
     for (const watch of this.watches) watch.forget(object);
   }
 
   close(): void {
     this.closing.abort();
+  }
+
+  private announce(): void {
+    this.changedSinceSnapshot = true;
+    this.changes.emit('change');
   }
 }

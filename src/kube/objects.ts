@@ -29,6 +29,11 @@ export type Deployment = Stored<'Deployment', k8s.V1Deployment> & {
   spec: Controlling<k8s.V1DeploymentSpec> & { strategy: DeploymentStrategy };
 };
 export type ReplicaSet = Stored<'ReplicaSet', k8s.V1ReplicaSet> & { spec: Controlling<k8s.V1ReplicaSetSpec> };
+export type StatefulSet = Stored<'StatefulSet', k8s.V1StatefulSet> & { spec: Controlling<k8s.V1StatefulSetSpec> };
+export type DaemonSet = Stored<'DaemonSet', k8s.V1DaemonSet> & {
+  spec: Omit<Controlling<k8s.V1DaemonSetSpec>, 'replicas'>;
+};
+export type ControllerRevision = Stored<'ControllerRevision', k8s.V1ControllerRevision>;
 export type Pod = Stored<'Pod', k8s.V1Pod> & { spec: PodSpec };
 export type Service = Stored<'Service', k8s.V1Service> & { spec: Plain<k8s.V1ServiceSpec> };
 export type EndpointSlice = Stored<'EndpointSlice', k8s.V1EndpointSlice>;
@@ -49,6 +54,9 @@ export type ClusterNode = Plain<k8s.V1Node>;
 export interface Objects {
   Deployment: Deployment;
   ReplicaSet: ReplicaSet;
+  StatefulSet: StatefulSet;
+  DaemonSet: DaemonSet;
+  ControllerRevision: ControllerRevision;
   Pod: Pod;
   Service: Service;
   EndpointSlice: EndpointSlice;
@@ -64,20 +72,38 @@ export interface Objects {
 export type Kind = keyof Objects;
 export type KubeObject = Objects[Kind];
 
+export const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'] as const;
+export type WorkloadKind = (typeof WORKLOAD_KINDS)[number];
+export type Workload = Objects[WorkloadKind];
+
+/** An object of any kind, custom ones too. One that belongs to the whole cluster has no namespace. */
+export type AnyObject = { apiVersion?: string; kind: string; metadata: Metadata };
+export type ObjectOf<K extends string> = K extends Kind ? Objects[K] : AnyObject;
+
+/** Where the API server keeps the objects of a kind. */
+export interface Resource {
+  apiVersion: string;
+  plural: string;
+  isClusterWide?: boolean;
+}
+
 /** Enough to find an object. */
-export interface Address<K extends Kind = Kind> {
+export interface Address<K extends string = string> {
   kind: K;
   metadata: { name: string; namespace: string };
 }
 
 /** An object that the server has not stored yet. */
-export type Draft<K extends Kind = Kind> = K extends Kind
-  ? Omit<Objects[K], 'metadata'> & { metadata: Omit<Metadata, 'uid' | 'resourceVersion'> }
+export type Draft<K extends string = string> = K extends string
+  ? Omit<ObjectOf<K>, 'metadata'> & { metadata: Omit<Metadata, 'uid' | 'resourceVersion'> }
   : never;
 
-export const RESOURCES: Record<Kind, { apiVersion: string; plural: string }> = {
+export const RESOURCES: Record<Kind, Resource> = {
   Deployment: { apiVersion: 'apps/v1', plural: 'deployments' },
   ReplicaSet: { apiVersion: 'apps/v1', plural: 'replicasets' },
+  StatefulSet: { apiVersion: 'apps/v1', plural: 'statefulsets' },
+  DaemonSet: { apiVersion: 'apps/v1', plural: 'daemonsets' },
+  ControllerRevision: { apiVersion: 'apps/v1', plural: 'controllerrevisions' },
   Pod: { apiVersion: 'v1', plural: 'pods' },
   Service: { apiVersion: 'v1', plural: 'services' },
   EndpointSlice: { apiVersion: 'discovery.k8s.io/v1', plural: 'endpointslices' },
@@ -91,7 +117,25 @@ export const RESOURCES: Record<Kind, { apiVersion: string; plural: string }> = {
   PersistentVolumeClaim: { apiVersion: 'v1', plural: 'persistentvolumeclaims' },
 };
 
-export function addressOf<K extends Kind>(kind: K, namespace: string, name: string): Address<K> {
+export function groupOf(apiVersion: string): string {
+  return apiVersion.split('/').at(-2) ?? '';
+}
+
+/** Whether it is Kubernetes' own kind of that name, and not a custom one such as Knative's Service. */
+export function isKind<K extends Kind>(object: Draft, kind: K): object is Objects[K] & Draft {
+  return object.kind === kind && (object.apiVersion ?? RESOURCES[kind].apiVersion) === RESOURCES[kind].apiVersion;
+}
+
+export function isWorkload(object: Draft): object is Workload {
+  return WORKLOAD_KINDS.some((kind) => isKind(object, kind));
+}
+
+/** Equal for two addresses of one object. */
+export function placeOf({ kind, metadata }: Address): string {
+  return `${kind}/${metadata.namespace ?? ''}/${metadata.name}`;
+}
+
+export function addressOf<K extends string>(kind: K, namespace: string, name: string): Address<K> {
   return { kind, metadata: { namespace, name } };
 }
 
@@ -110,21 +154,21 @@ export function referenceTo(owner: { kind: Kind; metadata: { name: string; uid: 
   return { apiVersion: RESOURCES[owner.kind].apiVersion, kind: owner.kind, name, uid };
 }
 
-export function controllerOf(object: KubeObject): OwnerReference | undefined {
+export function controllerOf(object: AnyObject): OwnerReference | undefined {
   return object.metadata.ownerReferences?.find((owner) => owner.controller);
 }
 
-export function isDeleted(object: KubeObject): boolean {
+export function isDeleted(object: AnyObject): boolean {
   return object.metadata.deletionTimestamp !== undefined;
 }
 
 /** Until the controller has seen the last write, the counters in `status` are the old ones. */
-export function isObserved(object: Deployment | ReplicaSet): boolean {
+export function isObserved(object: Workload | ReplicaSet): boolean {
   return (object.status?.observedGeneration ?? 0) >= (object.metadata.generation ?? 0);
 }
 
 /** Sets annotations, and removes those given as `undefined`. */
-export function annotate(object: KubeObject, annotations: Record<string, string | undefined>): void {
+export function annotate(object: Draft, annotations: Record<string, string | undefined>): void {
   for (const [key, value] of Object.entries(annotations)) {
     if (value === undefined) delete object.metadata.annotations?.[key];
     else object.metadata.annotations = { ...object.metadata.annotations, [key]: value };

@@ -1,8 +1,17 @@
 import type { Client } from './client.js';
 import { ignoring } from './errors.js';
-import { type Kind, RESOURCES } from './objects.js';
+import { groupOf, type Kind, RESOURCES, type Resource } from './objects.js';
 
 export type Rights = Partial<Record<Kind, string[]>>;
+
+export interface Need {
+  resource: Resource;
+  verbs: string[];
+}
+
+export function needsOf(rights: Rights): Need[] {
+  return Object.entries(rights).map(([kind, verbs]) => ({ resource: RESOURCES[kind as Kind], verbs }));
+}
 
 interface Rule {
   verbs: string[];
@@ -13,23 +22,26 @@ interface Rule {
 const REVIEWS = '/apis/authorization.k8s.io/v1';
 
 /** Each missing right, as in `patch deployments.apps`. */
-export async function missingRights(client: Client, namespace: string, needed: Rights): Promise<string[]> {
+export async function missingRights(client: Client, namespace: string, needs: Need[]): Promise<string[]> {
   const review = await ask<{ resourceRules?: Rule[] }>(client, 'SelfSubjectRulesReview', { namespace });
   const allows = (list: string[] | undefined, value: string): boolean =>
     list?.some((each) => each === '*' || each === value) ?? false;
-  const checks = Object.entries(needed).flatMap(([kind, verbs]) => {
-    const { apiVersion, plural: resource } = RESOURCES[kind as Kind];
-    const group = apiVersion.split('/').at(-2) ?? '';
-    return verbs.map(async (verb) => {
-      const isListed = review?.resourceRules?.some(
-        (rule) => allows(rule.verbs, verb) && allows(rule.apiGroups, group) && allows(rule.resources, resource),
-      );
-      if (isListed) return [];
-      // The list leaves out what a cloud's own authorizer grants.
-      const resourceAttributes = { namespace, verb, group, resource };
-      const answer = await ask<{ allowed: boolean }>(client, 'SelfSubjectAccessReview', { resourceAttributes });
-      return answer?.allowed === false ? [`${verb} ${resource}${group && '.'}${group}`] : [];
-    });
+  const wanted = new Map(
+    needs.flatMap(({ resource: { apiVersion, plural: resource, isClusterWide }, verbs }) => {
+      const group = groupOf(apiVersion);
+      const where = { group, resource, namespace: isClusterWide ? undefined : namespace };
+      return verbs.map((verb) => [`${verb} ${resource}${group && '.'}${group}`, { ...where, verb }] as const);
+    }),
+  );
+  const checks = [...wanted].map(async ([right, resourceAttributes]) => {
+    const { verb, group, resource } = resourceAttributes;
+    const isListed = review?.resourceRules?.some(
+      (rule) => allows(rule.verbs, verb) && allows(rule.apiGroups, group) && allows(rule.resources, resource),
+    );
+    if (isListed && resourceAttributes.namespace) return [];
+    // The list leaves out what a cloud's own authorizer grants, and does not say what holds cluster-wide.
+    const answer = await ask<{ allowed: boolean }>(client, 'SelfSubjectAccessReview', { resourceAttributes });
+    return answer?.allowed === false ? [right] : [];
   });
   return (await Promise.all(checks)).flat();
 }

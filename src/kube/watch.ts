@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, collectionPath, type Filter } from './client.js';
 import { ApiError, hasStatus, messageOf } from './errors.js';
-import type { Kind, KubeObject, LabelSelector, Objects } from './objects.js';
+import { type AnyObject, isKind, type Kind, type LabelSelector, type Objects, RESOURCES } from './objects.js';
 import { formatSelector, matches } from './selectors.js';
 
 /** The API server sends a bookmark about once a minute, so a longer silence is a dead connection. */
@@ -62,15 +62,15 @@ export class Watch<K extends Kind = Kind> {
   }
 
   /** Takes in the reply to a request, so that the next decision need not wait for the stream. */
-  learn(object: KubeObject): void {
+  learn(object: AnyObject): void {
     const { kind, namespace, name, labels } = this.interest;
     const { metadata } = object;
-    if (object.kind !== kind || metadata.namespace !== namespace || (name && metadata.name !== name)) return;
+    if (!isKind(object, kind) || metadata.namespace !== namespace || (name && metadata.name !== name)) return;
     const inView = matches(labels ?? {}, metadata.labels);
-    this.note(metadata.uid, Number(metadata.resourceVersion), inView ? (object as Objects[K]) : undefined);
+    this.note(metadata.uid, Number(metadata.resourceVersion), inView ? object : undefined);
   }
 
-  forget(object: KubeObject): void {
+  forget(object: AnyObject): void {
     this.note(object.metadata.uid, Number.POSITIVE_INFINITY, undefined);
   }
 
@@ -122,7 +122,7 @@ export class Watch<K extends Kind = Kind> {
 
   private async read(signal: AbortSignal): Promise<void> {
     const response = await this.client.connection.open({
-      path: collectionPath(this.interest.kind, this.interest.namespace),
+      path: collectionPath(RESOURCES[this.interest.kind], this.interest.namespace),
       query: { ...this.filter, watch: 'true', allowWatchBookmarks: 'true', resourceVersion: this.resourceVersion },
       silenceMs: SILENCE_MS,
       signal,

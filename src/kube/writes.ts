@@ -3,40 +3,45 @@ import type { CallOptions, Client } from './client.js';
 import { hasStatus } from './errors.js';
 import { FIELD_MANAGER } from './marks.js';
 import type { Mirror } from './mirror.js';
-import type { Draft, KubeObject, ManagedFields } from './objects.js';
+import { type AnyObject, type Draft, isKind, isWorkload, type ManagedFields, type Resource } from './objects.js';
 
 /** A change to the cluster, as data. Each carries a precondition, so it is safe to send twice or late. */
-export type Write =
-  /** `optional` means that a refusal is news for whoever asked, and no reason to fail the release. */
-  | { verb: 'create'; object: Draft; optional?: boolean }
-  | { verb: 'patch'; object: KubeObject; operations: Operation[] }
-  | { verb: 'delete'; object: KubeObject };
+export type Write = (
+  | { verb: 'create'; object: Draft; manager?: string }
+  | { verb: 'patch'; object: AnyObject; operations: Operation[] }
+  | { verb: 'delete'; object: AnyObject }
+) & {
+  /** For a kind that was found by discovery. */
+  resource?: Resource;
+  /** A refusal is news for whoever asked, and no reason to fail the release. */
+  optional?: boolean;
+};
 
 export function create(object: Draft): Write {
   return { verb: 'create', object };
 }
 
-export function remove(object: KubeObject): Write {
+export function remove(object: AnyObject): Write {
   return { verb: 'delete', object };
 }
 
 /** The write that makes this change to the object: none if it is already so. */
-export function edit<T extends KubeObject>(object: T, change: (draft: T) => void): Write[] {
+export function edit<T extends AnyObject>(object: T, change: (draft: T) => void): Write[] {
   const operations = differences(object, change);
   return operations.length > 0 ? [{ verb: 'patch', object, operations }] : [];
 }
 
-export function differences<T extends KubeObject>(object: T, change: (draft: T) => void): Operation[] {
+export function differences<T extends AnyObject>(object: T, change: (draft: T) => void): Operation[] {
   const draft = structuredClone(object);
   change(draft);
   const operations = jsonPatch.compare(object, draft, true);
   if (operations.length === 0) return [];
   // A busy workload's status, and so its resourceVersion, can change faster than a write travels.
-  const isWorkload = object.kind === 'Deployment' || object.kind === 'ReplicaSet';
-  return [expect(object, 'uid'), expect(object, isWorkload ? 'generation' : 'resourceVersion'), ...operations];
+  const isBusy = isWorkload(object) || isKind(object, 'ReplicaSet');
+  return [expect(object, 'uid'), expect(object, isBusy ? 'generation' : 'resourceVersion'), ...operations];
 }
 
-function expect({ metadata }: KubeObject, field: 'uid' | 'generation' | 'resourceVersion'): Operation {
+function expect({ metadata }: AnyObject, field: 'uid' | 'generation' | 'resourceVersion'): Operation {
   return { op: 'test', path: `/metadata/${field}`, value: metadata[field] };
 }
 
@@ -44,7 +49,7 @@ function expect({ metadata }: KubeObject, field: 'uid' | 'generation' | 'resourc
  * Gives back the fields that our writes took over, or the next server-side apply would fail with a conflict.
  * A manager that has written since `before` was recorded keeps what it has now.
  */
-export function returnFields(object: KubeObject, before: ManagedFields[] = []): Write[] {
+export function returnFields(object: AnyObject, before: ManagedFields[] = []): Write[] {
   const current = object.metadata.managedFields ?? [];
   const others = current.filter((entry) => entry.manager !== FIELD_MANAGER);
   if (others.length === current.length) return [];
@@ -70,9 +75,11 @@ export function returnFields(object: KubeObject, before: ManagedFields[] = []): 
  * Makes a write and shows the mirror its result. If the object had changed meanwhile, the mirror is shown
  * that instead, so that the write is decided on again.
  */
-export async function perform(write: Write, client: Client, mirror: Mirror, options: CallOptions): Promise<void> {
+export async function perform(write: Write, anyClient: Client, mirror: Mirror, options: CallOptions): Promise<void> {
+  const client = anyClient.at(write.resource);
   try {
-    if (write.verb === 'create') mirror.learn(await client.create(write.object, options));
+    if (write.verb === 'create')
+      mirror.learn(await client.create<string>(write.object, { ...options, manager: write.manager }));
     else if (write.verb === 'patch') mirror.learn(await client.patch(write.object, write.operations, options));
     else {
       await client.delete(write.object, { ...options, ifUnchanged: write.object.kind !== 'Pod' });

@@ -1,31 +1,46 @@
+import { type Address, WORKLOAD_KINDS, type WorkloadKind } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 
-const DEPLOYMENT = /^deploy(?:ments?)?(?:(?:\.v1)?\.apps)?$/i;
+const SHORT_NAMES: Record<WorkloadKind, string> = { Deployment: 'deploy', StatefulSet: 'sts', DaemonSet: 'ds' };
 const OBJECT_NAME = /^[a-z\d](?:[a-z\d.-]{0,251}[a-z\d])?$/i;
 const NAMESPACE = /^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/;
 
-/** Which workloads a command is about. With neither field, it is the one release under way. */
+/** Which workloads a command is about. With none of these fields, it is the one release under way. */
 export interface Target {
   name?: string;
+  /** Left out, a name is a Deployment's if there is one. */
+  kind?: WorkloadKind;
   selector?: string;
+  /** Objects of any kind and namespace, which need not exist: those of the manifests. */
+  objects?: Address[];
 }
 
-/** Reads `web`, `deploy/web`, `deployment web` or `-l SELECTOR`. */
+/** Reads `web`, `deploy/web`, `deployment web`, `sts/db`, `ds/agent` or `-l SELECTOR`. */
 export function parseTarget(words: string[], selector: string | undefined): Target {
   if (selector !== undefined) {
     if (words.length > 0) throw invalid('Give a name or --selector, not both.');
-    if (selector.trim() === '') throw invalid('--selector is empty, which would match every Deployment.');
+    if (selector.trim() === '') throw invalid('--selector is empty, which would match every workload.');
     return { selector };
   }
   if (words.length === 0) return {};
   const parts = words.flatMap((word) => word.split('/'));
-  const [name = '', kind = 'deployment', ...extra] = parts.toReversed();
+  const [name = '', typed, ...extra] = parts.toReversed();
   if (extra.length > 0 || !OBJECT_NAME.test(name)) {
-    throw invalid(`${JSON.stringify(words.join(' '))} is not a target. Write web, deploy/web or deployment web.`);
+    throw invalid(`${JSON.stringify(words.join(' '))} is not a target. Write web, deploy/web, sts/db or ds/agent.`);
   }
-  if (!DEPLOYMENT.test(kind))
-    throw invalid(`${JSON.stringify(kind)} is not a kind that can be released: only Deployments are.`);
-  return { name };
+  if (typed === undefined) return { name };
+  const kind = WORKLOAD_KINDS.find((each) =>
+    new RegExp(`^(${SHORT_NAMES[each]}|${each}s?)((\\.v1)?\\.apps)?$`, 'i').test(typed),
+  );
+  if (kind) return { name, kind };
+  throw invalid(
+    `${JSON.stringify(typed)} is not a kind that can be released: only Deployments, StatefulSets and DaemonSets are.`,
+  );
+}
+
+/** How a command line names this workload. */
+export function targetFor({ kind, metadata: { name } }: Address): string {
+  return kind === 'Deployment' ? name : `${SHORT_NAMES[kind as WorkloadKind]}/${name}`;
 }
 
 export function checkNamespace(namespace: string): string {

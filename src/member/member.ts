@@ -1,6 +1,10 @@
 import type { Snapshot } from '../kube/mirror.js';
+import type { AnyObject, OwnerReference } from '../kube/objects.js';
+import type { Reading } from '../kube/readings.js';
+import type { Interest } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
-import type { Step } from '../plan/steps.js';
+import type { Settings } from '../plan/settings.js';
+import type { Plan, Step } from '../plan/steps.js';
 
 export type Ending = 'succeeded' | 'aborted' | 'failed';
 
@@ -17,6 +21,7 @@ export interface Failure {
   /** What to do about it. */
   hint?: string;
   workload?: string;
+  namespace?: string;
   pod?: string;
   node?: string;
   container?: string;
@@ -76,8 +81,13 @@ export interface Progress<M extends Memory = Memory> {
   wakeAt?: number;
 }
 
-/** What the watches hold, and the server's reasons for refusing optional writes, by object name. */
-export type Observed = Snapshot & { rejections?: Readonly<Record<string, string>> };
+/** What the watches hold of the member's namespace. */
+export type Observed = Snapshot & {
+  /** The objects that are read and not watched, by `identityOf`. */
+  read?: ReadonlyMap<string, AnyObject | undefined>;
+  /** The server's reasons for refusing optional writes, by `placeOf`. */
+  rejections?: Readonly<Record<string, string>>;
+};
 
 export interface Summary {
   kind: string;
@@ -91,13 +101,77 @@ export interface Summary {
   replicas: number;
   readyPods: number;
   stoppingPods: string[];
-  /** Set when all is written back, but the old pods did not come back. */
+}
+
+/** What a member has to say once its release has stopped. */
+export interface Account {
+  workloads?: Summary[];
+  /** Set when the rollback has ended, and the earlier state is still not back. */
   stillBroken?: Failure;
+  /** What the release made and a rollback never deletes, such as `persistentvolumeclaim/data`. */
+  left?: string[];
+  /** Someone else changed it, and their change was kept. */
+  wasDisturbed?: boolean;
+}
+
+/** What a member knows of its release. */
+export interface ReleaseFacts {
+  id: string;
+  /** Unique, where the id may be the user's choice. Our objects are named and labelled by it. */
+  key: string;
+  startedAt: string;
+  /** The owner of what the release runs for the time being in the member's namespace. */
+  record: OwnerReference;
+  settings: Settings;
 }
 
 /** One part of a release. It decides and never acts: only the runner writes. */
 export interface Member<M extends Memory = Memory> {
   title: string;
+  namespace: string;
+  /** Members of a later wave wait until those of the earlier ones have reached the goal. Workloads are wave 0. */
+  wave?(goal: Goal): number;
   next(goal: Goal, observed: Observed, memory: M, now: number): Progress<M>;
-  summarize(observed: Observed, memory: M): Summary;
+  account(observed: Observed, memory: M): Account;
+}
+
+/** A member as the release's record lists it. Anyone who may view the namespace can read this. */
+export interface Entry<Saved = unknown> {
+  kind: string;
+  name: string;
+  /** Left out, it is the record's own, or the object belongs to the whole cluster. */
+  namespace?: string;
+  /** Absent for a workload that exists and is released by itself. */
+  role?: 'object' | 'install' | 'pair';
+  /** What happens to a plain object. */
+  action?: 'create' | 'update';
+  /** The name of the ConfigMap or Secret that it is a copy of. */
+  copyOf?: string;
+  /** The other Deployment of a pair. */
+  second?: string;
+  /** The new images, by container. */
+  images: Record<string, string>;
+  /** Of the new template. */
+  fingerprint?: string;
+  /** The ReplicaSet that runs the new version until the hand-over. */
+  candidate?: string;
+  previousRevision?: number;
+  memory: Saved;
+}
+
+/** Pods on each side. Without a router, their ratio is the share of the traffic. */
+export interface Split {
+  old: number;
+  new: number;
+}
+
+/** One sort of member. A subject is its part in a release, as found and as wanted: it is stored, and never changes. */
+export interface MemberType<Subject = unknown> {
+  member(subject: Subject, release: ReleaseFacts): Member;
+  /** What these members of one namespace follow. The number of watches must not grow with theirs. */
+  interests(subjects: Subject[], namespace: string, key: string): (Interest | Reading)[];
+  /** Whether it acts on `stage` and `shift`, or sits those out and needs a `replace`, or needs neither. */
+  movesBy(subject: Subject): 'shift' | 'replace' | 'apply';
+  /** The pods on each side at the end of each step. Nothing for a member without pods. */
+  forecast(subject: Subject, plan: Plan): Split[];
 }

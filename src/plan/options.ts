@@ -79,3 +79,8 @@ export const risingPercents = reader(
 );
 export const amount = reader(readAmount, 'is not a number of pods or a percentage, such as 2 or 25%');
 export const count = reader((text) => wholeNumber(text, 1, 1000), 'is not a whole number from 1 to 1000');
+/** As with kubectl, 0 is the same as none. */
+export const revision = reader(
+  (text) => wholeNumber(text, 0, Number.MAX_SAFE_INTEGER),
+  'is not the number of a revision',
+);

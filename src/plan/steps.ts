@@ -11,6 +11,7 @@ export interface Limits {
 
 /** Every step is a state to reach and not an action, so doing one again is safe. */
 export type Step =
+  | { kind: 'apply' }
   | { kind: 'stage'; preview: boolean }
   | { kind: 'shift'; percent: number; limits?: Limits }
   | { kind: 'replace'; method: 'rolling' | 'recreate'; limits: Limits }
@@ -55,8 +56,17 @@ export function usesCandidate(plan: Plan): boolean {
   return plan.some(({ kind }) => kind === 'stage' || kind === 'shift');
 }
 
+/** Whether the old version goes on serving while the new one is judged, as under canary and blue/green. */
+export function keepsVersionsApart(plan: Plan): boolean {
+  return plan.some(
+    (step) => step.kind === 'stage' || (step.kind === 'shift' && step.percent < 100) || step.kind === 'pause',
+  );
+}
+
 export function describeStep(step: Step): string {
   switch (step.kind) {
+    case 'apply':
+      return 'apply the manifests';
     case 'stage':
       return 'start the new version without traffic';
     case 'shift':

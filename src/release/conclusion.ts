@@ -1,34 +1,55 @@
-import type { Failure, Summary } from '../member/member.js';
+import { addressOf, titleOf } from '../kube/objects.js';
+import type { Entry, Failure, Summary } from '../member/member.js';
 import { pods } from '../member/turn.js';
-import type { ReleaseState } from './record.js';
-import { type Result, result } from './result.js';
+import { command } from './commands.js';
+import type { ReleaseRecord } from './record.js';
+import { type ObjectChange, objectsOf, type Result, result } from './result.js';
 import { INTERRUPTED, type Stop } from './runner.js';
+import type { Accounted } from './seats.js';
+import type { Session } from './session.js';
 
-/** Any one member names the whole release. */
-export function command(verb: string, { id, members }: Pick<ReleaseState, 'id' | 'members'>): string {
-  return `rollout ${verb} ${members[0]?.name}${verb === 'status' ? '' : ` --id ${id}`}`;
-}
+const MOST_NAMED = 6;
 
 /** Puts into words how a run ended. */
-export function conclude(stop: Stop, state: ReleaseState, summaries: Summary[], failure: Failure | undefined): Result {
-  const workloads = summaries.map(({ stillBroken: _, ...summary }) => summary);
-  const common = { id: state.id, workloads, failure: failure === INTERRUPTED ? undefined : failure };
-  const each = (describe: (summary: Summary) => string): string =>
-    summaries.map((one) => `deployment/${one.name} ${describe(one)}`).join('\n');
-  const abort = command('abort', state);
+export function conclude(
+  session: Session,
+  stop: Stop,
+  record: ReleaseRecord,
+  accounts: Accounted[],
+  failure: Failure | undefined,
+): Result {
+  const { state } = record;
+  const foundations = state.foundations ?? [];
+  const objects: ObjectChange[] = [
+    ...foundations.map(({ kind, metadata }) => ({
+      kind,
+      name: metadata.name,
+      namespace: null,
+      action: 'create' as const,
+    })),
+    ...objectsOf(state.members),
+  ];
+  const workloads = accounts.flatMap((account) => account.workloads ?? []);
+  const common = { id: state.id, workloads, objects, failure: failure === INTERRUPTED ? undefined : failure };
+  const each = (describe: (summary: Summary, account: Accounted) => string): string[] =>
+    accounts.flatMap((account) => account.workloads?.map((one) => `${titleFor(one)} ${describe(one, account)}`) ?? []);
+  const abort = command('abort', record, session);
   const cause = failure ? `${describeFailure(failure)}\n` : '';
   switch (stop.at) {
-    case 'end':
-      return result(
-        'succeeded',
-        'Released',
-        each((one) => `is at revision ${one.revision}; ${describePods(one)}`),
-        common,
-      );
+    case 'end': {
+      const released = each((one) => `is at revision ${one.revision}; ${describePods(one)}`);
+      const lines = [
+        ...released,
+        ...listOf('created', objects, 'create'),
+        ...listOf('updated', objects, 'update'),
+        ...describeCopies(state.members),
+      ];
+      return result('succeeded', 'Released', lines.join('\n'), common);
+    }
     case 'pause':
-      return result('paused', 'AwaitingPromotion', each(describePause), {
+      return result('paused', 'AwaitingPromotion', each(describePause).join('\n'), {
         ...common,
-        next: [command('promote', state), abort],
+        next: [command('promote', record, session), abort],
       });
     case 'halt':
       return result(
@@ -42,18 +63,21 @@ export function conclude(stop: Stop, state: ReleaseState, summaries: Summary[], 
       return result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, next: [abort] });
     }
     case 'restored': {
-      const broken = summaries.find((one) => one.stillBroken);
+      const left = [...foundations.map(titleOf), ...accounts.flatMap((account) => account.left ?? [])];
+      const broken = accounts.find((one) => one.stillBroken);
       if (broken?.stillBroken) {
-        const status = command('status', state);
-        const problem = describeFailure({ ...broken.stillBroken, workload: `deployment/${broken.name}` });
+        const status = command('status', record, session);
+        const problem = describeFailure({ ...broken.stillBroken, workload: broken.title });
         const message = `${cause}The release is undone, but the earlier state is not back: ${problem}\nSee \`${status}\`.`;
-        return result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, next: [status] });
+        return result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, left, next: [status] });
       }
       const isAbort = state.phase === 'aborting';
-      const back = each((one) => `${describeReturn(one, state)}; ${describePods(one)}`);
+      const undone = objects.filter((object) => !left.includes(titleFor(object)));
+      const back = [...each(describeReturn), ...listOf('as before:', undone), ...describeLeft(left)].join('\n');
       const reason = isAbort && failure !== INTERRUPTED ? 'Aborted' : (failure?.reason ?? '');
       return result(isAbort ? 'aborted' : 'failed', reason, isAbort ? back : cause + back, {
         ...common,
+        left,
         restored: true,
       });
     }
@@ -64,15 +88,39 @@ export function describeFailure({ workload, message, detail }: Failure): string 
   return [workload, message, detail?.trim()].filter(Boolean).join(': ');
 }
 
+export function describeLeft(left: string[]): string[] {
+  return left.length > 0 ? [`left in place, since deleting could lose data: ${left.join(', ')}`] : [];
+}
+
+export function titleFor({ kind, name }: { kind: string; name: string }): string {
+  return titleOf(addressOf(kind, '', name));
+}
+
+function listOf(what: string, objects: ObjectChange[], action?: ObjectChange['action']): string[] {
+  const titles = objects.filter((object) => object.action === (action ?? object.action)).map(titleFor);
+  const more = titles.length > MOST_NAMED ? ` and ${titles.length - MOST_NAMED} more` : '';
+  return titles.length > 0 ? [`${what} ${titles.slice(0, MOST_NAMED).join(', ')}${more}`] : [];
+}
+
+function describeCopies(entries: Entry[]): string[] {
+  return entries.flatMap(({ kind, name, copyOf }) =>
+    copyOf
+      ? `The pods read ${titleFor({ kind, name: copyOf })} from its copy ${name}, until the next \`rolling\`, \`recreate\` or \`restart\`.`
+      : [],
+  );
+}
+
 function describePause({ actualWeight, previewService }: Summary): string {
   return `is paused with ${actualWeight}% on the new version${previewService ? `, which is behind service/${previewService}` : ''}`;
 }
 
-/** Kubernetes gives a revision a new number when a Deployment goes back to it. */
-function describeReturn({ name, revision, previousRevision }: Summary, { members }: ReleaseState): string {
-  const memory = members.find((member) => member.name === name)?.memory;
-  if (memory?.disturbance) return `is rid of this release, and at revision ${revision}`;
-  return `rolled back to revision ${previousRevision}${revision === previousRevision ? '' : ` (now numbered ${revision})`}`;
+/** Kubernetes gives a revision a new number when a workload goes back to it. */
+function describeReturn(summary: Summary, { entry, wasDisturbed }: Accounted): string {
+  const { revision, previousRevision } = summary;
+  if (entry.role === 'install') return 'is gone, as it was before';
+  if (wasDisturbed) return `is rid of this release, and at revision ${revision}; ${describePods(summary)}`;
+  const renumbered = revision === previousRevision ? '' : ` (now numbered ${revision})`;
+  return `rolled back to revision ${previousRevision}${renumbered}; ${describePods(summary)}`;
 }
 
 export function describePods({ replicas, readyPods, stoppingPods }: Summary): string {

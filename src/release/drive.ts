@@ -1,10 +1,10 @@
 import { messageOf } from '../kube/errors.js';
 import { Mirror } from '../kube/mirror.js';
-import { interestsOf } from '../workloads/deployment/interests.js';
-import { DeploymentMember } from '../workloads/deployment/member.js';
-import type { Subject } from '../workloads/deployment/state.js';
-import { command, conclude } from './conclusion.js';
+import { addressOf, titleOf } from '../kube/objects.js';
+import { command } from './commands.js';
+import { conclude } from './conclusion.js';
 import { type Lock, LockLost } from './lock.js';
+import { interestsOf, listed, membersOf } from './members.js';
 import type { ReleaseRecord } from './record.js';
 import { type Result, reasonFor, result } from './result.js';
 import { Runner } from './runner.js';
@@ -13,36 +13,39 @@ import type { Session } from './session.js';
 export interface Run {
   lock: Lock;
   record: ReleaseRecord;
-  subjects: Subject[];
+  subjects: unknown[];
   pausesToPass?: number;
 }
 
 /** Runs a recorded release as far as it goes, and says how that ended. It never throws. */
 export async function drive(session: Session, { lock, record, subjects, pausesToPass = 0 }: Run): Promise<Result> {
   const { state } = record;
-  const { id, key, settings, strategy } = state;
-  const images = Object.fromEntries(state.members.map((member) => [`deployment/${member.name}`, member.images]));
+  const { id, settings, strategy } = state;
+  const workloads = state.members.filter(({ role }) => role !== 'object');
+  const images = Object.fromEntries(
+    workloads.map(({ kind, name, images }) => [titleOf(addressOf(kind, '', name)), images]),
+  );
   session.emit({ type: 'started', id, strategy, resumed: state.phase !== 'new', images });
   session.client.connection.patienceMs = settings.timeout;
-  const mirror = new Mirror(session.client, interestsOf(subjects, session.namespace, key));
-  const members = subjects.map(
-    (subject) => new DeploymentMember(subject, { id, key, settings, record: record.reference }),
-  );
-  const runner = new Runner(session, record, lock, mirror, members);
+  const all = listed(record, subjects);
+  const { watched, read } = interestsOf(record, all);
+  const mirror = new Mirror(session.client, watched, read);
+  let runner: Runner | undefined;
   try {
-    await mirror.start();
+    const [owners] = await Promise.all([record.owners(lock.fence), mirror.start()]);
+    runner = new Runner(session, record, lock, mirror, membersOf(record, all, owners));
     const stop = await runner.run(pausesToPass);
-    return conclude(stop, state, runner.summaries(), runner.failure);
+    return conclude(session, stop, record, runner.seats.accounts(), runner.failure);
   } catch (error) {
     session.client.connection.log.error({ err: error }, 'run ended early');
-    const common = { id, failure: runner.failure };
+    const common = { id, failure: runner?.failure };
     if (error instanceof LockLost) {
       return result('failed', 'Locked', `This run stopped writing, because ${error.message}.`, {
         ...common,
-        next: [command('status', state)],
+        next: [command('status', record, session)],
       });
     }
-    const next = [command('resume', state), command('abort', state)];
+    const next = [command('resume', record, session), command('abort', record, session)];
     return result(
       'failed',
       reasonFor(error),

@@ -1,15 +1,14 @@
-import { nameOf } from '../kube/objects.js';
-import { missingRights } from '../kube/rights.js';
+import { type Address, addressOf, type Workload } from '../kube/objects.js';
+import { readMany } from '../kube/read-many.js';
 import type { Target } from '../manifests/target.js';
 import { parseOptions } from '../plan/options.js';
 import { type Settings, settings as settingsSchema } from '../plan/settings.js';
 import { Refusal } from '../refusal.js';
-import { rightsFor } from '../workloads/deployment/interests.js';
-import type { Subject } from '../workloads/deployment/state.js';
-import { Lock } from './lock.js';
-import type { ReleaseRecord } from './record.js';
+import { command } from './commands.js';
+import { type Claim, Lock, leaseAddress } from './lock.js';
+import type { Contents, ReleaseRecord } from './record.js';
 import type { Session } from './session.js';
-import { involved, retarget, type Survey, survey } from './survey.js';
+import { distinct, homeOf, involved, isForWorkload, type Survey, survey } from './survey.js';
 
 /** What every command that writes is given. `options` are as the user wrote them. */
 export interface Order {
@@ -23,7 +22,7 @@ export interface Held extends Survey {
   lock: Lock;
   settings: Settings;
   /** Absent if there is no record, or it has lost its Secrets. */
-  subjects?: Subject[];
+  contents?: Contents;
 }
 
 /** These are about one run, and so are not taken over from the release's record. */
@@ -47,39 +46,49 @@ export async function holding<T>(
   session.client.connection.patienceMs = settingsOf(order, first.record).timeout;
   const lock = new Lock(session, settingsOf(order));
   try {
-    await lock.acquire(await involved(session, first));
-    const current = await survey(session, retarget(order.target, first));
-    await lock.acquire(await involved(session, current));
+    await lock.acquire(claimsOf(session, first, await involved(session, first)));
+    const current = await survey(session, first.target);
+    await lock.acquire(claimsOf(session, current, await involved(session, current)));
     // A run that was killed before its first change has left nothing but its record.
-    const subjects = await current.record?.loadSubjects();
-    const isEmpty = current.record?.state.phase === 'new' && !subjects;
+    const contents = await current.record?.loadContents();
+    const isEmpty = current.record?.state.phase === 'new' && !contents;
     if (isEmpty) await current.record?.delete(lock.fence);
     const settings = settingsOf(order, current.record);
     if (current.record) current.record.state.settings = settings;
-    return await work({ ...current, record: isEmpty ? undefined : current.record, lock, settings, subjects });
+    return await work({ ...current, record: isEmpty ? undefined : current.record, lock, settings, contents });
   } finally {
     await lock.release();
   }
 }
 
-export function requireSubjects({ subjects, deployments }: Held): Subject[] {
-  if (subjects) return subjects;
-  throw new Refusal('RecordLost', "The release's Secrets were deleted, so it can only be aborted.", [
-    `rollout abort ${deployments.map(nameOf)[0]}`,
-  ]);
+export async function isLocked(session: Session, found: Survey): Promise<boolean> {
+  return (await readMany(session.client, claimsOf(session, found, found.workloads).map(leaseAddress))).length > 0;
 }
 
-/** Names all that is missing at once, before a release could get stuck half-way for want of it. */
-export async function checkRights({ client, namespace }: Session, withCandidate: boolean): Promise<void> {
-  const missing = await missingRights(client, namespace, {
-    ...rightsFor(withCandidate),
-    ConfigMap: ['get', 'list', 'create', 'update', 'delete'],
-    Secret: ['get', 'create', 'delete'],
-    Lease: ['get', 'list', 'watch', 'create', 'update', 'delete'],
-  });
-  if (missing.length === 0) return;
-  throw new Refusal(
-    'Forbidden',
-    `These rights are missing in namespace "${namespace}": ${missing.join(', ')}. The stock "edit" role has them all.`,
+/** What to lock for a release of these objects: its workloads, or without any, the namespace of its record. */
+export function claimsFor(objects: Claim[], preferred: string): Claim[] {
+  const workloads = distinct(objects.filter(isForWorkload));
+  const home = homeOf(objects, preferred);
+  return workloads.length > 0 || objects.length === 0 ? workloads : [addressOf('Namespace', home, home)];
+}
+
+function claimsOf({ namespace }: Session, { target, record }: Survey, existing: Workload[]): Claim[] {
+  const bare = ({ kind, metadata }: Address): Address => addressOf(kind, metadata.namespace, metadata.name);
+  const members = record?.addresses('workloads') ?? [];
+  const asked = target.objects ?? [];
+  // Of two claims on one place the later counts, so that a workload which exists owns its Lease.
+  const claims = claimsFor(
+    [...asked.map((each) => (isForWorkload(each) ? bare(each) : each)), ...members, ...existing],
+    namespace,
   );
+  return record && members.length === 0
+    ? distinct([...claims, addressOf('Namespace', record.namespace, record.namespace)])
+    : claims;
+}
+
+export function requireSubjects(session: Session, record: ReleaseRecord, { contents }: Held): unknown[] {
+  if (contents) return contents.subjects;
+  throw new Refusal('RecordLost', "The release's Secrets were deleted, so it can only be aborted.", [
+    command('abort', record, session),
+  ]);
 }

@@ -1,15 +1,14 @@
-import { nameOf, titleOf } from '../kube/objects.js';
+import { titleOf } from '../kube/objects.js';
 import { hasMovingTag } from '../manifests/image.js';
-import type { Summary } from '../member/member.js';
-import { describeStep, type Step } from '../plan/steps.js';
-import { lastReleaseOf } from '../workloads/deployment/annotations.js';
-import { diffOf, forecast } from '../workloads/deployment/forecast.js';
-import type { Prepared } from '../workloads/deployment/prepare.js';
-import { revisionOf } from '../workloads/deployment/revisions.js';
-import type { Split } from '../workloads/deployment/weights.js';
-import { describePods } from './conclusion.js';
+import type { Split } from '../member/member.js';
+import { describeStep, type Plan, type Step } from '../plan/steps.js';
+import { lastReleaseOf } from '../workloads/annotations.js';
+import { commandFor } from './commands.js';
+import { describePods, titleFor } from './conclusion.js';
+import { type Listed, typeOf } from './members.js';
 import type { Proposal } from './proposal.js';
-import { type Result, result } from './result.js';
+import { objectsOf, type Result, result } from './result.js';
+import type { Session } from './session.js';
 
 export interface DryRun extends Result {
   /** Each step, with the pods of each workload at its end. */
@@ -18,51 +17,52 @@ export interface DryRun extends Result {
   warnings: string[];
 }
 
-export function alreadyThere({ unchanged }: Proposal): Result {
-  const workloads = unchanged.map(summarize);
-  const lines = unchanged.map(
-    (each) =>
-      `${titleOf(each.subject.before)} already runs ${Object.values(each.images).join(', ')}; ${describePods(summarize(each))}`,
-  );
-  const moving = unchanged.filter(({ images }) => Object.values(images).some(hasMovingTag));
-  const hint = moving.length > 0 ? ['If that tag was pushed again, only a restart pulls it.'] : [];
-  const last = unchanged.map(({ subject }) => lastReleaseOf(subject.before))[0];
-  return result('unchanged', 'AlreadyReleased', [...lines, ...hint].join('\n'), {
-    id: last?.outcome === 'succeeded' ? last.id : null,
-    workloads,
-    next: moving.map(({ subject }) => `kubectl rollout restart ${titleOf(subject.before)}`),
+export function alreadyThere(session: Session, { unchanged }: Proposal): Result {
+  const lines = unchanged.flatMap(({ address, entry, summary }) => {
+    const images = Object.values(entry.images).join(', ');
+    return summary
+      ? `${titleOf(address)} ${images ? `already runs ${images}` : 'is already as wanted'}; ${describePods(summary)}`
+      : [];
   });
+  const moving = unchanged.filter(({ entry }) => Object.values(entry.images).some(hasMovingTag));
+  const hint = moving.length > 0 ? ['If that tag was pushed again, only a restart pulls it.'] : [];
+  const last = unchanged.map(({ live }) => live && lastReleaseOf(live))[0];
+  return result(
+    'unchanged',
+    'AlreadyReleased',
+    [...lines, ...hint].join('\n') || 'Every object is already as wanted.',
+    {
+      id: last?.outcome === 'succeeded' ? last.id : null,
+      workloads: unchanged.flatMap(({ summary }) => summary ?? []),
+      next: moving.map(({ address }) => commandFor('restart', address, session)),
+    },
+  );
 }
 
-/** `remark` says what would happen to a release that is under way. */
-export function dryRun({ plan, members, warnings }: Omit<Proposal, 'key' | 'unchanged'>, remark?: string): DryRun {
-  const forecasts = members.map(({ subject }) => ({ title: titleOf(subject.before), splits: forecast(subject, plan) }));
-  const podsAfter = (index: number): Record<string, Split> =>
-    Object.fromEntries(
-      forecasts.flatMap(({ title, splits }) => splits.slice(index, index + 1).map((split) => [title, split])),
-    );
+export function dryRunOf({ plan, members, warnings }: Proposal, remark?: string): DryRun {
   return {
-    ...result('unchanged', 'DryRun', `Dry run: nothing was changed.${remark ? ` ${remark}` : ''}`, {
-      workloads: members.map(summarize),
-    }),
-    plan: plan.map((step, index) => ({ step, description: describeStep(step), pods: podsAfter(index) })),
-    diff: members.flatMap(({ subject }) => diffOf(subject)),
+    ...dryRun(plan, members, remark),
+    workloads: members.flatMap(({ summary }) => summary ?? []),
+    diff: members.flatMap(({ diff }) => diff),
     warnings: warnings.map(({ workload, text }) => `${workload}: ${text}`),
   };
 }
 
-function summarize({ subject: { before }, state }: Pick<Prepared, 'subject' | 'state'>): Summary {
-  const revision = revisionOf(before) ?? null;
+/** `remark` says what would happen to a release that is under way. */
+export function dryRun(plan: Plan, members: Listed[], remark?: string): DryRun {
+  const forecasts = members.map(({ entry, subject }) => ({
+    title: titleFor(entry),
+    splits: typeOf(entry).forecast(subject, plan),
+  }));
+  const podsAfter = (index: number): Record<string, Split> =>
+    Object.fromEntries(
+      forecasts.flatMap(({ title, splits }) => splits.slice(index, index + 1).map((split) => [title, split])),
+    );
+  const objects = objectsOf(members.map(({ entry }) => entry));
   return {
-    kind: before.kind,
-    name: nameOf(before),
-    namespace: before.metadata.namespace,
-    revision,
-    previousRevision: revision,
-    actualWeight: state === 'changed' ? 0 : 100,
-    previewService: null,
-    replicas: before.spec.replicas,
-    readyPods: before.status?.readyReplicas ?? 0,
-    stoppingPods: [],
+    ...result('unchanged', 'DryRun', `Dry run: nothing was changed.${remark ? ` ${remark}` : ''}`, { objects }),
+    plan: plan.map((step, index) => ({ step, description: describeStep(step), pods: podsAfter(index) })),
+    diff: [],
+    warnings: [],
   };
 }

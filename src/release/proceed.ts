@@ -1,16 +1,17 @@
-import { type Deployment, nameOf, titleOf } from '../kube/objects.js';
-import { usesCandidate } from '../plan/steps.js';
+import { titleOf, type Workload } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
-import { lastReleaseOf } from '../workloads/deployment/annotations.js';
-import { lostHold } from '../workloads/deployment/free.js';
-import { command } from './conclusion.js';
+import { lastReleaseOf } from '../workloads/annotations.js';
+import { command, commandFor } from './commands.js';
 import { drive } from './drive.js';
-import { checkRights, holding, type Order, requireSubjects, settingsOf } from './holding.js';
-import { isGoingBack, type ReleaseRecord } from './record.js';
+import { holding, isLocked, type Order, requireSubjects, settingsOf } from './holding.js';
+import { lostHolds } from './lost-record.js';
+import type { ReleaseRecord } from './record.js';
 import { type Result, result } from './result.js';
+import { checkRights, demandOf } from './rights.js';
 import type { Session } from './session.js';
+import { isGoingBack } from './state.js';
 import { describeWorkloads } from './status.js';
-import { checkId, isLocked, type Survey, survey, targetRequired } from './survey.js';
+import { checkId, listWorkloads, type Survey, survey, targetRequired } from './survey.js';
 
 /** Goes on past the pause. */
 export function promote(session: Session, order: Order): Promise<Result> {
@@ -27,61 +28,71 @@ async function proceed(session: Session, order: Order, verb: 'promote' | 'resume
   const check = (record: ReleaseRecord): void => {
     checkId(record, order.id);
     if (record.state.phase === 'halted' || (verb === 'promote' && isGoingBack(record.state)))
-      throw notPromotable(record);
+      throw notPromotable(session, record);
   };
   const idle = async (found: Survey): Promise<Result> => {
-    await refuseLostRecord(session, found.deployments);
+    await refuseLostRecord(session, found.workloads);
     return verb === 'promote' ? alreadyPromoted(session, order, found) : nothingUnderWay(session, found);
   };
   const first = await survey(session, order.target, order.id);
   if (first.record) {
     check(first.record);
-    await checkRights(session, usesCandidate(first.record.state.plan));
+    const { state, namespace } = first.record;
+    await checkRights(
+      session,
+      namespace,
+      first.record.addresses('workloads').map((each) => demandOf(each, state.plan)),
+    );
   } else if (!(await isLocked(session, first))) return idle(first);
 
   return holding(session, order, first, async (held) => {
     const { lock, record } = held;
     if (!record) return idle(held);
     check(record);
-    return drive(session, { lock, record, subjects: requireSubjects(held), pausesToPass: verb === 'promote' ? 1 : 0 });
+    return drive(session, {
+      lock,
+      record,
+      subjects: requireSubjects(session, record, held),
+      pausesToPass: verb === 'promote' ? 1 : 0,
+    });
   });
 }
 
-function notPromotable({ state }: ReleaseRecord): Refusal {
-  const what = state.failure ? `has failed (${state.failure.message})` : 'is being aborted';
-  return new Refusal('NotPromotable', `Release ${state.id} ${what}, so it cannot go on.`, [command('abort', state)]);
+function notPromotable(session: Session, record: ReleaseRecord): Refusal {
+  const { id, failure } = record.state;
+  const what = failure ? `has failed (${failure.message})` : 'is being aborted';
+  return new Refusal('NotPromotable', `Release ${id} ${what}, so it cannot go on.`, [
+    command('abort', record, session),
+  ]);
 }
 
-async function refuseLostRecord({ client, namespace }: Session, deployments: Deployment[]): Promise<void> {
-  const services = deployments.length > 0 ? await client.list('Service', namespace) : [];
-  for (const deployment of deployments) {
-    const hold = lostHold(deployment, services);
-    if (hold)
-      throw new Refusal('RecordLost', `The record of release ${hold.id} is gone, so it can only be aborted.`, [
-        `rollout abort ${nameOf(deployment)}`,
-      ]);
-  }
+async function refuseLostRecord(session: Session, workloads: Workload[]): Promise<void> {
+  const [lost] = await lostHolds(session, workloads);
+  if (!lost) return;
+  const message = `The record of release ${lost.hold.id} is gone, so it can only be aborted.`;
+  throw new Refusal('RecordLost', message, [commandFor('abort', lost.workload, session)]);
 }
 
-export async function nothingUnderWay(session: Session, { deployments }: Survey): Promise<Result> {
+export async function nothingUnderWay(session: Session, { workloads }: Survey): Promise<Result> {
   const where =
-    deployments.length > 0 ? `for ${deployments.map(titleOf).join(', ')}` : `in namespace "${session.namespace}"`;
+    workloads.length > 0 ? `for ${workloads.map(titleOf).join(', ')}` : `in namespace "${session.namespace}"`;
   return result('unchanged', 'NothingUnderWay', `No release is under way ${where}.`, {
-    workloads: await describeWorkloads(session, { deployments }),
+    workloads: await describeWorkloads(session, { workloads }),
   });
 }
 
-/** A retried job finds its release ended. Only the workload's annotation knows how. */
+/** A retried job finds its release ended. Only the workloads' annotations know how. */
 async function alreadyPromoted(session: Session, { id }: Order, found: Survey): Promise<Result> {
-  const isNamed = found.deployments.length > 0;
-  const all = isNamed ? found.deployments : await session.client.list('Deployment', session.namespace);
-  const released = all.filter(
-    (each) => lastReleaseOf(each) && (isNamed || id === undefined || lastReleaseOf(each)?.id === id),
-  );
-  const endings = released.flatMap((each) => lastReleaseOf(each) ?? []);
-  if (!isNamed && new Set(endings.map((each) => each.id)).size !== 1) throw await targetRequired(session);
-  const last =
-    endings.find((each) => each.id === id) ?? endings.find(({ outcome }) => outcome !== 'succeeded') ?? endings[0];
+  const isNamed = found.workloads.length > 0;
+  const all = isNamed ? found.workloads : await listWorkloads(session);
+  const endings = all
+    .flatMap((each) => lastReleaseOf(each) ?? [])
+    .sort((a, b) => (a.startedAt ?? '').localeCompare(b.startedAt ?? ''));
+  const asked = endings.find((each) => each.id === id);
+  if (!isNamed && !asked && (id !== undefined || new Set(endings.map((each) => each.id)).size !== 1))
+    throw await targetRequired(session);
+  const last = asked ?? endings.at(-1);
+  const released = isNamed ? all : all.filter((each) => lastReleaseOf(each)?.id === last?.id);
   if (!last)
     throw new Refusal(
       'NothingUnderWay',
@@ -95,6 +106,6 @@ async function alreadyPromoted(session: Session, { id }: Order, found: Survey): 
       `Release ${last.id} ${last.outcome === 'failed' ? 'failed' : 'was aborted'}, so it cannot be promoted.`,
     );
   }
-  const workloads = await describeWorkloads(session, { deployments: released });
+  const workloads = await describeWorkloads(session, { workloads: released });
   return result('unchanged', 'AlreadyPromoted', `Release ${last.id} was promoted already.`, { id: last.id, workloads });
 }

@@ -1,25 +1,32 @@
 import { randomBytes } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
-import { type Deployment, nameOf, titleOf } from '../kube/objects.js';
-import { assignImages, type ImageChange } from '../manifests/image.js';
+import { isFoundation } from '../application/foundations.js';
+import { type Part, partsFor } from '../application/parts.js';
+import { isForWorkload, type Wish } from '../application/wish.js';
+import { gatherWishes, invalidManifests, type Request } from '../application/wishes.js';
+import { isWorkload, nameOf, placeOf, titleOf, type Workload } from '../kube/objects.js';
 import { parseOptions } from '../plan/options.js';
-import { commit, type Plan, replace, usesCandidate, verify } from '../plan/steps.js';
+import { keepsVersionsApart, type Plan } from '../plan/steps.js';
 import type { Strategy } from '../plan/strategy.js';
 import { Refusal } from '../refusal.js';
-import { type Prepared, prepare } from '../workloads/deployment/prepare.js';
-import { imagesOf } from '../workloads/deployment/revisions.js';
-import type { Subject } from '../workloads/deployment/state.js';
-import { warningsFor } from '../workloads/deployment/warnings.js';
-import { command } from './conclusion.js';
+import { checkNotManaged } from '../workloads/gitops.js';
+import { earlierRevision } from '../workloads/history.js';
+import { Surroundings } from '../workloads/surroundings.js';
+import { type Change, describeChange, isEmpty, isSameChange } from './change.js';
+import { command } from './commands.js';
 import { type Order, settingsOf } from './holding.js';
-import { isGoingBack, type ReleaseRecord } from './record.js';
+import { fitPlan } from './members.js';
+import type { ReleaseRecord } from './record.js';
+import { checkRights } from './rights.js';
 import type { Session } from './session.js';
-import { checkId, type Survey } from './survey.js';
+import { isGoingBack } from './state.js';
+import { checkId, homeOf, recordOf, type Survey } from './survey.js';
+
+const AT_ONCE = { concurrency: 8 };
 
 export interface ReleaseOrder extends Order {
   strategy: Strategy;
-  changes: ImageChange[];
+  change: Change;
   message?: string;
   services: string[];
   /** Abort another release that is under way. */
@@ -31,10 +38,14 @@ export interface ReleaseOrder extends Order {
 /** A release that has been checked, and not begun. */
 export interface Proposal {
   key: string;
+  /** The namespace for its record. */
+  home: string;
   plan: Plan;
-  /** The workloads to release, and those that are already as wanted. */
-  members: Prepared[];
-  unchanged: Prepared[];
+  /** What to release, and the workloads that are already as wanted. */
+  members: Part[];
+  unchanged: Part[];
+  /** What must exist before the rest can be checked. Each is among the members too. */
+  foundations: Wish[];
   warnings: { workload: string; text: string }[];
 }
 
@@ -44,87 +55,122 @@ export function planOf(order: ReleaseOrder): Plan {
 }
 
 /** What to start, or nothing if the release under way is the one asked for. */
-export async function consider(
-  session: Session,
-  order: ReleaseOrder,
-  { deployments, record }: Survey,
-): Promise<Proposal | undefined> {
-  if (!record) return propose(session, order, deployments, false);
+export async function consider(session: Session, order: ReleaseOrder, found: Survey): Promise<Proposal | undefined> {
+  const { record, workloads } = found;
+  if (!record) return propose(session, order, found);
+  const faults = order.change.manifests?.faults ?? [];
+  if (faults.length > 0) throw invalidManifests(faults);
   const { state } = record;
-  const isSame = state.strategy === order.strategy.name && isSameChange(order, deployments, record);
+  const isSame = state.strategy === order.strategy.name && (await isSameChange(order.change, workloads, record));
   // A release that has failed is undone and tried afresh: a new process would not know what it had seen.
   if (isSame && !isGoingBack(state) && state.phase !== 'halted') {
     checkId(record, order.id);
     return undefined;
   }
-  if (order.changes.length > 0 && (order.replace || isSame)) return propose(session, order, deployments, true);
-  const images = [...new Set(state.members.flatMap((member) => Object.values(member.images)))].join(', ');
-  const next = [...(state.phase === 'paused' ? [command('promote', state)] : []), command('abort', state)];
-  const message = `Release ${state.id} (${state.strategy} of ${images}) is under way. End it first, or pass --replace with a change to abort it.`;
-  throw new Refusal('ReleaseUnderWay', message, next);
+  if (!isEmpty(order.change) && (order.replace || isSame)) return propose(session, order, found);
+  throw underWay(session, record, 'End it first, or pass --replace with a change to abort it.');
 }
 
-function isSameChange({ changes }: ReleaseOrder, deployments: Deployment[], { state }: ReleaseRecord): boolean {
-  if (changes.length === 0) return true;
-  return deployments.every((deployment) => {
-    const { template } = deployment.spec;
-    const images = assignImages(changes, template.spec, titleOf(deployment));
-    const member = state.members.find(({ name }) => name === nameOf(deployment));
-    // A workload that had the images already was left out of the release.
-    const isThere = Object.entries(images).every(([name, image]) => imagesOf(template)[name] === image);
-    return member ? isDeepStrictEqual(member.images, images) : isThere;
-  });
-}
-
-export async function propose(
-  session: Session,
-  order: ReleaseOrder,
-  deployments: Deployment[],
-  isReplacing: boolean,
-): Promise<Proposal> {
-  if (order.changes.length === 0)
-    throw new Refusal('NoChange', 'No release is under way, so say what to release: --image [CONTAINER=]REF.');
+/** A release that the survey has found is taken to be aborted first. */
+export async function propose(session: Session, order: ReleaseOrder, found: Survey): Promise<Proposal> {
+  if (isEmpty(order.change))
+    throw new Refusal(
+      'NoChange',
+      'No release is under way, so say what to release: --image [CONTAINER=]REF, or -f FILE.',
+    );
   const asked = planOf(order);
   const key = randomBytes(5).toString('hex');
-  const intent = {
-    ...order,
-    key,
-    plan: asked,
-    strategy: order.strategy.name,
-    isAmongOthers: deployments.length > 1,
-    isReplacing,
+  const around = new Surroundings(session.client);
+  const { wishes, notes } = await gatherWishes(around, requestOf(session, order, found, asked));
+  await checkReadersFree(session, found, wishes);
+
+  const isAmongOthers = wishes.filter(isForWorkload).length > 1;
+  const terms = { key, plan: asked, services: order.services, isAmongOthers, isReplacing: found.record !== undefined };
+  const partsOf = async (wish: Wish): Promise<Part[]> => {
+    const parts = await partsFor(around, wish, terms);
+    if (wish.live && !order.allowGitops && parts.some(({ state }) => state === 'changed')) checkNotManaged(wish.live);
+    return parts;
   };
-  const prepared = await pMap(deployments, (deployment) => prepare(session.client, deployment, intent), {
-    concurrency: 8,
-  });
-  const members = prepared.filter(({ state }) => state !== 'unchanged');
-  const plan = withFallback(
-    asked,
-    members.map(({ subject }) => subject),
-  );
-  const warnings = await pMap(
-    members,
-    async (member) => {
-      const fallback =
-        member.fallback && member.state === 'changed' ? [`${member.fallback}, so it gets a rolling update`] : [];
-      const texts = [...fallback, ...(await warningsFor(session.client, member, plan))];
-      return texts.map((text) => ({ workload: titleOf(member.subject.before), text }));
-    },
-    { concurrency: 8 },
-  );
+  const parts = (await pMap(wishes, partsOf, AT_ONCE)).flat();
+  const members = membersAmong(parts);
+  const plan = fitPlan(asked, members);
+  const addresses = members.map(({ address }) => address);
+  const home = homeOf(addresses, session.namespace);
+  const [warnings] = await Promise.all([
+    pMap(parts, (part) => warningsOf(part, members.includes(part), plan), AT_ONCE),
+    members.length > 0 && checkRights(session, home, members),
+  ]);
+  const unchanged = parts.filter((part) => !members.includes(part));
   return {
     key,
+    home,
     plan,
     members,
-    unchanged: prepared.filter(({ state }) => state === 'unchanged'),
-    warnings: warnings.flat(),
+    unchanged,
+    foundations: wishes.filter(isFoundation),
+    warnings: [...notes, ...warnings.flat()],
   };
 }
 
-/** Workloads that cannot run a candidate get a rolling update just before the commit. */
-export function withFallback(plan: Plan, subjects: Subject[]): Plan {
-  if (!usesCandidate(plan) || subjects.every(({ candidate }) => candidate)) return plan;
-  const limits = plan.findLast((step) => step.kind === 'shift')?.limits;
-  const lead = subjects.some(({ candidate }) => candidate) ? plan.slice(0, -1) : [];
-  return [...lead, replace('rolling', limits), verify(), commit()];
+function requestOf(session: Session, order: ReleaseOrder, { target, named, workloads }: Survey, plan: Plan): Request {
+  const { change, message, allowGitops, strategy } = order;
+  const { images, undo, restart = false, manifests } = change;
+  const { located = [], faults = [] } = manifests ?? {};
+  // A workload that is named and does not exist is one that the manifests create.
+  const awaited = located
+    .map(({ object }) => object)
+    .filter(isWorkload)
+    .filter((each) => nameOf(each) === target.name && each.kind === (target.kind ?? each.kind));
+  return {
+    ...{ located, faults, images, restart, message, allowGitops },
+    targets: manifests ? (named.length > 0 ? named : awaited) : workloads,
+    known: workloads,
+    earlier: undo && ((workload) => earlierRevision(session.client, workload, undo.revision)),
+    keepsVersionsApart: keepsVersionsApart(plan),
+    defaultCause: (asked) => describeChange(change, strategy.name, asked),
+  };
+}
+
+/** A workload that is as wanted, with pods that are not ready, is waited for only if the release is about it. */
+function membersAmong(parts: Part[]): Part[] {
+  const changesOthers = parts.some(({ state }) => state === 'changed');
+  return parts.filter(
+    ({ state, entry }) =>
+      state === 'changed' || (state === 'unsettled' && (!changesOthers || Object.keys(entry.images).length > 0)),
+  );
+}
+
+async function warningsOf(part: Part, isMember: boolean, plan: Plan): Promise<Proposal['warnings']> {
+  const { state, fallback, address } = part;
+  const texts = isMember
+    ? [
+        ...(fallback && state === 'changed' ? [`${fallback}, so it gets a rolling update`] : []),
+        ...(await part.warnings(plan)),
+      ]
+    : state === 'unsettled'
+      ? ['it is unchanged and left alone, but not all of its pods are ready']
+      : [];
+  return texts.map((text) => ({ workload: titleOf(address), text }));
+}
+
+/** The workloads that only read changed configuration may be in a release of their own. */
+async function checkReadersFree(session: Session, { workloads, record }: Survey, wishes: Wish[]): Promise<void> {
+  const known = new Set(workloads.map(placeOf));
+  const readers = wishes
+    .filter(isForWorkload)
+    .flatMap(({ live }): Workload[] => (live && !known.has(placeOf(live)) ? [live] : []));
+  const other = readers.length > 0 ? await recordOf(session, readers, []) : undefined;
+  if (other && other.state.key !== record?.state.key)
+    throw underWay(session, other, 'It holds a workload that reads the changed configuration, so end it first.');
+}
+
+function underWay(session: Session, record: ReleaseRecord, remedy: string): Refusal {
+  const { id, strategy, members, phase } = record.state;
+  const images = [...new Set(members.flatMap((member) => Object.values(member.images)))].slice(0, 3).join(', ');
+  const next = [...(phase === 'paused' ? ['promote'] : []), 'abort'].map((verb) => command(verb, record, session));
+  return new Refusal(
+    'ReleaseUnderWay',
+    `Release ${id} (${strategy}${images && ` of ${images}`}) is under way. ${remedy}`,
+    next,
+  );
 }

@@ -14,58 +14,27 @@ import {
   referenceTo,
   type Secret,
 } from '../kube/objects.js';
-import type { Failure } from '../member/member.js';
-import type { Settings } from '../plan/settings.js';
-import type { Plan } from '../plan/steps.js';
-import { Refusal } from '../refusal.js';
-import type { Saved, Subject } from '../workloads/deployment/state.js';
+import { addressesOf, parseState, type ReleaseState, STATE_KEY } from './state.js';
 
-export const FORMAT = 1;
-const DATA_KEY = 'release.json';
 /** An object holds one mebibyte. */
 const CHUNK_BYTES = 900_000;
 
-/** A release under way. Anyone who may view the namespace can read this, so whole objects stay out of it. */
-export interface ReleaseState {
-  format: typeof FORMAT;
-  id: string;
-  key: string;
-  strategy: string;
-  startedAt: string;
-  updatedAt: string;
-  settings: Settings;
-  plan: Plan;
-  /** The index of the step under way. */
-  place: number;
-  /**
-   * `new` has changed nothing yet. `halted` has failed and was left so. `aborting` and `failing` are
-   * on their way back.
-   */
-  phase: 'new' | 'running' | 'paused' | 'halted' | 'aborting' | 'failing';
-  failure?: Failure;
-  members: {
-    kind: 'Deployment';
-    name: string;
-    images: Record<string, string>;
-    /** Of the new template. */
-    fingerprint: string;
-    candidate?: string;
-    previousRevision?: number;
-    memory: Saved;
-  }[];
-  /** The number of Secrets that hold the subjects. */
-  chunks: number;
-}
-
-export function isGoingBack({ phase }: ReleaseState): boolean {
-  return phase === 'aborting' || phase === 'failing';
+/** What only those who may read Secrets can see of a release. */
+export interface Contents {
+  /** One for each member. */
+  subjects: unknown[];
+  /** A digest of what was asked for, unless that was only images. */
+  change?: string;
 }
 
 export class RecordLost extends Error {
   override readonly name = 'RecordLost';
 }
 
-/** The ConfigMap that lets a release outlive its process, and the Secrets that hold its objects. */
+/**
+ * The ConfigMap that lets a release outlive its process, and the Secrets that hold its objects. Owners cannot
+ * cross namespaces, so each further one with a workload has an anchor: a ConfigMap that names this one as its home.
+ */
 export class ReleaseRecord {
   readonly state: ReleaseState;
   private secrets?: Secret[];
@@ -78,53 +47,51 @@ export class ReleaseRecord {
     this.state = parseState(configMap);
   }
 
-  /** The records in a namespace, or those of the given workloads. */
-  static async find(client: Client, namespace: string, owners?: string[]): Promise<ReleaseRecord[]> {
-    const all = await client.list('ConfigMap', namespace, { labelSelector: RELEASE_LABEL });
-    const isWanted = ({ metadata }: ConfigMap): boolean =>
-      metadata.ownerReferences?.some(({ uid }) => owners?.includes(uid) ?? true) ?? false;
-    return all.filter((each) => isWanted(each) && !isDeleted(each)).map((each) => new ReleaseRecord(client, each));
+  /** The records of the releases in these namespaces. One that is not wanted is never parsed. */
+  static async find(
+    client: Client,
+    namespaces: string[],
+    isWanted: (configMap: ConfigMap) => boolean = () => true,
+  ): Promise<ReleaseRecord[]> {
+    const list = (namespace: string): Promise<ConfigMap[]> =>
+      client.list('ConfigMap', namespace, { labelSelector: RELEASE_LABEL });
+    // An anchor whose home is gone stands in for it, as a record without Secrets.
+    const followHome = async (each: ConfigMap): Promise<ConfigMap> =>
+      (each.data?.home && (await client.get(addressOf('ConfigMap', each.data.home, each.metadata.name)))) || each;
+    const all = (await Promise.all([...new Set(namespaces)].map(list))).flat();
+    const homes = await Promise.all(all.filter((each) => !isDeleted(each) && isWanted(each)).map(followHome));
+    return [...new Map(homes.map((each) => [each.metadata.uid, each])).values()].map(
+      (each) => new ReleaseRecord(client, each),
+    );
   }
 
   /** The workloads own the record, so that deleting the app deletes its candidate too. */
   static async create(
     client: Client,
+    home: { namespace: string; owners: OwnerReference[] },
     state: Omit<ReleaseState, 'chunks'>,
-    subjects: Subject[],
+    { subjects, change }: Contents,
     fence: Fence,
   ): Promise<ReleaseRecord> {
     const packed = gzipSync(JSON.stringify(subjects));
     const chunks = Math.ceil(packed.length / CHUNK_BYTES);
-    const namespace = subjects[0]?.before.metadata.namespace ?? '';
+    const { namespace, owners } = home;
     const labels = { [RELEASE_LABEL]: state.key };
-    // Names are unique to the release, so a conflict means that our own first attempt got through.
-    const store = async <K extends 'ConfigMap' | 'Secret'>(draft: Draft<K> & Address<K>): Promise<Objects[K]> =>
-      (await client.create<K>(draft, { fence }).catch(ignoring(409))) ?? (await client.get<K>(draft)) ?? lost();
-    const configMap = await store<'ConfigMap'>({
+    const configMap = await store<'ConfigMap'>(client, fence, {
       kind: 'ConfigMap',
-      metadata: {
-        name: `rollout-${state.key}`,
-        namespace,
-        labels,
-        ownerReferences: subjects.map(({ before }) => referenceTo(before)),
-      },
-      data: { [DATA_KEY]: JSON.stringify({ ...state, chunks }) },
+      metadata: { name: `rollout-${state.key}`, namespace, labels, ownerReferences: owners },
+      data: { [STATE_KEY]: JSON.stringify({ ...state, chunks }) },
     });
     const record = new ReleaseRecord(client, configMap);
     record.secrets = [];
     try {
+      await record.owners(fence);
       for (const [index, name] of record.secretNames.entries()) {
         const chunk = packed.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES).toString('base64');
-        const metadata = { name, namespace, labels, ownerReferences: [record.reference] };
-        record.secrets.push(
-          await store<'Secret'>({
-            kind: 'Secret',
-            type: 'kube-rollout/release',
-            immutable: true,
-            metadata,
-            data: { chunk },
-          }),
-        );
+        const metadata = { name, namespace, labels, ownerReferences: [referenceTo(configMap)] };
+        const data = { chunk, ...(change && { change }) };
+        const secret = { kind: 'Secret', type: 'kube-rollout/release', immutable: true, metadata, data } as const;
+        record.secrets.push(await store<'Secret'>(client, fence, secret));
       }
     } catch (error) {
       if (hasStatus(error, 400, 403, 422)) await record.delete(fence);
@@ -133,29 +100,43 @@ export class ReleaseRecord {
     return record;
   }
 
-  get reference(): OwnerReference {
-    return referenceTo(this.configMap);
+  get namespace(): string {
+    return this.configMap.metadata.namespace;
   }
 
-  get workloadNames(): string[] {
-    return this.state.members.map(({ name }) => name);
+  /** Its workloads, or its plain objects. */
+  addresses(of: 'workloads' | 'objects'): Address[] {
+    return addressesOf(this.state, this.namespace, of);
+  }
+
+  /** The owner of what the release runs for the time being, by namespace. An anchor that is missing is made. */
+  async owners(fence: Fence): Promise<Map<string, OwnerReference>> {
+    const anchors = Object.entries(this.state.anchors ?? {}).map(async ([namespace, ownerReferences]) => {
+      const { name, labels } = this.configMap.metadata;
+      const members = this.state.members.filter((entry) => entry.namespace === namespace);
+      const alone = JSON.stringify({ ...this.state, phase: 'running', members, anchors: undefined });
+      const metadata = { name, namespace, labels, ownerReferences };
+      const draft = { kind: 'ConfigMap', metadata, data: { home: this.namespace, [STATE_KEY]: alone } } as const;
+      return (await this.client.get(draft)) ?? store<'ConfigMap'>(this.client, fence, draft);
+    });
+    const all = [this.configMap, ...(await Promise.all(anchors))];
+    return new Map(all.map((each) => [each.metadata.namespace, referenceTo(each)]));
   }
 
   /** Absent if a Secret is missing: its run was killed before it wrote them, or someone deleted one. */
-  async loadSubjects(): Promise<Subject[] | undefined> {
+  async loadContents(): Promise<Contents | undefined> {
     const secrets = await this.loadSecrets();
     if (secrets.length < this.state.chunks) return undefined;
-    return JSON.parse(
-      gunzipSync(Buffer.concat(secrets.map(({ data }) => Buffer.from(data?.chunk ?? '', 'base64')))).toString(),
-    );
+    const packed = Buffer.concat(secrets.map(({ data }) => Buffer.from(data?.chunk ?? '', 'base64')));
+    return { subjects: JSON.parse(gunzipSync(packed).toString()), change: secrets[0]?.data?.change };
   }
 
   /** Stores the state if it has changed. The loss of the record is thrown once; a rollback can do without it. */
   async save(fence: Fence): Promise<void> {
-    if (this.isLost || JSON.stringify(this.state) === this.configMap.data?.[DATA_KEY]) return;
+    if (this.isLost || JSON.stringify(this.state) === this.configMap.data?.[STATE_KEY]) return;
     this.state.updatedAt = new Date().toISOString();
-    const data = { [DATA_KEY]: JSON.stringify(this.state) };
-    while (this.configMap.data?.[DATA_KEY] !== data[DATA_KEY]) {
+    const data = { [STATE_KEY]: JSON.stringify(this.state) };
+    while (this.configMap.data?.[STATE_KEY] !== data[STATE_KEY]) {
       // We hold the lock, so a conflict is a reply that got lost, or someone's label.
       const stored =
         (await this.client.update({ ...this.configMap, data }, { fence }).catch(ignoring(404, 409))) ??
@@ -165,9 +146,14 @@ export class ReleaseRecord {
     }
   }
 
-  /** The record goes first: Secrets without it are garbage, which Kubernetes collects if we are killed here. */
+  /** The record goes before its Secrets: without it they are garbage, which Kubernetes collects if we are killed here. */
   async delete(fence: Fence): Promise<void> {
     const secrets = await this.loadSecrets();
+    const anchors = Object.keys(this.state.anchors ?? {}).map(async (namespace) => {
+      const anchor = await this.client.get(addressOf('ConfigMap', namespace, this.configMap.metadata.name));
+      if (anchor) await this.client.delete(anchor, { fence });
+    });
+    await Promise.all(anchors);
     await this.client.delete(this.configMap, { fence });
     await Promise.all(secrets.map((secret) => this.client.delete(secret, { fence })));
   }
@@ -178,7 +164,7 @@ export class ReleaseRecord {
 
   private async loadSecrets(): Promise<Secret[]> {
     const read = (name: string): Promise<Secret | undefined> =>
-      this.client.get(addressOf('Secret', this.configMap.metadata.namespace, name));
+      this.client.get(addressOf('Secret', this.namespace, name));
     this.secrets ??= (await Promise.all(this.secretNames.map(read))).filter((secret) => secret !== undefined);
     return this.secrets;
   }
@@ -188,25 +174,12 @@ function lost(): never {
   throw new RecordLost("someone deleted the release's record");
 }
 
-function parseState({ metadata, data }: ConfigMap): ReleaseState {
-  let state: Partial<Omit<ReleaseState, 'format'> & { format: number }> | undefined;
-  try {
-    state = JSON.parse(data?.[DATA_KEY] ?? '');
-  } catch {
-    state = undefined;
-  }
-  const name = `configmap/${metadata.name}`;
-  if (Number(state?.format) > FORMAT) {
-    throw new Refusal(
-      'NewerRecord',
-      `A newer rollout wrote ${name} in format ${state?.format}; this one reads up to ${FORMAT}. Upgrade rollout to go on with that release.`,
-    );
-  }
-  if (state?.format !== FORMAT || !Array.isArray(state.members) || !Array.isArray(state.plan)) {
-    throw new Refusal(
-      'DamagedRecord',
-      `${name} should hold a release, and cannot be read. Delete it, which stops that release's new pods, and run \`rollout abort\`.`,
-    );
-  }
-  return state as ReleaseState;
+/** Names are unique to the release, so a conflict means that our own first attempt got through. */
+async function store<K extends 'ConfigMap' | 'Secret'>(
+  client: Client,
+  fence: Fence,
+  draft: Draft<K> & Address<K>,
+): Promise<Objects[K]> {
+  const stored = (await client.create<K>(draft, { fence }).catch(ignoring(409))) ?? (await client.get<K>(draft));
+  return (stored as Objects[K] | undefined) ?? lost();
 }

@@ -1,9 +1,22 @@
 import { NoCredentials } from '../kube/credentials.js';
 import { ApiError, messageOf, Unreachable } from '../kube/errors.js';
-import type { Failure, Summary } from '../member/member.js';
+import type { Entry, Failure, Summary } from '../member/member.js';
 import { Refusal } from '../refusal.js';
 
 export type Outcome = 'succeeded' | 'unchanged' | 'paused' | 'aborted' | 'failed' | 'refused';
+
+export interface ObjectChange {
+  kind: string;
+  name: string;
+  namespace: string | null;
+  action: 'create' | 'update';
+}
+
+export function objectsOf(entries: Entry[]): ObjectChange[] {
+  return entries.flatMap(({ role, kind, name, namespace = null, action = 'create' }) =>
+    role === 'object' ? [{ kind, name, namespace, action }] : [],
+  );
+}
 
 /** How a command ended. */
 export interface Result {
@@ -17,11 +30,26 @@ export interface Result {
   /** Commands that could follow. */
   next: string[];
   workloads: Summary[];
+  /** The other objects that the release writes. */
+  objects: ObjectChange[];
+  /** What a rollback never deletes, such as `namespace/shop`. */
+  left: string[];
   failure?: Failure;
 }
 
 export function result(outcome: Outcome, reason: string, message: string, more: Partial<Result> = {}): Result {
-  return { outcome, reason, message, restored: false, id: null, next: [], workloads: [], ...more };
+  return {
+    outcome,
+    reason,
+    message,
+    restored: false,
+    id: null,
+    next: [],
+    workloads: [],
+    objects: [],
+    left: [],
+    ...more,
+  };
 }
 
 export function reasonFor(error: unknown): string {
@@ -33,7 +61,8 @@ export function reasonFor(error: unknown): string {
 }
 
 /** For an error that came before any change. */
-export function refused(error: unknown): Result {
+export function refused(error: unknown, interrupt: AbortSignal): Result {
+  if (interrupt.aborted) return result('refused', 'Interrupted', 'Interrupted before anything was changed.');
   const reason = reasonFor(error);
   const isRejectedLogin = error instanceof ApiError && error.status === 401;
   const message = isRejectedLogin

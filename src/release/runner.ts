@@ -1,21 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import pMap from 'p-map';
-import type { Fence } from '../kube/connection.js';
-import { ApiError, hasStatus, messageOf, Unreachable } from '../kube/errors.js';
+import { messageOf, Unreachable } from '../kube/errors.js';
 import type { Mirror } from '../kube/mirror.js';
-import { perform, type Write } from '../kube/writes.js';
-import type { Failed, Failure, Goal, Member, Memory, Observed, Progress, Summary, Waiting } from '../member/member.js';
+import { WORKLOAD_KINDS } from '../kube/objects.js';
+import type { Failure, Goal, Member } from '../member/member.js';
 import { formatDuration } from '../plan/duration.js';
-import { Refusal } from '../refusal.js';
 import type { ReleaseEvent } from './events.js';
 import { lastLogLines } from './evidence.js';
 import { type Lock, LockLost } from './lock.js';
 import { Patience } from './patience.js';
-import { isGoingBack, RecordLost, type ReleaseRecord, type ReleaseState } from './record.js';
+import { RecordLost, type ReleaseRecord } from './record.js';
 import { reasonFor } from './result.js';
+import { type Round, Seats, type Wait } from './seats.js';
 import type { Session } from './session.js';
+import { isGoingBack, type ReleaseState } from './state.js';
+import { Writer } from './writer.js';
 
-const WRITES_AT_ONCE = 16;
 /** Events that arrive together are decided on together. */
 const GATHER_MS = 5;
 
@@ -25,21 +24,14 @@ export const INTERRUPTED: Failure = { reason: 'Interrupted', message: 'the relea
 export type Stop =
   { at: 'end' | 'pause' | 'halt' | 'restored'; obstacle?: undefined } | { at: 'stuck'; obstacle: Failure };
 
-interface Seat {
-  member: Member;
-  memory: Memory;
-  /** Its entry in the record. */
-  stored: { memory: unknown };
-}
-
 /** The only writer: it asks the members what comes next, saves their intent, and then acts on it. */
 export class Runner {
   /** With the log lines, which the record does not keep. */
   failure?: Failure;
-  private readonly seats: Seat[];
+  readonly seats: Seats;
+  private readonly writer: Writer;
   private readonly state: ReleaseState;
   private readonly told = new Set<string>();
-  private readonly rejections: Record<string, string> = {};
   /** Pending while a failure's log is fetched. Later events queue behind it. */
   private evidence: Promise<void> = Promise.resolve();
 
@@ -52,25 +44,21 @@ export class Runner {
   ) {
     this.state = record.state;
     this.failure = record.state.failure;
-    this.seats = members.flatMap((member, index) => {
-      const stored = record.state.members[index];
-      return stored ? [{ member, stored, memory: { saved: stored.memory, stopwatches: {} } }] : [];
-    });
+    this.writer = new Writer(session, record.state, lock, mirror);
+    this.seats = new Seats(members, record.state.members, mirror, this.writer.rejections);
   }
 
   /** Goes on in the record's direction, passing as many pauses as it is allowed. */
   async run(pausesToPass: number): Promise<Stop> {
     try {
       const stop = (isGoingBack(this.state) ? undefined : await this.goForward(pausesToPass)) ?? (await this.goBack());
-      if (stop.at === 'end' || stop.at === 'restored') await this.record.delete(this.lock.fence);
+      if (stop.at !== 'end' && stop.at !== 'restored') return stop;
+      await this.writer.removeUnusedCopies();
+      await this.record.delete(this.lock.fence);
       return stop;
     } finally {
       await this.evidence;
     }
-  }
-
-  summaries(): Summary[] {
-    return this.seats.map(({ member, memory }) => member.summarize(this.observed(), memory));
   }
 
   /** Returns nothing if the release has to be rolled back. */
@@ -96,10 +84,12 @@ export class Runner {
       return undefined;
     }
     this.state.failure = this.failure = failure;
-    this.evidence = lastLogLines(this.session.client, this.session.namespace, failure).then((logs) => {
-      this.failure = { ...failure, logs };
-      this.session.emit({ type: 'failure', failure: this.failure });
-    });
+    this.evidence = lastLogLines(this.session.client, failure.namespace ?? this.record.namespace, failure).then(
+      (logs) => {
+        this.failure = { ...failure, logs };
+        this.session.emit({ type: 'failure', failure: this.failure });
+      },
+    );
     if (!this.state.settings.rollback) return this.rest('halted', 'halt');
     this.state.phase = 'failing';
     return undefined;
@@ -123,9 +113,9 @@ export class Runner {
 
   /** Runs until every member has reached the goal, or one has failed. */
   private async pursue(goal: Goal, interrupt: AbortSignal): Promise<Failure | undefined> {
-    const patience = new Patience(this.state.settings.timeout, () => this.clock());
+    const patience = new Patience(this.state.settings.timeout, this.lock.clock);
     const wake = AbortSignal.any([interrupt, this.lock.lost]);
-    for (const seat of this.seats) seat.memory.stopwatches = {};
+    this.seats.resetStopwatches();
     let isFresh = false;
     let repeats = { writes: '', count: 0 };
     for (;;) {
@@ -142,7 +132,7 @@ export class Runner {
       if (untilTimeout <= 0 && isFresh) return timedOut(waits, this.state.settings.timeout);
       isFresh = failed !== undefined || isReached || untilTimeout <= 0 || untilDoubt <= 0;
       if (isFresh) {
-        await this.mirror.refresh(isReached ? ['Deployment', 'Pod', 'Service'] : undefined);
+        await this.mirror.refresh(isReached ? [...WORKLOAD_KINDS, 'Pod', 'Service'] : undefined);
         patience.checked();
         for (const { workload, why, routine } of waits) if (routine) this.tellOnce({ type: 'waiting', workload, why });
         continue;
@@ -158,81 +148,29 @@ export class Runner {
       // Something may undo each write as it lands, and that must not become a flood of requests.
       const signature = writes.map(({ verb, object }) => `${verb} ${object.metadata.name} ${waits[0]?.why}`).join();
       repeats = { writes: signature, count: repeats.writes === signature ? repeats.count + 1 : 0 };
-      await this.act(writes, interrupt);
+      // Traffic moves at once. Anything else could delete the pod whose log is being read.
+      if (writes.some(({ object }) => object.kind !== 'Service')) await this.evidence;
+      await this.writer.write(writes, interrupt);
       if (repeats.count > 4) await sleep(Math.min(2000, 50 * repeats.count));
     }
   }
 
-  private ask(goal: Goal, patience: Patience): { failed?: Failed; waits: Wait[]; writes: Write[]; wakeAt: number } {
-    const observed = this.observed();
-    const now = performance.now();
-    const turns = this.seats.map((seat): [string, Progress] => {
-      const progress = seat.member.next(goal, observed, seat.memory, now);
-      seat.memory = progress.memory;
-      seat.stored.memory = progress.memory.saved;
-      return [seat.member.title, progress];
-    });
-    const waits: Wait[] = [];
-    let failed: Failed | undefined;
-    for (const [workload, { obstacle, notices }] of turns) {
-      for (const notice of notices) this.tellOnce({ type: 'notice', workload, ...notice });
-      if (obstacle?.state === 'failed') failed ??= { ...obstacle, failure: { ...obstacle.failure, workload } };
-      if (obstacle?.state !== 'waiting') continue;
-      waits.push({ ...obstacle, workload });
-      const isNews = patience.note(`${workload} ${obstacle.why}`);
-      if (isNews && !obstacle.routine) this.emit({ type: 'waiting', workload, why: obstacle.why });
+  private ask(goal: Goal, patience: Patience): Round {
+    const round = this.seats.ask(goal);
+    for (const notice of round.notices) this.tellOnce({ type: 'notice', ...notice });
+    for (const { workload, namespace, why, routine } of round.waits) {
+      const isNews = patience.note(`${namespace} ${workload} ${why}`);
+      if (isNews && !routine) this.emit({ type: 'waiting', workload, why });
     }
-    const wakeAt = Math.min(...turns.map(([, progress]) => progress.wakeAt ?? Number.POSITIVE_INFINITY));
-    return { failed, waits, writes: turns.flatMap(([, progress]) => progress.writes), wakeAt };
-  }
-
-  /** Every write has ended, one way or the other, when this returns: a rollback must not race one. */
-  private async act(writes: Write[], interrupt: AbortSignal): Promise<void> {
-    // Traffic moves at once. Anything else could delete the pod whose log is being read.
-    if (writes.some(({ object }) => object.kind !== 'Service')) await this.evidence;
-    const errors: unknown[] = [];
-    const attempt = async (write: Write): Promise<void> => {
-      const { verb, object } = write;
-      this.session.client.connection.log.info({ verb, kind: object.kind, name: object.metadata.name }, 'write');
-      await perform(write, this.session.client, this.mirror, { fence: this.fenceFor(interrupt) }).catch(
-        (error: unknown) => {
-          if (write.verb === 'create' && write.optional && hasStatus(error, 400, 403, 422))
-            this.rejections[object.metadata.name] = error.message;
-          else errors.push(error);
-        },
-      );
-    };
-    await pMap(writes, attempt, { concurrency: WRITES_AT_ONCE });
-    if (errors.length === 0) return;
-    // A write that was given up on may have landed all the same.
-    if (!errors.some((error) => error instanceof Unreachable || error instanceof LockLost)) await this.mirror.refresh();
-    if (!interrupt.aborted) throw errors[0];
-  }
-
-  /** A write that keeps failing while the lock can be renewed is no outage, but something like a webhook that is down. */
-  private fenceFor(interrupt: AbortSignal): Fence {
-    const { blockedTimeout, timeout } = this.state.settings;
-    const began = this.clock();
-    return async (lastError) => {
-      await this.lock.fence();
-      const hasLasted = lastError instanceof ApiError && this.clock() - began > Math.min(blockedTimeout, timeout / 2);
-      if (hasLasted || (lastError && interrupt.aborted)) throw new Refusal('Rejected', messageOf(lastError));
-    };
-  }
-
-  /** Stands still while the API server is away. */
-  private clock(): number {
-    return performance.now() - this.lock.outageMs;
+    // One member that cannot be put back must not keep the others from it.
+    const isUndoingOthers = goal.kind === 'restore' && round.waits.length + round.writes.length > 0;
+    return isUndoingOthers ? { ...round, failed: undefined } : round;
   }
 
   private async save(): Promise<void> {
     await this.record.save(this.lock.fence).catch((error: unknown) => {
       if (!(isGoingBack(this.state) && error instanceof RecordLost)) throw error;
     });
-  }
-
-  private observed(): Observed {
-    return { ...this.mirror.snapshot(), rejections: this.rejections };
   }
 
   private tellOnce(event: ReleaseEvent): void {
@@ -246,16 +184,15 @@ export class Runner {
   }
 }
 
-type Wait = Waiting & { workload: string };
-
 function timedOut(waits: Wait[], timeoutMs: number): Failure {
   const wait = waits.find(({ ifStuck }) => ifStuck) ?? waits.find(({ on }) => on !== 'timer');
   const silence = `no progress for ${formatDuration(timeoutMs)}`;
-  const { ifStuck, why = 'writing', workload } = wait ?? {};
-  if (ifStuck) return { ...ifStuck, workload, message: `${ifStuck.message} (${silence})` };
+  const { ifStuck, why = 'writing', workload, namespace } = wait ?? {};
+  if (ifStuck) return { ...ifStuck, workload, namespace, message: `${ifStuck.message} (${silence})` };
   return {
     reason: 'Timeout',
     workload,
+    namespace,
     message: `${silence}: ${why}`,
     hint: "See the pods' events. If they are only slow, raise --timeout.",
   };

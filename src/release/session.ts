@@ -19,6 +19,8 @@ export interface Environment {
 export interface Session extends Pick<Environment, 'emit' | 'signal'> {
   client: Client;
   namespace: string;
+  /** It was asked for by name, and is not just the context's. */
+  isNamespaceGiven: boolean;
 }
 
 /** Connects for one command. An error that reaches here came before any change: the runner keeps its own. */
@@ -34,12 +36,11 @@ export async function inSession<R extends Result>(
     const namespace = checkNamespace(environment.namespace ?? context.namespace);
     connection = new Connection(context, log);
     emit({ type: 'connected', context: context.name, namespace });
-    ended = await work({ client: new Client(connection), namespace, emit, signal });
+    const isNamespaceGiven = environment.namespace !== undefined;
+    ended = await work({ client: new Client(connection), namespace, isNamespaceGiven, emit, signal });
   } catch (error) {
     log.error({ err: error }, 'refused');
-    ended = signal.aborted
-      ? { ...refused(error), reason: 'Interrupted', message: 'Interrupted before anything was changed.' }
-      : refused(error);
+    ended = refused(error, signal);
   }
   await connection?.close();
   return withScope(ended, environment);
@@ -51,12 +52,17 @@ export function withScope<R extends Result>(
   { namespace, context, kubeconfig }: Pick<Environment, 'namespace' | 'context' | 'kubeconfig'>,
 ): R {
   const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
-  const scope = flags.map(([flag, value]) => (value === undefined ? '' : ` ${flag} ${shellWord(value)}`)).join('');
+  const scoped = (command: string): string => {
+    const missing = flags.filter(([flag]) => !command.includes(` ${flag} `));
+    return (
+      command + missing.map(([flag, value]) => (value === undefined ? '' : ` ${flag} ${shellWord(value)}`)).join('')
+    );
+  };
   const message = ended.next.reduce(
-    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${command}${scope}\``),
+    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${scoped(command)}\``),
     ended.message,
   );
-  return { ...ended, message, next: ended.next.map((command) => command + scope) };
+  return { ...ended, message, next: ended.next.map(scoped) };
 }
 
 function shellWord(text: string): string {

@@ -1,60 +1,153 @@
-import { messageOf } from '../kube/errors.js';
-import { nameOf } from '../kube/objects.js';
+import pMap from 'p-map';
+import { lay } from '../application/foundations.js';
+import { locate } from '../application/locate.js';
+import { hasStatus, messageOf } from '../kube/errors.js';
+import { type Address, addressOf, placeOf, titleOf, type Workload } from '../kube/objects.js';
 import { usesCandidate } from '../plan/steps.js';
 import { Refusal } from '../refusal.js';
-import { initialMemory } from '../workloads/deployment/member.js';
-import { fingerprint, revisionOf } from '../workloads/deployment/revisions.js';
 import { abortHeld } from './abort.js';
-import { command } from './conclusion.js';
+import { begin } from './begin.js';
+import { command } from './commands.js';
+import { describeLeft } from './conclusion.js';
 import { drive } from './drive.js';
-import { checkRights, type Held, holding, requireSubjects, settingsOf } from './holding.js';
-import { alreadyThere, dryRun } from './previews.js';
-import { consider, type Proposal, planOf, propose, type ReleaseOrder, withFallback } from './proposal.js';
-import { FORMAT, ReleaseRecord } from './record.js';
-import { type Result, reasonFor } from './result.js';
+import { type Held, holding, isLocked, requireSubjects } from './holding.js';
+import { fitPlan, listed } from './members.js';
+import { alreadyThere, dryRun, dryRunOf } from './previews.js';
+import { consider, type Proposal, planOf, propose, type ReleaseOrder } from './proposal.js';
+import type { ReleaseRecord } from './record.js';
+import { type Result, reasonFor, result } from './result.js';
+import { checkRights, demandOf } from './rights.js';
 import type { Session } from './session.js';
-import { isLocked, retarget, type Survey, survey, targetRequired } from './survey.js';
+import { distinct, homeOf, isForWorkload, type Survey, survey, targetRequired } from './survey.js';
 
 /** Refusals that another run at work would explain. Then the answer is "locked", or to wait for it. */
 const MAYBE_ANOTHER_RUN = ['ReleaseUnderWay', 'RecordLost', 'ServicePinned', 'Paused'];
 
 /** Starts a release, or goes on with the same one if it is under way. */
-export async function release(session: Session, order: ReleaseOrder): Promise<Result> {
-  const rights = checkRights(session, usesCandidate(planOf(order)));
-  // Whichever fails, the full list of missing rights is the more useful answer.
-  const [first] = await Promise.all([survey(session, order.target, order.id).finally(() => rights), rights]);
-  if (first.deployments.length === 0) throw await targetRequired(session);
-
-  // Bad input must change nothing, not even a Lease, so all that can be checked before the lock is.
-  const early = await consider(session, order, first).catch(async (error: unknown) => {
-    const mayPass = error instanceof Refusal && MAYBE_ANOTHER_RUN.includes(error.reason) && !order.dryRun;
-    if (mayPass && (await isLocked(session, first))) return undefined;
-    throw error;
-  });
-  const isThere = early?.members.length === 0 && !first.record;
-  if (isThere && (order.dryRun || !(await isLocked(session, first)))) return alreadyThere(early);
+export async function release(session: Session, given: ReleaseOrder): Promise<Result> {
+  planOf(given);
+  const order = await withManifests(session, given);
+  const { first, early } = await preflight(session, order);
+  if (early?.members.length === 0 && !first.record && (order.dryRun || !(await isLocked(session, first))))
+    return alreadyThere(session, early);
   if (order.dryRun) return rehearse(order, first, early);
+  return early && early.foundations.length > 0
+    ? onNewFoundations(session, order, early)
+    : underLock(session, order, first, early, []);
+}
 
+async function withManifests(session: Session, order: ReleaseOrder): Promise<ReleaseOrder> {
+  const { input } = order.change;
+  if (!input) return order;
+  for (const text of input.notes) session.emit({ type: 'notice', level: 'info', text });
+  const manifests = await locate(session.client, input, {
+    name: session.namespace,
+    isAskedFor: session.isNamespaceGiven,
+  });
+  const objects = manifests.located.map(({ object }) => object);
+  return { ...order, target: { ...order.target, objects }, change: { ...order.change, manifests } };
+}
+
+/** Bad input must change nothing, not even a Lease, so all that can be checked before the lock is. */
+async function preflight(session: Session, order: ReleaseOrder): Promise<{ first: Survey; early?: Proposal }> {
+  const { manifests } = order.change;
+  const isAimless = manifests?.located.length === 0;
+  let first: Survey = { target: order.target, workloads: [], named: [] };
+  try {
+    if (!isAimless) first = await survey(session, order.target, order.id);
+    if (first.workloads.length === 0 && !first.record && !manifests) throw await targetRequired(session);
+    const early = await consider(session, order, first);
+    // Workloads that only read changed configuration are locked too.
+    const readers = early?.members.flatMap(({ live }) => live ?? []) ?? [];
+    const objects = manifests && distinct([...readers, ...(first.target.objects ?? [])]);
+    const workloads = distinct([...first.workloads, ...readers]);
+    return { first: objects ? { ...first, workloads, target: { ...first.target, objects } } : first, early };
+  } catch (error) {
+    if (hasStatus(error, 403) || (error instanceof Refusal && /forbidden/.test(error.message)))
+      await checkLikelyRights(session, order, first);
+    const mayPass = error instanceof Refusal && MAYBE_ANOTHER_RUN.includes(error.reason) && !order.dryRun;
+    if (mayPass && (await isLocked(session, first))) return { first };
+    throw error;
+  }
+}
+
+/** After one refusal, the full list of missing rights is the more useful answer. */
+async function checkLikelyRights(session: Session, order: ReleaseOrder, { workloads }: Survey): Promise<void> {
+  const located = order.change.manifests?.located ?? [];
+  const all = [...workloads, ...located.map(({ object }) => object)];
+  const likely = all.length > 0 ? all : [addressOf(order.target.kind ?? 'Deployment', session.namespace, '')];
+  await checkRights(session, homeOf(likely, session.namespace), [
+    ...likely.filter(isForWorkload).map((workload) => demandOf(workload, planOf(order))),
+    ...located.map(({ object, resource }) => ({
+      address: object,
+      needs: [{ resource, verbs: ['get', 'create', 'patch'] }],
+    })),
+  ]);
+}
+
+async function onNewFoundations(session: Session, order: ReleaseOrder, { foundations }: Proposal): Promise<Result> {
+  session.signal.throwIfAborted();
+  const laid: Address[] = foundations.map(
+    ({ wanted }) => ({ kind: wanted.kind, metadata: { name: wanted.metadata.name } }) as Address,
+  );
+  const left = laid.map(titleOf);
+  try {
+    for (const workload of left) session.emit({ type: 'waiting', workload, why: 'creating it' });
+    await pMap(foundations, (wish) => lay(session.client, wish, session.signal), { concurrency: 8 });
+    const { first, early } = await preflight(session, order);
+    const ended = await underLock(session, order, first, early, laid);
+    if (ended.outcome !== 'unchanged') return ended;
+    const objects = laid.map(({ kind, metadata: { name } }) => ({
+      kind,
+      name,
+      namespace: null,
+      action: 'create' as const,
+    }));
+    return { ...ended, outcome: 'succeeded', reason: 'Released', message: `created ${left.join(', ')}`, objects };
+  } catch (error) {
+    // "Refused" would promise that nothing has changed.
+    return result('failed', reasonFor(error), [messageOf(error), ...describeLeft(left)].join('\n'), {
+      restored: true,
+      left,
+    });
+  }
+}
+
+function underLock(
+  session: Session,
+  order: ReleaseOrder,
+  first: Survey,
+  early: Proposal | undefined,
+  laid: Address[],
+): Promise<Result> {
   return holding(session, order, first, async (held) => {
-    const isStillTrue = early && !isThere && !first.record && !held.record && versionsOf(first) === versionsOf(held);
-    const proposal = isStillTrue ? early : await consider(session, order, held);
+    const isUndisturbed =
+      !first.record && !held.record && !held.lock.hasWaited && versionsOf(first) === versionsOf(held);
+    const proposal = early?.members.length && isUndisturbed ? early : await consider(session, order, held);
     if (held.record && !proposal) return goOn(session, order, held, held.record);
-    if (proposal && !held.record) return begin(session, order, held, proposal);
-    return replaceHeld(session, order, held);
+    if (proposal && !held.record) return begin(session, order, held.lock, proposal, laid);
+    return replaceHeld(session, order, held, laid);
   });
 }
 
-function versionsOf({ deployments }: Survey): string {
-  return deployments.map(({ metadata }) => `${metadata.uid} ${metadata.generation}`).join();
+function versionsOf({ workloads }: Survey): string {
+  const versionOf = (workload: Workload): string =>
+    `${placeOf(workload)} ${workload.metadata.uid} ${workload.metadata.generation}`;
+  return workloads.map(versionOf).sort().join();
 }
 
-async function replaceHeld(session: Session, order: ReleaseOrder, held: Held): Promise<Result> {
+async function replaceHeld(session: Session, order: ReleaseOrder, held: Held, laid: Address[]): Promise<Result> {
   const aborted = await abortHeld(session, held);
   if (!aborted.restored || session.signal.aborted) return aborted;
   session.emit({ type: 'notice', level: 'info', text: `release ${aborted.id} is aborted` });
   try {
-    const { deployments } = await survey(session, retarget(order.target, held));
-    return await begin(session, order, held, await propose(session, order, deployments, false));
+    return await begin(
+      session,
+      order,
+      held.lock,
+      await propose(session, order, await survey(session, held.target)),
+      laid,
+    );
   } catch (error) {
     // "Refused" would promise that nothing has changed.
     const message = `Release ${aborted.id} is aborted, but the new one cannot start: ${messageOf(error)}`;
@@ -63,60 +156,18 @@ async function replaceHeld(session: Session, order: ReleaseOrder, held: Held): P
 }
 
 async function rehearse(order: ReleaseOrder, { record }: Survey, proposal: Proposal | undefined): Promise<Result> {
-  if (proposal) return dryRun(proposal, record && `Release ${record.state.id} would be aborted first.`);
-  const subjects = (await record?.loadSubjects()) ?? [];
-  const members = subjects.map((subject) => ({ subject, images: {}, services: [], state: 'changed' as const }));
-  return dryRun(
-    { plan: withFallback(planOf(order), subjects), members, warnings: [] },
-    `Release ${record?.state.id} would go on.`,
-  );
-}
-
-async function begin(session: Session, order: ReleaseOrder, { lock }: Held, proposal: Proposal): Promise<Result> {
-  const { key, plan, members, warnings } = proposal;
-  if (members.length === 0) return alreadyThere(proposal);
-  session.signal.throwIfAborted();
-  for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
-  const subjects = members.map(({ subject }) => subject);
-  const now = new Date().toISOString();
-  const entries = members.map(({ subject, images }) => ({
-    kind: subject.before.kind,
-    name: nameOf(subject.before),
-    images,
-    fingerprint: fingerprint(subject.template),
-    candidate: subject.candidate?.name,
-    previousRevision: revisionOf(subject.before),
-    memory: initialMemory(subject),
-  }));
-  const record = await ReleaseRecord.create(
-    session.client,
-    {
-      format: FORMAT,
-      id: order.id ?? key,
-      key,
-      strategy: order.strategy.name,
-      startedAt: now,
-      updatedAt: now,
-      settings: settingsOf(order),
-      plan,
-      place: 0,
-      phase: 'new',
-      members: entries,
-    },
-    subjects,
-    lock.fence,
-  );
-  const ended = await drive(session, { lock, record, subjects });
-  const wasThere = ended.outcome === 'succeeded' && members.every(({ state }) => state === 'unsettled');
-  return wasThere ? { ...ended, outcome: 'unchanged', reason: 'AlreadyReleased' } : ended;
+  if (proposal) return dryRunOf(proposal, record && `Release ${record.state.id} would be aborted first.`);
+  const contents = await record?.loadContents();
+  const members = record && contents ? listed(record, contents.subjects) : [];
+  return dryRun(fitPlan(planOf(order), members), members, `Release ${record?.state.id} would go on.`);
 }
 
 /** The same change with other options, such as a new weight, gets a new plan: its steps are states, not actions. */
 async function goOn(session: Session, order: ReleaseOrder, held: Held, record: ReleaseRecord): Promise<Result> {
   const { lock } = held;
   const { state } = record;
-  const subjects = requireSubjects(held);
-  const plan = withFallback(planOf(order), subjects);
+  const subjects = requireSubjects(session, record, held);
+  const plan = fitPlan(planOf(order), listed(record, subjects));
   const isSamePlan = JSON.stringify(plan) === JSON.stringify(state.plan);
   const wasPaused = state.phase === 'paused';
   const lastShift = plan.findLastIndex(({ kind }, index) => kind === 'shift' && index < state.place);
@@ -126,8 +177,8 @@ async function goOn(session: Session, order: ReleaseOrder, held: Held, record: R
     const isCommitting = state.plan[state.place]?.kind === 'commit';
     if (isCommitting || usesCandidate(plan) !== usesCandidate(state.plan)) {
       throw new Refusal('ReleaseUnderWay', `Release ${state.id} is too far along to take other options.`, [
-        command('resume', state),
-        command('abort', state),
+        command('resume', record, session),
+        command('abort', record, session),
       ]);
     }
     // Staging again would take the traffic back from a version that has it.

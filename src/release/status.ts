@@ -1,17 +1,19 @@
+import { groupBy } from '../group-by.js';
 import { ignoring } from '../kube/errors.js';
-import type { Snapshot } from '../kube/mirror.js';
-import { type Deployment, nameOf } from '../kube/objects.js';
-import { formatSelector, widen } from '../kube/selectors.js';
-import type { Failure } from '../member/member.js';
+import { addressOf, nameOf, titleOf, type Workload } from '../kube/objects.js';
+import type { Entry, Failure } from '../member/member.js';
 import { describeStep } from '../plan/steps.js';
-import { lostHold } from '../workloads/deployment/free.js';
-import { type DeploymentStatus, statusOf } from '../workloads/deployment/status.js';
-import { command } from './conclusion.js';
+import { drivers } from '../workloads/drivers.js';
+import type { WorkloadStatus } from '../workloads/status.js';
+import { Surroundings } from '../workloads/surroundings.js';
+import { command, commandFor } from './commands.js';
 import type { Order } from './holding.js';
 import { leaseAddress } from './lock.js';
-import { isGoingBack, type ReleaseState } from './record.js';
-import { type Result, result } from './result.js';
+import { lostHolds } from './lost-record.js';
+import type { ReleaseRecord } from './record.js';
+import { objectsOf, type Result, result } from './result.js';
 import type { Session } from './session.js';
+import { isGoingBack, type ReleaseState } from './state.js';
 import { checkId, involved, type Survey, survey, targetRequired } from './survey.js';
 
 export interface ReleaseStatus extends Pick<ReleaseState, 'id' | 'strategy' | 'phase' | 'startedAt'> {
@@ -27,72 +29,66 @@ export interface ReleaseStatus extends Pick<ReleaseState, 'id' | 'strategy' | 'p
 
 export interface Status extends Result {
   release: ReleaseStatus | null;
-  workloads: DeploymentStatus[];
+  workloads: WorkloadStatus[];
 }
 
 /** Needs no more than the stock `view` role. */
 export async function status(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Status> {
   const found = await survey(session, order.target, order.id);
-  if (found.deployments.length === 0) throw await targetRequired(session);
   const { record } = found;
+  if (found.workloads.length === 0 && !record) throw await targetRequired(session);
   if (record) checkId(record, order.id);
-  const deployments = await involved(session, found);
-  const [snapshot, release] = await Promise.all([
-    readAround(session, deployments),
-    record && describeRelease(session, record.state, deployments),
+  const all = await involved(session, found);
+  const around = new Surroundings(session.client);
+  const [workloads, release] = await Promise.all([
+    describeWorkloads(session, { workloads: all, record }, around),
+    record && describeRelease(session, record),
   ]);
-  const workloads = describeAll({ deployments, record }, snapshot);
   if (record && release) {
     const { state } = record;
-    const verbs =
-      state.phase === 'paused' ? ['promote', 'abort'] : state.phase === 'halted' ? ['abort'] : ['resume', 'abort'];
-    const next = verbs.map((verb) => command(verb, state));
-    const outcome = state.phase === 'paused' ? 'paused' : 'unchanged';
+    const isPaused = state.phase === 'paused';
+    const verbs = isPaused ? ['promote', 'abort'] : state.phase === 'halted' ? ['abort'] : ['resume', 'abort'];
+    const more = {
+      id: state.id,
+      next: verbs.map((verb) => command(verb, record, session)),
+      objects: objectsOf(state.members),
+    };
     return {
-      ...result(outcome, state.phase === 'paused' ? 'AwaitingPromotion' : 'UnderWay', headline(state), {
-        id: state.id,
-        next,
-      }),
+      ...result(isPaused ? 'paused' : 'unchanged', isPaused ? 'AwaitingPromotion' : 'UnderWay', headline(state), more),
       release,
       workloads,
     };
   }
-  const orphan = deployments.find((each) => lostHold(each, snapshot.Service ?? []));
-  const idle = orphan
-    ? result('unchanged', 'RecordLost', `A release still holds deployment/${nameOf(orphan)}, and its record is gone.`, {
-        next: [`rollout abort ${nameOf(orphan)}`],
+  const [lost] = await lostHolds(session, all, around);
+  const idle = lost
+    ? result('unchanged', 'RecordLost', `A release still holds ${titleOf(lost.workload)}, and its record is gone.`, {
+        next: [commandFor('abort', lost.workload, session)],
       })
     : result('unchanged', 'NothingUnderWay', 'No release is under way.');
   return { ...idle, release: null, workloads };
 }
 
-export async function describeWorkloads(session: Session, found: Survey): Promise<DeploymentStatus[]> {
-  return found.deployments.length > 0 ? describeAll(found, await readAround(session, found.deployments)) : [];
-}
-
-function describeAll({ deployments, record }: Survey, snapshot: Snapshot): DeploymentStatus[] {
-  return deployments.map((deployment) => {
-    const member = record?.state.members.find(({ name }) => name === nameOf(deployment));
-    return statusOf(deployment, snapshot, member && { ...member, replicas: member.memory.replicas.own });
-  });
-}
-
-async function readAround({ client, namespace }: Session, deployments: Deployment[]): Promise<Snapshot> {
-  const labelSelector = formatSelector(widen(deployments.map(({ spec }) => spec.selector)));
-  const [ReplicaSet, Pod, Service] = await Promise.all([
-    client.list('ReplicaSet', namespace, { labelSelector }),
-    client.list('Pod', namespace, { labelSelector }),
-    client.list('Service', namespace),
-  ]);
-  return { ReplicaSet, Pod, Service };
-}
-
-async function describeRelease(
+export async function describeWorkloads(
   { client }: Session,
-  state: ReleaseState,
-  [deployment]: Deployment[],
-): Promise<ReleaseStatus> {
-  const lease = deployment && (await client.get(leaseAddress(deployment)).catch(ignoring(403)));
+  { workloads, record }: Pick<Survey, 'workloads' | 'record'>,
+  around = new Surroundings(client),
+): Promise<WorkloadStatus[]> {
+  const entryOf = (workload: Workload): Entry | undefined =>
+    record?.state.members.find(
+      ({ kind, name, second, role, namespace = record.namespace }) =>
+        role !== 'object' &&
+        kind === workload.kind &&
+        namespace === workload.metadata.namespace &&
+        [name, second].includes(nameOf(workload)),
+    );
+  const groups = groupBy(workloads, ({ kind, metadata }) => `${kind} ${metadata.namespace}`);
+  return (await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryOf)))).flat();
+}
+
+async function describeRelease({ client }: Session, record: ReleaseRecord): Promise<ReleaseStatus> {
+  const { state, namespace } = record;
+  const [claim = addressOf('Namespace', namespace, namespace)] = record.addresses('workloads');
+  const lease = await client.get(leaseAddress(claim)).catch(ignoring(403));
   const { id, strategy, phase, startedAt } = state;
   return {
     ...{ id, strategy, phase, startedAt },

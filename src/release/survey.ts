@@ -1,53 +1,128 @@
+import type { Client } from '../kube/client.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
-import { addressOf, type Deployment, nameOf } from '../kube/objects.js';
-import type { Target } from '../manifests/target.js';
+import {
+  type Address,
+  addressOf,
+  type ConfigMap,
+  type Draft,
+  isWorkload,
+  nameOf,
+  placeOf,
+  titleOf,
+  WORKLOAD_KINDS,
+  type Workload,
+  type WorkloadKind,
+} from '../kube/objects.js';
+import { readMany } from '../kube/read-many.js';
+import { type Target, targetFor } from '../manifests/target.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
-import { leaseAddress } from './lock.js';
 import { ReleaseRecord } from './record.js';
 import type { Session } from './session.js';
+import { addressesOf, parseState } from './state.js';
 
 /** The workloads that a command is about, and the release that they are in. */
 export interface Survey {
-  deployments: Deployment[];
+  /** Finds the same workloads again, even once their release has ended. */
+  target: Target;
+  /** Those that exist. */
+  workloads: Workload[];
+  /** Those among them that the command line names. */
+  named: Workload[];
   record?: ReleaseRecord;
 }
 
 /** Without a target, and with nothing under way, there are no workloads. */
 export async function survey(session: Session, target: Target, id?: string): Promise<Survey> {
   const { client, namespace } = session;
-  if (target.name === undefined && target.selector === undefined) {
-    const records = await ReleaseRecord.find(client, namespace);
-    const named = records.filter(({ state }) => state.id === id);
-    const record = theOnly(named.length > 0 ? named : records);
-    return { record, deployments: await readAll(session, record?.workloadNames ?? []) };
+  const { name, kind, selector, objects = [] } = target;
+  if (name === undefined && selector === undefined && objects.length === 0) {
+    const records = await ReleaseRecord.find(client, [namespace]);
+    const withId = records.filter(({ state }) => state.id === id);
+    const record = theOnly(withId.length > 0 ? withId : records);
+    const members = record ? [...record.addresses('workloads'), ...record.addresses('objects')] : [];
+    const workloads = await readWorkloads(client, record?.addresses('workloads') ?? []);
+    return { target: { objects: members }, workloads, named: [], record };
   }
   // Workloads are read before records: a run writes its record before it touches one.
-  const deployments = await findTargets(session, target);
-  const owners = deployments.map(({ metadata }) => metadata.uid);
-  return { deployments, record: theOnly(await ReleaseRecord.find(client, namespace, owners)) };
+  const [named, listed] = await Promise.all([findNamed(session, target), readWorkloads(client, objects)]);
+  const workloads = distinct([...named, ...listed]);
+  const meant =
+    name === undefined || named.length > 0
+      ? []
+      : (kind ? [kind] : WORKLOAD_KINDS).map((each) => addressOf(each, namespace, name));
+  const record = await recordOf(session, workloads, [...objects, ...meant]);
+  const isAwaited = [...objects, ...(record?.addresses('workloads') ?? [])].some((each) =>
+    meant.map(placeOf).includes(placeOf(each)),
+  );
+  if (named.length === 0 && (name ?? selector) !== undefined && !isAwaited) throw await notFound(session, target);
+  return {
+    target: name === undefined ? target : { ...target, kind: named[0]?.kind ?? kind },
+    workloads,
+    named,
+    record,
+  };
 }
 
-/** The target that finds the same workloads again, even once their release has ended. */
-export function retarget(target: Target, { deployments }: Survey): Target {
-  return target.selector === undefined ? { name: target.name ?? deployments.map(nameOf)[0] } : target;
+/** The one release that holds any of these workloads, or creates or changes any of these objects. */
+export async function recordOf(
+  { client, namespace }: Session,
+  workloads: Workload[],
+  objects: Address[],
+): Promise<ReleaseRecord | undefined> {
+  const uids = new Set(workloads.map(({ metadata }) => metadata.uid));
+  const places = new Set([...workloads, ...objects].map(placeOf));
+  const isWanted = (configMap: ConfigMap): boolean =>
+    configMap.metadata.ownerReferences?.some(({ uid }) => uids.has(uid)) ||
+    unownedMembers(configMap).some((each) => places.has(placeOf(each)));
+  const all = [...workloads, ...objects];
+  const namespaces = all.filter(isForWorkload).map(({ metadata }) => metadata.namespace);
+  return theOnly(await ReleaseRecord.find(client, [homeOf(all, namespace), ...namespaces], isWanted));
 }
 
-/** The workloads to lock: those that were asked for, and the rest of their release. */
-export async function involved(session: Session, { deployments, record }: Survey): Promise<Deployment[]> {
-  const others = record?.workloadNames.filter((name) => !deployments.map(nameOf).includes(name)) ?? [];
-  return [...deployments, ...(await readAll(session, others))];
+/** A record that cannot be read is known only by its owners, and must not stop the releases of others. */
+function unownedMembers(configMap: ConfigMap): Address[] {
+  try {
+    const state = parseState(configMap);
+    const members = state.members.filter(({ role }) => role !== undefined);
+    return (['workloads', 'objects'] as const).flatMap((of) =>
+      addressesOf({ ...state, members }, configMap.metadata.namespace, of),
+    );
+  } catch {
+    return [];
+  }
 }
 
-export async function targetRequired({ client, namespace }: Session): Promise<Refusal> {
-  const names = (await client.list('Deployment', namespace)).map(nameOf);
+/** The namespace that keeps the record of a release of these objects: one that it writes to anyway. */
+export function homeOf(objects: Address[], preferred: string): string {
+  const workloads = objects.filter(isForWorkload);
+  const namespaces = (workloads.length > 0 ? workloads : objects).flatMap(({ metadata }) => metadata.namespace ?? []);
+  return namespaces.includes(preferred) ? preferred : (namespaces[0] ?? preferred);
+}
+
+export function isForWorkload(address: Address): address is Address<WorkloadKind> {
+  return isWorkload(address as Draft);
+}
+
+/** The workloads that were asked for, and the rest of their release. */
+export async function involved({ client }: Session, { workloads, record }: Survey): Promise<Workload[]> {
+  const known = new Set(workloads.map(placeOf));
+  const others = record?.addresses('workloads').filter((each) => !known.has(placeOf(each))) ?? [];
+  return [...workloads, ...(await readWorkloads(client, others))];
+}
+
+/** The kinds that may not be listed are left out, unless that is all of them. */
+export async function listWorkloads({ client, namespace }: Session, labelSelector?: string): Promise<Workload[]> {
+  const lists = WORKLOAD_KINDS.map((kind): Promise<Workload[]> => client.list(kind, namespace, { labelSelector }));
+  const allowed = await Promise.all(lists.map((list) => list.catch(ignoring(403))));
+  return allowed.some(Boolean) ? allowed.flatMap((list) => list ?? []) : (await Promise.all(lists)).flat();
+}
+
+export async function targetRequired(session: Session): Promise<Refusal> {
+  const choices = listChoices((await listWorkloads(session)).map(targetFor));
   return new Refusal(
     'TargetRequired',
-    `No release is under way in namespace "${namespace}", so name a Deployment. ${listChoices(names)}`,
+    `No release is under way in namespace "${session.namespace}", so name a workload. ${choices}`,
   );
-}
-
-export async function isLocked({ client }: Session, { deployments }: Survey): Promise<boolean> {
-  return (await Promise.all(deployments.map((deployment) => client.get(leaseAddress(deployment))))).some(Boolean);
 }
 
 export function checkId({ state }: ReleaseRecord, id: string | undefined): void {
@@ -55,34 +130,60 @@ export function checkId({ state }: ReleaseRecord, id: string | undefined): void 
     throw new Refusal('WrongRelease', `The release under way is ${state.id}, not ${id}.`);
 }
 
+export function distinct<T extends Address>(objects: T[]): T[] {
+  return [...new Map(objects.map((each) => [placeOf(each), each])).values()];
+}
+
 function theOnly(records: ReleaseRecord[]): ReleaseRecord | undefined {
   if (records.length <= 1) return records[0];
-  const choices = listChoices(records.map((record) => `${record.workloadNames.join('+')} (${record.state.id})`));
-  throw new Refusal('TargetRequired', `Several releases are under way, so name one workload. ${choices}`);
+  const choices = records.map(
+    (record) => `${record.addresses('workloads').map(nameOf).join('+') || 'no workload'} (${record.state.id})`,
+  );
+  throw new Refusal(
+    'TargetRequired',
+    `Several releases are under way, so name one workload, or give --id. ${listChoices(choices)}`,
+  );
 }
 
-async function readAll({ client, namespace }: Session, names: string[]): Promise<Deployment[]> {
-  const found = await Promise.all(names.map((name) => client.get(addressOf('Deployment', namespace, name))));
-  return found.filter((deployment) => deployment !== undefined);
+function readWorkloads(client: Client, addresses: Address[]): Promise<Workload[]> {
+  return readMany(client, addresses.filter(isForWorkload));
 }
 
-async function findTargets(session: Session, { name, selector }: Target): Promise<Deployment[]> {
+async function findNamed(session: Session, { name, kind, selector }: Target): Promise<Workload[]> {
   const { client, namespace } = session;
-  const matching = (): Promise<Deployment[]> =>
-    client.list('Deployment', namespace, { labelSelector: selector }).catch((error: unknown) => {
+  if (selector !== undefined)
+    return listWorkloads(session, selector).catch((error: unknown) => {
       throw hasStatus(error, 400) ? new Refusal('InvalidTarget', `--selector is not valid: ${error.message}`) : error;
     });
-  const found = name === undefined ? await matching() : await readAll(session, [name]);
-  if (found.length > 0) return found;
-
-  const names = ((await client.list('Deployment', namespace).catch(ignoring(403))) ?? []).map(nameOf);
-  if (names.length === 0 && (await isNamespaceMissing(session)))
-    throw new Refusal('NamespaceNotFound', `There is no namespace "${namespace}".`);
-  const problem = name === undefined ? `No Deployment matches "${selector}"` : `There is no Deployment "${name}"`;
-  throw new Refusal(
-    'WorkloadNotFound',
-    `${problem} in namespace "${namespace}". ${name === undefined ? listChoices(names) : suggest(name, names)}`,
+  if (name === undefined) return [];
+  const likeliest = await client.get(addressOf(kind ?? 'Deployment', namespace, name));
+  if (likeliest || kind) return likeliest ? [likeliest] : [];
+  const others = (['StatefulSet', 'DaemonSet'] as const).map((each) =>
+    client.get(addressOf(each, namespace, name)).catch(ignoring(403)),
   );
+  const found = (await Promise.all(others)).filter((each) => each !== undefined);
+  if (found.length <= 1) return found;
+  throw new Refusal(
+    'InvalidTarget',
+    `"${name}" is both ${found.map(titleOf).join(' and ')}. Write ${found.map(targetFor).join(' or ')}.`,
+  );
+}
+
+async function notFound(session: Session, { name, kind, selector }: Target): Promise<Refusal> {
+  const { namespace } = session;
+  const all = (await listWorkloads(session).catch(ignoring(403))) ?? [];
+  if (all.length === 0 && (await isNamespaceMissing(session)))
+    return new Refusal('NamespaceNotFound', `There is no namespace "${namespace}".`);
+  const namesake = all.find((each) => nameOf(each) === name);
+  const problem =
+    name === undefined ? `No workload matches "${selector}"` : `There is no ${kind ?? 'workload'} "${name}"`;
+  const choices =
+    name === undefined
+      ? listChoices(all.map(targetFor))
+      : namesake
+        ? `Did you mean ${titleOf(namesake)}?`
+        : suggest(name, all.map(nameOf));
+  return new Refusal('WorkloadNotFound', `${problem} in namespace "${namespace}". ${choices}`);
 }
 
 function isNamespaceMissing({ client, namespace }: Session): Promise<boolean> {

@@ -115,7 +115,7 @@ test("status shows each revision's pods and images, the real share, and what eac
       name: 'web',
       selector: { app: 'web' },
       pinned: false,
-      selects: { [revisions[0].replicaSet]: 1, [revisions[1].replicaSet]: 2 },
+      selects: { [revisions[0].name]: 1, [revisions[1].name]: 2 },
     },
   ]);
   expect(text.stdout).toMatch(/candidate +1\/1 +33.3% +app=lab\/web:v2\n +1 \(current\) +2\/2 +66.7% +app=lab\/web:v1/);
@@ -130,7 +130,7 @@ test('a tag that may have been pushed again points to a restart', async ({ app, 
 
   expect(json).toMatchObject({
     outcome: 'unchanged',
-    next: [`kubectl rollout restart deployment/web -n ${app.namespace}`],
+    next: [`rollout restart web -n ${app.namespace}`],
   });
 });
 

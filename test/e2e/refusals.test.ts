@@ -34,8 +34,8 @@ test('bad input exits 2, names the cause, and writes nothing', async ({ app, exp
   const before = await app.footprint();
 
   for (const [line, reason, message] of [
-    [`rolling wbe ${V2}`, 'WorkloadNotFound', /no Deployment "wbe" .* Did you mean "web"\?/],
-    [`rolling -l app=none ${V2}`, 'WorkloadNotFound', /No Deployment matches "app=none"/],
+    [`rolling wbe ${V2}`, 'WorkloadNotFound', /no workload "wbe" .* Did you mean "web"\?/],
+    [`rolling -l app=none ${V2}`, 'WorkloadNotFound', /No workload matches "app=none"/],
     [`rolling -l a=(b ${V2}`, 'InvalidTarget', /--selector is not valid/],
     [`rolling sts/db ${V2}`, 'InvalidTarget', /"sts" .* only Deployments/],
     [`rolling ${V2}`, 'TargetRequired', /choices are: frozen, pair, synced, tied, web, worker/],

@@ -1,15 +1,14 @@
 import type { Verdict } from '../../gates/verdict.js';
-import { isObserved, nameOf } from '../../kube/objects.js';
-import { isReady } from '../../kube/pods.js';
+import { isObserved } from '../../kube/objects.js';
 import type { Obstacle } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
-import { formatDuration } from '../../plan/duration.js';
 import type { Step } from '../../plan/steps.js';
+import { rememberVetted, verify } from '../scene.js';
+import { fingerprint } from '../template.js';
 import { hasCandidate } from './candidate.js';
 import { finish } from './finish.js';
 import { handOver } from './hand-over.js';
 import { replace } from './replace.js';
-import { fingerprint } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { shift } from './shift.js';
 import { awaitDetachedGone } from './shrinking.js';
@@ -27,6 +26,8 @@ export function advance(scene: Scene, step: Step): Obstacle | undefined {
   if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
 
   switch (step.kind) {
+    case 'apply':
+      return undefined;
     case 'stage':
       return hasCandidate(scene) ? stage(scene, step, verdict) : undefined;
     case 'shift':
@@ -69,25 +70,4 @@ function judgeNewPods(scene: Scene, step: Step, hasOurTemplate: boolean): Verdic
   if (!hasOurTemplate || !isObserved(scene.deployment))
     return { obstacle: CONTROLLER_BEHIND, available: 0, problems: [] };
   return scene.judge('new', scene.fresh, scene.replicas, mustStayReady);
-}
-
-function verify(scene: Scene, holdMs: number, verdict: Verdict): Obstacle | undefined {
-  const { turn, release } = scene;
-  if (scene.replicas === 0) {
-    turn.warn('it has no replicas, so nothing was verified');
-    return undefined;
-  }
-  // A pod that is evicted and replaced has to settle too, but does not start the hold over.
-  const hasHeld = turn.lasted('hold', holdMs);
-  if (verdict.obstacle) return verdict.obstacle;
-  rememberVetted(scene);
-  const hasSettled = turn.lasted('settle', release.settings.settle);
-  const length = formatDuration(Math.max(holdMs, release.settings.settle));
-  return hasHeld && hasSettled ? undefined : waitFor('timer', `watching the new pods for ${length}`);
-}
-
-function rememberVetted(scene: Scene): undefined {
-  const vetted = scene.podsOf(scene.fresh).filter(isReady).map(nameOf).sort();
-  scene.saved.vetted = Object.fromEntries(vetted.map((name) => [name, scene.seen.histories[name] ?? {}]));
-  return undefined;
 }

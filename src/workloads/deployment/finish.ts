@@ -1,10 +1,11 @@
 import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
-import { annotate, nameOf, type ReplicaSet } from '../../kube/objects.js';
+import { annotate, nameOf, type ReplicaSet, type Service } from '../../kube/objects.js';
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import type { Ending, Obstacle } from '../../member/member.js';
 import { previewName } from '../../traffic/preview.js';
 import type { Scene } from './scene.js';
 import { awaitDetachedGone } from './shrinking.js';
+import type { Subject } from './state.js';
 import { letGo, unpinAll } from './steering.js';
 
 const WHY = 'cleaning up';
@@ -38,9 +39,13 @@ export function removeCopiedHold(replicaSet: ReplicaSet): Write[] {
 function returnAllFields({ deployment, subject, revisions, switched }: Scene): Write[] {
   return [
     ...returnFields(deployment, subject.before.metadata.managedFields),
-    ...switched.flatMap((service) =>
-      returnFields(service, subject.services.find(({ name }) => name === nameOf(service))?.managedFields),
-    ),
+    ...returnServiceFields(subject, switched),
     ...revisions.flatMap((replicaSet) => returnFields(replicaSet)),
   ];
+}
+
+export function returnServiceFields({ services }: Subject, switched: Service[]): Write[] {
+  return switched.flatMap((service) =>
+    returnFields(service, services.find(({ name }) => name === nameOf(service))?.managedFields),
+  );
 }

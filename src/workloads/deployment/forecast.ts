@@ -1,8 +1,7 @@
-import jsonPatch from 'fast-json-patch';
-import { titleOf } from '../../kube/objects.js';
+import type { Split } from '../../member/member.js';
 import type { Plan, Step } from '../../plan/steps.js';
+import { limitsOf, roomFor, roomForShift, splitBeside, splitFor } from '../weights.js';
 import type { Subject } from './state.js';
-import { limitsOf, roomFor, roomForShift, type Split, splitBeside, splitFor } from './weights.js';
 
 /** The most pods that the plan runs above the replicas. */
 export function extraPods({ before, candidate, addOnly }: Subject, plan: Plan): number {
@@ -26,31 +25,16 @@ export function forecast(subject: Subject, plan: Plan): Split[] {
   });
 }
 
-function splitAfter({ before, candidate, addOnly }: Subject, step: Step, earlier: Split): Split {
-  const { replicas, strategy } = before.spec;
+function splitAfter(subject: Subject, step: Step, earlier: Split): Split {
+  const { before, candidate, addOnly, replicas = before.spec.replicas } = subject;
+  const { strategy } = before.spec;
   if (step.kind === 'commit' || (step.kind === 'replace' && !candidate)) return { old: 0, new: replicas };
   if (!candidate) return earlier;
-  if (step.kind === 'stage') return { old: replicas, new: replicas };
+  if (step.kind === 'stage') return { old: earlier.old, new: replicas };
   if (step.kind !== 'shift') return earlier;
   const { surge } = roomForShift(strategy, step.limits, replicas);
   if (step.percent < 100)
     return addOnly ? splitBeside(step.percent, replicas, replicas) : splitFor(step.percent, replicas, surge);
   if (addOnly || earlier.new >= replicas) return { old: earlier.old, new: replicas };
   return { old: Math.min(earlier.old, Math.max(1, surge)), new: surge > 0 ? replicas : replicas - 1 };
-}
-
-/** Only the fields that change: the lines around them could hold a password. */
-export function diffOf({ before, template }: Subject): string[] {
-  const hunks = jsonPatch.compare(before.spec.template, template).flatMap((operation) => {
-    const was =
-      operation.op === 'add'
-        ? []
-        : [`-${JSON.stringify(jsonPatch.getValueByPointer(before.spec.template, operation.path))}`];
-    const now = 'value' in operation ? [`+${JSON.stringify(operation.value)}`] : [];
-    return [
-      `@@ /spec/template${operation.path} @@`,
-      ...(operation.path.includes('/env') ? ['(values are not shown)'] : [...was, ...now]),
-    ];
-  });
-  return [`--- ${titleOf(before)} (live)`, `+++ ${titleOf(before)} (wanted)`, ...hunks];
 }

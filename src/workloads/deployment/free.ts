@@ -4,9 +4,22 @@ import { annotate, type Deployment, isObserved, type Service, titleOf } from '..
 import { isLive } from '../../kube/pods.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
 import { pinOf, servicesFor, unpin } from '../../traffic/services.js';
-import { type Hold, holdOn, type LastRelease, lastReleaseOf } from './annotations.js';
+import { describeEnding, type Hold, holdOn, lastReleaseOf } from '../annotations.js';
+import type { Rescue } from '../driver.js';
 import { removeCopiedHold } from './finish.js';
 import { hashOf, revisionsOf } from './revisions.js';
+
+export const rescue: Rescue<Deployment> = {
+  hold: lostHold,
+  interests: ({ metadata: { name, namespace }, spec }) => [
+    { kind: 'Deployment', namespace, name },
+    { kind: 'ReplicaSet', namespace, labels: spec.selector },
+    { kind: 'Pod', namespace, labels: spec.selector },
+    { kind: 'Service', namespace },
+  ],
+  beforeRecordGoes: regrowingWrites,
+  free: freeingWrites,
+};
 
 /** What a release whose record is gone still holds, going by the annotations that it left. */
 export function lostHold(deployment: Deployment, services: readonly Service[]): Hold | undefined {
@@ -19,8 +32,8 @@ function heldServices(deployment: Deployment, services: readonly Service[]): Ser
   return services.filter((service) => holdOn(service)?.workload === titleOf(deployment));
 }
 
-/** The same for the old pods, which must serve before the deletion of a record takes its candidate away. */
-export function regrowingWrites(deployment: Deployment, snapshot: Snapshot): Write[] | undefined {
+/** The old pods must serve before the deletion of a record takes its candidate away. */
+function regrowingWrites(deployment: Deployment, snapshot: Snapshot): Write[] | undefined {
   const hashes = revisionsOf(deployment, snapshot.ReplicaSet ?? []).map(hashOf);
   const replicas = Math.max(deployment.spec.replicas, holdOn(deployment)?.replicas ?? 0);
   const writes = [
@@ -35,8 +48,7 @@ export function regrowingWrites(deployment: Deployment, snapshot: Snapshot): Wri
   return writes.length > 0 || (wasLowered && (deployment.status?.readyReplicas ?? 0) < replicas) ? writes : undefined;
 }
 
-/** The next writes that free a Deployment without its record: none while it waits, and `undefined` when done. */
-export function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): Write[] | undefined {
+function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): Write[] | undefined {
   const services = snapshot.Service ?? [];
   const revisions = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
   const hold = holdOn(deployment);
@@ -47,7 +59,7 @@ export function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: st
     draft.spec.strategy = hold.strategy ?? draft.spec.strategy;
     annotate(draft, {
       [HELD_ANNOTATION]: undefined,
-      [LAST_RELEASE_ANNOTATION]: JSON.stringify({ id, outcome: 'aborted' } satisfies LastRelease),
+      [LAST_RELEASE_ANNOTATION]: describeEnding({ id }, 'aborted', { before: deployment }),
     });
   });
   const held = heldServices(deployment, services);

@@ -4,13 +4,14 @@ import { edit, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
 import { isSelected } from '../../traffic/drain.js';
+import { fingerprint } from '../template.js';
+import { roomForShift } from '../weights.js';
 import { type CandidateScene, grow } from './candidate.js';
-import { DESIRED_REPLICAS, fingerprint, isScaledUp, revisionOf } from './revisions.js';
+import { DESIRED_REPLICAS, isScaledUp, revisionOf } from './revisions.js';
 import type { Scene } from './scene.js';
 import { fullSize, takeAllTraffic } from './shift.js';
 import { awaitDrain, shrink } from './shrinking.js';
 import { HANDS_OFF, steer } from './steering.js';
-import { roomForShift } from './weights.js';
 
 const WHY = 'handing the new pods over to the Deployment';
 

@@ -1,19 +1,15 @@
 import { RELEASE_LABEL } from '../../kube/marks.js';
+import type { Deployment } from '../../kube/objects.js';
 import type { Rights } from '../../kube/rights.js';
 import { widen } from '../../kube/selectors.js';
 import type { Interest } from '../../kube/watch.js';
 import { previewName } from '../../traffic/preview.js';
 import { SLICE_OWNER_LABEL } from '../../traffic/services.js';
+import { podEvents } from '../scene.js';
 import type { Subject } from './state.js';
-
-/** Events that no verdict reads, and that a busy namespace has by the thousand. */
-const ROUTINE_EVENTS = ['Scheduled', 'FailedScheduling', 'Pulled', 'Created', 'Started', 'Killing', 'BackOff'];
 
 /** What must be watched to release these Deployments. The number of watches does not grow with theirs. */
 export function interestsOf(subjects: Subject[], namespace: string, key: string): Interest[] {
-  const deployments = subjects.map(({ before }) => before);
-  const labels = widen(deployments.map(({ spec }) => spec.selector));
-  const fields = ['involvedObject.kind=Pod', ...ROUTINE_EVENTS.map((reason) => `reason!=${reason}`)].join(',');
   const services = subjects.flatMap((subject) =>
     subject.candidate ? [...subject.services.map(({ name }) => name), previewName(subject.before.metadata.name)] : [],
   );
@@ -26,12 +22,22 @@ export function interestsOf(subjects: Subject[], namespace: string, key: string)
     },
   ];
   return [
+    ...podInterests(
+      subjects.map(({ before }) => before),
+      namespace,
+    ),
+    { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
+    ...(services.length > 0 ? traffic : []),
+  ];
+}
+
+export function podInterests(deployments: Deployment[], namespace: string): Interest[] {
+  const labels = widen(deployments.map(({ spec }) => spec.selector));
+  return [
     { kind: 'Deployment', namespace, name: deployments.length === 1 ? deployments[0]?.metadata.name : undefined },
     { kind: 'ReplicaSet', namespace, labels },
     { kind: 'Pod', namespace, labels },
-    { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
-    { kind: 'Event', namespace, fields, fromNow: true },
-    ...(services.length > 0 ? traffic : []),
+    podEvents(namespace),
   ];
 }
 

@@ -1,25 +1,27 @@
 import { type Deployment, isDeleted, nameOf, titleOf } from '../../kube/objects.js';
 import { isReady, isStopping } from '../../kube/pods.js';
-import type { Goal, Member, Observed, Progress, Summary } from '../../member/member.js';
+import type { Account, Goal, Member, Observed, Progress, ReleaseFacts, Summary } from '../../member/member.js';
 import { fail, Turn } from '../../member/turn.js';
 import { previewName } from '../../traffic/preview.js';
 import { isPreview, selects, unpin } from '../../traffic/services.js';
+import { untouched } from '../borrowed.js';
+import { removePullCheck } from '../pull-check.js';
+import { DELETED } from '../scene.js';
+import { fingerprint } from '../template.js';
+import { shareOf } from '../weights.js';
 import { advance } from './advance.js';
-import { untouched } from './borrowed.js';
-import { finish } from './finish.js';
-import { removePullCheck } from './pull-check.js';
+import { finish, returnServiceFields } from './finish.js';
 import { restore } from './restore.js';
-import { fingerprint, revisionOf, revisionWith } from './revisions.js';
+import { revisionOf, revisionWith } from './revisions.js';
 import { Scene, switchedServices } from './scene.js';
 import { reapDetached } from './shrinking.js';
-import type { DeploymentMemory, ReleaseFacts, Saved, Subject } from './state.js';
+import type { DeploymentMemory, Saved, Subject } from './state.js';
 import { noteOthersChanges } from './steering.js';
-import { shareOf } from './weights.js';
 
-export function initialMemory({ before: { spec } }: Subject): Saved {
+export function initialMemory({ before: { spec }, replicas = spec.replicas }: Subject): Saved {
   return {
     passed: [],
-    replicas: untouched(spec.replicas),
+    replicas: { own: replicas, expected: [spec.replicas] },
     strategy: untouched(spec.strategy),
     paused: untouched(false),
     template: untouched(fingerprint(spec.template)),
@@ -30,12 +32,14 @@ export function initialMemory({ before: { spec } }: Subject): Saved {
 /** A Deployment in a release. */
 export class DeploymentMember implements Member<DeploymentMemory> {
   readonly title: string;
+  readonly namespace: string;
 
   constructor(
     private readonly subject: Subject,
     private readonly release: ReleaseFacts,
   ) {
     this.title = titleOf(subject.before);
+    this.namespace = subject.before.metadata.namespace;
   }
 
   next(goal: Goal, observed: Observed, memory: DeploymentMemory, now: number): Progress<DeploymentMemory> {
@@ -43,11 +47,12 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     const { writes, notices, stopwatches } = turn;
     const deployment = this.find(observed);
     if (!deployment) {
-      const freeing =
+      const services = switchedServices(this.subject, observed);
+      const obstacle =
         goal.kind === 'restore'
-          ? turn.write('unpinning', switchedServices(this.subject, observed).flatMap(unpin))
-          : undefined;
-      const obstacle = freeing ?? (goal.kind === 'restore' ? undefined : fail(DELETED));
+          ? (turn.write('unpinning', services.flatMap(unpin)) ??
+            turn.write('unpinning', returnServiceFields(this.subject, services)))
+          : fail(DELETED);
       return { obstacle, writes, notices, memory };
     }
     const scene = new Scene(this.subject, this.release, deployment, observed, memory, turn);
@@ -64,7 +69,15 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     };
   }
 
-  summarize(observed: Observed, memory: DeploymentMemory): Summary {
+  account(observed: Observed, memory: DeploymentMemory): Account {
+    return {
+      workloads: [this.summarize(observed, memory)],
+      stillBroken: this.find(observed) ? memory.saved.stillBroken : DELETED,
+      wasDisturbed: memory.saved.disturbance !== undefined,
+    };
+  }
+
+  private summarize(observed: Observed, memory: DeploymentMemory): Summary {
     const { before, serving } = this.subject;
     const { name, namespace } = before.metadata;
     const deployment = this.find(observed);
@@ -72,7 +85,7 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     const ready = scene?.pods.filter(isReady) ?? [];
     const service = scene?.switched[0];
     const inService = ready.filter((pod) => !service || selects(service, pod.metadata.labels));
-    const fresh = scene?.podsOf(scene.fresh).filter((pod) => inService.includes(pod)).length ?? 0;
+    const fresh = scene?.freshPods.filter((pod) => inService.includes(pod)).length ?? 0;
     const preview = observed.Service?.find((each) => isPreview(each) && nameOf(each) === previewName(name));
     return {
       kind: 'Deployment',
@@ -88,7 +101,6 @@ export class DeploymentMember implements Member<DeploymentMemory> {
       replicas: memory.saved.replicas.own,
       readyPods: ready.length,
       stoppingPods: scene?.pods.filter(isStopping).map(nameOf) ?? [],
-      stillBroken: deployment ? memory.saved.stillBroken : DELETED,
     };
   }
 
@@ -98,5 +110,3 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     );
   }
 }
-
-const DELETED = { reason: 'WorkloadDeleted', message: 'it was deleted during the release' };

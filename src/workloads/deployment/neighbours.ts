@@ -5,6 +5,7 @@ import { controllerOf, type Deployment, nameOf, type Pod, type ReplicaSet, type 
 import { isLive } from '../../kube/pods.js';
 import { formatSelector, keysOf, matches } from '../../kube/selectors.js';
 import { unpinnedSelector } from '../../traffic/services.js';
+import type { Surroundings } from '../surroundings.js';
 
 /** For each of these Services that also selects another workload's pods, the name of one such pod. */
 export async function findShared(
@@ -34,8 +35,8 @@ export async function findShared(
 }
 
 /** The label keys by which NetworkPolicies select the Deployment's pods, as their subject or as a peer. */
-export async function findPolicyKeys(client: Client, { metadata, spec }: Deployment): Promise<string[]> {
-  const policies = (await client.list('NetworkPolicy', metadata.namespace).catch(ignoring(403))) ?? [];
+export async function findPolicyKeys(around: Surroundings, { metadata, spec }: Deployment): Promise<string[]> {
+  const policies = (await around.list('NetworkPolicy', metadata.namespace).catch(ignoring(403))) ?? [];
   const selectors = policies.flatMap(({ spec: policy }) => {
     // client-node's types call the field `_from`; on the wire it is `from`.
     const ingress = (policy.ingress ?? []) as { from?: NonNullable<typeof policy.ingress>[number]['_from'] }[];

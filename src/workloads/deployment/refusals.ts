@@ -4,37 +4,12 @@ import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../..
 import type { Limits, Plan } from '../../plan/steps.js';
 import { Refusal } from '../../refusal.js';
 import { previewName } from '../../traffic/preview.js';
-import { isPreview } from '../../traffic/services.js';
-import { holdOn } from './annotations.js';
+import { isPreview, servicesFor } from '../../traffic/services.js';
+import { holdOn } from '../annotations.js';
+import type { Intent } from '../driver.js';
+import { limitsOf, roomFor, roomForShift } from '../weights.js';
 import { lostHold } from './free.js';
 import type { Subject } from './state.js';
-import { limitsOf, roomFor, roomForShift } from './weights.js';
-
-/** The labels, annotations and field managers by which each controller is known. */
-const GITOPS_SIGNS: Record<string, RegExp> = {
-  'Argo CD': /^argocd\.argoproj\.io\/(instance|tracking-id)$|^argocd-(application-)?controller$/,
-  Flux: /^(kustomize|helm)\.toolkit\.fluxcd\.io\/name$/,
-  'Config Sync': /^configmanagement\.gke\.io\/managed$/,
-  Fleet: /^fleetagent$/,
-};
-
-export function checkNotManaged(deployment: Deployment): void {
-  const { labels = {}, annotations = {}, managedFields = [] } = deployment.metadata;
-  const signs = [
-    ...Object.keys(labels),
-    ...Object.keys(annotations),
-    ...managedFields.map(({ manager = '' }) => manager),
-  ];
-  for (const [controller, pattern] of Object.entries(GITOPS_SIGNS)) {
-    const sign = signs.find((each) => pattern.test(each));
-    if (sign === undefined) continue;
-    const remedy = 'Change it in Git, or suspend the sync and pass --allow-gitops.';
-    throw new Refusal(
-      'ManagedByGitOps',
-      `${controller} manages ${titleOf(deployment)} (${sign}) and may revert this release. ${remedy}`,
-    );
-  }
-}
 
 /** A hold on a Deployment that is not paused may be an old copy, and counts only if it has something to give back. */
 export function checkFree(deployment: Deployment, services: Service[]): void {
@@ -78,7 +53,7 @@ export function checkLimits(deployment: Deployment, plan: Plan): void {
 /** What running two versions side by side needs. */
 export function checkCandidate(
   deployment: Deployment,
-  { plan }: { plan: Plan },
+  { plan, template: wanted }: Pick<Intent, 'plan' | 'template'>,
   found: { all: Service[]; selecting: Service[]; hasHash: boolean },
 ): void {
   const title = titleOf(deployment);
@@ -89,6 +64,13 @@ export function checkCandidate(
     throw new Refusal(
       'NoService',
       `No Service selects the pods of ${title} (${labels.join(',')}), so there is no traffic to switch. ${remedy}`,
+    );
+  }
+  const blind = found.selecting.find((service) => servicesFor([service], wanted.metadata.labels).length === 0);
+  if (blind) {
+    throw new Refusal(
+      'ServiceChanged',
+      `${titleOf(blind)} would not select the new pods of ${title}, since their labels differ. Select on labels that both versions have.`,
     );
   }
   if (!found.hasHash) {

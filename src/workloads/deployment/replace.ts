@@ -4,12 +4,13 @@ import { isLive, isStopping } from '../../kube/pods.js';
 import type { Obstacle } from '../../member/member.js';
 import { pods, waitFor } from '../../member/turn.js';
 import type { Limits, StepOf } from '../../plan/steps.js';
+import { awaitImages, checkPull } from '../pull-check.js';
+import { fingerprint } from '../template.js';
+import { limitsOf, roomFor } from '../weights.js';
 import { forgetDesiredReplicas } from './hand-over.js';
-import { awaitImages, checkPull } from './pull-check.js';
-import { fingerprint, isScaledUp } from './revisions.js';
+import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { steer } from './steering.js';
-import { limitsOf, roomFor } from './weights.js';
 
 const WRITING = 'writing the new template';
 
@@ -23,9 +24,9 @@ export function replace(scene: Scene, step: StepOf<'replace'>, verdict: Verdict)
   const strategy = strategyFor(step.method, limits);
   const write = (): Obstacle | undefined =>
     scene.once('pulled', () => proveImages(scene, step.method, limits, verdict)) ??
-    steer(scene, WRITING, { version: subject, strategy });
+    steer(scene, WRITING, { version: subject, strategy, replicas: scene.replicas });
   return (
-    (isNew ? write() : undefined) ??
+    (isNew ? write() : steer(scene, `scaling it to ${pods(scene.replicas)}`, { replicas: scene.replicas })) ??
     scene.awaitController() ??
     awaitRecreate(scene) ??
     verdict.obstacle ??
@@ -43,11 +44,11 @@ function proveImages(
   limits: Required<Limits>,
   verdict: Verdict,
 ): Obstacle | undefined {
-  if (scene.replicas === 0 || scene.podsOf(scene.fresh).some((pod) => pod.status?.phase === 'Running' && isLive(pod)))
+  if (scene.replicas === 0 || scene.freshPods.some((pod) => pod.status?.phase === 'Running' && isLive(pod)))
     return undefined;
   const { surge, unavailable } = roomFor(limits, scene.replicas);
   if (method === 'recreate' || surge === 0) return checkPull(scene);
-  if (unavailable === 0) return undefined;
+  if (unavailable === 0 && scene.replicas >= scene.deployment.spec.replicas) return undefined;
   const strategy = strategyFor(method, { ...limits, maxUnavailable: 0 });
   return (
     steer(scene, WRITING, { version: scene.subject, strategy }) ??
@@ -58,7 +59,7 @@ function proveImages(
 
 /** Under Recreate no new pod starts until the last old one has ended, however long it takes. */
 function awaitRecreate(scene: Scene): Obstacle | undefined {
-  if (scene.deployment.spec.strategy.type !== 'Recreate' || scene.podsOf(scene.fresh).some(isLive)) return undefined;
+  if (scene.deployment.spec.strategy.type !== 'Recreate' || scene.freshPods.some(isLive)) return undefined;
   const running = scene.oldPods.filter((pod) => isLive(pod) || isStopping(pod));
   const [pod] = running;
   if (!pod || scene.replicas === 0) return undefined;

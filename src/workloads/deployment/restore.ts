@@ -1,25 +1,26 @@
-import { HASH_LABEL } from '../../kube/marks.js';
 import { controllerOf, type Draft, isObserved, type ReplicaSet, referenceTo } from '../../kube/objects.js';
 import { isFailingToPull, isLive, isReady } from '../../kube/pods.js';
 import { create, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
 import { pinOf } from '../../traffic/services.js';
+import { CHANGE_CAUSE, fingerprint, withoutHash } from '../template.js';
+import { limitsOf, roomFor } from '../weights.js';
 import { type CandidateScene, hasCandidate, listServices } from './candidate.js';
 import { forgetDesiredReplicas, giveCandidateTo } from './hand-over.js';
 import { strategyFor } from './replace.js';
-import { CHANGE_CAUSE, DESIRED_REPLICAS, fingerprint, hashOf, isScaledUp, mostReady, revisionOf } from './revisions.js';
+import { DESIRED_REPLICAS, hashOf, isScaledUp, mostReady, revisionOf } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { scale, shrink } from './shrinking.js';
 import { HANDS_OFF, pinTo, steer, unpinAll, type Wish } from './steering.js';
-import { limitsOf, roomFor } from './weights.js';
 
 const WRITING_BACK = 'writing the old template back';
 const STOPPING = 'stopping the new pods';
 
 /** Goes to "as before" from wherever the cluster is. What someone else has changed meanwhile stays. */
 export function restore(scene: Scene): Obstacle | undefined {
-  const { saved, turn } = scene;
+  const { saved, turn, subject } = scene;
+  if (saved.replicas.own === subject.replicas) saved.replicas.own = subject.before.spec.replicas;
   if (saved.disturbance) turn.warn(`someone else ${saved.disturbance}; their change is kept`);
   if (!hasCandidate(scene)) return scene.once('recovered', () => writeBack(scene) ?? awaitOldPods(scene));
   return scene.once('undone', () => withdrawCandidate(scene)) ?? scene.once('recovered', () => awaitOldPods(scene));
@@ -27,12 +28,14 @@ export function restore(scene: Scene): Obstacle | undefined {
 
 function writeBack(scene: Scene): Waiting | undefined {
   const { saved } = scene;
-  if (!saved.method || saved.templateGeneration === undefined || isSuperseded(scene)) return undefined;
+  const { replicas } = scene;
+  if (!saved.method || saved.templateGeneration === undefined || isSuperseded(scene))
+    return steer(scene, 'scaling it back', { replicas });
   // The guard against typos may still be on, or the Deployment's own strategy back already.
   const strategy = scene.holdsTemplate
     ? strategyFor(saved.method, limitsOf(saved.strategy.own, saved.limits))
     : undefined;
-  return steer(scene, WRITING_BACK, { version: earlierVersion(scene), strategy });
+  return steer(scene, WRITING_BACK, { version: earlierVersion(scene), strategy, replicas });
 }
 
 /** Whether the Deployment runs a template that someone else wrote during the release. */
@@ -52,16 +55,14 @@ function earlierVersion(scene: Scene): NonNullable<Wish['version']> {
       : undefined;
   if (source) {
     const hasShrunk = (servingNow(scene)?.spec.replicas ?? 0) < source.spec.replicas;
-    scene.saved.backToServing ||= hasShrunk || (!scene.subject.candidate && scene.podsOf(scene.fresh).some(isReady));
+    scene.saved.backToServing ||= hasShrunk || (!scene.subject.candidate && scene.freshPods.some(isReady));
   }
   if (!source || !scene.saved.backToServing)
     return { template: before.spec.template, cause: before.metadata.annotations?.[CHANGE_CAUSE] };
   scene.turn.warn(
     `going back to revision ${revisionOf(source)}, which was serving: the one after it had not rolled out`,
   );
-  const template = structuredClone(source.spec.template);
-  delete template.metadata.labels[HASH_LABEL];
-  return { template, cause: source.metadata.annotations?.[CHANGE_CAUSE] };
+  return { template: withoutHash(source.spec.template), cause: source.metadata.annotations?.[CHANGE_CAUSE] };
 }
 
 function servingNow({ revisions, subject }: Scene): ReplicaSet | undefined {
@@ -176,7 +177,11 @@ function judgeOld(scene: Scene, replicaSet: ReplicaSet | undefined, wanted: numb
  */
 function awaitOldPods(scene: Scene): Obstacle | undefined {
   const { subject, saved, turn, deployment } = scene;
-  if (isSuperseded(scene) || (!subject.candidate && saved.templateGeneration === undefined)) return undefined;
+  if (
+    isSuperseded(scene) ||
+    (!subject.candidate && saved.templateGeneration === undefined && subject.replicas === undefined)
+  )
+    return undefined;
   const isAbandoned = (each: ReplicaSet): boolean =>
     each === scene.fresh &&
     each !== servingNow(scene) &&

@@ -1,4 +1,4 @@
-import { HASH_LABEL, shortHash } from '../../kube/marks.js';
+import { HASH_LABEL } from '../../kube/marks.js';
 import {
   controllerOf,
   type Deployment,
@@ -7,9 +7,9 @@ import {
   type PodTemplate,
   type ReplicaSet,
 } from '../../kube/objects.js';
-import { containersOf, isReady } from '../../kube/pods.js';
+import { isReady } from '../../kube/pods.js';
+import { fingerprint } from '../template.js';
 
-export const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 export const DESIRED_REPLICAS = 'deployment.kubernetes.io/desired-replicas';
 const REVISION = 'deployment.kubernetes.io/revision';
 
@@ -19,16 +19,6 @@ export function revisionOf(object: Deployment | ReplicaSet | undefined): number 
 
 export function hashOf(replicaSet: ReplicaSet): string | undefined {
   return replicaSet.spec.selector.matchLabels?.[HASH_LABEL];
-}
-
-/** Equal for templates that the controller takes for one revision. The server always orders fields alike. */
-export function fingerprint({ metadata, spec }: PodTemplate): string {
-  const { [HASH_LABEL]: _, ...labels } = metadata.labels;
-  return shortHash(JSON.stringify([{ ...metadata, labels, creationTimestamp: undefined }, spec]));
-}
-
-export function imagesOf(template: PodTemplate): Record<string, string> {
-  return Object.fromEntries(containersOf(template.spec).map(({ name, image = '' }) => [name, image]));
 }
 
 /** The Deployment's ReplicaSets, the newest revision first. */
@@ -59,4 +49,9 @@ export function isScaledUp(replicaSet: ReplicaSet): boolean {
 export function mostReady(revisions: readonly ReplicaSet[], pods: readonly Pod[]): ReplicaSet | undefined {
   const ready = pods.filter(isReady);
   return revisions.filter(isScaledUp).sort((a, b) => podsOf(b, ready).length - podsOf(a, ready).length)[0];
+}
+
+/** Why the controller cannot create its ReplicaSet. */
+export function refusalOf({ status }: Deployment): string | undefined {
+  return status?.conditions?.find(({ reason }) => reason === 'ReplicaSetCreateError')?.message;
 }

@@ -1,23 +1,24 @@
 import { updateHistories } from '../../gates/pod-history.js';
 import { judge, type Verdict } from '../../gates/verdict.js';
-import { RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
+import { WORKLOAD_LABEL } from '../../kube/marks.js';
 import {
   controllerOf,
   type Deployment,
   isDeleted,
   isObserved,
-  type Labels,
   type Pod,
   type ReplicaSet,
   type Service,
 } from '../../kube/objects.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
-import type { Observed, Obstacle, Waiting } from '../../member/member.js';
+import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../member/member.js';
 import { type Turn, waitFor } from '../../member/turn.js';
 import { type Exposure, updateExposure } from '../../traffic/drain.js';
 import { isPreview } from '../../traffic/services.js';
-import { fingerprint, isScaledUp, mostReady, podsOf, revisionsOf, revisionWith } from './revisions.js';
-import type { DeploymentMemory, Milestone, ReleaseFacts, Saved, Seen, Subject } from './state.js';
+import type { WorkloadScene } from '../scene.js';
+import { fingerprint } from '../template.js';
+import { isScaledUp, mostReady, podsOf, refusalOf, revisionsOf, revisionWith } from './revisions.js';
+import type { DeploymentMemory, Milestone, Saved, Seen, Subject } from './state.js';
 
 export const CONTROLLER_BEHIND: Waiting = {
   ...waitFor('controller', 'waiting for the Deployment controller'),
@@ -25,7 +26,7 @@ export const CONTROLLER_BEHIND: Waiting = {
 };
 
 /** One Deployment and what belongs to it at one moment, as the moves want to read it. */
-export class Scene {
+export class Scene implements WorkloadScene {
   readonly saved: Saved;
   readonly seen: Seen;
   readonly revisions: ReplicaSet[];
@@ -104,8 +105,12 @@ export class Scene {
     return fingerprint(this.deployment.spec.template) !== this.saved.template.own;
   }
 
-  get marks(): Labels {
-    return { [RELEASE_LABEL]: this.release.key, [WORKLOAD_LABEL]: this.deployment.metadata.uid };
+  get workload(): Deployment {
+    return this.deployment;
+  }
+
+  get freshPods(): Pod[] {
+    return this.podsOf(this.fresh);
   }
 
   podsOf(replicaSet: ReplicaSet | undefined): Pod[] {
@@ -131,14 +136,11 @@ export class Scene {
 
   judge(side: 'new' | 'old', replicaSet: ReplicaSet | undefined, wanted: number, mustStayReady = false): Verdict {
     const others = this.pods.filter((pod) => controllerOf(pod)?.uid !== replicaSet?.metadata.uid);
-    const refusal = this.deployment.status?.conditions?.find(
-      ({ reason }) => reason === 'ReplicaSetCreateError',
-    )?.message;
     const evidence = {
       side,
       wanted,
-      replicaSet,
-      refusal: this.subject.candidate ? undefined : refusal,
+      tally: replicaSet,
+      refusal: this.subject.candidate ? undefined : refusalOf(this.deployment),
       pods: this.podsOf(replicaSet),
       events: this.observed.Event ?? [],
       histories: this.seen.histories,

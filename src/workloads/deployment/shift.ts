@@ -1,16 +1,16 @@
 import type { Verdict } from '../../gates/verdict.js';
 import { isLive, isReady } from '../../kube/pods.js';
-import type { Obstacle, Waiting } from '../../member/member.js';
+import type { Obstacle, Split, Waiting } from '../../member/member.js';
 import { pods, waitFor } from '../../member/turn.js';
 import type { StepOf } from '../../plan/steps.js';
 import { pinOf } from '../../traffic/services.js';
+import { awaitImages, checkPull } from '../pull-check.js';
+import { type Room, roomForShift, shareOf, splitBeside, splitFor } from '../weights.js';
 import { type CandidateScene, grow, listServices } from './candidate.js';
-import { awaitImages, checkPull } from './pull-check.js';
 import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { shrink } from './shrinking.js';
 import { awaitEndpoints, pinTo, steer, unpinAll } from './steering.js';
-import { type Room, roomForShift, type Split, shareOf, splitBeside, splitFor } from './weights.js';
 
 /** How far the real share may be from the weight, in points, before a warning. */
 const SHARE_TOLERANCE = 5;

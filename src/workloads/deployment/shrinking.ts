@@ -5,7 +5,8 @@ import type { Waiting } from '../../member/member.js';
 import { pods, waitFor } from '../../member/turn.js';
 import { formatDuration } from '../../plan/duration.js';
 import { detach, isSelected, labelsToRemove } from '../../traffic/drain.js';
-import { isPullCheck } from './pull-check.js';
+import { isPullCheck } from '../pull-check.js';
+import { strayMarks } from '../scene.js';
 import type { Scene } from './scene.js';
 
 /**
@@ -39,7 +40,7 @@ export function shrink(
     .filter((pod) => isSelected(pod, scene.services))
     .flatMap((pod) => {
       const labels = labelsToRemove(pod.metadata.labels ?? {}, scene.services, scene.subject.policyKeys);
-      return detach(pod, labels, scene.marks, scene.release.record);
+      return detach(pod, labels, strayMarks(scene), scene.release.record);
     });
   return scene.turn.write(why, writes) ?? awaitDrain(scene, inUse);
 }

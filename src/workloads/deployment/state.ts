@@ -1,18 +1,9 @@
 import type { PodHistories } from '../../gates/pod-history.js';
-import type {
-  Deployment,
-  DeploymentStrategy,
-  ManagedFields,
-  OwnerReference,
-  PodTemplate,
-  ReplicaSet,
-} from '../../kube/objects.js';
-import type { Failure, Memory } from '../../member/member.js';
-import type { Settings } from '../../plan/settings.js';
+import type { Deployment, DeploymentStrategy, ManagedFields, PodTemplate, ReplicaSet } from '../../kube/objects.js';
+import type { Failure, Memory, Split } from '../../member/member.js';
 import type { Limits } from '../../plan/steps.js';
 import type { Exposure } from '../../traffic/drain.js';
-import type { Borrowed } from './borrowed.js';
-import type { Split } from './weights.js';
+import type { Borrowed } from '../borrowed.js';
 
 /** A Deployment's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
 export interface Subject {
@@ -21,24 +12,17 @@ export interface Subject {
   serving?: { replicaSet: ReplicaSet; ready: number };
   /** The new template, with the server's defaults and its webhooks' changes. */
   template: PodTemplate;
-  cause: string;
+  /** Set only if a manifest changes them. */
+  replicas?: number;
+  cause: string | undefined;
   /** The ReplicaSet that runs the new version until the hand-over. Absent if the template is simply written. */
   candidate?: { name: string; hash: string };
-  /** All Services that select its pods. Only those that are `switched` are ever changed. */
-  services: { name: string; switched: boolean; managedFields?: ManagedFields[] }[];
+  /** All Services that select its pods. Only those that are `switched` are ever changed. The release creates those that are new. */
+  services: { name: string; switched: boolean; isNew?: boolean; managedFields?: ManagedFields[] }[];
   /** The replicas are not ours to lower: an autoscaler sets them, or several revisions share them. */
   addOnly: boolean;
   /** Label keys that NetworkPolicies select on, which a draining pod should keep. */
   policyKeys: string[];
-}
-
-/** What a member knows of its release. */
-export interface ReleaseFacts {
-  id: string;
-  /** Unique, where the id may be the user's choice. Our objects are named and labelled by it. */
-  key: string;
-  record: OwnerReference;
-  settings: Settings;
 }
 
 /** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
@@ -66,7 +50,6 @@ export interface Saved {
   limits?: Limits;
   /** How the controller was told to replace the pods, which is also the way back. */
   method?: 'rolling' | 'recreate';
-  /** The restarts of the new pods when they were last verified, so that a later run can tell who crashed since. */
   vetted?: PodHistories;
   stillBroken?: Failure;
 }

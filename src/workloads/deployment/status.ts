@@ -1,57 +1,18 @@
 import type { Snapshot } from '../../kube/mirror.js';
-import { type Deployment, type Labels, nameOf, type Pod, type ReplicaSet } from '../../kube/objects.js';
-import { isLive, isReady, statusesOf } from '../../kube/pods.js';
-import type { Summary } from '../../member/member.js';
+import { type Deployment, nameOf, type ReplicaSet } from '../../kube/objects.js';
+import { isReady } from '../../kube/pods.js';
+import type { Entry } from '../../member/member.js';
 import { previewName } from '../../traffic/preview.js';
 import { isPreview, pinOf, selects, servicesFor } from '../../traffic/services.js';
-import { type LastRelease, lastReleaseOf } from './annotations.js';
-import {
-  CHANGE_CAUSE,
-  fingerprint,
-  imagesOf,
-  isScaledUp,
-  podsOf,
-  revisionOf,
-  revisionsOf,
-  revisionWith,
-} from './revisions.js';
-import { shareOf } from './weights.js';
-
-export interface RevisionStatus {
-  replicaSet: string;
-  /** A candidate has no number until it is promoted. */
-  revision: number | null;
-  role: 'current' | 'candidate' | 'old';
-  cause: string | null;
-  images: Record<string, string>;
-  replicas: number;
-  readyPods: number;
-  /** The percentage of serving pods that it runs. */
-  share: number;
-  pods: { name: string; state: string; restarts: number; node: string | null }[];
-}
-
-export interface ServiceStatus {
-  name: string;
-  selector: Labels;
-  pinned: boolean;
-  /** The ready pods that it selects, by ReplicaSet. */
-  selects: Record<string, number>;
-}
-
-export interface DeploymentStatus extends Summary {
-  paused: boolean;
-  lastRelease: LastRelease | null;
-  revisions: RevisionStatus[];
-  services: ServiceStatus[];
-}
+import { lastReleaseOf } from '../annotations.js';
+import { describePod, type RevisionStatus, type WorkloadStatus } from '../status.js';
+import { CHANGE_CAUSE, fingerprint, imagesOf } from '../template.js';
+import { shareOf } from '../weights.js';
+import { isScaledUp, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
+import type { Saved } from './state.js';
 
 /** `release` is what a release under way knows of the Deployment. */
-export function statusOf(
-  deployment: Deployment,
-  snapshot: Snapshot,
-  release?: { candidate?: string; fingerprint: string; previousRevision?: number; replicas: number },
-): DeploymentStatus {
+export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: Entry): WorkloadStatus {
   const { name, namespace } = deployment.metadata;
   const pods = snapshot.Pod ?? [];
   const owned = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
@@ -72,7 +33,7 @@ export function statusOf(
 
   const revisions = shown.map(
     (each): RevisionStatus => ({
-      replicaSet: nameOf(each),
+      name: nameOf(each),
       revision: each === candidate ? null : (revisionOf(each) ?? null),
       role: each === candidate ? 'candidate' : each === current ? 'current' : 'old',
       cause: each.metadata.annotations?.[CHANGE_CAUSE] ?? null,
@@ -92,7 +53,7 @@ export function statusOf(
     previousRevision: release?.previousRevision ?? revisionOf(owned.find((each) => each !== current)) ?? null,
     actualWeight: release ? (revisions[fresh]?.share ?? 0) : null,
     previewService: preview ? nameOf(preview) : null,
-    replicas: release?.replicas ?? deployment.spec.replicas,
+    replicas: release && !release.role ? (release.memory as Saved).replicas.own : deployment.spec.replicas,
     readyPods: revisions.reduce((sum, each) => sum + each.readyPods, 0),
     stoppingPods: revisions
       .flatMap((each) => each.pods)
@@ -109,22 +70,5 @@ export function statusOf(
         shown.filter((each) => ready(each, service) > 0).map((each) => [nameOf(each), ready(each, service)]),
       ),
     })),
-  };
-}
-
-function describePod(pod: Pod): RevisionStatus['pods'][number] {
-  const statuses = statusesOf(pod);
-  const waiting = statuses.map(({ state }) => state?.waiting?.reason).find(Boolean);
-  const phase = pod.status?.phase === 'Running' ? 'NotReady' : (pod.status?.reason ?? pod.status?.phase ?? 'Pending');
-  const state = pod.metadata.deletionTimestamp
-    ? 'Stopping'
-    : isReady(pod)
-      ? 'Ready'
-      : (isLive(pod) && waiting) || phase;
-  return {
-    name: nameOf(pod),
-    state,
-    restarts: statuses.reduce((sum, each) => sum + each.restartCount, 0),
-    node: pod.spec.nodeName ?? null,
   };
 }

@@ -11,9 +11,9 @@ import { edit } from '../../kube/writes.js';
 import type { Ending, Waiting } from '../../member/member.js';
 import { waitFor } from '../../member/turn.js';
 import { endpointsAgree, pin, pinOf, unpin } from '../../traffic/services.js';
-import { describeHold, holdOn, type LastRelease } from './annotations.js';
-import { intend, observe } from './borrowed.js';
-import { CHANGE_CAUSE, fingerprint } from './revisions.js';
+import { describeEnding, describeHold, holdOn } from '../annotations.js';
+import { intend, observe } from '../borrowed.js';
+import { CHANGE_CAUSE, fingerprint } from '../template.js';
 import type { Scene } from './scene.js';
 
 /** Paused and with this strategy, the controller scales neither of two live ReplicaSets. */
@@ -50,7 +50,7 @@ export function steer(scene: Scene, why: string, wish: Wish): Waiting | undefine
 /** Gives back all that was borrowed, and leaves the one annotation that stays. */
 export function letGo(scene: Scene, outcome: Ending): Waiting | undefined {
   const wish = { paused: scene.saved.paused.own, strategy: scene.saved.strategy.own, replicas: scene.replicas };
-  const last = JSON.stringify({ id: scene.release.id, outcome } satisfies LastRelease);
+  const last = describeEnding(scene.release, outcome, scene.subject);
   recordIntent(scene, wish);
   const writes = edit(scene.deployment, (draft) => {
     grant(draft, wish);
@@ -143,6 +143,8 @@ export function noteOthersChanges(scene: Scene): void {
   const moved = scene.switched.find((_, index) => !saved.pins.includes(pins[index] ?? ''));
   if (moved) saved.disturbance ??= `changed the selector of ${titleOf(moved)}`;
   else if (pins.every((each) => each === saved.pins.at(-1))) saved.pins = saved.pins.slice(-1);
-  const lost = subject.services.find(({ name, switched }) => switched && !scene.switched.map(nameOf).includes(name));
+  const lost = subject.services.find(
+    ({ name, switched, isNew }) => switched && !isNew && !scene.switched.map(nameOf).includes(name),
+  );
   if (lost) saved.disturbance ??= `deleted service/${lost.name}`;
 }

@@ -1,35 +1,48 @@
 import type { Client } from '../../kube/client.js';
 import { ignoring } from '../../kube/errors.js';
 import { HASH_LABEL } from '../../kube/marks.js';
-import { addressOf, type ClusterNode, type PodTemplate, type Quota, titleOf } from '../../kube/objects.js';
+import {
+  addressOf,
+  type ClusterNode,
+  type PodTemplate,
+  type Quota,
+  type Service,
+  titleOf,
+} from '../../kube/objects.js';
 import { parseQuantity } from '../../kube/quantity.js';
 import { matches } from '../../kube/selectors.js';
 import { pods } from '../../member/turn.js';
 import type { Plan } from '../../plan/steps.js';
 import { labelsToRemove } from '../../traffic/drain.js';
+import { probeWarnings } from '../template.js';
 import { extraPods } from './forecast.js';
-import type { Prepared } from './prepare.js';
+import type { Subject } from './state.js';
+
+interface Findings {
+  subject: Subject;
+  autoscaler?: string;
+  services: Service[];
+}
 
 /** What may go wrong, said beforehand. A warning that needs a right which we lack is skipped. */
-export async function warningsFor(client: Client, prepared: Prepared, plan: Plan): Promise<string[]> {
-  const { subject } = prepared;
+export async function warningsFor(client: Client, findings: Findings, plan: Plan): Promise<string[]> {
+  const { subject } = findings;
   if (subject.before.spec.replicas === 0) return [];
   const extra = extraPods(subject, plan);
   const overlaps = !plan.some((step) => step.kind === 'replace' && step.method === 'recreate');
   const lookups = [
-    ...(extra > 0 ? [tooFewNodes(client, prepared, extra), tooLittleQuota(client, prepared, extra)] : []),
-    ...(overlaps ? [singleNodeVolumes(client, prepared)] : []),
+    ...(extra > 0 ? [tooFewNodes(client, findings, extra), tooLittleQuota(client, findings, extra)] : []),
+    ...(overlaps ? [singleNodeVolumes(client, findings)] : []),
   ];
   const found = await Promise.all(lookups.map((lookup) => lookup.catch(ignoring(403))));
-  return [...noProbe(subject.template), ...trafficWarnings(prepared, plan), ...found.flatMap((each) => each ?? [])];
+  return [
+    ...probeWarnings(subject.template),
+    ...trafficWarnings(findings, plan),
+    ...found.flatMap((each) => each ?? []),
+  ];
 }
 
-function noProbe({ spec }: PodTemplate): string[] {
-  const isGated = spec.containers.some((container) => container.readinessProbe) || spec.readinessGates?.length;
-  return isGated ? [] : ['it has no readiness probe, so a pod counts as ready as soon as it starts'];
-}
-
-function trafficWarnings({ subject, services, autoscaler }: Prepared, plan: Plan): string[] {
+function trafficWarnings({ subject, services, autoscaler }: Findings, plan: Plan): string[] {
   if (!subject.candidate) return [];
   const warnings: string[] = [];
   const isStaged = plan.some(({ kind }) => kind === 'stage');
@@ -48,7 +61,7 @@ function trafficWarnings({ subject, services, autoscaler }: Prepared, plan: Plan
   return warnings;
 }
 
-async function tooFewNodes(client: Client, { subject }: Prepared, extra: number): Promise<string[]> {
+async function tooFewNodes(client: Client, { subject }: Findings, extra: number): Promise<string[]> {
   const { metadata, spec } = subject.template;
   const rule = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.find(
     (term) =>
@@ -73,7 +86,7 @@ async function tooFewNodes(client: Client, { subject }: Prepared, extra: number)
   ];
 }
 
-async function tooLittleQuota(client: Client, { subject }: Prepared, extra: number): Promise<string[]> {
+async function tooLittleQuota(client: Client, { subject }: Findings, extra: number): Promise<string[]> {
   const quotas = await client.list('ResourceQuota', subject.before.metadata.namespace);
   // Whether a quota with scopes covers these pods is the server's to say.
   const general = quotas.filter(({ spec }) => !spec.scopes && !spec.scopeSelector);
@@ -106,7 +119,7 @@ function costOf({ spec }: PodTemplate, resource: string): number {
   return amounts.reduce((sum, amount) => sum + parseQuantity(amount), 0);
 }
 
-async function singleNodeVolumes(client: Client, { subject }: Prepared): Promise<string[]> {
+async function singleNodeVolumes(client: Client, { subject }: Findings): Promise<string[]> {
   const names = (subject.template.spec.volumes ?? []).flatMap(
     (volume) => volume.persistentVolumeClaim?.claimName ?? [],
   );

@@ -53,7 +53,7 @@ function watch(states, { lasting = 0, options = {}, status, ...evidence } = {}) 
         histories,
         events: [],
         mustStayReady: false,
-        replicaSet: { spec: { replicas: 1 }, status: { availableReplicas: 1, ...status } },
+        tally: { spec: { replicas: 1 }, status: { availableReplicas: 1, ...status } },
         thresholds: settings.parse(options),
         others: { serving: 1, stopping: 0 },
         ...evidence,

@@ -2,12 +2,19 @@ import { expect, test } from 'vitest';
 import { checkNamespace, parseTarget } from '../../../src/manifests/target.js';
 import { refusalOf } from '../refusal-of.js';
 
-test.each(['web', 'deploy/web', 'deployment web', 'Deployments/web', 'deployment.apps/web'])(
-  '"%s" names web',
-  (line) => {
-    expect(parseTarget(line.split(' '), undefined)).toEqual({ name: 'web' });
-  },
-);
+test.each([
+  ['web', undefined],
+  ['deploy/web', 'Deployment'],
+  ['deployment web', 'Deployment'],
+  ['Deployments/web', 'Deployment'],
+  ['deployment.apps/web', 'Deployment'],
+  ['sts/web', 'StatefulSet'],
+  ['statefulset web', 'StatefulSet'],
+  ['ds/web', 'DaemonSet'],
+  ['daemonsets.v1.apps/web', 'DaemonSet'],
+])('"%s" names web as a %s', (line, kind) => {
+  expect(parseTarget(line.split(' '), undefined)).toEqual({ name: 'web', kind });
+});
 
 test('a target may be a selector, or left out', () => {
   expect(parseTarget([], 'tier=front')).toEqual({ selector: 'tier=front' });

@@ -1,13 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import {
-  limitsOf,
-  roomFor,
-  roomForShift,
-  shareOf,
-  splitBeside,
-  splitFor,
-} from '../../../../src/workloads/deployment/weights.js';
+import { limitsOf, roomFor, roomForShift, shareOf, splitBeside, splitFor } from '../../../../src/workloads/weights.js';
 import { check } from '../../seeded.js';
 
 const percents = fc.integer({ min: 1, max: 99 });

@@ -1,5 +1,6 @@
 import jsonPatch from 'fast-json-patch';
 import { prepare } from '../../../../src/workloads/deployment/prepare.js';
+import { Surroundings } from '../../../../src/workloads/surroundings.js';
 
 const SELECTORS = { web: { app: 'web' }, admin: { app: 'web', tier: 'front' }, shared: { tier: 'front' } };
 const managedFields = [{ manager: 'helm', operation: 'Apply' }];
@@ -50,7 +51,9 @@ export async function subjectFor(api, plan, { strategy, tag, services }) {
     },
     patch: async (object, operations) => jsonPatch.applyPatch(structuredClone(object), operations).newDocument,
   };
-  const changes = [{ image: `shop/web:${tag}` }];
-  const intent = { key: 'k1', strategy, plan, changes, services: services.filter((name) => name !== 'shared') };
-  return (await prepare(client, api.get('Deployment', 'web'), intent)).subject;
+  const before = api.get('Deployment', 'web');
+  const template = structuredClone(before.spec.template);
+  template.spec.containers[0].image = `shop/web:${tag}`;
+  const intent = { key: 'k1', plan, template, cause: strategy, services: services.filter((name) => name !== 'shared') };
+  return (await prepare(new Surroundings(client), before, intent)).subject;
 }

@@ -1,12 +1,12 @@
-import { problemsOf } from '../../gates/pod-problems.js';
-import { eventsByPod, type Verdict, withoutSeverity } from '../../gates/verdict.js';
-import { derivedName } from '../../kube/marks.js';
-import type { Container, Draft, Pod } from '../../kube/objects.js';
-import { containersOf, hasPulledImages, isLive } from '../../kube/pods.js';
-import { remove } from '../../kube/writes.js';
-import type { Obstacle } from '../../member/member.js';
-import { fail, waitFor } from '../../member/turn.js';
-import type { Scene } from './scene.js';
+import { problemsOf } from '../gates/pod-problems.js';
+import { eventsByPod, type Verdict, withoutSeverity } from '../gates/verdict.js';
+import { derivedName } from '../kube/marks.js';
+import { addressOf, type Container, type Draft, type Pod, placeOf } from '../kube/objects.js';
+import { containersOf, hasPulledImages, isLive } from '../kube/pods.js';
+import { remove } from '../kube/writes.js';
+import type { Obstacle } from '../member/member.js';
+import { fail, waitFor } from '../member/turn.js';
+import { strayMarks, type WorkloadScene } from './scene.js';
 
 const WHY = 'checking that the images can be pulled';
 /** Problems that only the stopping of an old pod may solve. */
@@ -20,20 +20,22 @@ const SHAPES = ['small', 'own'] as const;
 type Shape = (typeof SHAPES)[number];
 
 /** Waits for proof that the new images exist: from a new pod, or from the pull check if none finds room. */
-export function awaitImages(scene: Scene, verdict: Verdict): Obstacle | undefined {
-  if (scene.podsOf(scene.fresh).some(hasPulledImages)) return undefined;
+export function awaitImages(scene: WorkloadScene, verdict: Verdict): Obstacle | undefined {
+  if (scene.freshPods.some(hasPulledImages)) return undefined;
   const isBlocked = verdict.problems.some(({ reason }) => NO_ROOM.includes(reason));
   return isBlocked ? checkPull(scene) : (verdict.obstacle ?? waitFor('controller', WHY));
 }
 
 /** Pulls the new images with a pod that can never run them, so that a typo costs no outage. */
-export function checkPull(scene: Scene): Obstacle | undefined {
+export function checkPull(scene: WorkloadScene): Obstacle | undefined {
   const { turn, observed, release } = scene;
   const pod = scene.strays.find((each) => isPullCheck(scene, each));
   if (!pod) {
-    const shape = SHAPES.find((each) => observed.rejections?.[podName(scene, each)] === undefined);
+    const rejection = (shape: Shape): string | undefined =>
+      observed.rejections?.[placeOf(addressOf('Pod', scene.workload.metadata.namespace, podName(scene, shape)))];
+    const shape = SHAPES.find((each) => rejection(each) === undefined);
     if (shape) return turn.write(WHY, [{ verb: 'create', object: pullCheckPod(scene, shape), optional: true }]);
-    return skip(scene, observed.rejections?.[podName(scene, 'small')]);
+    return skip(scene, rejection('small'));
   }
   if (hasPulledImages(pod)) return undefined;
   if (!isLive(pod)) return skip(scene, pod.status?.message);
@@ -58,25 +60,27 @@ export function checkPull(scene: Scene): Obstacle | undefined {
   return waitFor('pods', WHY, pulls[0] && withoutSeverity(pulls[0]));
 }
 
-export function isPullCheck(scene: Scene, pod: Pod): boolean {
+export function isPullCheck(scene: WorkloadScene, pod: Pod): boolean {
   return SHAPES.some((shape) => pod.metadata.name === podName(scene, shape));
 }
 
-export function removePullCheck(scene: Scene): void {
+export function removePullCheck(scene: WorkloadScene): void {
   scene.turn.writes.push(...scene.strays.filter((pod) => isPullCheck(scene, pod)).map(remove));
 }
 
 /** People choose Recreate because there is no room for one more pod, so no room must not stop a release. */
-function skip({ turn }: Scene, cause = 'its pod ended early'): undefined {
+function skip({ turn }: WorkloadScene, cause = 'its pod ended early'): undefined {
   turn.warn(`going on without checking that the images can be pulled: ${cause}`);
   return undefined;
 }
 
-function podName({ deployment, release }: Scene, shape: Shape): string {
-  return derivedName(deployment.metadata.name, `pull-${release.key}-${SHAPES.indexOf(shape)}`, 63);
+function podName({ workload, release }: WorkloadScene, shape: Shape): string {
+  // Workloads of different kinds may share a name.
+  const kind = workload.kind.slice(0, 2).toLowerCase();
+  return derivedName(workload.metadata.name, `pull-${release.key}-${kind}${SHAPES.indexOf(shape)}`, 63);
 }
 
-function pullCheckPod(scene: Scene, shape: Shape): Draft<'Pod'> {
+function pullCheckPod(scene: WorkloadScene, shape: Shape): Draft<'Pod'> {
   const { spec } = scene.subject.template;
   const { imagePullSecrets, serviceAccountName, nodeName, nodeSelector, tolerations, runtimeClassName, os } = spec;
   const locked = {
@@ -89,8 +93,8 @@ function pullCheckPod(scene: Scene, shape: Shape): Draft<'Pod'> {
     kind: 'Pod',
     metadata: {
       name: podName(scene, shape),
-      namespace: scene.deployment.metadata.namespace,
-      labels: { ...scene.marks, 'sidecar.istio.io/inject': 'false' },
+      namespace: scene.workload.metadata.namespace,
+      labels: { ...strayMarks(scene), 'sidecar.istio.io/inject': 'false' },
       annotations: { 'linkerd.io/inject': 'disabled' },
       ownerReferences: [{ ...scene.release.record, controller: true }],
     },

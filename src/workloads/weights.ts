@@ -1,11 +1,6 @@
-import type { DeploymentStrategy } from '../../kube/objects.js';
-import type { Amount, Limits } from '../../plan/steps.js';
-
-/** Pods on each side. Without a router, their ratio is the share of the traffic. */
-export interface Split {
-  old: number;
-  new: number;
-}
+import type { DeploymentStrategy } from '../kube/objects.js';
+import type { Split } from '../member/member.js';
+import type { Amount, Limits } from '../plan/steps.js';
 
 /** Limits as numbers of pods. */
 export interface Room {

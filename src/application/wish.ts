@@ -1,0 +1,94 @@
+import jsonPatch from 'fast-json-patch';
+import type { Client } from '../kube/client.js';
+import { hasStatus } from '../kube/errors.js';
+import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
+import {
+  type AnyObject,
+  type Draft,
+  isWorkload,
+  RESOURCES,
+  type Resource,
+  titleOf,
+  type Workload,
+} from '../kube/objects.js';
+import type { Manifest } from '../manifests/manifest.js';
+import { explainRejection } from '../manifests/rejection.js';
+import { type Edit, editsBetween } from '../objects/edits.js';
+import { typeOf } from '../objects/order.js';
+import { Refusal } from '../refusal.js';
+
+/** What a release wants one object to be. */
+export interface Wish {
+  resource: Resource;
+  live?: AnyObject;
+  wanted: Draft;
+  /** What the server made of it in a dry run. Until then, or if it cannot be checked yet, the same as `wanted`. */
+  stored: Draft;
+  manifest?: Manifest;
+  /** It cannot be checked until the release has written something that it needs. */
+  isDeferred?: boolean;
+  /** A binding to a role that the release has yet to create, which only an administrator could try. */
+  awaitsRole?: boolean;
+  /** The images that were asked for, by container. */
+  images: Record<string, string>;
+  /** Written at the commit, whatever its kind. */
+  isLate?: boolean;
+  /** The name of the ConfigMap or Secret that this is a copy of. */
+  copyOf?: string;
+}
+
+export interface WorkloadWish extends Wish {
+  live?: Workload;
+  wanted: Workload;
+  stored: Workload;
+}
+
+export function isForWorkload(wish: Wish): wish is WorkloadWish {
+  return isWorkload(wish.wanted);
+}
+
+/** A wish that changes nothing yet. */
+export function wishFor(live: Workload): WorkloadWish {
+  const wanted = structuredClone(live);
+  return { resource: RESOURCES[live.kind], live, wanted, stored: wanted, images: {} };
+}
+
+/** The fields that it changes. A manifest that only reads differently from the last one changes none. */
+export function editsOf({ live, wanted, stored }: Wish): Edit[] {
+  const edits = editsBetween(live, wanted, stored);
+  return edits.some(({ path }) => path.at(-1) !== LAST_APPLIED) ? edits : [];
+}
+
+/**
+ * A strict dry run of the real write, so that defaults and webhooks are in `stored`, and refusals come first.
+ * Returns the manifest's faults.
+ */
+export async function check(anyClient: Client, wish: Wish): Promise<string[]> {
+  const { live, wanted, manifest } = wish;
+  const client = anyClient.at(wish.resource);
+  const operations = live ? jsonPatch.compare(live, wanted) : [];
+  if (wish.isDeferred || (live && operations.length === 0)) return [];
+  try {
+    wish.stored = live
+      ? await client.patch(live, operations, { dryRun: true })
+      : await client.create<string>(wanted, { dryRun: true, manager: KUBECTL_MANAGER });
+  } catch (error) {
+    if (!hasStatus(error, 400, 403, 404, 405, 413, 422)) throw error;
+    if (wish.awaitsRole && error.status === 404) return [];
+    if (!manifest)
+      throw new Refusal('Rejected', `The cluster rejects this change to ${titleOf(wanted)}: ${error.message}`);
+    return live && isJob(wanted) && /immutable/.test(error.message)
+      ? [jobFault(manifest)]
+      : explainRejection(manifest, error.message);
+  }
+  const changesJob = live && isJob(wanted) && editsOf(wish).some(({ path }) => path[0] === 'spec');
+  return manifest && changesJob ? [jobFault(manifest)] : [];
+}
+
+function isJob(object: Draft): boolean {
+  return typeOf(object) === 'batch/Job';
+}
+
+function jobFault(manifest: Manifest): string {
+  return `${manifest.place()}: job/${manifest.object.metadata.name}: a Job is immutable, and this one differs from the one in the cluster; give it a new name, or delete that one first`;
+}

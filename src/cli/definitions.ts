@@ -1,0 +1,131 @@
+import type { Command } from 'commander';
+import { Option } from 'commander';
+import { strategies } from '../../strategies/index.js';
+import type { Strategy } from '../plugin.js';
+import {
+  addChangeFlags,
+  addReleaseFlags,
+  addSchemaFlags,
+  addSettingsFlags,
+  addTargetFlags,
+  type Flags,
+} from './flags.js';
+
+/** A command's text and flags. What it does is in `work.ts`, which help and usage errors never load. */
+export interface Definition extends Pick<Strategy, 'name' | 'summary' | 'examples'> {
+  group: string;
+  /** It writes nothing, so a signal simply ends it. */
+  isReadOnly?: boolean;
+  addFlags(command: Command): void;
+}
+
+export interface Invocation {
+  definition: Definition;
+  /** The words after the command's name. */
+  words: string[];
+  flags: Flags;
+}
+
+const NAMES_THE_RELEASE = 'name the release, or insist on the one under way (default: a random id)';
+const INSISTS = 'refuse unless this is the release under way';
+
+function forStrategy({ name, summary, examples, options }: Strategy): Definition {
+  const addFlags = (command: Command): void => {
+    addChangeFlags(command);
+    addReleaseFlags(command);
+    addSchemaFlags(command, options.shape);
+    addSettingsFlags(command, ['drain']);
+    addTargetFlags(command, NAMES_THE_RELEASE);
+  };
+  return { name, summary, examples, group: 'Strategies:', addFlags };
+}
+
+function addFollowUpFlags(command: Command, without: Parameters<typeof addSettingsFlags>[1] = []): void {
+  addSettingsFlags(command, without);
+  addTargetFlags(command, INSISTS);
+}
+
+function addRevisingFlags(command: Command): void {
+  const choice = new Option(
+    '--strategy <name>',
+    "how to release it (default: rolling, or recreate if that is the Deployment's own)",
+  );
+  command.addOption(choice.choices(strategies.map(({ name }) => name)));
+  addReleaseFlags(command);
+  addSchemaFlags(command, Object.assign({}, ...strategies.map(({ options }) => options.shape)));
+  addSettingsFlags(command, ['drain']);
+  addTargetFlags(command, 'name the release, which also makes a retried job harmless (default: a random id)');
+}
+
+const UNDER_WAY = 'A release under way:';
+const REVISIONS = 'Revisions:';
+
+export const definitions: Definition[] = [
+  ...strategies.map(forStrategy),
+  {
+    name: 'promote',
+    group: UNDER_WAY,
+    summary: 'Finish a paused release, keeping the pods that were tested',
+    examples: {
+      'promote web': 'moves all traffic to the new version',
+      'promote web --id 3f9c01ab77': 'only if that release is the one under way',
+    },
+    addFlags: addFollowUpFlags,
+  },
+  {
+    name: 'abort',
+    group: UNDER_WAY,
+    summary: 'Undo the release under way',
+    examples: { 'abort web': 'moves the traffic back, then stops the new pods' },
+    addFlags: (command) => addFollowUpFlags(command, ['settle', 'rollback']),
+  },
+  {
+    name: 'resume',
+    group: UNDER_WAY,
+    summary: 'Go on with a release whose run was killed',
+    examples: { 'resume web': 'goes on as far as the next pause' },
+    addFlags: addFollowUpFlags,
+  },
+  {
+    name: 'status',
+    group: UNDER_WAY,
+    summary: 'Show revisions, pods, traffic and the release under way',
+    examples: { 'status web': 'for people', 'status web -o json': 'for programs' },
+    isReadOnly: true,
+    addFlags: (command) => addTargetFlags(command, INSISTS),
+  },
+  {
+    name: 'history',
+    group: REVISIONS,
+    summary: 'List the revisions, and how each release ended',
+    examples: {
+      'history web': 'time, outcome, images and cause of each',
+      'history web --revision 4': 'what changed in that one',
+    },
+    isReadOnly: true,
+    addFlags: (command) => addTargetFlags(command.option('--revision <number>', 'show what changed in this revision')),
+  },
+  {
+    name: 'undo',
+    group: REVISIONS,
+    summary: 'Release an earlier revision',
+    examples: {
+      'undo web': 'goes to the last revision that worked',
+      'undo web --to-revision 3 --strategy blue-green': 'goes to that one, and drops no request',
+    },
+    addFlags: (command) =>
+      addRevisingFlags(
+        command.option('--to-revision <number>', 'the revision to go to (default: the last that worked)'),
+      ),
+  },
+  {
+    name: 'restart',
+    group: REVISIONS,
+    summary: 'Replace all pods, with the same version',
+    examples: {
+      'restart web': 'rolls back if the new pods fail',
+      'restart -l tier=front --drain 5s': 'every match, and drops no request',
+    },
+    addFlags: addRevisingFlags,
+  },
+];

@@ -1,0 +1,45 @@
+import { apiPath, type Client } from './client.js';
+import { ignoring } from './errors.js';
+import type { Resource } from './objects.js';
+
+interface Listed {
+  name: string;
+  kind: string;
+  namespaced: boolean;
+}
+
+/** What kinds the cluster serves, and where. Each API version is asked about once. */
+export class Discovery {
+  private readonly answers = new Map<string, Promise<Map<string, Resource>>>();
+
+  constructor(private readonly client: Client) {}
+
+  /** By kind. Empty if the version is not served. */
+  kindsOf(apiVersion: string): Promise<Map<string, Resource>> {
+    const answer = this.answers.get(apiVersion) ?? this.ask(apiVersion);
+    this.answers.set(apiVersion, answer);
+    return answer;
+  }
+
+  /** The API versions that serve a kind of this name. An API that is down is passed over. */
+  async versionsOf(kind: string): Promise<string[]> {
+    const { groups } = await this.client.call<{ groups: { versions: { groupVersion: string }[] }[] }>({
+      path: '/apis',
+    });
+    const all = ['v1', ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion))];
+    const signal = AbortSignal.timeout(3000);
+    const kinds = await Promise.all(all.map((apiVersion) => this.ask(apiVersion, signal).catch(() => undefined)));
+    return all.filter((_, index) => kinds[index]?.has(kind));
+  }
+
+  private async ask(apiVersion: string, signal?: AbortSignal): Promise<Map<string, Resource>> {
+    if (!/^([a-z\d][a-z\d.-]*\/)?[a-z\d-]+$/.test(apiVersion)) return new Map();
+    const answer = await this.client
+      .call<{ resources?: Listed[] }>({ path: apiPath(apiVersion), signal })
+      .catch(ignoring(404));
+    const listed = answer?.resources?.filter(({ name }) => !name.includes('/')) ?? [];
+    return new Map(
+      listed.map(({ kind, name, namespaced }) => [kind, { apiVersion, plural: name, isClusterWide: !namespaced }]),
+    );
+  }
+}

@@ -1,0 +1,41 @@
+import pMap from 'p-map';
+import type { Client } from './client.js';
+import { type Address, type AnyObject, groupOf, placeOf, type Resource } from './objects.js';
+
+/** An object that is read and not watched, so that the number of watches does not grow with a release. */
+export interface Reading {
+  resource: Resource;
+  address: Address;
+}
+
+export function identityOf(apiVersion: string, address: Address): string {
+  return `${groupOf(apiVersion)}/${placeOf(address)}`;
+}
+
+/** The last known state of some objects. One that is out of date fails a write's precondition, and is read again. */
+export class Readings {
+  /** By identity. */
+  readonly objects = new Map<string, AnyObject | undefined>();
+
+  constructor(
+    private readonly client: Client,
+    private readonly readings: Reading[],
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async read(): Promise<void> {
+    const readOne = async ({ resource, address }: Reading): Promise<void> => {
+      const object = await this.client.at(resource).get(address, { signal: this.signal });
+      this.objects.set(identityOf(resource.apiVersion, address), object);
+    };
+    await pMap(this.readings, readOne, { concurrency: 16 });
+  }
+
+  /** Returns whether the object is one of those that are read. */
+  note(object: AnyObject, state: AnyObject | undefined): boolean {
+    const identity = identityOf(object.apiVersion ?? '', object);
+    if (!this.objects.has(identity)) return false;
+    this.objects.set(identity, state);
+    return true;
+  }
+}

@@ -1,0 +1,46 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isMap, valueAt } from '../manifests/manifest.js';
+
+const LONGEST_LINE = 300;
+const UNSHOWN = ['/status', '/metadata/generation', '/metadata/resourceVersion', '/metadata/managedFields'];
+const BOOKKEEPING = /^\/metadata\/annotations\/.*\/(last-applied-configuration|change-cause)$/;
+
+/**
+ * Only the fields that change, since the lines around them could hold a password. For the same reason the
+ * values of a Secret, and those written out in `env`, are never shown.
+ */
+export function diffOf(before: unknown, after: unknown, isSecret: boolean, path = ''): string[] {
+  if (UNSHOWN.includes(path) || BOOKKEEPING.test(path) || isDeepStrictEqual(before, after)) return [];
+  const [was, now] = [byName(before), byName(after)];
+  if ([was, now].every((side) => isMap(side) || side === undefined) && !isDeepStrictEqual(was ?? {}, now ?? {})) {
+    const keys = new Set([was, now].flatMap((side) => Object.keys(side ?? {})));
+    return [...keys].flatMap((key) => diffOf(valueAt(was, [key]), valueAt(now, [key]), isSecret, `${path}/${key}`));
+  }
+  const header = `@@ ${path} @@`;
+  if (Array.isArray(before) && isMap(was) && isDeepStrictEqual(was, now)) return [header, '(the order changes)'];
+  const isHidden = (isSecret && !path.startsWith('/metadata/labels')) || /\/env\/.*\/value$/.test(path);
+  if (isHidden)
+    return [
+      header,
+      `(${before === undefined ? 'added' : after === undefined ? 'removed' : 'changed'}; the value is not shown)`,
+    ];
+  const [old, fresh] = [linesOf(before), linesOf(after)];
+  const only = (lines: string[], others: Set<string>, sign: string): string[] =>
+    lines.filter((line) => !others.has(line)).map((line) => `${sign}${line}`.slice(0, LONGEST_LINE));
+  return [header, ...only(old, new Set(fresh), '-'), ...only(fresh, new Set(old), '+')];
+}
+
+/** A list of named items as a map, so that one more item does not show as a change to all after it. */
+function byName(value: unknown): unknown {
+  if (!Array.isArray(value)) return value;
+  const names = value.map((item) => valueAt(item, ['name']));
+  if (value.length === 0 || !names.every((name) => typeof name === 'string') || new Set(names).size < names.length)
+    return value;
+  return Object.fromEntries(value.map(({ name, ...rest }) => [name, rest]));
+}
+
+function linesOf(value: unknown): string[] {
+  if (value === undefined) return [];
+  if (typeof value === 'string' && value.includes('\n')) return value.trimEnd().split('\n');
+  return [JSON.stringify(value, (key, item) => (key === 'value' ? '(not shown)' : item))];
+}

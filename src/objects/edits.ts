@@ -1,0 +1,62 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isMap, valueAt } from '../manifests/manifest.js';
+
+/** The change of one field. A value that is absent is a field that is. */
+export interface Edit {
+  path: string[];
+  before?: unknown;
+  /** What to write. The dry run's answer would not do: the node ports in it are made up. */
+  wanted?: unknown;
+  /** What the server made of that in a dry run. */
+  stored?: unknown;
+}
+
+/** Maps whose keys come and go one by one, so that putting ours back spares everyone else's. */
+const OPEN_MAPS = ['labels', 'annotations', 'data', 'binaryData'];
+const NOT_OURS = /^(status|metadata\/(generation|resourceVersion|managedFields))$/;
+
+/** The fields that writing `wanted` changes. One that the server sets back to its default is no change. */
+export function editsBetween(before: unknown, wanted: unknown, stored: unknown, path: string[] = []): Edit[] {
+  if (NOT_OURS.test(path.join('/')) || isDeepStrictEqual(before, stored) || isDeepStrictEqual(before, wanted))
+    return [];
+  const isOpen = OPEN_MAPS.includes(path.at(-1) ?? '');
+  const values = [before, wanted, stored];
+  if (!values.every((value) => isMap(value) || (isOpen && value === undefined)))
+    return [{ path, before, wanted, stored }];
+  const keys = new Set(values.flatMap((value) => Object.keys(value ?? {})));
+  return [...keys].flatMap((key) =>
+    editsBetween(valueAt(before, [key]), valueAt(wanted, [key]), valueAt(stored, [key]), [...path, key]),
+  );
+}
+
+/** Whose value the field has now. */
+export function stateOf(live: unknown, { path, before, wanted, stored }: Edit): 'before' | 'ours' | 'theirs' {
+  const value = valueAt(live, path);
+  if (isDeepStrictEqual(value, before)) return 'before';
+  return isDeepStrictEqual(value, stored) || includes(value, wanted) ? 'ours' : 'theirs';
+}
+
+/** Whether the value has all that was written, and perhaps the server's additions. */
+function includes(value: unknown, written: unknown): boolean {
+  if (Array.isArray(written))
+    return (
+      Array.isArray(value) &&
+      value.length === written.length &&
+      written.every((item, index) => includes(value[index], item))
+    );
+  if (isMap(written))
+    return Object.entries(written).every(([key, item]) => item === null || includes(valueAt(value, [key]), item));
+  return value === written;
+}
+
+export function setFields(object: object, edits: Edit[], side: 'before' | 'wanted' | 'stored'): void {
+  for (const edit of edits) setField(object, edit.path, edit[side]);
+}
+
+function setField(parent: object, [key = '', ...rest]: string[], value: unknown): void {
+  const child = valueAt(parent, [key]);
+  if (value === undefined && (rest.length === 0 || !isMap(child))) return void Reflect.deleteProperty(parent, key);
+  const next = rest.length === 0 ? structuredClone(value) : isMap(child) ? child : {};
+  Object.defineProperty(parent, key, { value: next, enumerable: true, writable: true, configurable: true });
+  if (rest.length > 0) setField(next as object, rest, value);
+}

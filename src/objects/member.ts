@@ -1,0 +1,177 @@
+import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
+import {
+  type Address,
+  type AnyObject,
+  type Draft,
+  isDeleted,
+  isWorkload,
+  type ManagedFields,
+  placeOf,
+  type Resource,
+  titleOf,
+} from '../kube/objects.js';
+import { identityOf } from '../kube/readings.js';
+import { edit, remove, returnFields, type Write } from '../kube/writes.js';
+import { formatPath } from '../manifests/manifest.js';
+import type { Account, Goal, Member, MemberType, Memory, Observed, Obstacle, Progress } from '../member/member.js';
+import { fail, Turn, waitFor } from '../member/turn.js';
+import { type Edit, setFields, stateOf } from './edits.js';
+import { isNeverDeleted, WAVES } from './order.js';
+
+/** The API server takes up a changed schema a moment later, and does not say when. */
+const SCHEMA_DELAY_MS = 2000;
+
+/** An object to create, or some fields of one to change. */
+export interface ObjectSubject {
+  resource: Resource;
+  address: Address;
+  wave: number;
+  draft?: Draft;
+  edits: Edit[];
+  managedFields?: ManagedFields[];
+}
+
+export interface ObjectSaved {
+  /** Saved before the write, so the write may or may not have landed. */
+  isSent?: boolean;
+  isDone?: boolean;
+  /** Someone else wrote a field after us. */
+  wasDisturbed?: boolean;
+  /** Why the server would not take it back. */
+  rejection?: string;
+}
+
+type ObjectMemory = Memory<ObjectSaved>;
+
+export const plainObjects: MemberType<ObjectSubject> = {
+  member: (subject) => new ObjectMember(subject),
+  interests: (subjects) => subjects.map(({ resource, address }) => ({ resource, address })),
+  movesBy: () => 'apply',
+  forecast: () => [],
+};
+
+/** A plain object in a release. It is written once, and not watched. */
+export class ObjectMember implements Member<ObjectMemory> {
+  readonly title: string;
+  readonly namespace: string;
+
+  constructor(private readonly subject: ObjectSubject) {
+    this.title = titleOf(subject.address);
+    this.namespace = subject.address.metadata.namespace;
+  }
+
+  /** On the way back, configuration is there before old pods start, and what was created goes once no new pod needs it. */
+  wave(goal: Goal): number {
+    const { wave, draft, address, resource } = this.subject;
+    if (goal.kind !== 'restore') return wave;
+    if (wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
+    return draft || isWorkload({ ...address, apiVersion: resource.apiVersion }) ? 1 : 0;
+  }
+
+  next(goal: Goal, observed: Observed, memory: ObjectMemory, now: number): Progress<ObjectMemory> {
+    const turn = new Turn(now, memory.stopwatches);
+    const saved = { ...memory.saved };
+    const obstacle = this.move(goal, observed, saved, turn);
+    const { writes, notices, wakeAt, stopwatches } = turn;
+    return { obstacle, writes, notices, wakeAt, memory: { saved, stopwatches } };
+  }
+
+  move(goal: Goal, observed: Observed, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    if (goal.kind === 'restore') return saved.isSent ? this.putBack(observed, saved, turn) : undefined;
+    if (saved.isDone || (this.subject.wave === WAVES.late && goal.kind !== 'commit')) return undefined;
+    const { draft } = this.subject;
+    const live = this.find(observed);
+    const obstacle = draft ? this.create(draft, live, saved, turn) : this.update(live, saved, turn);
+    saved.isDone = !obstacle;
+    return obstacle;
+  }
+
+  account(observed: Observed, { saved }: ObjectMemory): Account {
+    const live = this.find(observed);
+    const isLeft = live && saved.isSent && this.subject.draft && isNeverDeleted(live);
+    return {
+      left: isLeft ? [this.title] : [],
+      stillBroken: saved.rejection
+        ? { reason: 'Rejected', message: 'it cannot be put back', detail: saved.rejection }
+        : undefined,
+      wasDisturbed: saved.wasDisturbed,
+    };
+  }
+
+  /** It is created in kubectl's name, so that a later apply of any sort finds what it would after `kubectl apply`. */
+  private create(draft: Draft, live: AnyObject | undefined, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    if (live && isDeleted(live)) return changedByOthers('is deleting it');
+    if (live) return this.isOurs(live) ? undefined : changedByOthers('created it');
+    saved.isSent = true;
+    return this.write(turn, 'creating it', [{ verb: 'create', object: draft, manager: KUBECTL_MANAGER }]);
+  }
+
+  private update(live: AnyObject | undefined, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    const { edits, managedFields } = this.subject;
+    if (!live) return changedByOthers('deleted it');
+    const taken = edits.find((each) => stateOf(live, each) === 'theirs');
+    if (taken) return changedByOthers(`changed its ${formatPath(taken.path)}`);
+    const due = edits.filter((each) => stateOf(live, each) === 'before');
+    // The write is atomic. If it shows in one field, the server has set the others back to their defaults.
+    const hasLanded = saved.isSent && due.length < edits.length;
+    const writes = hasLanded ? [] : edit(live, (draft) => setFields(draft, due, 'wanted'));
+    saved.isSent ||= writes.length > 0;
+    const isSchemaDue =
+      live.kind === 'CustomResourceDefinition' && writes.length === 0 && !turn.lasted('schema', SCHEMA_DELAY_MS);
+    return (
+      this.write(turn, 'updating it', writes) ??
+      this.write(turn, 'updating it', returnFields(live, managedFields)) ??
+      (isSchemaDue ? waitFor('timer', 'waiting for its schema to take effect') : undefined)
+    );
+  }
+
+  /** A refusal must not keep the rest of the release from being undone. */
+  private putBack(observed: Observed, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    const { draft, edits, managedFields, address } = this.subject;
+    const live = this.find(observed);
+    saved.rejection = observed.rejections?.[placeOf(address)];
+    if (!live || isDeleted(live) || saved.rejection) return undefined;
+    const attempt = (why: string, writes: Write[]): Obstacle | undefined =>
+      this.write(
+        turn,
+        why,
+        writes.map((write) => ({ ...write, optional: true })),
+      );
+    if (draft) return attempt('removing it', this.isOurs(live) && !isNeverDeleted(live) ? [remove(live)] : []);
+
+    for (const { path } of edits.filter((each) => stateOf(live, each) === 'theirs')) {
+      saved.wasDisturbed = true;
+      turn.warn(`someone else changed its ${formatPath(path)}; their change is kept`);
+    }
+    const ours = edits.filter((each) => stateOf(live, each) === 'ours');
+    return (
+      attempt(
+        'putting it back',
+        edit(live, (object) => setFields(object, ours, 'before')),
+      ) ?? attempt('putting it back', returnFields(live, managedFields))
+    );
+  }
+
+  private isOurs({ metadata }: AnyObject): boolean {
+    return metadata.annotations?.[LAST_APPLIED] === this.subject.draft?.metadata.annotations?.[LAST_APPLIED];
+  }
+
+  private write(turn: Turn, why: string, writes: Write[]): Obstacle | undefined {
+    return turn.write(
+      why,
+      writes.map((write) => ({ ...write, resource: this.subject.resource })),
+    );
+  }
+
+  private find({ read }: Observed): AnyObject | undefined {
+    return read?.get(identityOf(this.subject.resource.apiVersion, this.subject.address));
+  }
+}
+
+function changedByOthers(what: string): Obstacle {
+  return fail({
+    reason: 'ChangedByOthers',
+    message: `someone else ${what} during the release`,
+    hint: 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.',
+  });
+}

@@ -1,0 +1,104 @@
+import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
+import type { AnyObject, ManagedFields } from '../kube/objects.js';
+import { isMap, valueAt } from '../manifests/manifest.js';
+
+/** A node of `managedFields`: `f:NAME` is a field, `k:{KEYS}` a list's item, and `v:VALUE` a set's. */
+type FieldSet = { [key: string]: FieldSet };
+
+export type Sameness = (wanted: unknown, live: unknown) => boolean;
+
+/**
+ * Who has set one field of a live object. `managedFields` also tell by which keys a list's items are known, so
+ * no schema is needed, for custom kinds either.
+ */
+export class Ownership {
+  private constructor(
+    /** The field in the manifest that kubectl or rollout applied last. */
+    private readonly lastApplied: unknown,
+    /** Of those who apply whole manifests, such as Helm. */
+    private readonly appliers: FieldSet[],
+    /** Of everyone else, such as controllers and `kubectl set`. */
+    private readonly others: FieldSet[],
+  ) {}
+
+  static of(live: AnyObject, manifest: object): Ownership {
+    const lastApplied = lastAppliedOf(live);
+    const isApplier = ({ manager, operation, subresource, fieldsV1 }: ManagedFields): boolean => {
+      if (subresource) return false;
+      // kubectl also owns the defaults, and its annotation says what the manifest really had.
+      if (manager === KUBECTL_MANAGER) return lastApplied === undefined;
+      // Controllers apply too, but not the fields that the manifest sets.
+      return manager === 'helm' || (operation === 'Apply' && overlaps(fieldsV1 as FieldSet, manifest));
+    };
+    const entries = live.metadata.managedFields ?? [];
+    const setsOf = (chosen: ManagedFields[]): FieldSet[] => chosen.map(({ fieldsV1 = {} }) => fieldsV1 as FieldSet);
+    return new Ownership(
+      lastApplied,
+      setsOf(entries.filter(isApplier)),
+      setsOf(entries.filter((each) => !isApplier(each))),
+    );
+  }
+
+  /** Whether the previous manifest set it. */
+  get wasApplied(): boolean {
+    return this.lastApplied !== undefined || this.appliers.length > 0;
+  }
+
+  /** Whether it goes when the manifest drops it. kubectl removes it whoever else has written there; Helm does not. */
+  get isDropped(): boolean {
+    return this.lastApplied !== undefined || (this.appliers.length > 0 && this.others.length === 0);
+  }
+
+  /** A map that is applied as one value, such as a selector. */
+  get isAtomic(): boolean {
+    return this.appliers.length > 0 && [...this.appliers, ...this.others].every(isLeaf);
+  }
+
+  /** How to tell the items of a list apart. Nothing for a list that is one value. */
+  get sameness(): Sameness | undefined {
+    const entry = [...this.appliers, ...this.others].flatMap(Object.keys).find((key) => /^[kv]:/.test(key));
+    if (entry === undefined) return undefined;
+    if (entry.startsWith('v:')) return Object.is;
+    const keys = Object.keys(JSON.parse(entry.slice(2)));
+    // A port's protocol is the one key that has a default.
+    const keyOf = (item: unknown, key: string): unknown =>
+      valueAt(item, [key]) ?? (key === 'protocol' ? 'TCP' : undefined);
+    return (wanted, live) => keys.every((key) => keyOf(wanted, key) === keyOf(live, key));
+  }
+
+  field(name: string): Ownership {
+    return this.below(valueAt(this.lastApplied, [name]) ?? undefined, (key) => key === `f:${name}`);
+  }
+
+  item(item: unknown, isSame: Sameness): Ownership {
+    const applied = Array.isArray(this.lastApplied) ? this.lastApplied.find((each) => isSame(each, item)) : undefined;
+    return this.below(applied, (key) => /^[kv]:/.test(key) && isSame(JSON.parse(key.slice(2)), item));
+  }
+
+  private below(lastApplied: unknown, isChild: (key: string) => boolean): Ownership {
+    const children = (sets: FieldSet[]): FieldSet[] =>
+      sets.flatMap((set) => Object.entries(set).flatMap(([key, child]) => (isChild(key) ? [child] : [])));
+    return new Ownership(lastApplied, children(this.appliers), children(this.others));
+  }
+}
+
+function isLeaf(set: FieldSet): boolean {
+  return Object.keys(set).length === 0;
+}
+
+function overlaps(set: FieldSet = {}, manifest: unknown): boolean {
+  return Object.entries(set).some(([key, child]) => {
+    const value = key.startsWith('f:') ? valueAt(manifest, [key.slice(2)]) : undefined;
+    if (value === undefined) return false;
+    // Whoever adds an item to a list, or a field to an item, has not applied the list.
+    return isLeaf(child) ? key !== 'f:replicas' : isMap(value) && overlaps(child, value);
+  });
+}
+
+function lastAppliedOf({ metadata }: AnyObject): unknown {
+  try {
+    return JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? '');
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,61 @@
+import { usesCopies } from '../application/copies.js';
+import type { Part } from '../application/parts.js';
+import { groupBy } from '../group-by.js';
+import { type Address, addressOf, type OwnerReference, referenceTo } from '../kube/objects.js';
+import { digestOf } from './change.js';
+import { drive } from './drive.js';
+import { claimsFor, settingsOf } from './holding.js';
+import type { Lock } from './lock.js';
+import { alreadyThere } from './previews.js';
+import type { Proposal, ReleaseOrder } from './proposal.js';
+import { ReleaseRecord } from './record.js';
+import type { Result } from './result.js';
+import type { Session } from './session.js';
+import { FORMAT, type ReleaseState } from './state.js';
+
+/** Records a release, and runs it. `foundations` are those that were laid for it. */
+export async function begin(
+  session: Session,
+  order: ReleaseOrder,
+  lock: Lock,
+  proposal: Proposal,
+  foundations: Address[],
+): Promise<Result> {
+  const { key, home, plan, members, warnings } = proposal;
+  if (members.length === 0) return alreadyThere(session, proposal);
+  const workloads = members.filter(({ entry }) => entry.role !== 'object');
+  const claims = workloads.map(
+    ({ live, address: { kind, metadata } }) => live ?? addressOf(kind, metadata.namespace, metadata.name),
+  );
+  await lock.acquire(claimsFor(claims.length > 0 ? claims : [addressOf('Namespace', home, home)], home));
+  session.signal.throwIfAborted();
+  for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
+
+  const { [home]: owners = [], ...anchors } = ownersByNamespace(workloads);
+  const copiesIn = members
+    .filter(({ templates }) => templates.some(usesCopies))
+    .map(({ address }) => address.metadata.namespace);
+  const now = new Date().toISOString();
+  const state: Omit<ReleaseState, 'chunks'> = {
+    ...{ format: FORMAT, id: order.id ?? key, key, strategy: order.strategy.name, startedAt: now, updatedAt: now },
+    ...{ settings: settingsOf(order), plan, place: 0, phase: 'new' },
+    members: members.map(({ entry }) => entry),
+    ...{ anchors, foundations, copiesIn: [...new Set(copiesIn)] },
+  };
+  const subjects = members.map(({ subject }) => subject);
+  const contents = { subjects, change: digestOf(order.change) };
+  const record = await ReleaseRecord.create(session.client, { namespace: home, owners }, state, contents, lock.fence);
+  const ended = await drive(session, { lock, record, subjects });
+  const wasThere = ended.outcome === 'succeeded' && members.every((member) => member.state === 'unsettled');
+  return wasThere ? { ...ended, outcome: 'unchanged', reason: 'AlreadyReleased' } : ended;
+}
+
+function ownersByNamespace(workloads: Part[]): Record<string, OwnerReference[]> {
+  const groups = groupBy(workloads, ({ address }) => address.metadata.namespace);
+  return Object.fromEntries(
+    groups.map((group) => [
+      group[0].address.metadata.namespace,
+      group.flatMap(({ live }) => (live ? referenceTo(live) : [])),
+    ]),
+  );
+}

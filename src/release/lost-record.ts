@@ -1,0 +1,89 @@
+import { messageOf } from '../kube/errors.js';
+import { Mirror, type Snapshot } from '../kube/mirror.js';
+import { titleOf, type Workload } from '../kube/objects.js';
+import { perform, type Write } from '../kube/writes.js';
+import { Refusal } from '../refusal.js';
+import type { Hold } from '../workloads/annotations.js';
+import type { Rescue } from '../workloads/driver.js';
+import { drivers } from '../workloads/drivers.js';
+import { Surroundings } from '../workloads/surroundings.js';
+import { fingerprint } from '../workloads/template.js';
+import { commandFor } from './commands.js';
+import type { Held } from './holding.js';
+import { type Result, reasonFor, result } from './result.js';
+import type { Session } from './session.js';
+import { involved } from './survey.js';
+
+type Decide = (rescue: Rescue, workload: Workload, snapshot: Snapshot) => Write[] | undefined;
+
+/** Without a record, all that is known of a release is in the annotations that it left. */
+export async function lostHolds(
+  { client }: Session,
+  workloads: Workload[],
+  around = new Surroundings(client),
+): Promise<{ workload: Workload; hold: Hold }[]> {
+  const found = workloads.map(async (workload) => {
+    const hold = drivers[workload.kind].rescue.hold(workload, await around.services(workload.metadata.namespace));
+    return hold ? [{ workload, hold }] : [];
+  });
+  return (await Promise.all(found)).flat();
+}
+
+/** Returns nothing if nothing is held. */
+export async function free(session: Session, held: Held, asked: string | undefined): Promise<Result | undefined> {
+  const stuck = await lostHolds(session, await involved(session, held));
+  const id = stuck[0]?.hold.id ?? held.record?.state.id;
+  if (id === undefined) return undefined;
+  if (asked !== undefined && asked !== id)
+    throw new Refusal('WrongRelease', `The release under way is ${id}, not ${asked}.`);
+  const convergeAll = async (decide: Decide): Promise<void> => {
+    for (const { workload } of stuck) await converge(session, held, workload, decide);
+  };
+  try {
+    if (held.record) await convergeAll((rescue, ...seen) => rescue.beforeRecordGoes?.(...seen));
+    await held.record?.delete(held.lock.fence);
+    await convergeAll((rescue, ...seen) => rescue.free(...seen, id));
+  } catch (error) {
+    const next = stuck.map(({ workload }) => commandFor('abort', workload, session));
+    return result('failed', reasonFor(error), `${messageOf(error)}. To try again, run \`${next[0]}\`.`, { id, next });
+  }
+  const changed = stuck
+    .filter(({ workload, hold }) => hold.template === fingerprint(workload.spec.template))
+    .map(({ workload }) => titleOf(workload));
+  const written = held.record?.state.members.some(({ role }) => role === 'object' || role === 'install') ?? false;
+  const lines = [
+    `The record of release ${id} was gone. Its Services are unpinned, and its workloads have their own settings again.`,
+    ...changed.map(
+      (title) => `${title} keeps the template that the release last wrote: the earlier one was in the record.`,
+    ),
+    ...(written ? ['The other objects stay as the release wrote them: their earlier state was in the record.'] : []),
+  ];
+  const next = changed.map((title) => `kubectl rollout history ${title}`);
+  return result('aborted', 'Freed', lines.join('\n'), { id, restored: changed.length === 0 && !written, next });
+}
+
+/** Makes the writes that `decide` asks for until it is content. The runner cannot: it needs the record. */
+async function converge(
+  { client }: Session,
+  { lock, settings }: Held,
+  workload: Workload,
+  decide: Decide,
+): Promise<void> {
+  const { rescue } = drivers[workload.kind];
+  const mirror = new Mirror(client, rescue.interests(workload));
+  const deadline = AbortSignal.timeout(settings.timeout);
+  try {
+    await mirror.start();
+    for (;;) {
+      if (deadline.aborted) throw new Refusal('Timeout', `${titleOf(workload)} did not settle within --timeout`);
+      const snapshot = mirror.snapshot();
+      const current = snapshot[workload.kind]?.find(({ metadata }) => metadata.uid === workload.metadata.uid);
+      const writes = current && decide(rescue, current, snapshot);
+      if (!writes) return;
+      await Promise.all(writes.map((write) => perform(write, client, mirror, { fence: lock.fence })));
+      await mirror.changed(settings.timeout, deadline);
+    }
+  } finally {
+    mirror.close();
+  }
+}

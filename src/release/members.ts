@@ -1,0 +1,60 @@
+import { groupBy } from '../group-by.js';
+import type { OwnerReference, WorkloadKind } from '../kube/objects.js';
+import type { Reading } from '../kube/readings.js';
+import type { Interest } from '../kube/watch.js';
+import type { Entry, Member, MemberType } from '../member/member.js';
+import { plainObjects } from '../objects/member.js';
+import { commit, type Plan, replace, usesCandidate, verify } from '../plan/steps.js';
+import { drivers } from '../workloads/drivers.js';
+import { installs } from '../workloads/install.js';
+import type { ReleaseRecord } from './record.js';
+
+/** A member as data. */
+export interface Listed {
+  entry: Entry;
+  subject: unknown;
+}
+
+export function typeOf({ role, kind }: Entry): MemberType {
+  if (role === 'object') return plainObjects;
+  return role === 'install' ? installs : drivers[kind as WorkloadKind];
+}
+
+export function listed({ state }: ReleaseRecord, subjects: unknown[]): Listed[] {
+  return state.members.map((entry, index) => ({ entry, subject: subjects[index] }));
+}
+
+export function membersOf(record: ReleaseRecord, all: Listed[], owners: Map<string, OwnerReference>): Member[] {
+  const { id, key, startedAt, settings } = record.state;
+  return all.map(({ entry, subject }) => {
+    const owner = owners.get(entry.namespace ?? record.namespace) ?? (owners.get(record.namespace) as OwnerReference);
+    return typeOf(entry).member(subject, { id, key, startedAt, settings, record: owner });
+  });
+}
+
+/** All that the members follow, each thing once. */
+export function interestsOf(record: ReleaseRecord, all: Listed[]): { watched: Interest[]; read: Reading[] } {
+  const wanted = groupBy(all, ({ entry }) => `${entry.namespace} ${entry.role ?? entry.kind}`).flatMap((group) => {
+    const [{ entry }] = group;
+    const subjects = group.map(({ subject }) => subject);
+    return typeOf(entry).interests(subjects, entry.namespace ?? record.namespace, record.state.key);
+  });
+  const unique = groupBy(wanted, (each) => JSON.stringify(each)).map(([first]) => first);
+  return {
+    watched: unique.filter((each): each is Interest => !('resource' in each)),
+    read: unique.filter((each) => 'resource' in each),
+  };
+}
+
+/** Fits a strategy's plan to the members. Workloads that cannot follow it get a rolling update just before the commit. */
+export function fitPlan(plan: Plan, all: Listed[]): Plan {
+  const moves = new Set(all.map(({ entry, subject }) => typeOf(entry).movesBy(subject)));
+  const apply: Plan = moves.has('apply') ? [{ kind: 'apply' }] : [];
+  if (!moves.has('shift') && !moves.has('replace')) {
+    const hasPods = all.some(({ entry }) => entry.role !== 'object');
+    return [...apply, ...(hasPods ? [verify()] : []), commit()];
+  }
+  if (!usesCandidate(plan) || !moves.has('replace')) return [...apply, ...plan];
+  const limits = plan.findLast((step) => step.kind === 'shift')?.limits;
+  return [...apply, ...(moves.has('shift') ? plan.slice(0, -1) : []), replace('rolling', limits), verify(), commit()];
+}

@@ -1,0 +1,42 @@
+import { titleOf, type Workload } from '../kube/objects.js';
+import type { Strategy } from '../plan/strategy.js';
+import { Refusal } from '../refusal.js';
+import { lastReleaseOf } from '../workloads/annotations.js';
+import type { ReleaseOrder } from './proposal.js';
+import { type Result, result } from './result.js';
+import type { Session } from './session.js';
+import { release } from './start.js';
+import { describeWorkloads } from './status.js';
+import { survey } from './survey.js';
+
+/** `undo` or `restart`: a release like any other, which without a strategy takes the workload's own. */
+export async function revise(
+  session: Session,
+  order: Omit<ReleaseOrder, 'strategy'> & { strategy?: Strategy },
+  own: Record<'rolling' | 'recreate', Strategy>,
+): Promise<Result> {
+  const found = await survey(session, order.target, order.id);
+  const { workloads, record } = found;
+  if (order.change.undo?.revision !== undefined && workloads.length > 1)
+    throw new Refusal('InvalidOption', '--to-revision takes one workload, since each numbers its own revisions.');
+  // Neither verb is harmless to repeat, so only the id can tell a retried job.
+  const isDone = (workload: Workload): boolean =>
+    lastReleaseOf(workload)?.id === order.id && lastReleaseOf(workload)?.outcome === 'succeeded';
+  if (!record && workloads.length > 0 && workloads.every(isDone)) {
+    const more = { id: order.id, workloads: await describeWorkloads(session, found) };
+    return result('unchanged', 'AlreadyReleased', `Release ${order.id} has succeeded already.`, more);
+  }
+  // A release under way may have borrowed the workload's strategy.
+  const name = record ? (record.state.strategy === 'recreate' ? 'recreate' : 'rolling') : undefined;
+  return release(session, { ...order, strategy: order.strategy ?? own[name ?? ownStrategy(workloads)] });
+}
+
+function ownStrategy(workloads: Workload[]): 'rolling' | 'recreate' {
+  const recreated = workloads.filter((each) => each.kind === 'Deployment' && each.spec.strategy.type === 'Recreate');
+  if (recreated.length === 0) return 'rolling';
+  if (recreated.length === workloads.length) return 'recreate';
+  throw new Refusal(
+    'InvalidOption',
+    `Only ${recreated.map(titleOf).join(', ')} of these workloads must be recreated, so pass --strategy.`,
+  );
+}

@@ -1,0 +1,47 @@
+import { groupBy } from '../group-by.js';
+import type { Address, WorkloadKind } from '../kube/objects.js';
+import { missingRights, type Need, needsOf } from '../kube/rights.js';
+import type { Plan } from '../plan/steps.js';
+import { Refusal } from '../refusal.js';
+import { drivers } from '../workloads/drivers.js';
+import type { Session } from './session.js';
+
+/** What is needed in the namespace of one object. */
+export interface Demand {
+  address: Address;
+  needs: Need[];
+}
+
+const FOR_THE_RECORD = needsOf({
+  ConfigMap: ['get', 'list', 'create', 'update', 'delete'],
+  Secret: ['get', 'create', 'delete'],
+  Lease: ['get', 'list', 'watch', 'create', 'update', 'delete'],
+});
+
+export function demandOf(workload: Address, plan: Plan): Demand {
+  return { address: workload, needs: needsOf(drivers[workload.kind as WorkloadKind].rights(plan)) };
+}
+
+/** Names all that is missing at once, before a release could get stuck half-way for want of it. */
+export async function checkRights({ client }: Session, home: string, demands: Demand[]): Promise<void> {
+  const all = [
+    ...demands.map(({ address, needs }) => ({ namespace: address.metadata.namespace ?? home, needs })),
+    { namespace: home, needs: FOR_THE_RECORD },
+  ];
+  const lines = await Promise.all(
+    groupBy(all, ({ namespace }) => namespace).map(async (group) => {
+      const [{ namespace }] = group;
+      const missing = await missingRights(
+        client,
+        namespace,
+        group.flatMap(({ needs }) => needs),
+      );
+      return missing.length > 0 ? [`These rights are missing in namespace "${namespace}": ${missing.join(', ')}.`] : [];
+    }),
+  );
+  if (lines.flat().length === 0) return;
+  throw new Refusal(
+    'Forbidden',
+    `${lines.flat().join('\n')} The stock "edit" role has all that workloads, Services and configuration need.`,
+  );
+}

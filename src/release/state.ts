@@ -1,0 +1,72 @@
+import { type Address, addressOf, type ConfigMap, type OwnerReference } from '../kube/objects.js';
+import type { Entry, Failure } from '../member/member.js';
+import type { Settings } from '../plan/settings.js';
+import type { Plan } from '../plan/steps.js';
+import { Refusal } from '../refusal.js';
+
+export const FORMAT = 1;
+export const STATE_KEY = 'release.json';
+
+/** A release under way. Anyone who may view the namespace can read this, so whole objects stay out of it. */
+export interface ReleaseState {
+  format: typeof FORMAT;
+  id: string;
+  key: string;
+  strategy: string;
+  startedAt: string;
+  updatedAt: string;
+  settings: Settings;
+  plan: Plan;
+  /** The index of the step under way. */
+  place: number;
+  /**
+   * `new` has changed nothing yet. `halted` has failed and was left so. `aborting` and `failing` are
+   * on their way back.
+   */
+  phase: 'new' | 'running' | 'paused' | 'halted' | 'aborting' | 'failing';
+  failure?: Failure;
+  members: Entry[];
+  /** The further namespaces, each with the workloads that own its anchor. */
+  anchors?: Record<string, OwnerReference[]>;
+  /** The namespaces and definitions that were created before the record. */
+  foundations?: Address[];
+  /** The namespaces in which copies of configuration may be unused at the end. */
+  copiesIn?: string[];
+  /** The number of Secrets that hold the subjects. */
+  chunks: number;
+}
+
+export function isGoingBack({ phase }: ReleaseState): boolean {
+  return phase === 'aborting' || phase === 'failing';
+}
+
+export function addressesOf({ members }: ReleaseState, home: string, of: 'workloads' | 'objects'): Address[] {
+  return members
+    .filter(({ role }) => (role === 'object') === (of === 'objects'))
+    .flatMap(({ kind, name, second, namespace = home }) =>
+      [name, ...(second ? [second] : [])].map((each) => addressOf(kind, namespace, each)),
+    );
+}
+
+export function parseState({ metadata, data }: ConfigMap): ReleaseState {
+  let state: Partial<Omit<ReleaseState, 'format'> & { format: number }> | undefined;
+  try {
+    state = JSON.parse(data?.[STATE_KEY] ?? '');
+  } catch {
+    state = undefined;
+  }
+  const name = `configmap/${metadata.name}`;
+  if (Number(state?.format) > FORMAT) {
+    throw new Refusal(
+      'NewerRecord',
+      `A newer rollout wrote ${name} in format ${state?.format}; this one reads up to ${FORMAT}. Upgrade rollout to go on with that release.`,
+    );
+  }
+  if (state?.format !== FORMAT || !Array.isArray(state.members) || !Array.isArray(state.plan)) {
+    throw new Refusal(
+      'DamagedRecord',
+      `${name} should hold a release, and cannot be read. Delete it, which stops that release's new pods, and run \`rollout abort\`.`,
+    );
+  }
+  return state as ReleaseState;
+}

@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../kube/marks.js';
+import { type Address, type AnyObject, type DeploymentStrategy, type PodTemplate, titleOf } from '../kube/objects.js';
+import { targetFor } from '../manifests/target.js';
+import type { Ending, ReleaseFacts } from '../member/member.js';
+import { fingerprint } from './template.js';
+
+const MOST_VERSIONS = 20;
+
+const hold = z.object({
+  id: z.string(),
+  workload: z.string(),
+  /** For the person who finds it. */
+  note: z.string(),
+  /** What to give back if the release's record is lost. */
+  replicas: z.number().optional(),
+  strategy: z.custom<DeploymentStrategy>().optional(),
+  /** The fingerprint of the template that the release last wrote. */
+  template: z.string().optional(),
+});
+const outcome = z.enum(['succeeded', 'aborted', 'failed']);
+const lastRelease = z.object({
+  id: z.string(),
+  outcome,
+  startedAt: z.string().optional(),
+  /** How recent templates fared, by fingerprint, oldest first. The `edit` role cannot mark every kind of revision. */
+  versions: z.array(z.tuple([z.string(), outcome])).optional(),
+});
+
+export type Hold = z.infer<typeof hold>;
+export type LastRelease = z.infer<typeof lastRelease>;
+
+export function describeHold(id: string, workload: Address, details: Partial<Hold> = {}): string {
+  const note = `Changed by a release under way. To free it: rollout abort ${targetFor(workload)} -n ${workload.metadata.namespace}`;
+  return JSON.stringify({ id, workload: titleOf(workload), note, ...details } satisfies Hold);
+}
+
+export function holdOn(object: AnyObject): Hold | undefined {
+  return read(hold, object, HELD_ANNOTATION);
+}
+
+export function lastReleaseOf(workload: AnyObject): LastRelease | undefined {
+  return read(lastRelease, workload, LAST_RELEASE_ANNOTATION);
+}
+
+/** The value of the one annotation that stays. `before` is the workload as the release found it. */
+export function describeEnding(
+  { id, startedAt }: Pick<ReleaseFacts, 'id'> & Partial<ReleaseFacts>,
+  ending: Ending,
+  { before, template }: { before: AnyObject; template?: PodTemplate },
+): string {
+  const versions = new Map(lastReleaseOf(before)?.versions);
+  const version = template && fingerprint(template);
+  // An abort says nothing against a version that has worked.
+  if (version && !(ending === 'aborted' && versions.get(version) === 'succeeded')) {
+    versions.delete(version);
+    versions.set(version, ending);
+  }
+  const last: LastRelease = { id, outcome: ending, startedAt, versions: [...versions].slice(-MOST_VERSIONS) };
+  return JSON.stringify(last);
+}
+
+/** Anyone may edit an annotation, and one that makes no sense counts as none. */
+function read<T>(schema: z.ZodType<T>, object: AnyObject, key: string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(object.metadata.annotations?.[key] ?? ''));
+  } catch {
+    return undefined;
+  }
+}

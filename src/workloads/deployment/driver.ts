@@ -1,0 +1,64 @@
+import type { Deployment } from '../../kube/objects.js';
+import { formatSelector, widen } from '../../kube/selectors.js';
+import { usesCandidate } from '../../plan/steps.js';
+import type { Census, Driver, Revision } from '../driver.js';
+import type { WorkloadStatus } from '../status.js';
+import { CHANGE_CAUSE, withoutHash } from '../template.js';
+import { forecast } from './forecast.js';
+import { rescue } from './free.js';
+import { interestsOf, podInterests, rightsFor } from './interests.js';
+import { DeploymentMember } from './member.js';
+import { prepare } from './prepare.js';
+import { podsOf, refusalOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
+import type { Subject } from './state.js';
+import { statusOf } from './status.js';
+
+export const deploymentDriver: Driver<Deployment, Subject> = {
+  member: (subject, release) => new DeploymentMember(subject, release),
+  interests: interestsOf,
+  movesBy: ({ candidate }) => (candidate ? 'shift' : 'replace'),
+  forecast,
+  rights: (plan) => rightsFor(usesCandidate(plan)),
+  prepare,
+  rescue,
+
+  install: {
+    interests: podInterests,
+    census(deployment, { ReplicaSet = [], Pod = [] }): Census {
+      const current = revisionWith(deployment.spec.template, revisionsOf(deployment, ReplicaSet));
+      const revision = revisionOf(current) ?? null;
+      return {
+        wanted: deployment.spec.replicas,
+        tally: current,
+        refusal: refusalOf(deployment),
+        pods: podsOf(current, Pod),
+        revision,
+      };
+    },
+  },
+
+  async status(around, deployments, entryOf): Promise<WorkloadStatus[]> {
+    const namespace = deployments[0]?.metadata.namespace ?? '';
+    const labelSelector = formatSelector(widen(deployments.map(({ spec }) => spec.selector)));
+    const [ReplicaSet, Pod, Service] = await Promise.all([
+      around.client.list('ReplicaSet', namespace, { labelSelector }),
+      around.client.list('Pod', namespace, { labelSelector }),
+      around.services(namespace),
+    ]);
+    return deployments.map((deployment) => statusOf(deployment, { ReplicaSet, Pod, Service }, entryOf(deployment)));
+  },
+
+  async revisions(client, deployment): Promise<Revision[]> {
+    const labelSelector = formatSelector(deployment.spec.selector);
+    const replicaSets = await client.list('ReplicaSet', deployment.metadata.namespace, { labelSelector });
+    return revisionsOf(deployment, replicaSets)
+      .map((replicaSet) => ({
+        number: revisionOf(replicaSet) ?? 0,
+        createdAt: replicaSet.metadata.creationTimestamp ?? '',
+        cause: replicaSet.metadata.annotations?.[CHANGE_CAUSE] ?? null,
+        template: withoutHash(replicaSet.spec.template),
+      }))
+      .filter(({ number }) => number > 0)
+      .reverse();
+  },
+};

@@ -1,0 +1,86 @@
+import type { Evidence } from '../gates/verdict.js';
+import type { Client } from '../kube/client.js';
+import type { Snapshot } from '../kube/mirror.js';
+import type { PodTemplate, Service, Workload } from '../kube/objects.js';
+import type { Rights } from '../kube/rights.js';
+import type { Interest } from '../kube/watch.js';
+import type { Write } from '../kube/writes.js';
+import type { Entry, MemberType, Observed, Summary } from '../member/member.js';
+import type { Plan } from '../plan/steps.js';
+import type { Hold } from './annotations.js';
+import type { WorkloadStatus } from './status.js';
+import type { Surroundings } from './surroundings.js';
+
+/**
+ * What a release wants of one workload. Whatever else a manifest changes in it is written before its member's
+ * first move, and put back after its last.
+ */
+export interface Intent {
+  key: string;
+  plan: Plan;
+  /** With the server's defaults and its webhooks' changes. */
+  template: PodTemplate;
+  /** Set only if a manifest changes them. */
+  replicas?: number;
+  cause: string | undefined;
+  /** The Services that the user named. */
+  services: string[];
+  /** One of several workloads, which gets a rolling update if the strategy cannot serve it. */
+  isAmongOthers: boolean;
+  /** A release that is to be aborted first still holds the workload. */
+  isReplacing: boolean;
+}
+
+/** A workload's part in a release that has been checked, and not begun. */
+export interface Prepared<Subject = unknown> {
+  subject: Subject;
+  entry: Pick<Entry, 'memory' | 'candidate' | 'previousRevision' | 'role' | 'second'>;
+  /** Whether it is as wanted already, and if so whether its pods are all there. */
+  state: 'changed' | 'unchanged' | 'unsettled';
+  /** Why a strategy that runs two versions falls back to a rolling update. */
+  fallback?: string;
+  /** The workload as it is now. */
+  summary: Pick<Summary, 'revision' | 'replicas' | 'readyPods'>;
+  /** Those of its revisions. */
+  templates: PodTemplate[];
+  /** What may go wrong under the plan that is finally chosen. */
+  warnings(plan: Plan): Promise<string[]>;
+}
+
+/** One entry of `kubectl rollout history`. */
+export interface Revision {
+  number: number;
+  createdAt: string;
+  cause: string | null;
+  /** As the workload had it. */
+  template: PodTemplate;
+}
+
+/** How to free a workload whose release has lost its record, from the annotations that were left. */
+export interface Rescue<W extends Workload = Workload> {
+  hold(workload: W, services: readonly Service[]): Hold | undefined;
+  interests(workload: W): Interest[];
+  /** Each gives the next writes: none while it waits, and `undefined` when done. This one runs while the record is still there. */
+  beforeRecordGoes?(workload: W, snapshot: Snapshot): Write[] | undefined;
+  free(workload: W, snapshot: Snapshot, id: string): Write[] | undefined;
+}
+
+/** The pods of a workload's current revision, and what its controller says of them. */
+export type Census = Pick<Evidence, 'wanted' | 'tally' | 'refusal' | 'pods'> & { revision: number | null };
+
+/** All that is particular to one kind of workload. */
+export interface Driver<W extends Workload = Workload, Subject = unknown> extends MemberType<Subject> {
+  rights(plan: Plan): Rights;
+  /** Reads all that its release depends on, and refuses what cannot work. It writes nothing. */
+  prepare(around: Surroundings, before: W, intent: Intent): Promise<Prepared<Subject>>;
+  /** For workloads of one namespace. `entryOf` gives a workload's entry in the release under way. */
+  status(around: Surroundings, workloads: W[], entryOf: (workload: W) => Entry | undefined): Promise<WorkloadStatus[]>;
+  /** The oldest first. */
+  revisions(client: Client, workload: W): Promise<Revision[]>;
+  rescue: Rescue<W>;
+  /** For workloads that the release creates. */
+  install: {
+    interests(workloads: W[], namespace: string): Interest[];
+    census(workload: W, observed: Observed): Census;
+  };
+}

@@ -1,0 +1,183 @@
+import { type PodHistories, updateHistories } from '../gates/pod-history.js';
+import { judge } from '../gates/verdict.js';
+import { LAST_RELEASE_ANNOTATION } from '../kube/marks.js';
+import {
+  annotate,
+  isDeleted,
+  isObserved,
+  nameOf,
+  type PodTemplate,
+  WORKLOAD_KINDS,
+  type Workload,
+} from '../kube/objects.js';
+import { isLive, isReady, isStopping } from '../kube/pods.js';
+import { edit, returnFields } from '../kube/writes.js';
+import type {
+  Account,
+  Goal,
+  Member,
+  MemberType,
+  Memory,
+  Observed,
+  Obstacle,
+  Progress,
+  ReleaseFacts,
+} from '../member/member.js';
+import { fail, Turn, waitFor } from '../member/turn.js';
+import { ObjectMember, type ObjectSaved, type ObjectSubject } from '../objects/member.js';
+import type { Step } from '../plan/steps.js';
+import { describeEnding } from './annotations.js';
+import { drivers } from './drivers.js';
+import { DELETED, rememberVetted, verify, type WorkloadScene } from './scene.js';
+
+export interface InstallSubject {
+  object: ObjectSubject;
+  /** As the dry run showed it. */
+  wanted: Workload;
+}
+
+interface Saved extends ObjectSaved {
+  vetted?: PodHistories;
+  /** The uids of its pods' owners, and the claims that were made for those pods. */
+  owners?: string[];
+  claims?: string[];
+}
+
+type InstallMemory = Memory<Saved, { histories: PodHistories }>;
+
+export const installs: MemberType<InstallSubject> = {
+  member: (subject, release) => new InstallMember(subject, release),
+  interests: (subjects, namespace) => [
+    ...subjects.map(({ object: { resource, address } }) => ({ resource, address })),
+    ...WORKLOAD_KINDS.flatMap((kind) => {
+      const workloads = subjects.map(({ wanted }) => wanted).filter((wanted) => wanted.kind === kind);
+      return workloads.length > 0 ? drivers[kind].install.interests(workloads, namespace) : [];
+    }),
+  ],
+  movesBy: () => 'apply',
+  forecast: ({ wanted }, plan) =>
+    plan.map(() => ({ old: 0, new: wanted.kind === 'DaemonSet' ? 1 : (wanted.spec.replicas ?? 1) })),
+};
+
+/** A workload that the release creates. With no old version to spare, every strategy comes to the same. */
+class InstallMember implements Member<InstallMemory> {
+  readonly title: string;
+  readonly namespace: string;
+  private readonly object: ObjectMember;
+
+  constructor(
+    private readonly subject: InstallSubject,
+    private readonly release: ReleaseFacts,
+  ) {
+    this.object = new ObjectMember(subject.object);
+    this.title = this.object.title;
+    this.namespace = this.object.namespace;
+  }
+
+  next(goal: Goal, observed: Observed, memory: InstallMemory, now: number): Progress<InstallMemory> {
+    const turn = new Turn(now, memory.stopwatches);
+    const saved = { ...memory.saved };
+    const workload = this.find(observed);
+    const pods = workload ? drivers[workload.kind].install.census(workload, observed).pods : [];
+    const seen = { histories: updateHistories(memory.seen?.histories ?? saved.vetted ?? {}, pods) };
+    const noted = (known: string[] = [], found: string[]): string[] => [...new Set([...known, ...found])].sort();
+    saved.owners = noted(
+      saved.owners,
+      pods.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []),
+    );
+    const claimNames = workload?.kind === 'StatefulSet' ? (workload.spec.volumeClaimTemplates ?? []) : [];
+    saved.claims = noted(
+      saved.claims,
+      pods.flatMap((pod) => claimNames.map(({ metadata }) => `${metadata?.name}-${nameOf(pod)}`)),
+    );
+    const obstacle =
+      this.object.move(goal, observed, saved, turn) ??
+      (goal.kind === 'restore' ? awaitPodsGone(observed, saved) : this.advance(goal, { observed, turn, saved, seen }));
+    const { writes, notices, wakeAt, stopwatches } = turn;
+    return { obstacle, writes, notices, wakeAt, memory: { saved, seen, stopwatches } };
+  }
+
+  account(observed: Observed, memory: InstallMemory): Account {
+    const workload = this.find(observed);
+    const census = workload && drivers[workload.kind].install.census(workload, observed);
+    const { kind, metadata } = this.subject.wanted;
+    const summary = {
+      ...{ kind, name: metadata.name, namespace: this.namespace },
+      revision: census?.revision ?? null,
+      previousRevision: null,
+      actualWeight: workload ? 100 : 0,
+      previewService: null,
+      replicas: census?.wanted ?? 0,
+      readyPods: census?.pods.filter(isReady).length ?? 0,
+      stoppingPods: census?.pods.filter(isStopping).map(nameOf) ?? [],
+    };
+    const left = memory.saved.claims?.map((name) => `persistentvolumeclaim/${name}`);
+    return { ...this.object.account(observed, memory), workloads: [summary], left };
+  }
+
+  private advance(
+    step: Step,
+    state: Pick<WorkloadScene, 'observed' | 'turn' | 'saved' | 'seen'>,
+  ): Obstacle | undefined {
+    const { observed, turn, seen } = state;
+    const { release } = this;
+    const workload = this.find(observed);
+    if (!workload) return fail(DELETED);
+    const census = drivers[workload.kind].install.census(workload, observed);
+    const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
+    // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
+    const others = { serving: 1, stopping: 0 };
+    const evidence = {
+      ...census,
+      ...seen,
+      side: 'new',
+      events: observed.Event ?? [],
+      thresholds: release.settings,
+      others,
+      mustStayReady,
+    };
+    const verdict = isObserved(workload)
+      ? judge(evidence, turn)
+      : {
+          obstacle: { ...waitFor('controller', 'waiting for its controller'), routine: true },
+          available: 0,
+          problems: [],
+        };
+    if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
+
+    const template: PodTemplate = workload.spec.template;
+    const scene = {
+      ...state,
+      workload,
+      subject: { template },
+      release,
+      replicas: census.wanted,
+      freshPods: [...census.pods],
+      strays: [],
+    };
+    if (step.kind === 'verify') return verify(scene, step.holdMs, verdict);
+    if (step.kind === 'pause') return verdict.obstacle ?? rememberVetted(scene);
+    if (step.kind !== 'commit') return undefined;
+    const ending = describeEnding(release, 'succeeded', { before: this.subject.wanted, template });
+    return (
+      verdict.obstacle ??
+      turn.write(
+        'cleaning up',
+        edit(workload, (draft) => annotate(draft, { [LAST_RELEASE_ANNOTATION]: ending })),
+      ) ??
+      turn.write('cleaning up', returnFields(workload))
+    );
+  }
+
+  private find(observed: Observed): Workload | undefined {
+    const { kind, metadata } = this.subject.wanted;
+    return observed[kind]?.find((each: Workload) => nameOf(each) === metadata.name && !isDeleted(each));
+  }
+}
+
+function awaitPodsGone({ Pod = [] }: Observed, { owners = [] }: Saved): Obstacle | undefined {
+  const isLeft = Pod.some(
+    (pod) => isLive(pod) && pod.metadata.ownerReferences?.some(({ uid }) => owners.includes(uid)),
+  );
+  return isLeft ? waitFor('controller', 'stopping its pods') : undefined;
+}

@@ -1,0 +1,45 @@
+import type { PodTemplate } from '../kube/objects.js';
+import { containersOf } from '../kube/pods.js';
+
+export type ConfigKind = 'ConfigMap' | 'Secret';
+
+/** One place where a template names a ConfigMap or Secret. */
+export interface Reference {
+  kind: ConfigKind;
+  name: string;
+  rename(name: string): void;
+}
+
+/** What the pods read. Pull secrets are left out: a running pod does not need a new one. */
+export function referencesOf({ spec }: PodTemplate): Reference[] {
+  const volumes = spec.volumes ?? [];
+  const projected = volumes.flatMap((volume) => volume.projected?.sources ?? []);
+  const variables = containersOf(spec).flatMap(({ env }) => env ?? []);
+  const sources = containersOf(spec).flatMap(({ envFrom }) => envFrom ?? []);
+  return [
+    ...volumes.flatMap(({ configMap, secret }) => [
+      ...at('ConfigMap', configMap, 'name'),
+      ...at('Secret', secret, 'secretName'),
+    ]),
+    ...projected.flatMap(({ configMap, secret }) => either(configMap, secret)),
+    ...variables.flatMap(({ valueFrom }) => either(valueFrom?.configMapKeyRef, valueFrom?.secretKeyRef)),
+    ...sources.flatMap(({ configMapRef, secretRef }) => either(configMapRef, secretRef)),
+  ];
+}
+
+function either(configMap: { name?: string } | undefined, secret: { name?: string } | undefined): Reference[] {
+  return [...at('ConfigMap', configMap, 'name'), ...at('Secret', secret, 'name')];
+}
+
+function at<Key extends string>(
+  kind: ConfigKind,
+  holder: Partial<Record<Key, string>> | undefined,
+  key: Key,
+): Reference[] {
+  const name = holder?.[key];
+  if (!holder || !name) return [];
+  const rename = (other: string): void => {
+    holder[key] = other;
+  };
+  return [{ kind, name, rename }];
+}

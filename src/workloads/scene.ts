@@ -1,0 +1,64 @@
+import type { PodHistories } from '../gates/pod-history.js';
+import type { Verdict } from '../gates/verdict.js';
+import { RELEASE_LABEL, WORKLOAD_LABEL } from '../kube/marks.js';
+import { type AnyObject, type Labels, nameOf, type Pod, type PodTemplate } from '../kube/objects.js';
+import { isReady } from '../kube/pods.js';
+import type { Interest } from '../kube/watch.js';
+import type { Observed, Obstacle, ReleaseFacts } from '../member/member.js';
+import { type Turn, waitFor } from '../member/turn.js';
+import { formatDuration } from '../plan/duration.js';
+
+export const DELETED = { reason: 'WorkloadDeleted', message: 'it was deleted during the release' };
+
+/** Events that no verdict reads, and that a busy namespace has by the thousand. */
+const ROUTINE_EVENTS = ['Scheduled', 'FailedScheduling', 'Pulled', 'Created', 'Started', 'Killing', 'BackOff'];
+
+/** The events that explain why a pod does not start. */
+export function podEvents(namespace: string): Interest {
+  const fields = ['involvedObject.kind=Pod', ...ROUTINE_EVENTS.map((reason) => `reason!=${reason}`)].join(',');
+  return { kind: 'Event', namespace, fields, fromNow: true };
+}
+
+/** One workload at one moment, as the moves that all kinds share read it. */
+export interface WorkloadScene {
+  readonly workload: AnyObject;
+  readonly subject: { template: PodTemplate };
+  readonly release: ReleaseFacts;
+  readonly observed: Observed;
+  readonly turn: Turn;
+  /** The number of pods that it should have. */
+  readonly replicas: number;
+  readonly freshPods: Pod[];
+  /** Pods of this release that no controller keeps. */
+  readonly strays: Pod[];
+  readonly seen: { histories: PodHistories };
+  /** `vetted` has the restarts of the new pods when they were last verified, so that a later run can tell who crashed since. */
+  readonly saved: { vetted?: PodHistories };
+}
+
+/** The labels by which a later run finds a pod that no controller keeps. */
+export function strayMarks({ release, workload }: WorkloadScene): Labels {
+  return { [RELEASE_LABEL]: release.key, [WORKLOAD_LABEL]: workload.metadata.uid };
+}
+
+/** Waits until the new pods have stayed ready for the hold, and for `--settle`. */
+export function verify(scene: WorkloadScene, holdMs: number, verdict: Verdict): Obstacle | undefined {
+  const { turn, release } = scene;
+  if (scene.replicas === 0) {
+    turn.warn('it has no replicas, so nothing was verified');
+    return undefined;
+  }
+  // A pod that is evicted and replaced has to settle too, but does not start the hold over.
+  const hasHeld = turn.lasted('hold', holdMs);
+  if (verdict.obstacle) return verdict.obstacle;
+  rememberVetted(scene);
+  const hasSettled = turn.lasted('settle', release.settings.settle);
+  const length = formatDuration(Math.max(holdMs, release.settings.settle));
+  return hasHeld && hasSettled ? undefined : waitFor('timer', `watching the new pods for ${length}`);
+}
+
+export function rememberVetted(scene: WorkloadScene): undefined {
+  const vetted = scene.freshPods.filter(isReady).map(nameOf).sort();
+  scene.saved.vetted = Object.fromEntries(vetted.map((name) => [name, scene.seen.histories[name] ?? {}]));
+  return undefined;
+}

@@ -1,0 +1,54 @@
+import type { Client } from '../kube/client.js';
+import { ignoring } from '../kube/errors.js';
+import {
+  type Address,
+  type Autoscaler,
+  type Kind,
+  nameOf,
+  type Objects,
+  placeOf,
+  type Service,
+} from '../kube/objects.js';
+
+/** What a namespace holds besides a workload. Each kind is listed once, however many workloads ask. */
+export class Surroundings {
+  private readonly lists = new Map<string, Promise<unknown>>();
+  private readonly expected = new Map<string, Service>();
+
+  constructor(readonly client: Client) {}
+
+  list<K extends Kind>(kind: K, namespace: string): Promise<Objects[K][]> {
+    const key = `${kind} ${namespace}`;
+    if (!this.lists.has(key)) this.lists.set(key, this.client.list(kind, namespace));
+    return this.lists.get(key) as Promise<Objects[K][]>;
+  }
+
+  /** A Service that the release creates or changes before any pod moves. */
+  expect(service: Service): void {
+    this.expected.set(placeOf(service), service);
+  }
+
+  /** The Services as they will be by then. */
+  async services(namespace: string): Promise<Service[]> {
+    const expected = [...this.expected.values()].filter(({ metadata }) => metadata.namespace === namespace);
+    const live = await this.list('Service', namespace);
+    return [...live.filter((service) => !this.expected.has(placeOf(service))), ...expected];
+  }
+
+  /** The workload's autoscaler, or `unknown` without the right to list them. */
+  async autoscalerOf(workload: Address): Promise<Autoscaler | 'unknown' | undefined> {
+    const all = await this.list('HorizontalPodAutoscaler', workload.metadata.namespace).catch(ignoring(403, 404));
+    const scales = ({ spec: { scaleTargetRef } }: Autoscaler): boolean =>
+      scaleTargetRef.kind === workload.kind && scaleTargetRef.name === nameOf(workload);
+    return all ? all.find(scales) : 'unknown';
+  }
+
+  /** Without the right to list autoscalers, one still shows in who set the replicas. */
+  async isAutoscaled(workload: Objects[Kind]): Promise<boolean> {
+    const autoscaler = await this.autoscalerOf(workload);
+    if (autoscaler !== 'unknown') return autoscaler !== undefined;
+    return (workload.metadata.managedFields ?? []).some(
+      ({ manager, subresource }) => subresource === 'scale' && manager === 'kube-controller-manager',
+    );
+  }
+}
