@@ -19,6 +19,7 @@ export interface Flags extends Record<string, unknown> {
   image?: string[];
   filename?: string[];
   recursive?: boolean;
+  with?: string;
   strategy?: string;
   revision?: string;
   toRevision?: string;
@@ -37,7 +38,8 @@ export function addChangeFlags(command: Command): void {
   command
     .option('--image <[container=]ref>', 'the new image (repeatable)', repeated)
     .option('-f, --filename <file|dir|url|->', 'manifests to release (repeatable)', repeated)
-    .option('-R, --recursive', 'read the folders within those that -f names too');
+    .option('-R, --recursive', 'read the folders within those that -f names too')
+    .option('--with <deploy/name>', 'a second Deployment of your own, which runs the new version');
 }
 
 /** For every command that starts a release. */

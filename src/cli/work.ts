@@ -66,18 +66,18 @@ function checkFlags(flags: Flags): void {
   parseOptions(settings, flags);
 }
 
-async function readChange(
-  { image = [], filename, recursive = false, selector }: Flags,
-  signal: AbortSignal,
-): Promise<Change> {
+async function readChange(flags: Flags, signal: AbortSignal): Promise<Change> {
+  const { image = [], filename, recursive = false, selector } = flags;
   const images = image.map(parseImageChange);
-  if (!filename) return { images };
+  const second = flags.with === undefined ? undefined : parseTarget([flags.with], undefined);
+  if (second?.kind && second.kind !== 'Deployment') throw new Refusal('InvalidOption', '--with takes a Deployment.');
+  if (!filename) return { images, second: second?.name };
   if (selector !== undefined)
     throw new Refusal('InvalidTarget', '-f releases all that the manifests hold, so it does not go with --selector.');
   const { readManifests } = await import('../manifests/read.js');
   const input = await readManifests(filename, { recursive, signal });
   if (input.manifests.length === 0) throw invalidManifests(input.faults);
-  return { images, input };
+  return { images, input, second: second?.name };
 }
 
 function releaseOrder(order: Order, flags: Flags, change: Change): Omit<ReleaseOrder, 'strategy'> {

@@ -17,6 +17,8 @@ export interface Change {
   /** Without a revision, it goes to the last one that worked. */
   undo?: { revision?: number };
   restart?: boolean;
+  /** The name of the user's own second Deployment. */
+  second?: string;
 }
 
 export function isEmpty(change: Change): boolean {

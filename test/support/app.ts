@@ -9,9 +9,16 @@ export { cluster };
 /** Short waits, for tests that are not about waiting. The drain still has to cover kube-proxy on a busy machine. */
 export const QUICK = '--settle 0 --drain 3s';
 
-const GROUPS = { deployments: '/apis/apps/v1', replicasets: '/apis/apps/v1', leases: '/apis/coordination.k8s.io/v1' };
-const KINDS = 'deployments,replicasets,pods,services,configmaps,secrets,leases';
-const KUBERNETES_OWN = /^(deployment\.kubernetes\.io\/|kubernetes\.io\/change-cause$|kube-rollout\/last-release$)/;
+const APPS = ['deployments', 'replicasets', 'statefulsets', 'daemonsets', 'controllerrevisions'];
+const GROUPS = {
+  ...Object.fromEntries(APPS.map((kind) => [kind, '/apis/apps/v1'])),
+  leases: '/apis/coordination.k8s.io/v1',
+};
+const KINDS = `${APPS},pods,services,configmaps,secrets,leases`;
+const KUBERNETES_OWN =
+  /^(deployment\.kubernetes\.io\/|deprecated\.daemonset\.|kubernetes\.io\/change-cause$|kube-rollout\/last-release$)/;
+
+export const asList = (items: object[]) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
 
 /** The user's side of a test: their namespace, their kubectl, and the built command. */
 export function appIn(namespace: string, kubectl: (...args: string[]) => Promise<string>, expect) {
@@ -39,24 +46,27 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
     get,
 
     /** Starts `rollout LINE -o json` in the namespace. */
-    start(line: string | string[], env = {}) {
-      const command = startCommand([...words(line), '-n', namespace, '-o', 'json'], { ...cluster.env, ...env });
+    start(line: string | string[], env = {}, input?: string) {
+      const command = startCommand([...words(line), '-n', namespace, '-o', 'json'], { ...cluster.env, ...env }, input);
       running.add(() => command.child.kill('SIGKILL'));
       return command;
     },
 
     /** Runs it to its end, and expects this exit code. */
-    async rollout(line: string | string[], code = 0, env = {}) {
-      const ended = await app.start(line, env).ended;
+    async rollout(line: string | string[], code = 0, env = {}, input?: string) {
+      const ended = await app.start(line, env, input).ended;
       expect(ended.code, `rollout ${words(line).join(' ')}\n${ended.stderr}`).toBe(code);
       return ended;
     },
+
+    /** The same with `-f -` and these objects. */
+    release: (line: string, items: object[], code = 0) => app.rollout(`${line} -f -`, code, {}, asList(items)),
 
     /** `kubectl VERB -f -` with these objects. */
     async send(verb: string, ...items: object[]) {
       const args = ['-n', namespace, ...words(verb), '-f', '-'];
       const call = promisify(execFile)('kubectl', args, { env: cluster.env });
-      call.child.stdin?.end(JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+      call.child.stdin?.end(asList(items));
       return (await call).stdout;
     },
 
@@ -124,12 +134,12 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
       const all = (await get(KINDS)).items.filter(isLive);
       const withoutImages = (spec) =>
         JSON.parse(JSON.stringify(spec, (key, value) => (key === 'image' ? undefined : value)));
-      const kept = all.filter(({ kind }) => kind !== 'Pod' && kind !== 'ReplicaSet');
+      const kept = all.filter(({ kind }) => !['Pod', 'ReplicaSet', 'ControllerRevision'].includes(kind));
       const mentionsUs = ({ metadata }) =>
         JSON.stringify(metadata).replaceAll('kube-rollout/last-release', '').includes('kube-rollout');
       const isUnowned = ({ kind, metadata }) =>
         (kind === 'Pod' || kind === 'ReplicaSet') &&
-        !['ReplicaSet', 'Deployment'].includes(metadata.ownerReferences?.[0]?.kind);
+        !['ReplicaSet', 'Deployment', 'StatefulSet', 'DaemonSet'].includes(metadata.ownerReferences?.[0]?.kind);
       return {
         marks: all
           .filter((object) => mentionsUs(object) || isUnowned(object))

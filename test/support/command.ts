@@ -5,8 +5,10 @@ import { fileURLToPath } from 'node:url';
 export const BIN = fileURLToPath(new URL('../../dist/rollout.js', import.meta.url));
 
 /** Starts the built command. `ended` resolves when it has exited, with its JSON if it printed any. */
-export function startCommand(args: string[], env: NodeJS.ProcessEnv) {
-  const child = spawn(process.execPath, [BIN, ...args], { env, stdio: ['ignore', 'pipe', 'pipe'] });
+export function startCommand(args: string[], env: NodeJS.ProcessEnv, input = '', cwd?: string) {
+  const child = spawn(process.execPath, [BIN, ...args], { env, cwd });
+  // A command that has no use for its input may exit before reading it.
+  child.stdin.on('error', () => undefined).end(input);
   const output = { stdout: '', stderr: '' };
   for (const stream of ['stdout', 'stderr'] as const) {
     child[stream].setEncoding('utf8').on('data', (text) => {
