@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
 import { strategies } from '../../strategies/index.js';
+import { settings } from '../plan/settings.js';
 import type { Strategy } from '../plugin.js';
 import {
   addChangeFlags,
@@ -57,8 +58,14 @@ function addRevisingFlags(command: Command): void {
   addTargetFlags(command, 'name the release, which also makes a retried job harmless (default: a random id)');
 }
 
+function addDirectFlags(command: Command): void {
+  command.option('--dry-run', 'say what would happen, and change nothing');
+  addSchemaFlags(command, { timeout: settings.shape.timeout });
+}
+
 const UNDER_WAY = 'A release under way:';
 const REVISIONS = 'Revisions:';
+const BY_HAND = 'By hand:';
 
 export const definitions: Definition[] = [
   ...strategies.map(forStrategy),
@@ -77,7 +84,7 @@ export const definitions: Definition[] = [
     group: UNDER_WAY,
     summary: 'Undo the release under way',
     examples: { 'abort web': 'moves the traffic back, then stops the new pods' },
-    addFlags: (command) => addFollowUpFlags(command, ['settle', 'rollback']),
+    addFlags: (command) => addFollowUpFlags(command, ['settle', 'rollback', 'keepFailed']),
   },
   {
     name: 'resume',
@@ -127,5 +134,25 @@ export const definitions: Definition[] = [
       'restart -l tier=front --drain 5s': 'every match, and drops no request',
     },
     addFlags: addRevisingFlags,
+  },
+  {
+    name: 'switch',
+    group: BY_HAND,
+    summary: 'Move a Service between two Deployments of your own',
+    examples: { 'switch web version=green': 'refuses if no ready pod has that label' },
+    addFlags: (command) =>
+      addDirectFlags(
+        command
+          .argument('<service>', 'web or svc/web')
+          .argument('<key=value>', 'the label to set in its selector')
+          .option('--allow-gitops', 'switch even though a GitOps controller manages the Service'),
+      ),
+  },
+  {
+    name: 'isolate',
+    group: BY_HAND,
+    summary: 'Take a pod out of its Services and its controller, and leave it running',
+    examples: { 'isolate web-7c9f5d-x2k4p': 'its controller starts another in its place' },
+    addFlags: (command) => addDirectFlags(command.argument('<pod>', 'its name, or pod/NAME')),
   },
 ];

@@ -8,11 +8,15 @@ import type { WorkloadStatus } from '../workloads/status.js';
 
 const MOST_COLUMNS = 3;
 
-export function statusLines({ message, release, workloads, next }: Status): string[] {
+export function statusLines({ message, release, workloads, isolated, next }: Status): string[] {
   return [
     message,
     ...(release ? releaseLines(release) : []),
     ...workloads.flatMap(workloadLines),
+    ...table(
+      ['ISOLATED POD', 'FROM', 'STATE', 'RESTARTS', 'NODE'],
+      isolated.map((pod) => [pod.name, pod.workload, pod.state, String(pod.restarts), pod.node ?? '']),
+    ),
     ...(next.length > 0 ? ['', ...next.map((command) => `next: ${command}`)] : []),
   ];
 }

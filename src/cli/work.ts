@@ -13,6 +13,7 @@ import { abort } from '../release/abort.js';
 import type { Change } from '../release/change.js';
 import { history } from '../release/history.js';
 import type { Order } from '../release/holding.js';
+import { isolate } from '../release/isolate.js';
 import { promote, resume } from '../release/proceed.js';
 import type { ReleaseOrder } from '../release/proposal.js';
 import type { Result } from '../release/result.js';
@@ -20,6 +21,7 @@ import { revise } from '../release/revise.js';
 import type { Session } from '../release/session.js';
 import { release } from '../release/start.js';
 import { status } from '../release/status.js';
+import { switchService } from '../release/switch.js';
 import type { Invocation } from './definitions.js';
 import type { Flags } from './flags.js';
 
@@ -32,6 +34,15 @@ export type Work = (session: Session) => Promise<Result>;
 /** Checks all that needs no cluster, and returns the work that does. */
 export async function workFor({ definition: { name }, words, flags }: Invocation, signal: AbortSignal): Promise<Work> {
   checkFlags(flags);
+  const direct = { timeoutMs: parseOptions(settings, flags).timeout, dryRun: flags.dryRun ?? false };
+  if (name === 'isolate') {
+    const pod = nameIn(words[0], /^(pods?|po)\//, 'pod');
+    return (session) => isolate(session, { ...direct, pod });
+  }
+  if (name === 'switch') {
+    const [service, label] = [nameIn(words[0], /^(services?|svc)\//, 'Service'), labelIn(words[1])];
+    return (session) => switchService(session, { ...direct, service, label, allowGitops: flags.allowGitops ?? false });
+  }
   const order: Order = { target: parseTarget(words, flags.selector), id: flags.id, options: flags };
   const numbers = parseOptions(revisions, flags);
   switch (name) {
@@ -63,7 +74,18 @@ function checkFlags(flags: Flags): void {
     throw new Refusal('InvalidOption', `--id ${JSON.stringify(flags.id)} is not up to 63 letters, digits and _ . -`);
   if ((flags.message?.length ?? 0) > LONGEST_MESSAGE)
     throw new Refusal('InvalidOption', `--message is longer than ${LONGEST_MESSAGE} characters.`);
-  parseOptions(settings, flags);
+}
+
+function nameIn(word = '', prefix: RegExp, what: string): string {
+  const name = word.replace(prefix, '');
+  if (/^[a-z\d][a-z\d.-]{0,252}$/.test(name)) return name;
+  throw new Refusal('InvalidTarget', `${JSON.stringify(word)} is not the name of a ${what}.`);
+}
+
+function labelIn(word = ''): { key: string; value: string } {
+  const [, key, value] = /^((?:[a-z\d.-]+\/)?\w[\w.-]{0,62})=(\w[\w.-]{0,62})$/.exec(word) ?? [];
+  if (key && value) return { key, value };
+  throw new Refusal('InvalidOption', `${JSON.stringify(word)} is not a label such as version=green.`);
 }
 
 async function readChange(flags: Flags, signal: AbortSignal): Promise<Change> {

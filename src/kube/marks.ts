@@ -15,6 +15,9 @@ export const LAST_RELEASE_ANNOTATION = 'kube-rollout/last-release';
 /** On the immutable copy of a ConfigMap or Secret that only the new version sees. */
 export const COPY_LABEL = 'kube-rollout/copy';
 
+/** On a pod that was taken out of its Services and its controller, and left running. */
+export const ISOLATED_LABEL = 'kube-rollout/isolated';
+
 /** Where kubectl keeps the manifest that it last applied, and the name under which it writes. */
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export const KUBECTL_MANAGER = 'kubectl-client-side-apply';

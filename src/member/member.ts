@@ -28,6 +28,8 @@ export interface Failure {
   /** Which run of the container to read first. */
   logsFrom?: 'current' | 'previous';
   logs?: string[];
+  /** The pod that was left running for debugging. */
+  kept?: string;
 }
 
 /** Something to tell the user once. */

@@ -22,6 +22,7 @@ export const settings = z.object({
   }),
   drain,
   rollback: flag(z.boolean().default(true), { help: 'leave a failed release as it is, to look at it' }),
+  keepFailed: flag(z.boolean().default(false), { help: 'roll back, but leave one failed pod running, isolated' }),
   crashLimit: flag(count.prefault(3), {
     value: 'count',
     help: 'crashes of a starting container that fail the release; one fewer if no old pod serves (default: 3)',

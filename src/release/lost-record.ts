@@ -1,7 +1,7 @@
 import { messageOf } from '../kube/errors.js';
-import { Mirror, type Snapshot } from '../kube/mirror.js';
+import type { Snapshot } from '../kube/mirror.js';
 import { titleOf, type Workload } from '../kube/objects.js';
-import { perform, type Write } from '../kube/writes.js';
+import type { Write } from '../kube/writes.js';
 import { Refusal } from '../refusal.js';
 import type { Hold } from '../workloads/annotations.js';
 import type { Rescue } from '../workloads/driver.js';
@@ -9,6 +9,7 @@ import { drivers } from '../workloads/drivers.js';
 import { Surroundings } from '../workloads/surroundings.js';
 import { fingerprint } from '../workloads/template.js';
 import { commandFor } from './commands.js';
+import { converge } from './converge.js';
 import type { Held } from './holding.js';
 import { type Result, reasonFor, result } from './result.js';
 import type { Session } from './session.js';
@@ -37,7 +38,7 @@ export async function free(session: Session, held: Held, asked: string | undefin
   if (asked !== undefined && asked !== id)
     throw new Refusal('WrongRelease', `The release under way is ${id}, not ${asked}.`);
   const convergeAll = async (decide: Decide): Promise<void> => {
-    for (const { workload } of stuck) await converge(session, held, workload, decide);
+    for (const { workload } of stuck) await rescueOne(session, held, workload, decide);
   };
   try {
     if (held.record) await convergeAll((rescue, ...seen) => rescue.beforeRecordGoes?.(...seen));
@@ -62,28 +63,16 @@ export async function free(session: Session, held: Held, asked: string | undefin
   return result('aborted', 'Freed', lines.join('\n'), { id, restored: changed.length === 0 && !written, next });
 }
 
-/** Makes the writes that `decide` asks for until it is content. The runner cannot: it needs the record. */
-async function converge(
-  { client }: Session,
-  { lock, settings }: Held,
-  workload: Workload,
-  decide: Decide,
-): Promise<void> {
+function rescueOne({ client }: Session, { lock, settings }: Held, workload: Workload, decide: Decide): Promise<void> {
   const { rescue } = drivers[workload.kind];
-  const mirror = new Mirror(client, rescue.interests(workload));
-  const deadline = AbortSignal.timeout(settings.timeout);
-  try {
-    await mirror.start();
-    for (;;) {
-      if (deadline.aborted) throw new Refusal('Timeout', `${titleOf(workload)} did not settle within --timeout`);
-      const snapshot = mirror.snapshot();
+  return converge(client, {
+    interests: rescue.interests(workload),
+    decide: (snapshot) => {
       const current = snapshot[workload.kind]?.find(({ metadata }) => metadata.uid === workload.metadata.uid);
-      const writes = current && decide(rescue, current, snapshot);
-      if (!writes) return;
-      await Promise.all(writes.map((write) => perform(write, client, mirror, { fence: lock.fence })));
-      await mirror.changed(settings.timeout, deadline);
-    }
-  } finally {
-    mirror.close();
-  }
+      return current && decide(rescue, current, snapshot);
+    },
+    timeoutMs: settings.timeout,
+    stuck: `${titleOf(workload)} did not settle`,
+    fence: lock.fence,
+  });
 }

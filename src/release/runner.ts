@@ -6,6 +6,7 @@ import type { Failure, Goal, Member } from '../member/member.js';
 import { formatDuration } from '../plan/duration.js';
 import type { ReleaseEvent } from './events.js';
 import { lastLogLines } from './evidence.js';
+import { keepFailedPod } from './isolate.js';
 import { type Lock, LockLost } from './lock.js';
 import { Patience } from './patience.js';
 import { RecordLost, type ReleaseRecord } from './record.js';
@@ -84,15 +85,22 @@ export class Runner {
       return undefined;
     }
     this.state.failure = this.failure = failure;
-    this.evidence = lastLogLines(this.session.client, failure.namespace ?? this.record.namespace, failure).then(
-      (logs) => {
-        this.failure = { ...failure, logs };
-        this.session.emit({ type: 'failure', failure: this.failure });
-      },
-    );
+    this.evidence = this.gatherEvidence(failure);
     if (!this.state.settings.rollback) return this.rest('halted', 'halt');
     this.state.phase = 'failing';
     return undefined;
+  }
+
+  private async gatherEvidence(failure: Failure): Promise<void> {
+    const { client, emit } = this.session;
+    const { rollback, keepFailed } = this.state.settings;
+    const [logs, keeping] = await Promise.all([
+      lastLogLines(client, failure.namespace ?? this.record.namespace, failure),
+      rollback && keepFailed ? keepFailedPod(client, failure, this.lock.fence) : undefined,
+    ]);
+    this.failure = { ...failure, logs, kept: keeping?.kept };
+    emit({ type: 'failure', failure: this.failure });
+    if (keeping) emit({ type: 'notice', level: keeping.kept ? 'info' : 'warning', text: keeping.text });
   }
 
   private async rest(phase: 'paused' | 'halted', at: 'pause' | 'halt'): Promise<Stop> {

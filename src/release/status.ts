@@ -1,10 +1,12 @@
 import { groupBy } from '../group-by.js';
 import { ignoring } from '../kube/errors.js';
+import { ISOLATED_LABEL } from '../kube/marks.js';
 import { addressOf, nameOf, titleOf, type Workload } from '../kube/objects.js';
 import type { Entry, Failure } from '../member/member.js';
 import { describeStep } from '../plan/steps.js';
+import { isolatedFrom } from '../traffic/isolation.js';
 import { drivers } from '../workloads/drivers.js';
-import type { WorkloadStatus } from '../workloads/status.js';
+import { describePod, type RevisionStatus, type WorkloadStatus } from '../workloads/status.js';
 import { Surroundings } from '../workloads/surroundings.js';
 import { command, commandFor } from './commands.js';
 import type { Order } from './holding.js';
@@ -27,9 +29,13 @@ export interface ReleaseStatus extends Pick<ReleaseState, 'id' | 'strategy' | 'p
   failure: Failure | null;
 }
 
+type PodStatus = RevisionStatus['pods'][number];
+
 export interface Status extends Result {
   release: ReleaseStatus | null;
   workloads: WorkloadStatus[];
+  /** Pods of these workloads that were left running for debugging. */
+  isolated: (PodStatus & { workload: string })[];
 }
 
 /** Needs no more than the stock `view` role. */
@@ -40,8 +46,9 @@ export async function status(session: Session, order: Pick<Order, 'target' | 'id
   if (record) checkId(record, order.id);
   const all = await involved(session, found);
   const around = new Surroundings(session.client);
-  const [workloads, release] = await Promise.all([
+  const [workloads, isolated, release] = await Promise.all([
     describeWorkloads(session, { workloads: all, record }, around),
+    isolatedPods(session, all),
     record && describeRelease(session, record),
   ]);
   if (record && release) {
@@ -57,6 +64,7 @@ export async function status(session: Session, order: Pick<Order, 'target' | 'id
       ...result(isPaused ? 'paused' : 'unchanged', isPaused ? 'AwaitingPromotion' : 'UnderWay', headline(state), more),
       release,
       workloads,
+      isolated,
     };
   }
   const [lost] = await lostHolds(session, all, around);
@@ -65,7 +73,7 @@ export async function status(session: Session, order: Pick<Order, 'target' | 'id
         next: [commandFor('abort', lost.workload, session)],
       })
     : result('unchanged', 'NothingUnderWay', 'No release is under way.');
-  return { ...idle, release: null, workloads };
+  return { ...idle, release: null, workloads, isolated };
 }
 
 export async function describeWorkloads(
@@ -83,6 +91,15 @@ export async function describeWorkloads(
     );
   const groups = groupBy(workloads, ({ kind, metadata }) => `${kind} ${metadata.namespace}`);
   return (await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryOf)))).flat();
+}
+
+async function isolatedPods({ client }: Session, workloads: Workload[]): Promise<Status['isolated']> {
+  const lists = groupBy(workloads, ({ metadata }) => metadata.namespace).map(async (group) => {
+    const pods = await client.list('Pod', group[0].metadata.namespace, { labelSelector: ISOLATED_LABEL });
+    const described = pods.map((pod) => ({ ...describePod(pod), workload: isolatedFrom(pod) ?? '' }));
+    return described.filter(({ workload }) => group.map(titleOf).includes(workload));
+  });
+  return (await Promise.all(lists)).flat();
 }
 
 async function describeRelease({ client }: Session, record: ReleaseRecord): Promise<ReleaseStatus> {

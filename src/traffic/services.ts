@@ -2,9 +2,18 @@ import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../kube/marks.js';
 import { annotate, type EndpointSlice, type Labels, type Pod, type Service } from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
 import { matches } from '../kube/selectors.js';
+import type { Interest } from '../kube/watch.js';
 import { edit, type Write } from '../kube/writes.js';
 
 export const SLICE_OWNER_LABEL = 'kubernetes.io/service-name';
+
+export function slicesOf(services: string[], namespace: string): Interest {
+  return {
+    kind: 'EndpointSlice',
+    namespace,
+    labels: { matchExpressions: [{ key: SLICE_OWNER_LABEL, operator: 'In', values: services }] },
+  };
+}
 
 /** A Service without a selector selects nothing: someone else writes its endpoints. */
 export function selects(service: Service, labels: Labels | undefined, selector = service.spec.selector ?? {}): boolean {
