@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
-import { extname, join } from 'node:path';
+import { extname, join, resolve } from 'node:path';
 import { addAbortSignal, type Readable } from 'node:stream';
 import { getSystemErrorMap } from 'node:util';
 import { messageOf } from '../kube/errors.js';
@@ -9,11 +9,15 @@ const MOST_INPUT_MB = 64;
 const URL_DEADLINE_SECONDS = 30;
 const EXTENSIONS = ['.yaml', '.yml', '.json'];
 const KUSTOMIZATION = /^kustomization\.ya?ml$/;
+const OPTIONS_FILE = /^rollout(?:[.-].*)?\.ya?ml$/;
+const OBJECT_FIELD = /(?:^|[{,])[ \t]*["']?(?:apiVersion|kind)["']?[ \t]*:/m;
 
 export interface SourceOptions {
   recursive: boolean;
   signal: AbortSignal;
   stdin?: NodeJS.ReadableStream;
+  /** The file of options that is in use, which may lie among the manifests under any name. */
+  config?: string | false;
 }
 
 export type Found = { file: string; text: string } | { fault: string } | { note: string };
@@ -21,6 +25,8 @@ export type Found = { file: string; text: string } | { fault: string } | { note:
 interface Input {
   /** The name in messages. */
   file: string;
+  /** Found in a folder, under a name that files of options have. People name manifests so too. */
+  mayHoldOptions?: boolean;
   open(): Promise<AsyncIterable<Uint8Array | string> | Iterable<Uint8Array>>;
 }
 
@@ -57,7 +63,10 @@ export async function* readSources(sources: string[], options: SourceOptions): A
           if (room < 0) throw new Error(`the input is larger than ${MOST_INPUT_MB} MB in all`);
           chunks.push(bytes);
         }
-        yield { file: input.file, text: decode(Buffer.concat(chunks)) };
+        const text = decode(Buffer.concat(chunks));
+        yield input.mayHoldOptions && !OBJECT_FIELD.test(text)
+          ? { note: `${input.file}: skipped, since it holds options and no objects` }
+          : { file: input.file, text };
       } catch (error) {
         options.signal.throwIfAborted();
         yield { fault: `${input.file}: ${whyUnread(error)}` };
@@ -100,13 +109,12 @@ async function* inputsIn(directory: string, options: SourceOptions): AsyncGenera
       const path = join(directory, entry.name);
       if (entry.isDirectory()) {
         if (options.recursive) yield* inputsIn(path, options);
-      } else if (entry.name === 'rollout.yaml') {
-        yield { note: `${path}: skipped, since it holds options and no objects` };
       } else if (KUSTOMIZATION.test(entry.name)) {
         // Skipping it would release the files around it without their namespace, images and patches.
         yield { fault: `${path}: a kustomization has to be built: kubectl kustomize ${directory} | rollout … -f -` };
       } else if (EXTENSIONS.includes(extname(entry.name))) {
-        yield fileInput(path, options.signal);
+        const isInUse = options.config ? resolve(options.config) === resolve(path) : false;
+        yield { ...fileInput(path, options.signal), mayHoldOptions: isInUse || OPTIONS_FILE.test(entry.name) };
       }
     }
   } catch (error) {
