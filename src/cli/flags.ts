@@ -8,6 +8,8 @@ const THRESHOLDS = ['crashLimit', 'readyCrashLimit', 'pullLimit', 'pullDeniedLim
 
 /** The flags that the command line itself reads. Those of strategies and settings go to their schemas. */
 export interface Flags extends Record<string, unknown> {
+  /** False with `--no-config`. */
+  config?: string | false;
   namespace?: string;
   context?: string;
   kubeconfig?: string;
@@ -28,6 +30,13 @@ export interface Flags extends Record<string, unknown> {
   replace?: boolean;
   dryRun?: boolean;
   allowGitops?: boolean;
+}
+
+const schemas = new WeakMap<Option, z.ZodType>();
+
+/** The schema that a flag was made from, so that its value in rollout.yaml can be checked where it is written. */
+export function schemaOf(option: Option): z.ZodType | undefined {
+  return schemas.get(option);
 }
 
 function repeated(value: string, earlier: string[] = []): string[] {
@@ -59,6 +68,7 @@ export function addSchemaFlags(command: Command, shape: Record<string, z.ZodType
     const name = flagName(key);
     const isOnByDefault = !value && schema.safeParse(undefined).data === true;
     const option = new Option(value ? `${name} <${value}>` : isOnByDefault ? name.replace('--', '--no-') : name, help);
+    schemas.set(option, schema);
     command.addOption(THRESHOLDS.includes(key) ? option.helpGroup('When a pod counts as failed:') : option);
   }
 }

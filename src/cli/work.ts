@@ -64,7 +64,7 @@ export async function workFor({ definition: { name }, words, flags }: Invocation
   return (session) => release(session, { ...releaseOrder(order, flags, change), strategy });
 }
 
-function checkFlags(flags: Flags): void {
+export function checkFlags(flags: Flags): void {
   for (const key of ['namespace', 'context', 'kubeconfig', 'id', 'logFile', 'filename'] as const) {
     // Falling back to a default here could release to the wrong place.
     if ([flags[key]].flat().includes(''))
@@ -97,7 +97,7 @@ async function readChange(flags: Flags, signal: AbortSignal): Promise<Change> {
   if (selector !== undefined)
     throw new Refusal('InvalidTarget', '-f releases all that the manifests hold, so it does not go with --selector.');
   const { readManifests } = await import('../manifests/read.js');
-  const input = await readManifests(filename, { recursive, signal });
+  const input = await readManifests(filename, { recursive, signal, config: flags.config });
   if (input.manifests.length === 0) throw invalidManifests(input.faults);
   return { images, input, second: second?.name };
 }

@@ -12,10 +12,13 @@ export interface ObjectChange {
   action: 'create' | 'update';
 }
 
+/** A workload whose pods are released is listed as a workload, and not again for its other fields. */
 export function objectsOf(entries: Entry[]): ObjectChange[] {
-  return entries.flatMap(({ role, kind, name, namespace = null, action = 'create' }) =>
-    role === 'object' ? [{ kind, name, namespace, action }] : [],
-  );
+  const placeOf = ({ kind, namespace, name }: Entry): string => `${kind}/${namespace}/${name}`;
+  const workloads = new Set(entries.filter(({ role }) => role !== 'object').map(placeOf));
+  return entries
+    .filter((entry) => !workloads.has(placeOf(entry)))
+    .map(({ kind, name, namespace = null, action = 'create' }) => ({ kind, name, namespace, action }));
 }
 
 /** How a command ended. */

@@ -65,6 +65,6 @@ export function withScope<R extends Result>(
   return { ...ended, message, next: ended.next.map(scoped) };
 }
 
-function shellWord(text: string): string {
+export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
