@@ -26,7 +26,7 @@ export interface Held extends Survey {
 }
 
 /** These are about one run, and so are not taken over from the release's record. */
-const OF_THIS_RUN = ['rollback', 'waitForLock', 'lockDuration'];
+export const OF_THIS_RUN = ['rollback', 'waitForLock', 'lockDuration'];
 
 export function settingsOf({ options }: Order, record?: ReleaseRecord): Settings {
   const given = parseOptions(settingsSchema, options);
