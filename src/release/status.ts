@@ -6,6 +6,7 @@ import type { Entry, Failure } from '../member/member.js';
 import { describeStep } from '../plan/steps.js';
 import { isolatedFrom } from '../traffic/isolation.js';
 import { drivers } from '../workloads/drivers.js';
+import { withPairShares } from '../workloads/pair/status.js';
 import { describePod, type RevisionStatus, type WorkloadStatus } from '../workloads/status.js';
 import { Surroundings } from '../workloads/surroundings.js';
 import { command, commandFor } from './commands.js';
@@ -90,7 +91,8 @@ export async function describeWorkloads(
         [name, second].includes(nameOf(workload)),
     );
   const groups = groupBy(workloads, ({ kind, metadata }) => `${kind} ${metadata.namespace}`);
-  return (await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryOf)))).flat();
+  const statuses = await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryOf)));
+  return withPairShares(statuses.flat(), record?.state.members ?? []);
 }
 
 async function isolatedPods({ client }: Session, workloads: Workload[]): Promise<Status['isolated']> {
