@@ -3,6 +3,7 @@ import { ignoring } from '../kube/errors.js';
 import {
   addressOf,
   controllerOf,
+  isDeleted,
   isKind,
   type PodTemplate,
   placeOf,
@@ -71,6 +72,14 @@ export class Configuration {
     }
   }
 
+  /** A workload that is not rolled must not see a version that is still on trial either. */
+  holdBackFor({ spec, metadata }: Workload): void {
+    for (const reference of referencesOf(spec.template)) {
+      const changed = this.changed.get(placeFor(reference, metadata.namespace));
+      if (changed) changed.isLate = true;
+    }
+  }
+
   /** The copies to make, or to share with more workloads. Their originals then wait for the commit. */
   copies(around: Surroundings): Promise<Wish[]> {
     const wishes = [...this.copied].map(async ([original, users]): Promise<Wish> => {
@@ -106,6 +115,7 @@ export function pointAtOriginals(template: PodTemplate): void {
 
 /** Why a workload that the user has not named is not rolled with its configuration. */
 export function reasonToSpare(workload: Workload, allowGitops: boolean): string | undefined {
+  if (isDeleted(workload)) return 'it is being deleted';
   const owner = controllerOf(workload);
   if (owner) return `${titleOf(addressOf(owner.kind, '', owner.name))} controls it`;
   if (workload.kind === 'Deployment' && workload.spec.paused && !holdOn(workload)) return 'it is paused';

@@ -2,17 +2,8 @@ import stringify from 'safe-stable-stringify';
 import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { COPY_LABEL, RELEASE_LABEL, shortHash } from '../kube/marks.js';
-import {
-  type ConfigMap,
-  type Draft,
-  nameOf,
-  type PodTemplate,
-  type Secret,
-  titleOf,
-  WORKLOAD_KINDS,
-} from '../kube/objects.js';
+import { type ConfigMap, type Draft, nameOf, type Secret, titleOf, WORKLOAD_KINDS } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
-import { referencesOf } from '../workloads/references.js';
 
 const SUFFIX = /-rollout-[a-f\d]{10}$/;
 const LONGEST_NAME = 253;
@@ -38,10 +29,6 @@ export function originalOf(name: string): string {
   return name.replace(SUFFIX, '');
 }
 
-export function usesCopies(template: PodTemplate): boolean {
-  return referencesOf(template).some(({ name }) => SUFFIX.test(name));
-}
-
 /** It has none of the original's labels, by which a sidecar or a pruning apply would find it. */
 export function copyOf(config: Config): Draft {
   const { apiVersion, kind, metadata } = config;
@@ -56,6 +43,7 @@ export async function unusedCopies(client: Client, namespace: string, ownKey: st
   const look = async (): Promise<Config[]> => {
     const kinds = ['ConfigMap', 'Secret'] as const;
     const copies = await Promise.all(kinds.map((kind) => client.list(kind, namespace, { labelSelector: COPY_LABEL })));
+    if (copies.flat().length === 0) return [];
     // A release names its copies before it makes them, and keeps its record until a revision does.
     const records = await client.list('ConfigMap', namespace, {
       labelSelector: `${RELEASE_LABEL},${RELEASE_LABEL}!=${ownKey}`,

@@ -2,7 +2,7 @@ import pRetry from 'p-retry';
 import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { KUBECTL_MANAGER } from '../kube/marks.js';
-import { titleOf } from '../kube/objects.js';
+import { type Address, type Draft, titleOf } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
 import { typeOf, WAVES, waveOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
@@ -17,13 +17,21 @@ export function isFoundation({ live, wanted }: Wish): boolean {
 }
 
 /**
- * Creates one, so that what needs it can be checked. This comes before the lock and the record, which may need
- * that very namespace. It can, because nothing is overwritten, and a rollback never deletes one.
+ * Creates them, so that what needs them can be checked. This comes before the lock and the record, which may need
+ * that very namespace. It can, because nothing is overwritten, and a rollback never deletes one. Each is added to
+ * `laid` once it exists, so that a failure can list what it leaves.
  */
-export async function lay(anyClient: Client, { resource, wanted }: Wish, signal: AbortSignal): Promise<void> {
-  const client = anyClient.at(resource);
-  await client.create<string>(wanted, { manager: KUBECTL_MANAGER }).catch(ignoring(409));
-  if (typeOf(wanted) !== CRD) return;
+export async function layAll(client: Client, wishes: Wish[], laid: Address[], signal: AbortSignal): Promise<void> {
+  for (const { resource, wanted } of wishes) {
+    signal.throwIfAborted();
+    await client.at(resource).create<string>(wanted, { manager: KUBECTL_MANAGER }).catch(ignoring(409));
+    laid.push({ kind: wanted.kind, metadata: { name: wanted.metadata.name } } as Address);
+  }
+  for (const { resource, wanted } of wishes)
+    if (typeOf(wanted) === CRD) await awaitServed(client.at(resource), wanted, signal);
+}
+
+async function awaitServed(client: Client, wanted: Draft, signal: AbortSignal): Promise<void> {
   const awaitEstablished = async (): Promise<void> => {
     const conditions = (valueAt(await client.get(wanted), ['status', 'conditions']) ?? []) as Record<string, string>[];
     if (conditions.some(({ type, status }) => type === 'Established' && status === 'True')) return;

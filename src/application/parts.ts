@@ -42,7 +42,8 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
   const edits = editsOf(wish).filter(({ path }) => !MOVED_FIELDS.test(path.join('/')));
   const before = structuredClone(live);
   setFields(before, edits, 'stored');
-  const [had, wanted] = [live, stored].map((each) => valueAt(each, ['spec', 'replicas']) as number | undefined);
+  // The dry run's count could be one that an autoscaler has set since the workload was read.
+  const [had, wanted] = [live, wish.wanted].map((each) => valueAt(each, ['spec', 'replicas']) as number | undefined);
   const { template } = stored.spec;
   const driver = drivers[live.kind];
   const cause = stored.metadata.annotations?.[CHANGE_CAUSE];

@@ -14,8 +14,10 @@ import {
 import type { Manifest } from '../manifests/manifest.js';
 import { explainRejection } from '../manifests/rejection.js';
 import { type Edit, editsBetween } from '../objects/edits.js';
-import { typeOf } from '../objects/order.js';
+import { typeOf, WAVES, waveOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
+
+export const AT_ONCE = { concurrency: 12 };
 
 /** What a release wants one object to be. */
 export interface Wish {
@@ -25,10 +27,10 @@ export interface Wish {
   /** What the server made of it in a dry run. Until then, or if it cannot be checked yet, the same as `wanted`. */
   stored: Draft;
   manifest?: Manifest;
-  /** It cannot be checked until the release has written something that it needs. */
+  /** It cannot be checked until the release has written its definition. */
   isDeferred?: boolean;
-  /** A binding to a role that the release has yet to create, which only an administrator could try. */
-  awaitsRole?: boolean;
+  /** It needs a namespace or a role that the release has yet to create. The server misses those only after it has read the fields. */
+  awaitsOther?: boolean;
   /** The images that were asked for, by container. */
   images: Record<string, string>;
   /** Written at the commit, whatever its kind. */
@@ -53,6 +55,12 @@ export function wishFor(live: Workload): WorkloadWish {
   return { resource: RESOURCES[live.kind], live, wanted, stored: wanted, images: {} };
 }
 
+/** When it is written. */
+export function waveFor(wish: Wish): number {
+  if (isWorkload(wish.wanted)) return 0;
+  return wish.isLate ? WAVES.late : waveOf(wish.wanted, wish.live !== undefined);
+}
+
 /** The fields that it changes. A manifest that only reads differently from the last one changes none. */
 export function editsOf({ live, wanted, stored }: Wish): Edit[] {
   const edits = editsBetween(live, wanted, stored);
@@ -74,7 +82,7 @@ export async function check(anyClient: Client, wish: Wish): Promise<string[]> {
       : await client.create<string>(wanted, { dryRun: true, manager: KUBECTL_MANAGER });
   } catch (error) {
     if (!hasStatus(error, 400, 403, 404, 405, 413, 422)) throw error;
-    if (wish.awaitsRole && error.status === 404) return [];
+    if (wish.awaitsOther && error.status === 404) return [];
     if (!manifest)
       throw new Refusal('Rejected', `The cluster rejects this change to ${titleOf(wanted)}: ${error.message}`);
     return live && isJob(wanted) && /immutable/.test(error.message)

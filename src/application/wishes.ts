@@ -1,32 +1,17 @@
 import pMap from 'p-map';
-import { hasStatus } from '../kube/errors.js';
-import {
-  annotate,
-  type Draft,
-  isDeleted,
-  isKind,
-  isWorkload,
-  nameOf,
-  type PodTemplate,
-  placeOf,
-  titleOf,
-  type Workload,
-} from '../kube/objects.js';
+import { annotate, isKind, nameOf, type PodTemplate, placeOf, titleOf, type Workload } from '../kube/objects.js';
 import type { ImageChange } from '../manifests/image.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
-import { asApplied, merge } from '../objects/merge.js';
 import { typeOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
-import { referencesOf } from '../workloads/references.js';
 import type { Surroundings } from '../workloads/surroundings.js';
 import { CHANGE_CAUSE, fingerprint } from '../workloads/template.js';
 import { Configuration, pointAtOriginals, reasonToSpare } from './configuration.js';
-import { changesByObject, setImages } from './images.js';
 import { CRD, type Located } from './locate.js';
+import { namedWishes } from './named.js';
 import { checkServicesStay } from './service-changes.js';
-import { check, editsOf, isForWorkload, type Wish, type WorkloadWish, wishFor } from './wish.js';
+import { AT_ONCE, check, editsOf, isForWorkload, type Wish, type WorkloadWish, waveFor, wishFor } from './wish.js';
 
-const AT_ONCE = { concurrency: 12 };
 const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
 
 /** What the user asks of the cluster. */
@@ -48,24 +33,33 @@ export interface Request {
   defaultCause(images: Record<string, string>): string;
 }
 
-export interface Wishes {
-  wishes: Wish[];
+export interface Findings {
+  faults: string[];
   notes: { workload: string; text: string }[];
+}
+
+export interface Wishes extends Pick<Findings, 'notes'> {
+  /** In the order in which they are written. */
+  wishes: Wish[];
 }
 
 /** Works out what every object is to become, and has the server check it. It writes nothing. */
 export async function gatherWishes(around: Surroundings, request: Request): Promise<Wishes> {
-  const faults = [...request.faults];
+  const { faults, notes }: Findings = { faults: [...request.faults], notes: [] };
   const checkAll = async (wishes: Wish[]): Promise<void> => {
     faults.push(...(await pMap(wishes, (wish) => check(around.client, wish), AT_ONCE)).flat());
   };
-  const named = await namedWishes(around, request, faults);
+  const named = await namedWishes(around, request, { faults, notes });
   const plain = named.filter((wish) => !isForWorkload(wish));
-  await checkInOrder(plain, named, request.located, checkAll);
+  const awaited = await checkInOrder(plain, named, request.located, checkAll);
+  for (const { wanted } of awaited)
+    notes.push({
+      workload: titleOf(wanted),
+      text: 'the objects that need it are fully checked only once it is written',
+    });
 
   const configuration = new Configuration(plain);
   const workloads = named.filter(isForWorkload);
-  const notes: Wishes['notes'] = [];
   for (const reader of await configuration.readers(around)) {
     if (workloads.some(({ wanted }) => placeOf(wanted) === placeOf(reader))) continue;
     const reason = reasonToSpare(reader, request.allowGitops);
@@ -77,6 +71,7 @@ export async function gatherWishes(around: Surroundings, request: Request): Prom
         : `it is not in the manifests, and is rolled because it reads ${read}`,
     });
     if (!reason) workloads.push(wishFor(reader));
+    else if (request.keepsVersionsApart) configuration.holdBackFor(reader);
   }
   await pMap(workloads, (wish) => shapeTemplate(wish, request, configuration), AT_ONCE);
   const copies = await configuration.copies(around);
@@ -86,79 +81,49 @@ export async function gatherWishes(around: Surroundings, request: Request): Prom
 
   for (const wish of workloads) if (needsRestart(wish, configuration)) stampRestart(wish.stored.spec.template);
   for (const { stored } of plain) if (isKind(stored, 'Service')) around.expect(stored);
-  return { wishes: [...plain, ...copies, ...workloads], notes };
+  return { wishes: [...plain, ...copies, ...workloads].sort((a, b) => waveFor(a) - waveFor(b)), notes };
 }
 
 export function invalidManifests(faults: string[]): Refusal {
-  const count = faults.length === 1 ? 'a fault' : `${faults.length} faults`;
-  return new Refusal('InvalidManifest', [`The manifests have ${count}:`, ...faults].join('\n'));
+  const heading = faults.length > 1 ? [`The manifests have ${faults.length} faults:`] : [];
+  const placeIn = (fault: string): string => fault.split(': ')[0] ?? '';
+  const byLine = faults.toSorted((a, b) => placeIn(a).localeCompare(placeIn(b), 'en', { numeric: true }));
+  return new Refusal('InvalidManifest', [...heading, ...byLine].join('\n'));
 }
 
-async function namedWishes(
-  around: Surroundings,
-  { located, targets, known, images }: Request,
-  faults: string[],
-): Promise<Wish[]> {
-  const objects = located.map(({ object }) => structuredClone(object));
-  const isTarget = (object: Draft): boolean =>
-    isWorkload(object) && targets.some((each) => placeOf(each) === placeOf(object));
-  const spread = targets.length === 0 ? changesByObject(objects, images) : undefined;
-  const fromManifest = async ({ manifest, resource }: Located, index: number): Promise<Wish[]> => {
-    const object = objects[index] as Draft;
-    const asked = setImages(object, spread?.get(object) ?? (isTarget(object) ? images : []));
-    const applied = asApplied(object);
-    try {
-      const read = isWorkload(object) ? known.find((each) => placeOf(each) === placeOf(object)) : undefined;
-      const live = read ?? (await around.client.at(resource).get(object));
-      if (live && isDeleted(live))
-        faults.push(`${manifest.place()}: ${titleOf(object)}: it is being deleted; wait until it is gone`);
-      const wanted = live ? merge(live, applied) : applied;
-      if (live && isWorkload(live) && live.kind !== 'DaemonSet' && (await around.isAutoscaled(live)))
-        Object.assign(valueAt(wanted, ['spec']) as object, { replicas: live.spec.replicas });
-      return [{ resource, live, wanted, stored: wanted, manifest, images: asked }];
-    } catch (error) {
-      if (!hasStatus(error, 400, 403)) throw error;
-      faults.push(`${manifest.place()}: ${titleOf(object)}: ${error.message}`);
-      return [];
-    }
-  };
-  const others = targets
-    .filter((target) => !objects.some((object) => isTarget(object) && placeOf(object) === placeOf(target)))
-    .map(wishFor);
-  for (const wish of others) wish.images = setImages(wish.wanted, images);
-  return [...(await pMap(located, fromManifest, AT_ONCE)).flat(), ...others];
-}
-
-/** What needs a namespace, a schema or a role that the release has yet to write cannot be tried before it. */
+/**
+ * What needs a namespace, a schema or a role that the release has yet to write cannot be fully tried before it.
+ * Returns the namespaces and definitions that something waits for.
+ */
 async function checkInOrder(
   plain: Wish[],
   all: Wish[],
   located: Located[],
   checkAll: (wishes: Wish[]) => Promise<void>,
-): Promise<void> {
+): Promise<Wish[]> {
   const definitions = plain.filter(({ wanted }) => typeOf(wanted) === CRD);
   await checkAll(definitions);
-  const isNew = (kind: unknown, name: unknown): boolean =>
-    plain.some(({ live, wanted }) => !live && wanted.kind === kind && nameOf(wanted) === name);
-  const pending = definitions
-    .filter((wish) => !wish.live || editsOf(wish).some(({ path }) => path[0] === 'spec'))
-    .map(({ wanted }) => nameOf(wanted));
+  const toCreate = (kind: unknown, name: unknown): Wish | undefined =>
+    plain.find(({ live, wanted }) => !live && wanted.kind === kind && nameOf(wanted) === name);
+  const pending = definitions.filter((wish) => !wish.live || editsOf(wish).some(({ path }) => path[0] === 'spec'));
   const definedBy = new Map(located.map(({ manifest, definedBy }) => [manifest, definedBy]));
-  for (const wish of all) {
+  const awaited = all.flatMap((wish) => {
     const role = /Binding$/.test(wish.wanted.kind) ? valueAt(wish.wanted, ['roleRef']) : undefined;
-    wish.isDeferred =
-      isNew('Namespace', wish.wanted.metadata.namespace) ||
-      pending.includes((wish.manifest && definedBy.get(wish.manifest)) ?? '');
-    wish.awaitsRole = isMap(role) && isNew(role.kind, role.name);
-  }
+    const namespace = toCreate('Namespace', wish.wanted.metadata.namespace);
+    const definition = pending.find(({ wanted }) => wish.manifest && nameOf(wanted) === definedBy.get(wish.manifest));
+    wish.isDeferred = definition !== undefined;
+    wish.awaitsOther = Boolean(namespace ?? (isMap(role) && toCreate(role.kind, role.name)));
+    return [namespace ?? [], definition ?? []].flat();
+  });
   await checkAll(plain.filter((wish) => !definitions.includes(wish)));
+  return [...new Set(awaited)];
 }
 
 async function shapeTemplate(wish: WorkloadWish, request: Request, configuration: Configuration): Promise<void> {
   const { live, wanted, manifest } = wish;
   const earlier = live && (await request.earlier?.(live));
   if (earlier) wanted.spec.template = earlier.template;
-  else if (isWellFormed(wanted)) {
+  else {
     if (request.keepsVersionsApart && !request.restart) configuration.pointAtCopies(wish);
     else pointAtOriginals(wanted.spec.template);
     if (request.restart) stampRestart(wanted.spec.template);
@@ -167,16 +132,6 @@ async function shapeTemplate(wish: WorkloadWish, request: Request, configuration
   annotate(wanted, {
     [CHANGE_CAUSE]: given ?? (earlier ? (earlier.cause ?? undefined) : request.defaultCause(wish.images)),
   });
-}
-
-/** A manifest that is not will be refused by the server, in better words than a crash here. */
-function isWellFormed({ spec }: Workload): boolean {
-  try {
-    referencesOf(spec.template);
-    return true;
-  } catch {
-    return false;
-  }
 }
 
 /** Pods read most configuration only when they start. */

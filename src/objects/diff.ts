@@ -24,10 +24,11 @@ export function diffOf(before: unknown, after: unknown, isSecret: boolean, path 
       header,
       `(${before === undefined ? 'added' : after === undefined ? 'removed' : 'changed'}; the value is not shown)`,
     ];
-  const [old, fresh] = [linesOf(before), linesOf(after)];
+  const [old, fresh] = [linesOf(before, path), linesOf(after, path)];
   const only = (lines: string[], others: Set<string>, sign: string): string[] =>
     lines.filter((line) => !others.has(line)).map((line) => `${sign}${line}`.slice(0, LONGEST_LINE));
-  return [header, ...only(old, new Set(fresh), '-'), ...only(fresh, new Set(old), '+')];
+  const lines = [...only(old, new Set(fresh), '-'), ...only(fresh, new Set(old), '+')];
+  return [header, ...(lines.length > 0 ? lines : ['(only the order, a repeated line or a hidden value changes)'])];
 }
 
 /** A list of named items as a map, so that one more item does not show as a change to all after it. */
@@ -39,8 +40,12 @@ function byName(value: unknown): unknown {
   return Object.fromEntries(value.map(({ name, ...rest }) => [name, rest]));
 }
 
-function linesOf(value: unknown): string[] {
+function linesOf(value: unknown, path: string): string[] {
   if (value === undefined) return [];
   if (typeof value === 'string' && value.includes('\n')) return value.trimEnd().split('\n');
-  return [JSON.stringify(value, (key, item) => (key === 'value' ? '(not shown)' : item))];
+  const withoutValues = (key: string, item: unknown): unknown =>
+    /(^|\/)env$/.test(key || path) && Array.isArray(item)
+      ? item.map((each) => (valueAt(each, ['value']) === undefined ? each : { ...each, value: '(not shown)' }))
+      : item;
+  return [JSON.stringify(value, withoutValues)];
 }

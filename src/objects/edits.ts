@@ -15,10 +15,14 @@ export interface Edit {
 const OPEN_MAPS = ['labels', 'annotations', 'data', 'binaryData'];
 const NOT_OURS = /^(status|metadata\/(generation|resourceVersion|managedFields))$/;
 
-/** The fields that writing `wanted` changes. One that the server sets back to its default is no change. */
+/**
+ * The fields that writing `wanted` changes. One that the server sets back to its default is no change. One that it
+ * clears by itself is: a Service that stops being a NodePort loses its ports' numbers, and must get them back.
+ */
 export function editsBetween(before: unknown, wanted: unknown, stored: unknown, path: string[] = []): Edit[] {
-  if (NOT_OURS.test(path.join('/')) || isDeepStrictEqual(before, stored) || isDeepStrictEqual(before, wanted))
-    return [];
+  if (NOT_OURS.test(path.join('/')) || isDeepStrictEqual(before, stored)) return [];
+  if (isDeepStrictEqual(before, wanted))
+    return stored === undefined || includes(before, stored) ? editsBetween(before, stored, stored, path) : [];
   const isOpen = OPEN_MAPS.includes(path.at(-1) ?? '');
   const values = [before, wanted, stored];
   if (!values.every((value) => isMap(value) || (isOpen && value === undefined)))

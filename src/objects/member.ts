@@ -54,18 +54,23 @@ export const plainObjects: MemberType<ObjectSubject> = {
 export class ObjectMember implements Member<ObjectMemory> {
   readonly title: string;
   readonly namespace: string;
+  private readonly isWorkload: boolean;
 
   constructor(private readonly subject: ObjectSubject) {
     this.title = titleOf(subject.address);
     this.namespace = subject.address.metadata.namespace;
+    this.isWorkload = isWorkload({ ...subject.address, apiVersion: subject.resource.apiVersion });
   }
 
-  /** On the way back, configuration is there before old pods start, and what was created goes once no new pod needs it. */
+  /**
+   * What waits for the commit is looked at before each step, so that it fails the release before traffic moves. On the
+   * way back, configuration is there before old pods start, and what was created goes once no new pod needs it.
+   */
   wave(goal: Goal): number {
-    const { wave, draft, address, resource } = this.subject;
-    if (goal.kind !== 'restore') return wave;
+    const { wave, draft } = this.subject;
+    if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
     if (wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
-    return draft || isWorkload({ ...address, apiVersion: resource.apiVersion }) ? 1 : 0;
+    return draft || this.isWorkload ? 1 : 0;
   }
 
   next(goal: Goal, observed: Observed, memory: ObjectMemory, now: number): Progress<ObjectMemory> {
@@ -78,10 +83,13 @@ export class ObjectMember implements Member<ObjectMemory> {
 
   move(goal: Goal, observed: Observed, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
     if (goal.kind === 'restore') return saved.isSent ? this.putBack(observed, saved, turn) : undefined;
-    if (saved.isDone || (this.subject.wave === WAVES.late && goal.kind !== 'commit')) return undefined;
+    if (saved.isDone) return undefined;
     const { draft } = this.subject;
     const live = this.find(observed);
-    const obstacle = draft ? this.create(draft, live, saved, turn) : this.update(live, saved, turn);
+    const interference = this.interference(live);
+    if (interference) return changedByOthers(interference);
+    if (this.isHeldBack(goal)) return undefined;
+    const obstacle = live ? (draft ? undefined : this.update(live, saved, turn)) : this.create(saved, turn);
     saved.isDone = !obstacle;
     return obstacle;
   }
@@ -98,19 +106,29 @@ export class ObjectMember implements Member<ObjectMemory> {
     };
   }
 
-  /** It is created in kubectl's name, so that a later apply of any sort finds what it would after `kubectl apply`. */
-  private create(draft: Draft, live: AnyObject | undefined, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
-    if (live && isDeleted(live)) return changedByOthers('is deleting it');
-    if (live) return this.isOurs(live) ? undefined : changedByOthers('created it');
-    saved.isSent = true;
-    return this.write(turn, 'creating it', [{ verb: 'create', object: draft, manager: KUBECTL_MANAGER }]);
+  private isHeldBack(goal: Goal): boolean {
+    return this.subject.wave === WAVES.late && goal.kind !== 'commit';
   }
 
-  private update(live: AnyObject | undefined, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
-    const { edits, managedFields } = this.subject;
-    if (!live) return changedByOthers('deleted it');
+  /** What someone else has done to it since the release was checked. */
+  private interference(live: AnyObject | undefined): string | undefined {
+    const { draft, edits } = this.subject;
+    if (!live) return draft ? undefined : 'deleted it';
+    if (isDeleted(live)) return 'began to delete it';
+    if (draft) return this.isOurs(live) ? undefined : 'created it';
     const taken = edits.find((each) => stateOf(live, each) === 'theirs');
-    if (taken) return changedByOthers(`changed its ${formatPath(taken.path)}`);
+    return taken && `changed its ${formatPath(taken.path)}`;
+  }
+
+  /** It is created in kubectl's name, so that a later apply of any sort finds what it would after `kubectl apply`. */
+  private create(saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    saved.isSent = true;
+    const object = this.subject.draft as Draft;
+    return this.write(turn, 'creating it', [{ verb: 'create', object, manager: KUBECTL_MANAGER }]);
+  }
+
+  private update(live: AnyObject, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    const { edits, managedFields } = this.subject;
     const due = edits.filter((each) => stateOf(live, each) === 'before');
     // The write is atomic. If it shows in one field, the server has set the others back to their defaults.
     const hasLanded = saved.isSent && due.length < edits.length;
@@ -157,10 +175,13 @@ export class ObjectMember implements Member<ObjectMemory> {
   }
 
   private write(turn: Turn, why: string, writes: Write[]): Obstacle | undefined {
-    return turn.write(
+    const { resource, draft } = this.subject;
+    const waiting = turn.write(
       why,
-      writes.map((write) => ({ ...write, resource: this.subject.resource })),
+      writes.map((write) => ({ ...write, resource })),
     );
+    // A workload's progress is that of its pods.
+    return waiting && { ...waiting, routine: this.isWorkload && !draft };
   }
 
   private find({ read }: Observed): AnyObject | undefined {

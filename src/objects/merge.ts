@@ -37,9 +37,9 @@ export function asApplied(manifest: Draft): Draft {
 /** The next apply only needs to know which fields were set, so a large object does without its long texts. */
 function describeApplied(draft: Draft): string | undefined {
   const whole = stringify({ ...draft, metadata: { annotations: {}, ...draft.metadata } }) ?? '';
-  if (whole.length <= LONGEST_LAST_APPLIED) return `${whole}\n`;
+  if (Buffer.byteLength(whole) <= LONGEST_LAST_APPLIED) return `${whole}\n`;
   const outline = stringify(draft, (_, value) => (typeof value === 'string' && value.length > 253 ? '' : value)) ?? '';
-  return outline.length <= LONGEST_LAST_APPLIED ? `${outline}\n` : undefined;
+  return Buffer.byteLength(outline) <= LONGEST_LAST_APPLIED ? `${outline}\n` : undefined;
 }
 
 /** The live object with the manifest's fields, and without those that the previous manifest had and this one drops. */

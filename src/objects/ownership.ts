@@ -1,5 +1,5 @@
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
-import type { AnyObject, ManagedFields } from '../kube/objects.js';
+import { type AnyObject, isKind, type ManagedFields } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 
 /** A node of `managedFields`: `f:NAME` is a field, `k:{KEYS}` a list's item, and `v:VALUE` a set's. */
@@ -22,7 +22,10 @@ export class Ownership {
   ) {}
 
   static of(live: AnyObject, manifest: object): Ownership {
-    const lastApplied = lastAppliedOf(live);
+    // A Secret's `stringData` is stored as `data`, but owned under the name by which it was written.
+    const asStored = <T>(fields: T, prefix: string): T =>
+      isKind(live, 'Secret') ? withStringDataAsData(fields, prefix) : fields;
+    const lastApplied = asStored(lastAppliedOf(live), '');
     const isApplier = ({ manager, operation, subresource, fieldsV1 }: ManagedFields): boolean => {
       if (subresource) return false;
       // kubectl also owns the defaults, and its annotation says what the manifest really had.
@@ -30,7 +33,10 @@ export class Ownership {
       // Controllers apply too, but not the fields that the manifest sets.
       return manager === 'helm' || (operation === 'Apply' && overlaps(fieldsV1 as FieldSet, manifest));
     };
-    const entries = live.metadata.managedFields ?? [];
+    const entries = (live.metadata.managedFields ?? []).map((entry) => ({
+      ...entry,
+      fieldsV1: asStored(entry.fieldsV1, 'f:'),
+    }));
     const setsOf = (chosen: ManagedFields[]): FieldSet[] => chosen.map(({ fieldsV1 = {} }) => fieldsV1 as FieldSet);
     return new Ownership(
       lastApplied,
@@ -93,6 +99,11 @@ function overlaps(set: FieldSet = {}, manifest: unknown): boolean {
     // Whoever adds an item to a list, or a field to an item, has not applied the list.
     return isLeaf(child) ? key !== 'f:replicas' : isMap(value) && overlaps(child, value);
   });
+}
+
+function withStringDataAsData<T>(fields: T, prefix: string): T {
+  const [data, stringData] = ['data', 'stringData'].map((name) => valueAt(fields, [prefix + name]));
+  return isMap(stringData) ? { ...fields, [`${prefix}data`]: { ...(data as object), ...stringData } } : fields;
 }
 
 function lastAppliedOf({ metadata }: AnyObject): unknown {

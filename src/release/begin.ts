@@ -1,7 +1,7 @@
-import { usesCopies } from '../application/copies.js';
 import type { Part } from '../application/parts.js';
 import { groupBy } from '../group-by.js';
 import { type Address, addressOf, type OwnerReference, referenceTo } from '../kube/objects.js';
+import { referencesOf } from '../workloads/references.js';
 import { digestOf } from './change.js';
 import { drive } from './drive.js';
 import { claimsFor, settingsOf } from './holding.js';
@@ -32,8 +32,9 @@ export async function begin(
   for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
 
   const { [home]: owners = [], ...anchors } = ownersByNamespace(workloads);
+  // The last revision that used a copy may have been pruned since the last release.
   const copiesIn = members
-    .filter(({ templates }) => templates.some(usesCopies))
+    .filter(({ templates }) => templates.some((template) => referencesOf(template).length > 0))
     .map(({ address }) => address.metadata.namespace);
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {

@@ -31,17 +31,27 @@ export function conclude(
   ];
   const workloads = accounts.flatMap((account) => account.workloads ?? []);
   const common = { id: state.id, workloads, objects, failure: failure === INTERRUPTED ? undefined : failure };
+  const title = titlesAmong([...workloads, ...objects]);
+  const listOf = (what: string, some: ObjectChange[]): string[] => describeList(what, some.map(title));
+  const headline = (text: string): string[] => (workloads.length > 1 ? [text] : []);
   const each = (describe: (summary: Summary, account: Accounted) => string): string[] =>
-    accounts.flatMap((account) => account.workloads?.map((one) => `${titleFor(one)} ${describe(one, account)}`) ?? []);
+    accounts.flatMap((account) => account.workloads?.map((one) => `${title(one)} ${describe(one, account)}`) ?? []);
   const abort = command('abort', record, session);
   const cause = failure ? `${describeFailure(failure)}\n` : '';
   switch (stop.at) {
     case 'end': {
       const released = each((one) => `is at revision ${one.revision}; ${describePods(one)}`);
       const lines = [
+        ...headline(`${workloads.length} workloads are released`),
         ...released,
-        ...listOf('created', objects, 'create'),
-        ...listOf('updated', objects, 'update'),
+        ...listOf(
+          'created',
+          objects.filter(({ action }) => action === 'create'),
+        ),
+        ...listOf(
+          'updated',
+          objects.filter(({ action }) => action === 'update'),
+        ),
         ...describeCopies(state.members),
       ];
       return result('succeeded', 'Released', lines.join('\n'), common);
@@ -73,7 +83,12 @@ export function conclude(
       }
       const isAbort = state.phase === 'aborting';
       const undone = objects.filter((object) => !left.includes(titleFor(object)));
-      const back = [...each(describeReturn), ...listOf('as before:', undone), ...describeLeft(left)].join('\n');
+      const back = [
+        ...headline(`${workloads.length} workloads are rolled back`),
+        ...each(describeReturn),
+        ...listOf('as before:', undone),
+        ...describeLeft(left),
+      ].join('\n');
       const reason = isAbort && failure !== INTERRUPTED ? 'Aborted' : (failure?.reason ?? '');
       return result(isAbort ? 'aborted' : 'failed', reason, isAbort ? back : cause + back, {
         ...common,
@@ -96,8 +111,19 @@ export function titleFor({ kind, name }: { kind: string; name: string }): string
   return titleOf(addressOf(kind, '', name));
 }
 
-function listOf(what: string, objects: ObjectChange[], action?: ObjectChange['action']): string[] {
-  const titles = objects.filter((object) => object.action === (action ?? object.action)).map(titleFor);
+interface Named {
+  kind: string;
+  name: string;
+  namespace?: string | null;
+}
+
+/** Titles that tell these objects apart: with the namespace, if they are in several. */
+export function titlesAmong(all: Named[]): (one: Named) => string {
+  const isSpread = new Set(all.flatMap(({ namespace }) => namespace ?? [])).size > 1;
+  return (one) => (isSpread && one.namespace ? `${titleFor(one)} in ${one.namespace}` : titleFor(one));
+}
+
+function describeList(what: string, titles: string[]): string[] {
   const more = titles.length > MOST_NAMED ? ` and ${titles.length - MOST_NAMED} more` : '';
   return titles.length > 0 ? [`${what} ${titles.slice(0, MOST_NAMED).join(', ')}${more}`] : [];
 }

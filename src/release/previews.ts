@@ -1,10 +1,11 @@
+import type { Part } from '../application/parts.js';
 import { titleOf } from '../kube/objects.js';
 import { hasMovingTag } from '../manifests/image.js';
 import type { Split } from '../member/member.js';
 import { describeStep, type Plan, type Step } from '../plan/steps.js';
 import { lastReleaseOf } from '../workloads/annotations.js';
 import { commandFor } from './commands.js';
-import { describePods, titleFor } from './conclusion.js';
+import { describePods, titleFor, titlesAmong } from './conclusion.js';
 import { type Listed, typeOf } from './members.js';
 import type { Proposal } from './proposal.js';
 import { objectsOf, type Result, result } from './result.js';
@@ -40,18 +41,22 @@ export function alreadyThere(session: Session, { unchanged }: Proposal): Result 
 }
 
 export function dryRunOf({ plan, members, warnings }: Proposal, remark?: string): DryRun {
+  const title = titlesAmong(members.map(({ entry }) => entry));
+  const diffOf = ({ entry, diff }: Part): string[] =>
+    diff.map((line, index) => (index < 2 ? line.replace(titleFor(entry), title(entry)) : line));
   return {
     ...dryRun(plan, members, remark),
     workloads: members.flatMap(({ summary }) => summary ?? []),
-    diff: members.flatMap(({ diff }) => diff),
+    diff: members.flatMap(diffOf),
     warnings: warnings.map(({ workload, text }) => `${workload}: ${text}`),
   };
 }
 
 /** `remark` says what would happen to a release that is under way. */
 export function dryRun(plan: Plan, members: Listed[], remark?: string): DryRun {
+  const title = titlesAmong(members.map(({ entry }) => entry));
   const forecasts = members.map(({ entry, subject }) => ({
-    title: titleFor(entry),
+    title: title(entry),
     splits: typeOf(entry).forecast(subject, plan),
   }));
   const podsAfter = (index: number): Record<string, Split> =>

@@ -5,6 +5,7 @@ import type { Plan } from '../plan/steps.js';
 import { Refusal } from '../refusal.js';
 import { drivers } from '../workloads/drivers.js';
 import type { Session } from './session.js';
+import { isForWorkload } from './survey.js';
 
 /** What is needed in the namespace of one object. */
 export interface Demand {
@@ -12,11 +13,15 @@ export interface Demand {
   needs: Need[];
 }
 
-const FOR_THE_RECORD = needsOf({
-  ConfigMap: ['get', 'list', 'create', 'update', 'delete'],
-  Secret: ['get', 'create', 'delete'],
+/** The lock, and the record or its anchor. */
+const BESIDE_WORKLOADS = needsOf({
+  ConfigMap: ['get', 'list', 'create', 'delete'],
   Lease: ['get', 'list', 'watch', 'create', 'update', 'delete'],
 });
+const FOR_THE_RECORD = [
+  ...BESIDE_WORKLOADS,
+  ...needsOf({ ConfigMap: ['update'], Secret: ['get', 'create', 'delete'] }),
+];
 
 export function demandOf(workload: Address, plan: Plan): Demand {
   return { address: workload, needs: needsOf(drivers[workload.kind as WorkloadKind].rights(plan)) };
@@ -25,7 +30,10 @@ export function demandOf(workload: Address, plan: Plan): Demand {
 /** Names all that is missing at once, before a release could get stuck half-way for want of it. */
 export async function checkRights({ client }: Session, home: string, demands: Demand[]): Promise<void> {
   const all = [
-    ...demands.map(({ address, needs }) => ({ namespace: address.metadata.namespace ?? home, needs })),
+    ...demands.map(({ address, needs }) => ({
+      namespace: address.metadata.namespace ?? home,
+      needs: isForWorkload(address) ? [...needs, ...BESIDE_WORKLOADS] : needs,
+    })),
     { namespace: home, needs: FOR_THE_RECORD },
   ];
   const lines = await Promise.all(

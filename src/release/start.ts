@@ -1,6 +1,6 @@
-import pMap from 'p-map';
-import { lay } from '../application/foundations.js';
+import { layAll } from '../application/foundations.js';
 import { locate } from '../application/locate.js';
+import { invalidManifests } from '../application/wishes.js';
 import { hasStatus, messageOf } from '../kube/errors.js';
 import { type Address, addressOf, placeOf, titleOf, type Workload } from '../kube/objects.js';
 import { usesCandidate } from '../plan/steps.js';
@@ -17,6 +17,7 @@ import { consider, type Proposal, planOf, propose, type ReleaseOrder } from './p
 import type { ReleaseRecord } from './record.js';
 import { type Result, reasonFor, result } from './result.js';
 import { checkRights, demandOf } from './rights.js';
+import { INTERRUPTED } from './runner.js';
 import type { Session } from './session.js';
 import { distinct, homeOf, isForWorkload, type Survey, survey, targetRequired } from './survey.js';
 
@@ -65,6 +66,9 @@ async function preflight(session: Session, order: ReleaseOrder): Promise<{ first
   } catch (error) {
     if (hasStatus(error, 403) || (error instanceof Refusal && /forbidden/.test(error.message)))
       await checkLikelyRights(session, order, first);
+    // A target may be missing only because its manifest has a fault.
+    if (error instanceof Refusal && error.reason === 'WorkloadNotFound' && manifests?.faults.length)
+      throw invalidManifests(manifests.faults);
     const mayPass = error instanceof Refusal && MAYBE_ANOTHER_RUN.includes(error.reason) && !order.dryRun;
     if (mayPass && (await isLocked(session, first))) return { first };
     throw error;
@@ -87,13 +91,11 @@ async function checkLikelyRights(session: Session, order: ReleaseOrder, { worklo
 
 async function onNewFoundations(session: Session, order: ReleaseOrder, { foundations }: Proposal): Promise<Result> {
   session.signal.throwIfAborted();
-  const laid: Address[] = foundations.map(
-    ({ wanted }) => ({ kind: wanted.kind, metadata: { name: wanted.metadata.name } }) as Address,
-  );
-  const left = laid.map(titleOf);
+  const laid: Address[] = [];
   try {
-    for (const workload of left) session.emit({ type: 'waiting', workload, why: 'creating it' });
-    await pMap(foundations, (wish) => lay(session.client, wish, session.signal), { concurrency: 8 });
+    for (const { wanted } of foundations)
+      session.emit({ type: 'waiting', workload: titleOf(wanted), why: 'creating it' });
+    await layAll(session.client, foundations, laid, session.signal);
     const { first, early } = await preflight(session, order);
     const ended = await underLock(session, order, first, early, laid);
     if (ended.outcome !== 'unchanged') return ended;
@@ -103,10 +105,21 @@ async function onNewFoundations(session: Session, order: ReleaseOrder, { foundat
       namespace: null,
       action: 'create' as const,
     }));
-    return { ...ended, outcome: 'succeeded', reason: 'Released', message: `created ${left.join(', ')}`, objects };
+    return {
+      ...ended,
+      outcome: 'succeeded',
+      reason: 'Released',
+      message: `created ${laid.map(titleOf).join(', ')}`,
+      objects,
+    };
   } catch (error) {
+    if (laid.length === 0) throw error;
+    const left = laid.map(titleOf);
+    const { reason, message } = session.signal.aborted
+      ? INTERRUPTED
+      : { reason: reasonFor(error), message: messageOf(error) };
     // "Refused" would promise that nothing has changed.
-    return result('failed', reasonFor(error), [messageOf(error), ...describeLeft(left)].join('\n'), {
+    return result('failed', reason, [message, ...describeLeft(left)].join('\n'), {
       restored: true,
       left,
     });

@@ -1,0 +1,84 @@
+import pMap from 'p-map';
+import { hasStatus } from '../kube/errors.js';
+import { type Draft, isDeleted, isWorkload, placeOf, titleOf, type Workload } from '../kube/objects.js';
+import { valueAt } from '../manifests/manifest.js';
+import { asApplied, merge } from '../objects/merge.js';
+import { referencesOf } from '../workloads/references.js';
+import type { Surroundings } from '../workloads/surroundings.js';
+import { changesByObject, setImages } from './images.js';
+import type { Located } from './locate.js';
+import { AT_ONCE, check, type Wish, wishFor } from './wish.js';
+import type { Findings, Request } from './wishes.js';
+
+/** The wishes of the manifests and of the command line's targets, not yet checked. */
+export async function namedWishes(around: Surroundings, request: Request, findings: Findings): Promise<Wish[]> {
+  const { targets, known, images } = request;
+  const { faults } = findings;
+  const located = request.located.map((each) => ({ ...each, object: structuredClone(each.object) }));
+  const malformed = located.filter(({ object }) => isWorkload(object) && !isWellFormed(object));
+  faults.push(...(await pMap(malformed, (each) => faultsOfMalformed(around, each), AT_ONCE)).flat());
+
+  const usable = located.filter((each) => !malformed.includes(each));
+  const objects = usable.map(({ object }) => object);
+  const isTarget = (object: Draft): boolean =>
+    isWorkload(object) && targets.some((each) => placeOf(each) === placeOf(object));
+  // An image may be meant for an object that was left out for its faults.
+  const spread = targets.length === 0 && faults.length === 0 ? changesByObject(objects, images) : undefined;
+  const fromManifest = async ({ manifest, resource, object }: Located): Promise<Wish[]> => {
+    const blame = (path: string[], cause: string): void => {
+      faults.push(`${manifest.place(path)}: ${titleOf(object)}: ${cause}`);
+    };
+    const asked = setImages(object, spread?.get(object) ?? (isTarget(object) ? images : []));
+    const applied = asApplied(object);
+    try {
+      const read = isWorkload(object) ? known.find((each) => placeOf(each) === placeOf(object)) : undefined;
+      const live = read ?? (await around.client.at(resource).get(object));
+      if (live && isDeleted(live)) blame([], 'it is being deleted; wait until it is gone');
+      if (isWorkload(object) && valueAt(object, ['spec', 'paused']) === true)
+        blame(['spec', 'paused'], 'a paused Deployment starts no new pods; leave out spec.paused');
+      const wanted = live ? merge(live, applied) : applied;
+      if (live && isWorkload(live)) await spareAutoscaler(around, live, wanted, findings);
+      return [{ resource, live, wanted, stored: wanted, manifest, images: asked }];
+    } catch (error) {
+      if (!hasStatus(error, 400, 403)) throw error;
+      blame([], error.message);
+      return [];
+    }
+  };
+  const listed = new Set(objects.filter(isWorkload).map(placeOf));
+  const others = targets.filter((target) => !listed.has(placeOf(target))).map(wishFor);
+  for (const wish of others) wish.images = setImages(wish.wanted, images);
+  return [...(await pMap(usable, fromManifest, AT_ONCE)).flat(), ...others];
+}
+
+function isWellFormed({ spec }: Workload): boolean {
+  try {
+    referencesOf(spec.template);
+    return spec.template.spec.containers.length > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** There is nothing to merge, but the server can say which line has slipped. */
+async function faultsOfMalformed({ client }: Surroundings, { manifest, resource, object }: Located): Promise<string[]> {
+  const wanted = asApplied(object);
+  const faults = await check(client, { resource, wanted, stored: wanted, manifest, images: {}, awaitsOther: true });
+  const place = manifest.place(['spec', 'template', 'spec', 'containers']);
+  return faults.length > 0 ? faults : [`${place}: ${titleOf(object)}: it has no containers; check the indentation`];
+}
+
+async function spareAutoscaler(
+  around: Surroundings,
+  live: Workload,
+  wanted: Draft,
+  { notes }: Findings,
+): Promise<void> {
+  if (live.kind === 'DaemonSet') return;
+  const { replicas } = live.spec;
+  const spec = valueAt(wanted, ['spec']) as { replicas: unknown };
+  if (spec.replicas === replicas || !(await around.isAutoscaled(live))) return;
+  const text = `an autoscaler sets its replicas, so it keeps ${replicas} and not the manifest's ${spec.replicas}`;
+  notes.push({ workload: titleOf(live), text });
+  spec.replicas = replicas;
+}

@@ -1,0 +1,166 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { test } from '../support/app.js';
+import { webService } from '../support/manifests.js';
+import { configMap, idle, secret, single } from '../support/objects.js';
+import { temporaryFolder } from '../support/roles.js';
+
+const FAST = '--settle 0 --drain 0';
+const COPY = /^(settings|keys)-rollout-[a-f\d]{10}$/;
+const READS = {
+  container: {
+    envFrom: [{ configMapRef: { name: 'settings' } }],
+    volumeMounts: [{ name: 'keys', mountPath: '/keys' }],
+  },
+  pod: { volumes: [{ name: 'keys', secret: { secretName: 'keys' } }] },
+};
+
+const configuration = (value) => [configMap('settings', { MESSAGE: value }), secret('keys', { password: value })];
+const shop = (value, options = {}) => [single({ ...READS, ...options }), webService(), ...configuration(value)];
+
+/** What the ConfigMap and the Secret of these names hold. */
+async function valuesOf(app, [settings, keys] = ['settings', 'keys']) {
+  const [{ data }, { data: hidden }] = await Promise.all([app.get('configmap', settings), app.get('secret', keys)]);
+  return `${data.MESSAGE} ${Buffer.from(hidden.password, 'base64')}`;
+}
+
+const namesIn = (spec) => [spec.containers[0].envFrom[0].configMapRef.name, spec.volumes[0].secret.secretName];
+const readBy = async (app, name = 'web') => namesIn((await app.get('deployment', name)).spec.template.spec);
+const copiesIn = async (app) => (await app.get('configmaps,secrets', '-l', 'kube-rollout/copy')).items;
+
+/** What each pod would read now. */
+async function seenByPods(app) {
+  const pods = (await app.get('pods')).items.filter(({ metadata }) => !metadata.deletionTimestamp);
+  return (await Promise.all(pods.map(({ spec }) => valuesOf(app, namesIn(spec))))).sort();
+}
+
+test('changed configuration rolls its readers, and a failure puts back both image and configuration', async ({
+  app,
+  expect,
+}) => {
+  await app.release(`rolling ${FAST}`, [...shop('one'), idle({ name: 'other' })]);
+  const [first] = await app.pods();
+
+  const { json } = await app.release('rolling --settle 0', [...shop('two'), idle({ name: 'other' })]);
+  const [second] = await app.pods();
+  expect(json.workloads.map(({ name }) => name)).toEqual(['web']);
+  expect(second.name).not.toBe(first.name);
+  expect(await app.kubectl('exec', second.name, '--', 'sh', '-c', 'echo $MESSAGE $(cat /keys/password)')).toBe(
+    'two two',
+  );
+  expect((await app.release('rolling', shop('two'))).json.outcome).toBe('unchanged');
+
+  const before = await app.footprint();
+  await app.release('rolling', shop('three', { image: 'lab/web:no' }), 1);
+  expect(await valuesOf(app)).toBe('two two');
+  expect(await app.pods()).toEqual([second]);
+  expect(await app.footprint()).toEqual(before);
+});
+
+test('under a canary only the new pods see a change, until the promotion', async ({ app, expect }) => {
+  const history = { spec: { revisionHistoryLimit: 0 } };
+  const canary = `canary --weight 50 ${FAST}`;
+  await app.release('rolling --settle 0', shop('one', history));
+  const before = await app.footprint();
+
+  await app.release(canary, shop('bad', history));
+  await app.rollout('abort');
+  expect(await app.footprint()).toEqual(before);
+
+  await app.release(canary, shop('two', history));
+  expect(await seenByPods(app)).toEqual(['one one', 'two two']);
+  expect(await valuesOf(app)).toBe('one one');
+  const copy = { immutable: true, metadata: { name: expect.stringMatching(COPY) } };
+  expect(await copiesIn(app)).toMatchObject([copy, copy]);
+
+  const { json } = await app.rollout('promote');
+  expect(json.message).toContain('The pods read configmap/settings from its copy');
+  expect(await valuesOf(app)).toBe('two two');
+  expect(await readBy(app)).toEqual([expect.stringMatching(COPY), expect.stringMatching(COPY)]);
+  expect((await app.release(canary, shop('two', history))).json.outcome).toBe('unchanged');
+
+  await app.rollout('restart web --settle 0');
+  expect(await readBy(app)).toEqual(['settings', 'keys']);
+  expect(await seenByPods(app)).toEqual(['two two']);
+});
+
+test('a copy stays while a revision uses it, and rolling or recreate points back', async ({ app, expect }) => {
+  const still = (value) => shop(value, { replicas: 0, spec: { revisionHistoryLimit: 1 } });
+  const pruned = () => app.eventually(async () => (await app.get('replicasets')).items.length).toBe(2);
+  await app.apply(...still('one'));
+
+  await app.release(`blue-green ${FAST}`, still('two'));
+  const copies = await readBy(app);
+  await app.rollout(`blue-green web --image lab/web:v2 ${FAST}`);
+  expect(await readBy(app)).toEqual(copies);
+
+  await app.release('recreate --settle 0', still('three'));
+  expect(await readBy(app)).toEqual(['settings', 'keys']);
+  await app.rollout('undo web --settle 0');
+  expect(await valuesOf(app, await readBy(app))).toBe('two two');
+
+  await app.rollout('rolling web --image lab/web:v3 --settle 0');
+  expect(await readBy(app)).toEqual(['settings', 'keys']);
+  await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v2');
+  await app.rolledOut();
+  await pruned();
+  expect(await copiesIn(app)).toHaveLength(2);
+  await app.rollout('restart web --settle 0');
+  expect(await copiesIn(app)).toEqual([]);
+});
+
+test('readers outside the manifests are rolled, unless they are paused or managed by others', async ({
+  app,
+  expect,
+}) => {
+  const synced = { annotations: { 'argocd.argoproj.io/tracking-id': 'shop' } };
+  await app.apply(
+    ...configuration('one'),
+    idle({ name: 'outside', ...READS }),
+    idle({ name: 'paused', ...READS, spec: { paused: true } }),
+    idle({ name: 'synced', ...READS, metadata: synced }),
+    idle({ name: 'unrelated' }),
+  );
+
+  const { json, stderr } = await app.release('rolling --settle 0', configuration('two'));
+
+  expect(json.workloads).toMatchObject([{ name: 'outside', revision: 2 }]);
+  expect(stderr).toContain('deployment/outside: it is not in the manifests, and is rolled because it reads');
+  expect(stderr).toMatch(/deployment\/paused: it reads .* is not rolled, since it is paused/);
+  expect(stderr).toMatch(/deployment\/synced: it reads .* is not rolled, since Argo CD manages it/);
+  for (const name of ['paused', 'synced', 'unrelated'])
+    expect((await app.get('deployment', name)).metadata.generation, name).toBe(1);
+});
+
+test("a Secret's values appear in no diff, log, record or error", async ({ app, expect, onTestFinished }) => {
+  const log = join(await temporaryFolder(onTestFinished), 'log');
+  const values = ['old-hunter2', 'new-hunter2'];
+  const [old, fresh] = values;
+  const keys = (value, more = {}) => ({ ...secret('keys', { password: value }), ...more });
+  const web = (value, options) =>
+    idle({ container: { env: [{ name: 'TOKEN', value }], envFrom: [{ secretRef: { name: 'keys' } }] }, ...options });
+  await app.apply(keys(old), web(old));
+  const release = (line, items, code) => app.release(`${line} --log-level debug --log-file ${log}`, items, code);
+
+  const runs = [
+    await release('rolling --dry-run', [keys(fresh), web(fresh)]),
+    await release('rolling', [keys(fresh, { type: 'kubernetes.io/tls' })], 2),
+    await release('rolling', [keys(fresh, { immutabel: true })], 2),
+    await release('rolling', [keys(fresh, { data: { other: fresh } })], 2),
+    await release('rolling --no-rollback', [keys(fresh), web(fresh, { replicas: 1, image: 'lab/web:no' })], 3),
+    await app.rollout('history web --revision 2'),
+  ];
+  const record = await app.get('configmaps');
+  runs.push(await app.rollout(`abort --log-level debug --log-file ${log}`));
+
+  expect(runs[0].json.diff).toEqual(
+    expect.arrayContaining(['@@ /data/password @@', '(changed; the value is not shown)']),
+  );
+  const logged = await readFile(log, 'utf8');
+  expect(logged).toContain('"kind":"Secret"');
+  const all = [logged, JSON.stringify(record), ...runs.flatMap(({ stdout, stderr }) => [stdout, stderr])].join();
+  for (const value of values) {
+    expect(all).not.toContain(value);
+    expect(all).not.toContain(Buffer.from(value).toString('base64'));
+  }
+});

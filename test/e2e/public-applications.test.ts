@@ -1,0 +1,111 @@
+import { join } from 'node:path';
+import { describe } from 'vitest';
+import { test } from '../support/app.js';
+import { configMap, deleteAfter, inNamespace, namespaceNamed, rolloutAnywhere, secret } from '../support/objects.js';
+import {
+  atVersion,
+  hasPublicManifests,
+  PUBLIC_MANIFESTS,
+  podSpecsOf,
+  standInFor,
+} from '../support/public-manifests.js';
+
+const FAST = '--settle 0 --drain 0';
+const original = (name) => ['-f', join(PUBLIC_MANIFESTS, name)];
+
+describe.skipIf(!hasPublicManifests)('the applications in ../shared/manifests', () => {
+  test('microservices-demo installs, moves by blue/green, and with one bad image is put back whole', {
+    timeout: 480_000,
+  }, async ({ app, expect }) => {
+    const rehearsal = await app.rollout(['blue-green', '--dry-run', ...original('microservices-demo')]);
+    expect(rehearsal.json.workloads).toHaveLength(12);
+    const first = await standInFor('microservices-demo');
+    await app.release(`blue-green ${FAST}`, first);
+
+    const second = await atVersion(first, 'v2');
+    const { stderr } = await app.release(`blue-green --hold 0 ${FAST}`, second);
+    expect(stderr).toContain('deployment/loadgenerator: no Service selects its pods, so it gets a rolling update');
+    expect(await app.versions('app')).toEqual({ v2: 12 });
+    const [before, pods] = [await app.footprint(), await app.pods('app')];
+    expect(before.marks).toEqual([]);
+
+    const broken = structuredClone(first);
+    podSpecsOf(broken).at(-1).containers[0].image += '-typo';
+    const { json } = await app.release(`blue-green ${FAST}`, broken, 1);
+    expect(json).toMatchObject({ reason: 'ImagePullFailed', restored: true });
+    expect(await app.pods('app')).toEqual(pods);
+    expect(await app.footprint()).toEqual(before);
+  });
+
+  test('podinfo, whose replicas are left to an autoscaler, moves by canary', async ({ app, expect }) => {
+    await app.rollout(['rolling', '--dry-run', ...original('podinfo')]);
+    const first = await standInFor('podinfo');
+    await app.release('rolling --settle 0', first);
+    await app.eventually(() => app.versions('app')).toEqual({ '6.14.1': 2 });
+
+    await app.release(`canary --steps 50 --interval 0 ${FAST}`, await atVersion(first, 'v2'));
+
+    expect(await app.versions('app')).toEqual({ v2: 2 });
+  });
+
+  test('guestbook takes a new frontend, and keeps its other pods and its node port', async ({ app, expect }) => {
+    await app.rollout(['rolling', '--dry-run', ...original('guestbook')]);
+    const first = await standInFor('guestbook');
+    await app.release('recreate --settle 0', first);
+    const [redis, { spec }] = [await app.pods('app=redis'), await app.get('service/frontend')];
+    const [{ containers }] = podSpecsOf(await atVersion(first.slice(-1), 'v2'));
+
+    await app.release(`blue-green --image ${containers[0].image} --hold 0 ${FAST}`, first);
+
+    expect(await app.versions('app=guestbook')).toEqual({ v2: 1 });
+    expect(await app.pods('app=redis')).toEqual(redis);
+    expect((await app.get('service/frontend')).spec).toEqual(spec);
+  });
+
+  test('contour goes to the namespace that it names, with its DaemonSet', async ({ app, expect }) => {
+    const line = ['rolling', '--dry-run', ...original('contour')].join(' ');
+    const rehearsal = await rolloutAnywhere(expect, line, [namespaceNamed('projectcontour')]);
+    expect(rehearsal.json.workloads.map(({ namespace }) => namespace)).toEqual(['projectcontour', 'projectcontour']);
+    const first = [
+      ...(await standInFor('contour')),
+      ...['contour', 'envoy'].flatMap((name) => [
+        { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name } },
+        secret(`${name}cert`, {}),
+      ]),
+      configMap('contour', { 'contour.yaml': '' }),
+    ].map((item) => inNamespace(app.namespace, item));
+    await rolloutAnywhere(expect, 'rolling --settle 0', first);
+
+    await rolloutAnywhere(expect, `blue-green --hold 0 ${FAST}`, await atVersion(first, 'v2'));
+
+    expect(await app.versions('app')).toEqual({ v2: 3 });
+    expect((await app.footprint()).marks).toEqual([]);
+  });
+
+  test('cockroachdb is refused for its old API version, and released once that is mended', async ({
+    app,
+    expect,
+    onTestFinished,
+  }) => {
+    const { json } = await app.rollout(['rolling', ...original('cockroachdb')], 2);
+    expect(json.message).toMatch(/statefulset\.yaml:\d+: poddisruptionbudget.* it serves policy\/v1$/);
+    const { namespace } = app;
+    deleteAfter(onTestFinished, `/api/v1/persistentvolumes/${namespace}`);
+    const volume = {
+      ...{ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: namespace } },
+      spec: {
+        ...{ accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' } },
+        hostPath: { path: '/tmp/rollout-test-volume', type: 'DirectoryOrCreate' },
+        claimRef: { namespace, name: 'datadir-cockroachdb-0' },
+      },
+    };
+    const first = [volume, ...(await standInFor('cockroachdb'))];
+    first.find(({ kind }) => kind === 'PodDisruptionBudget').apiVersion = 'policy/v1';
+    await app.release('rolling --settle 0', first);
+
+    const second = await app.release('rolling --settle 0', await atVersion(first, 'v2'));
+
+    expect(second.json.objects).toEqual([]);
+    expect(await app.versions('app')).toEqual({ v2: 1 });
+  });
+});

@@ -1,0 +1,53 @@
+import { existsSync } from 'node:fs';
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseAllDocuments } from 'yaml';
+import { cluster } from './app.js';
+
+/** Other projects' manifests, which are not part of this repository. */
+export const PUBLIC_MANIFESTS = fileURLToPath(new URL('../../../shared/manifests', import.meta.url));
+export const hasPublicManifests = existsSync(PUBLIC_MANIFESTS);
+
+export const podSpecsOf = (items) => items.flatMap(({ spec }) => spec?.template?.spec ?? []);
+
+/**
+ * A copy of an application that the test cluster can run: one replica of each workload, stand-ins for its images,
+ * and none of the commands and probes that only the real images answer.
+ */
+export async function standInFor(name: string) {
+  const folder = join(PUBLIC_MANIFESTS, name);
+  const texts = await Promise.all((await readdir(folder)).map((file) => readFile(join(folder, file), 'utf8')));
+  const items = texts.flatMap((text) => parseAllDocuments(text, { version: '1.1' }).flatMap((one) => one.toJS() ?? []));
+  for (const { spec } of items) if (spec?.replicas) spec.replicas = 1;
+  for (const pod of podSpecsOf(items)) {
+    pod.terminationGracePeriodSeconds = 1;
+    for (const container of [...(pod.initContainers ?? []), ...pod.containers]) {
+      for (const key of ['command', 'args', 'lifecycle', 'livenessProbe', 'readinessProbe', 'resources'])
+        delete container[key];
+      container.image = container.image.replace(/@.*/, '');
+      const port = container.ports?.[0].containerPort;
+      if (pod.initContainers?.includes(container)) container.command = ['true'];
+      else if (port) container.readinessProbe = { tcpSocket: { port }, periodSeconds: 1, timeoutSeconds: 10 };
+      else container.env = [...(container.env ?? []), { name: 'MODE', value: 'pause' }];
+    }
+  }
+  await publish(podSpecsOf(items).flatMap((pod) => [...(pod.initContainers ?? []), ...pod.containers]));
+  return items;
+}
+
+/** The same with this tag on every image but those of init containers. */
+export async function atVersion(items, tag: string) {
+  const next = structuredClone(items);
+  const containers = podSpecsOf(next).flatMap((pod) => pod.containers);
+  for (const container of containers) container.image = container.image.replace(/:[^:]+$/, `:${tag}`);
+  await publish(containers);
+  return next;
+}
+
+async function publish(containers) {
+  for (const image of new Set(containers.map(({ image }) => image))) {
+    const ports = containers.filter((each) => each.image === image).flatMap(({ ports = [] }) => ports);
+    await cluster.publishImage(image, { PORT: ports.map(({ containerPort }) => containerPort).join(' ') || 80 });
+  }
+}

@@ -1,0 +1,28 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+/** A folder that is deleted after the test. */
+export async function temporaryFolder(onTestFinished) {
+  const folder = await mkdtemp(join(tmpdir(), 'rollout-test-'));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  return folder;
+}
+
+/** An environment whose kubeconfig is that of a service account with one of the stock roles. */
+export async function withRole(app, role, onTestFinished) {
+  const { namespace } = app;
+  const metadata = { name: role };
+  await app.post(`/api/v1/namespaces/${namespace}/serviceaccounts`, { metadata });
+  await app.post(`/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`, {
+    metadata,
+    roleRef: { kind: 'ClusterRole', name: role },
+    subjects: [{ kind: 'ServiceAccount', name: role, namespace }],
+  });
+  const { status } = await app.post(`/api/v1/namespaces/${namespace}/serviceaccounts/${role}/token`, { spec: {} });
+  const config = JSON.parse(await app.kubectl('config', 'view', '--minify', '--flatten', '-o', 'json'));
+  config.users[0].user = { token: status.token };
+  const file = join(await temporaryFolder(onTestFinished), 'config');
+  await writeFile(file, JSON.stringify(config));
+  return { KUBECONFIG: file };
+}

@@ -1,0 +1,78 @@
+import { expect, test } from 'vitest';
+import { Configuration, pointAtOriginals } from '../../../src/application/configuration.js';
+import { copyName, copyOf, originalOf } from '../../../src/application/copies.js';
+import { referencesOf } from '../../../src/workloads/references.js';
+
+const config = (kind, value, metadata = {}) => ({
+  ...{ apiVersion: 'v1', kind, data: { key: value } },
+  metadata: { name: 'app', namespace: 'shop', uid: 'u', ...metadata },
+});
+const wish = (kind, before, after) => ({ live: config(kind, before), stored: config(kind, after) });
+const workload = (spec, namespace = 'shop') => ({
+  metadata: { namespace },
+  spec: { template: { spec: { containers: [], ...structuredClone(spec) } } },
+});
+const namesIn = ({ spec }) => referencesOf(spec.template).map(({ name }) => name);
+const mounting = (name) => ({ volumes: [{ configMap: { name } }] });
+const name = 'app';
+
+test.for([
+  ['ConfigMap', mounting(name)],
+  ['Secret', { volumes: [{ secret: { secretName: name } }] }],
+  ['ConfigMap', { volumes: [{ projected: { sources: [{ configMap: { name } }] } }] }],
+  ['Secret', { volumes: [{ projected: { sources: [{ secret: { name } }] } }] }],
+  ['ConfigMap', { containers: [{ env: [{ valueFrom: { configMapKeyRef: { name } } }] }] }],
+  ['Secret', { initContainers: [{ env: [{ valueFrom: { secretKeyRef: { name } } }] }] }],
+  ['ConfigMap', { initContainers: [{ envFrom: [{ configMapRef: { name } }] }] }],
+  ['Secret', { containers: [{ envFrom: [{ secretRef: { name } }] }] }],
+])('a changed %s that is read by %j is swapped for its copy, and back', ([kind, spec]) => {
+  const wanted = workload(spec);
+
+  new Configuration([wish(kind, 'a', 'b')]).pointAtCopies({ wanted });
+  expect(namesIn(wanted)).toEqual([copyName(config(kind, 'b'))]);
+
+  pointAtOriginals(wanted.spec.template);
+  expect(wanted).toEqual(workload(spec));
+});
+
+test.for([
+  ['of another kind', wish('Secret', 'a', 'b'), workload(mounting(name))],
+  ['in another namespace', wish('ConfigMap', 'a', 'b'), workload(mounting(name), 'other')],
+  ['whose content stays', wish('ConfigMap', 'a', 'a'), workload(mounting(name))],
+  ['that only pulls images', wish('Secret', 'a', 'b'), workload({ imagePullSecrets: [{ name }] })],
+])('configuration %s rolls nothing', ([, changed, { spec, metadata }]) => {
+  expect(new Configuration([changed]).changedFor(spec.template, metadata.namespace)).toEqual([]);
+});
+
+const COPY = copyName(config('ConfigMap', 'a'));
+
+test.for([
+  ['stays on its copy if the original is the same', [wish('ConfigMap', 'a', 'a')], COPY],
+  ['stays on its copy if the original is not in the release', [], COPY],
+  ['leaves a copy that the original has moved on from', [wish('ConfigMap', 'b', 'b')], name],
+])('a workload %s', ([, wishes, expected]) => {
+  const wanted = workload(mounting(name));
+
+  new Configuration(wishes).pointAtCopies({ live: workload(mounting(COPY)), wanted });
+
+  expect(namesIn(wanted)).toEqual([expected]);
+});
+
+test('what a workload that is not rolled reads waits for the commit', () => {
+  const wishes = [wish('ConfigMap', 'a', 'b'), wish('Secret', 'a', 'b')];
+
+  new Configuration(wishes).holdBackFor(workload(mounting(name)));
+
+  expect(wishes.map(({ isLate }) => isLate)).toEqual([true, undefined]);
+});
+
+test("a copy is named by its content and its original's uid, and has none of its labels", () => {
+  expect(originalOf(COPY)).toBe(name);
+  expect(copyName(config('ConfigMap', 'b'))).not.toBe(COPY);
+  expect(copyName(config('ConfigMap', 'a', { uid: 'other' }))).not.toBe(COPY);
+  expect(copyOf(config('ConfigMap', 'a', { labels: { app: 'web' } })).metadata).toEqual({
+    name: COPY,
+    namespace: 'shop',
+    labels: { 'kube-rollout/copy': 'true' },
+  });
+});
