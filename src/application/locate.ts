@@ -1,6 +1,6 @@
 import type { Client } from '../kube/client.js';
 import { Discovery } from '../kube/discovery.js';
-import { type Draft, type Resource, titleOf } from '../kube/objects.js';
+import { type Draft, groupOf, type Resource, titleOf } from '../kube/objects.js';
 import { identityOf } from '../kube/readings.js';
 import { type Manifest, valueAt } from '../manifests/manifest.js';
 import { typeOf } from '../objects/order.js';
@@ -76,7 +76,7 @@ function definedResource(
 }
 
 async function whyNotServed(discovery: Discovery, { object: { apiVersion, kind } }: Manifest): Promise<string> {
-  const served = await discovery.versionsOf(kind);
+  const served = await discovery.versionsOf(kind, groupOf(apiVersion));
   if (served.length > 0)
     return `the cluster does not serve ${kind} as ${apiVersion}; it serves ${served.join(' and ')}`;
   const kinds = [...(await discovery.kindsOf(apiVersion)).keys()];

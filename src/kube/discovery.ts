@@ -1,6 +1,8 @@
 import { apiPath, type Client } from './client.js';
 import { ignoring } from './errors.js';
-import type { Resource } from './objects.js';
+import { groupOf, type Resource } from './objects.js';
+
+const SEARCH_MS = 10_000;
 
 interface Listed {
   name: string;
@@ -21,15 +23,21 @@ export class Discovery {
     return answer;
   }
 
-  /** The API versions that serve a kind of this name. An API that is down is passed over. */
-  async versionsOf(kind: string): Promise<string[]> {
+  /** The API versions that serve a kind of this name: in its own group, or else in any that answers in time. */
+  async versionsOf(kind: string, group: string): Promise<string[]> {
     const { groups } = await this.client.call<{ groups: { versions: { groupVersion: string }[] }[] }>({
       path: '/apis',
     });
     const all = ['v1', ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion))];
-    const signal = AbortSignal.timeout(3000);
-    const kinds = await Promise.all(all.map((apiVersion) => this.ask(apiVersion, signal).catch(() => undefined)));
-    return all.filter((_, index) => kinds[index]?.has(kind));
+    const serving = async (versions: string[]): Promise<string[]> => {
+      const signal = AbortSignal.timeout(SEARCH_MS);
+      const kinds = await Promise.all(
+        versions.map((apiVersion) => this.ask(apiVersion, signal).catch(() => undefined)),
+      );
+      return versions.filter((_, index) => kinds[index]?.has(kind));
+    };
+    const own = await serving(all.filter((apiVersion) => groupOf(apiVersion) === group));
+    return own.length > 0 ? own : serving(all);
   }
 
   private async ask(apiVersion: string, signal?: AbortSignal): Promise<Map<string, Resource>> {

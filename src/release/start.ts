@@ -18,6 +18,7 @@ import type { ReleaseRecord } from './record.js';
 import { type Result, reasonFor, result } from './result.js';
 import { checkRights, demandOf } from './rights.js';
 import { INTERRUPTED } from './runner.js';
+import { withSecond } from './second.js';
 import type { Session } from './session.js';
 import { distinct, homeOf, isForWorkload, type Survey, survey, targetRequired } from './survey.js';
 
@@ -27,7 +28,7 @@ const MAYBE_ANOTHER_RUN = ['ReleaseUnderWay', 'RecordLost', 'ServicePinned', 'Pa
 /** Starts a release, or goes on with the same one if it is under way. */
 export async function release(session: Session, given: ReleaseOrder): Promise<Result> {
   planOf(given);
-  const order = await withManifests(session, given);
+  const order = withSecond(session, await withManifests(session, given));
   const { first, early } = await preflight(session, order);
   if (early?.members.length === 0 && !first.record && (order.dryRun || !(await isLocked(session, first))))
     return alreadyThere(session, early);

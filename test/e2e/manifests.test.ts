@@ -46,7 +46,7 @@ test('a first install works under every strategy, and the same again changes not
   const install = async (line) => {
     const [name] = line.split(' ');
     const items = [single({ name }), webService(name)];
-    const { json } = await app.release(`${line} ${QUICK}`, items);
+    const { json } = await app.release(`${line} --settle 0`, items);
 
     expect(json).toMatchObject({ outcome: 'succeeded', workloads: [{ name, revision: 1, readyPods: 1 }] });
     expect(await app.versions(`app=${name}`)).toEqual({ v1: 1 });
