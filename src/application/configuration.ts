@@ -19,6 +19,8 @@ import type { Surroundings } from '../workloads/surroundings.js';
 import { type Config, contentOf, copyName, copyOf, originalOf } from './copies.js';
 import type { Wish, WorkloadWish } from './wish.js';
 
+export const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
+
 interface ConfigWish extends Wish {
   live: Config;
   stored: Config;
@@ -111,6 +113,22 @@ export class Configuration {
 
 export function pointAtOriginals(template: PodTemplate): void {
   for (const reference of referencesOf(template)) reference.rename(originalOf(reference.name));
+}
+
+/**
+ * What a return to an earlier template reads as it is now, though there are signs that it has changed since: the
+ * running template reads a copy of it, or was restarted.
+ */
+export function notRestored(running: PodTemplate, earlier: PodTemplate): string[] {
+  const wasRestarted = running.metadata.annotations?.[RESTARTED_AT] !== earlier.metadata.annotations?.[RESTARTED_AT];
+  const copies = referencesOf(running).filter(({ name }) => name !== originalOf(name));
+  const titles = referencesOf(earlier)
+    .filter(({ name }) => name === originalOf(name))
+    .filter(
+      ({ kind, name }) => wasRestarted || copies.some((each) => each.kind === kind && originalOf(each.name) === name),
+    )
+    .map(({ kind, name }) => titleOf(addressOf(kind, '', name)));
+  return [...new Set(titles)];
 }
 
 /** Why a workload that the user has not named is not rolled with its configuration. */

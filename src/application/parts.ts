@@ -69,11 +69,11 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
     : [pods];
 }
 
-function objectSubject({ resource, live, wanted, isLate }: Wish, edits: Edit[]): ObjectSubject {
+function objectSubject({ resource, live, wanted, isLate, isDeferred }: Wish, edits: Edit[]): ObjectSubject {
   const address = addressOf(wanted.kind, wanted.metadata.namespace, wanted.metadata.name);
   const wave = isLate ? WAVES.late : waveOf(wanted, live !== undefined);
   return live
-    ? { resource, address, wave, edits, managedFields: live.metadata.managedFields }
+    ? { resource, address, wave, edits, managedFields: live.metadata.managedFields, followsSchema: isDeferred }
     : { resource, address, wave, edits: [], draft: wanted };
 }
 

@@ -6,13 +6,11 @@ import { typeOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
 import type { Surroundings } from '../workloads/surroundings.js';
 import { CHANGE_CAUSE, fingerprint } from '../workloads/template.js';
-import { Configuration, pointAtOriginals, reasonToSpare } from './configuration.js';
+import { Configuration, notRestored, pointAtOriginals, RESTARTED_AT, reasonToSpare } from './configuration.js';
 import { CRD, type Located } from './locate.js';
 import { namedWishes } from './named.js';
 import { checkServicesStay } from './service-changes.js';
 import { AT_ONCE, check, editsOf, isForWorkload, type Wish, type WorkloadWish, waveFor, wishFor } from './wish.js';
-
-const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
 
 /** What the user asks of the cluster. */
 export interface Request {
@@ -74,6 +72,7 @@ export async function gatherWishes(around: Surroundings, request: Request): Prom
     else if (request.keepsVersionsApart) configuration.holdBackFor(reader);
   }
   await pMap(workloads, (wish) => shapeTemplate(wish, request, configuration), AT_ONCE);
+  if (request.earlier) notes.push(...workloads.flatMap(notesOnUndo));
   const copies = await configuration.copies(around);
   await checkAll(workloads);
   if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));
@@ -132,6 +131,12 @@ async function shapeTemplate(wish: WorkloadWish, request: Request, configuration
   annotate(wanted, {
     [CHANGE_CAUSE]: given ?? (earlier ? (earlier.cause ?? undefined) : request.defaultCause(wish.images)),
   });
+}
+
+function notesOnUndo({ live, wanted }: WorkloadWish): Findings['notes'] {
+  const read = live ? notRestored(live.spec.template, wanted.spec.template).join(' and ') : '';
+  const text = `undo restores its template, and not ${read}; to take back a change there, release the earlier manifests`;
+  return read ? [{ workload: titleOf(wanted), text }] : [];
 }
 
 /** Pods read most configuration only when they start. */

@@ -29,6 +29,8 @@ export interface ObjectSubject {
   draft?: Draft;
   edits: Edit[];
   managedFields?: ManagedFields[];
+  /** The release changes its definition too, and only the old schema is sure to take its old fields back. */
+  followsSchema?: boolean;
 }
 
 export interface ObjectSaved {
@@ -67,10 +69,10 @@ export class ObjectMember implements Member<ObjectMemory> {
    * way back, configuration is there before old pods start, and what was created goes once no new pod needs it.
    */
   wave(goal: Goal): number {
-    const { wave, draft } = this.subject;
+    const { wave, draft, followsSchema } = this.subject;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
     if (wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
-    return draft || this.isWorkload ? 1 : 0;
+    return draft || followsSchema || this.isWorkload ? 1 : 0;
   }
 
   next(goal: Goal, observed: Observed, memory: ObjectMemory, now: number): Progress<ObjectMemory> {
@@ -134,12 +136,10 @@ export class ObjectMember implements Member<ObjectMemory> {
     const hasLanded = saved.isSent && due.length < edits.length;
     const writes = hasLanded ? [] : edit(live, (draft) => setFields(draft, due, 'wanted'));
     saved.isSent ||= writes.length > 0;
-    const isSchemaDue =
-      live.kind === 'CustomResourceDefinition' && writes.length === 0 && !turn.lasted('schema', SCHEMA_DELAY_MS);
     return (
       this.write(turn, 'updating it', writes) ??
       this.write(turn, 'updating it', returnFields(live, managedFields)) ??
-      (isSchemaDue ? waitFor('timer', 'waiting for its schema to take effect') : undefined)
+      awaitSchema(live, turn)
     );
   }
 
@@ -166,7 +166,9 @@ export class ObjectMember implements Member<ObjectMemory> {
       attempt(
         'putting it back',
         edit(live, (object) => setFields(object, ours, 'before')),
-      ) ?? attempt('putting it back', returnFields(live, managedFields))
+      ) ??
+      attempt('putting it back', returnFields(live, managedFields)) ??
+      awaitSchema(live, turn)
     );
   }
 
@@ -187,6 +189,11 @@ export class ObjectMember implements Member<ObjectMemory> {
   private find({ read }: Observed): AnyObject | undefined {
     return read?.get(identityOf(this.subject.resource.apiVersion, this.subject.address));
   }
+}
+
+function awaitSchema({ kind }: AnyObject, turn: Turn): Obstacle | undefined {
+  const isDue = kind === 'CustomResourceDefinition' && !turn.lasted('schema', SCHEMA_DELAY_MS);
+  return isDue ? waitFor('timer', 'waiting for its schema to take effect') : undefined;
 }
 
 function changedByOthers(what: string): Obstacle {

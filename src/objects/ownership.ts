@@ -31,7 +31,10 @@ export class Ownership {
       // kubectl also owns the defaults, and its annotation says what the manifest really had.
       if (manager === KUBECTL_MANAGER) return lastApplied === undefined;
       // Controllers apply too, but not the fields that the manifest sets.
-      return manager === 'helm' || (operation === 'Apply' && overlaps(fieldsV1 as FieldSet, manifest));
+      return (
+        manager === 'helm' ||
+        (operation === 'Apply' && (manager === 'kubectl' || overlaps(fieldsV1 as FieldSet, manifest)))
+      );
     };
     const entries = (live.metadata.managedFields ?? []).map((entry) => ({
       ...entry,

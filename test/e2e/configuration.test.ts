@@ -91,6 +91,9 @@ test('a copy stays while a revision uses it, and rolling or recreate points back
 
   await app.release(`blue-green ${FAST}`, still('two'));
   const copies = await readBy(app);
+  expect((await app.rollout('undo web --dry-run')).json.warnings.join()).toContain(
+    'undo restores its template, and not secret/keys and configmap/settings',
+  );
   await app.rollout(`blue-green web --image lab/web:v2 ${FAST}`);
   expect(await readBy(app)).toEqual(copies);
 

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { mkdir, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { cluster, test } from '../support/app.js';
@@ -94,9 +96,15 @@ metadata: { name: check, annotations: { helm.sh/hook: test } }
   await writeFile(join(folder, 'web.yaml'), saved.replaceAll('\n', '\r\n'));
   await writeFile(join(folder, 'more/list.json'), JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [policy] }));
 
-  const line = ['rolling', '-R', '-f', folder, '-f', '-', '--settle', '0'];
+  const server = createServer((_, response) => response.end(yaml(configMap('settings', {})))).listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+
+  const url = `http://127.0.0.1:${server.address().port}/settings.yaml`;
+  const line = ['rolling', '-R', '-f', folder, '-f', '-', '-f', url, '--settle', '0'];
   const { stderr } = await app.rollout(line, 0, {}, yaml(webService()));
 
+  expect(stderr).toContain('created configmap/settings, service/web, networkpolicy/web');
   expect(stderr).toContain('pod/check: skipped, since it is a Helm hook or test');
   expect((await app.get('deployment/web')).spec.template).toMatchObject({
     metadata: { labels: { app: 'web', tier: 'front' } },

@@ -122,8 +122,12 @@ test('a namespace and a definition come with their objects, and stay after a fai
   expect(await list('/apis/apps/v1', 'deployments')).toEqual([]);
 
   await release(all(size, widget({ size: 1 })));
-  await release(all({ ...size, colour: { type: 'string' } }, widget({ colour: 'red' })));
-  expect((await list(`/apis/${group}/v1`, 'widgets')).map(({ spec }) => spec)).toEqual([{ colour: 'red' }]);
+  const specs = async () => (await list(`/apis/${group}/v1`, 'widgets')).map(({ spec }) => spec);
+  const recoloured = all({ colour: { type: 'string' } }, widget({ colour: 'red' }));
+  await release([...recoloured, inNamespace(shop, single({ image: 'lab/web:no' }))], 1);
+  expect(await specs()).toEqual([{ size: 1 }]);
+  await release(recoloured);
+  expect(await specs()).toEqual([{ colour: 'red' }]);
 });
 
 test('a custom object is checked once its definition exists', async ({ app, expect, onTestFinished }) => {
@@ -246,6 +250,25 @@ test('an object that someone changes during the pause fails the promotion before
   expect(stderr).not.toContain('make the new version permanent');
   expect(await cronImage(app)).toBe('lab/web:v3');
   expect(await app.versions()).toEqual({ v1: 1 });
+});
+
+test('a write that is rejected at the very end still takes the whole release back', async ({ app, expect }) => {
+  const container = { envFrom: [{ configMapRef: { name: 'settings' } }] };
+  const shop = (value, options) => [single({ container, ...options }), webService(), configMap('settings', { value })];
+  const line = 'blue-green --no-switch --hold 0 --settle 0 --drain 0';
+  await app.release(line, shop('1'));
+  const before = await app.footprint();
+  await app.release(line, shop('2'));
+  await app.release(`${line} --replace`, [...shop('3', { ...V2, replicas: 2 }), cronJob('lab/web:v2')]);
+  expect(await app.versions()).toEqual({ v1: 1, v2: 2 });
+  await app.kubectl('create', 'quota', 'none', '--hard=count/cronjobs.batch=0');
+
+  const { json } = await app.rollout('promote', 1);
+
+  expect(json).toMatchObject({ restored: true, message: expect.stringMatching(/cronjobs.* quota/) });
+  expect(await app.versions()).toEqual({ v1: 1 });
+  expect((await app.get('configmap/settings')).data).toEqual({ value: '1' });
+  expect(await app.footprint()).toEqual(before);
 });
 
 test('plain objects alone are a release; nothing is pruned, and a changed Job is refused', async ({ app, expect }) => {

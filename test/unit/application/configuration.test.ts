@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Configuration, pointAtOriginals } from '../../../src/application/configuration.js';
+import { Configuration, notRestored, pointAtOriginals, RESTARTED_AT } from '../../../src/application/configuration.js';
 import { copyName, copyOf, originalOf } from '../../../src/application/copies.js';
 import { referencesOf } from '../../../src/workloads/references.js';
 
@@ -56,6 +56,17 @@ test.for([
   new Configuration(wishes).pointAtCopies({ live: workload(mounting(COPY)), wanted });
 
   expect(namesIn(wanted)).toEqual([expected]);
+});
+
+test.for([
+  ['from a copy to the original', COPY, {}, name, ['configmap/app']],
+  ['from a restart', name, { [RESTARTED_AT]: 'then' }, name, ['configmap/app']],
+  ['to a copy', name, { [RESTARTED_AT]: 'then' }, COPY, []],
+  ['from another image', name, {}, name, []],
+])('an undo %s says what it does not restore', ([, running, annotations, earlier, expected]) => {
+  const template = (reads, metadata) => ({ ...workload(mounting(reads)).spec.template, metadata });
+
+  expect(notRestored(template(running, { annotations }), template(earlier, {}))).toEqual(expected);
 });
 
 test('what a workload that is not rolled reads waits for the commit', () => {

@@ -21,6 +21,7 @@ test.for([
   ['kubectl owns, without its annotation', undefined, [owner(KUBECTL_MANAGER, 'Update', AB)], { a: 2 }],
   ['Helm 3 wrote', undefined, [owner('helm', 'Update', AB)], { a: 2 }],
   ['a pipeline applied', undefined, [owner('ci', 'Apply', AB)], { a: 2 }],
+  ['kubectl applied server-side', undefined, [owner('kubectl', 'Apply', { 'f:b': {} })], { a: 2 }],
   ['a controller applied', undefined, [owner('operator', 'Apply', { 'f:b': {} })], { a: 2, b: 1 }],
   ['someone edited', undefined, [owner('kubectl-edit', 'Update', AB)], { a: 2, b: 1 }],
   ['went through a subresource', undefined, [owner('ci', 'Apply', AB, { subresource: 'scale' })], { a: 2, b: 1 }],
