@@ -26,11 +26,11 @@ export function isEmpty(change: Change): boolean {
 }
 
 /** Tells a retried job from another change. Images alone need none, since the record lists them. */
-export function digestOf({ images, manifests, undo, restart }: Change): string | undefined {
-  if (!manifests && !undo && !restart) return undefined;
+export function digestOf({ images, manifests, undo, restart, second }: Change): string | undefined {
+  if (!manifests && !undo && !restart && second === undefined) return undefined;
   const objects = manifests?.located.map(({ object }) => stringify(object)).sort();
   return createHash('sha256')
-    .update(stringify([images, objects, undo, restart]))
+    .update(stringify([images, objects, undo, restart, second]))
     .digest('base64');
 }
 
@@ -54,11 +54,12 @@ export async function isSameChange(change: Change, workloads: Workload[], record
 
 /** The change cause of a release without `--message`. `images` are those that were asked for, by container. */
 export function describeChange(
-  { manifests, restart }: Change,
+  { manifests, restart, second }: Change,
   strategy: string,
   images: Record<string, string>,
 ): string {
   if (restart) return 'rollout restart';
   const flags = Object.entries(images).map((pair) => `--image ${pair.join('=')}`);
-  return ['rollout', strategy, ...(manifests ? ['-f'] : []), ...flags].join(' ');
+  const pairing = second === undefined ? [] : [`--with ${second}`];
+  return ['rollout', strategy, ...pairing, ...(manifests ? ['-f'] : []), ...flags].join(' ');
 }

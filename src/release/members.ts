@@ -7,6 +7,7 @@ import { plainObjects } from '../objects/member.js';
 import { commit, type Plan, replace, usesCandidate, verify } from '../plan/steps.js';
 import { drivers } from '../workloads/drivers.js';
 import { installs } from '../workloads/install.js';
+import { pairs } from '../workloads/pair/member.js';
 import type { ReleaseRecord } from './record.js';
 
 /** A member as data. */
@@ -17,6 +18,7 @@ export interface Listed {
 
 export function typeOf({ role, kind }: Entry): MemberType {
   if (role === 'object') return plainObjects;
+  if (role === 'pair') return pairs;
   return role === 'install' ? installs : drivers[kind as WorkloadKind];
 }
 

@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import { isFoundation } from '../application/foundations.js';
+import { partsForPair } from '../application/pair-parts.js';
+import { gatherPairWishes } from '../application/pairs.js';
 import { type Part, partsFor } from '../application/parts.js';
 import { isForWorkload, type Wish } from '../application/wish.js';
 import { gatherWishes, invalidManifests, type Request } from '../application/wishes.js';
@@ -18,6 +20,7 @@ import { type Order, settingsOf } from './holding.js';
 import { fitPlan } from './members.js';
 import type { ReleaseRecord } from './record.js';
 import { checkRights } from './rights.js';
+import { pairingOf } from './second.js';
 import type { Session } from './session.js';
 import { isGoingBack } from './state.js';
 import { checkId, homeOf, recordOf, type Survey } from './survey.js';
@@ -76,19 +79,25 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
   if (isEmpty(order.change))
     throw new Refusal(
       'NoChange',
-      'No release is under way, so say what to release: --image [CONTAINER=]REF, or -f FILE.',
+      'No release is under way, so say what to release: --image [CONTAINER=]REF, -f FILE, or --with deploy/NAME.',
     );
   const asked = planOf(order);
   const key = randomBytes(5).toString('hex');
   const around = new Surroundings(session.client);
-  const { wishes, notes } = await gatherWishes(around, requestOf(session, order, found, asked));
+  const request = requestOf(session, order, found, asked);
+  const pairing = await pairingOf(around, order, found, asked);
+  const { wishes, notes } = await (pairing
+    ? gatherPairWishes(around, request, pairing)
+    : gatherWishes(around, request));
   await checkReadersFree(session, found, wishes);
 
   const isAmongOthers = wishes.filter(isForWorkload).length > 1;
   const terms = { key, plan: asked, services: order.services, isAmongOthers, isReplacing: found.record !== undefined };
   const partsOf = async (wish: Wish): Promise<Part[]> => {
-    const parts = await partsFor(around, wish, terms);
-    if (wish.live && !order.allowGitops && parts.some(({ state }) => state === 'changed')) checkNotManaged(wish.live);
+    const first = pairing && placeOf(wish.wanted) === placeOf(pairing.second) ? pairing.first : undefined;
+    const parts = await (first ? partsForPair(around, first, wish, terms) : partsFor(around, wish, terms));
+    if (!order.allowGitops && parts.some(({ state }) => state === 'changed'))
+      for (const live of [first, wish.live]) if (live) checkNotManaged(live);
     return parts;
   };
   const parts = (await pMap(wishes, partsOf, AT_ONCE)).flat();

@@ -60,7 +60,7 @@ function chooseSplit(scene: Scene, percent: number, room: Room): Split {
   return scene.seen.sized.split;
 }
 
-function announce({ turn, subject }: Scene, percent: number, split: Split): void {
+export function announce({ turn, subject }: Scene, percent: number, split: Split): void {
   const share = `${split.old} old + ${split.new} new pods send ${shareOf(split)}% to the new version`;
   const remedy =
     subject.addOnly && percent > 50

@@ -1,0 +1,87 @@
+import type { Verdict } from '../../gates/verdict.js';
+import { titleOf } from '../../kube/objects.js';
+import type { Obstacle } from '../../member/member.js';
+import { fail, waitFor } from '../../member/turn.js';
+import type { Step } from '../../plan/steps.js';
+import { awaitDetachedGone } from '../deployment/shrinking.js';
+import { rememberVetted, verify } from '../scene.js';
+import { finishPair } from './finish.js';
+import type { WholePair } from './pair.js';
+import { offerPreview, route, routeBack } from './routing.js';
+import { balance, growSecond, shareTraffic, takeAllTraffic, withSecond } from './shift.js';
+import { awaitLeaversDrained, judgeNew, lower, refit, underTest, type Version, writeVersion } from './side.js';
+
+/** Works towards one step of the plan. Whatever the step, the new pods are judged first. */
+export function advance(pair: WholePair, step: Step): Obstacle | undefined {
+  const interference = findInterference(pair);
+  if (interference) return interference;
+  if (pair.hasPassed('complete')) return finishPair(pair, 'succeeded');
+  const isPromoted = pair.hasPassed('promoted');
+  const verdict = judgeNew(isPromoted ? pair.first : pair.second, step.kind === 'verify' || step.kind === 'commit');
+  if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
+
+  switch (step.kind) {
+    case 'apply':
+    case 'replace':
+      return undefined;
+    case 'stage':
+      return route(pair, 'first') ?? growSecond(pair, verdict) ?? (step.preview ? offerPreview(pair) : undefined);
+    case 'shift':
+      return step.percent === 100 ? takeAllTraffic(pair, verdict) : shareTraffic(pair, step.percent, verdict);
+    case 'verify':
+      return withSecond(pair, (second) => verify(underTest(second), step.holdMs, verdict));
+    case 'pause':
+      return withSecond(
+        pair,
+        (second) =>
+          verdict.obstacle ??
+          awaitDetachedGone(pair.first) ??
+          awaitDetachedGone(second) ??
+          rememberVetted(underTest(second)),
+      );
+    case 'commit':
+      return (
+        pair.once('complete', () => (pair.subject.endsOn === 'second' ? retireFirst : promote)(pair, verdict)) ??
+        finishPair(pair, 'succeeded')
+      );
+  }
+}
+
+function findInterference({ disturbance, sides, turn }: WholePair): Obstacle | undefined {
+  if (disturbance) {
+    const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
+    return fail({ reason: 'ChangedByOthers', message: `someone else ${disturbance} during the release`, hint });
+  }
+  const paused = sides.find(({ saved }) => saved.paused.own)?.deployment;
+  if (!paused) return undefined;
+  const message = `someone else paused ${titleOf(paused)}`;
+  const hint = `Run: kubectl rollout resume ${titleOf(paused)} -n ${paused.metadata.namespace}`;
+  turn.warn(`${message}. ${hint}`);
+  return waitFor('pods', 'waiting for it to be resumed', { reason: 'Paused', message, hint });
+}
+
+function retireFirst(pair: WholePair, verdict: Verdict): Obstacle | undefined {
+  return takeAllTraffic(pair, verdict) ?? lower(pair.first, 0) ?? awaitDetachedGone(pair.first);
+}
+
+/** The first gets the new containers while the second has all the traffic, and then takes the traffic back. */
+function promote(pair: WholePair, verdict: Verdict): Obstacle | undefined {
+  const { first, subject } = pair;
+  const giveContainers = (): Obstacle | undefined =>
+    first.holdsTemplate ? undefined : (takeAllTraffic(pair, verdict) ?? replaceIdleFirst(pair, subject.first));
+  return (
+    pair.once('promoted', giveContainers) ??
+    withSecond(pair, (second) => {
+      const ofFirst = judgeNew(first, true);
+      const vet = (): Obstacle | undefined => verify(underTest(first), 0, ofFirst);
+      if (subject.first.addOnly)
+        return first.awaitRetired(first.old) ?? vet() ?? routeBack(pair) ?? lower(second, second.replicas);
+      return balance(pair, second, { old: first.replicas, new: second.replicas }) ?? vet();
+    })
+  );
+}
+
+/** For a first that has no traffic. One that is not ours to lower is rolled by its controller. */
+export function replaceIdleFirst({ first, subject }: WholePair, version: Version): Obstacle | undefined {
+  return subject.first.addOnly ? (awaitLeaversDrained(first) ?? writeVersion(first, version)) : refit(first, version);
+}

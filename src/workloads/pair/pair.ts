@@ -1,0 +1,131 @@
+import { LAST_APPLIED } from '../../kube/marks.js';
+import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import type { Observed, Obstacle, ReleaseFacts } from '../../member/member.js';
+import type { Turn } from '../../member/turn.js';
+import { observe } from '../borrowed.js';
+import { initialMemory } from '../deployment/member.js';
+import { Scene } from '../deployment/scene.js';
+import type { Subject } from '../deployment/state.js';
+import { noteOthersChanges } from '../deployment/steering.js';
+import type { PairMemory, PairMilestone, PairSaved, PairSubject } from './state.js';
+
+/** Both Deployments and their Services at one moment. Each Deployment is a scene of its own, with no candidate. */
+export class Pair {
+  readonly saved: PairSaved;
+  readonly first?: Scene;
+  readonly second?: Scene;
+  readonly switched: Service[];
+  /** A Deployment with the second's name that is not the release's. */
+  private readonly hasImpostor: boolean;
+
+  constructor(
+    readonly subject: PairSubject,
+    readonly release: ReleaseFacts,
+    readonly observed: Observed,
+    memory: PairMemory,
+    readonly turn: Turn,
+  ) {
+    const saved = structuredClone(memory.saved);
+    this.saved = saved;
+    const [first, namesake] = [subject.first, subject.second].map(({ before }) =>
+      observed.Deployment?.find((each) => nameOf(each) === nameOf(before) && !isDeleted(each)),
+    );
+    const second = namesake && this.isSecond(namesake) ? namesake : undefined;
+    this.hasImpostor = namesake !== second;
+    // A webhook may have stored another template than its dry run showed.
+    if (second) saved.second ??= initialMemory({ ...subject.second, before: second });
+    else if (saved.sent === 'delete') saved.second = undefined;
+
+    const sceneOf = (side: 'first' | 'second', deployment: Deployment | undefined): Scene | undefined => {
+      const own = saved[side];
+      if (!deployment || !own) return undefined;
+      const remembered = { saved: own, seen: memory.seen?.[side], stopwatches: {} };
+      const scene = new Scene(subject[side], release, deployment, observed, remembered, turn);
+      saved[side] = scene.saved;
+      return scene;
+    };
+    this.first = sceneOf('first', first && isSame(first, subject.first) ? first : undefined);
+    this.second = sceneOf('second', second);
+    this.switched = (observed.Service ?? []).filter((service) => Object.hasOwn(saved.selectors, nameOf(service)));
+  }
+
+  get sides(): Scene[] {
+    return [this.first, this.second].filter((side) => side !== undefined);
+  }
+
+  get secondTitle(): string {
+    return titleOf(this.subject.second.before);
+  }
+
+  /** The pods that one side needs to serve alone. A side that is to stay never gets fewer than it asks for. */
+  get fullSize(): number {
+    const { saved, subject } = this;
+    if (subject.endsOn === 'first') return saved.first.replicas.own;
+    return saved.isSecondScaled && saved.second
+      ? saved.second.replicas.own
+      : Math.max(saved.first.replicas.own, subject.secondReplicas);
+  }
+
+  /** What someone else has done that the release cannot live with. */
+  get disturbance(): string | undefined {
+    const [ofSide] = this.sides.flatMap(({ saved, deployment }) =>
+      saved.disturbance
+        ? saved.disturbance.replace('its pod template', `the pod template of ${titleOf(deployment)}`)
+        : [],
+    );
+    return this.saved.disturbance ?? ofSide;
+  }
+
+  hasPassed(milestone: PairMilestone): boolean {
+    return this.saved.passed.includes(milestone);
+  }
+
+  /** Makes a move until it has succeeded, and never again. */
+  once(milestone: PairMilestone, move: () => Obstacle | undefined): Obstacle | undefined {
+    if (this.hasPassed(milestone)) return undefined;
+    const obstacle = move();
+    if (!obstacle) this.saved.passed.push(milestone);
+    return obstacle;
+  }
+
+  noteOthersChanges(): void {
+    const { saved, subject, second, turn } = this;
+    for (const side of this.sides) {
+      const { replicas } = side.deployment.spec;
+      if (observe(side.saved.replicas, replicas)) {
+        turn.tell(`${titleOf(side.deployment)} was scaled to ${replicas} meanwhile, which counts as its own size`);
+        if (side === second) saved.isSecondScaled = true;
+        if (replicas === 0 && this.fullSize === 0) saved.disturbance ??= `scaled ${titleOf(side.deployment)} to zero`;
+      }
+      noteOthersChanges(side);
+    }
+    if (saved.second && !second) saved.disturbance ??= `deleted ${this.secondTitle}`;
+    if (this.hasImpostor) saved.disturbance ??= `created ${this.secondTitle}`;
+    for (const { name, isNew } of subject.switched) {
+      const [service, selector] = [this.switched.find((each) => nameOf(each) === name), saved.selectors[name]];
+      if (!service && !isNew) saved.disturbance ??= `deleted service/${name}`;
+      if (service && selector && observe(selector, service.spec.selector ?? {}))
+        saved.disturbance ??= `changed the selector of service/${name}`;
+    }
+  }
+
+  private isSecond(deployment: Deployment): boolean {
+    const { draft, second } = this.subject;
+    if (!draft) return isSame(deployment, second);
+    const appliedOf = ({ metadata }: Deployment): string | undefined => metadata.annotations?.[LAST_APPLIED];
+    return (
+      this.saved.second !== undefined || (this.saved.sent === 'create' && appliedOf(deployment) === appliedOf(draft))
+    );
+  }
+}
+
+/** A pair whose first Deployment is still there. */
+export type WholePair = Pair & { first: Scene };
+
+export function hasFirst(pair: Pair): pair is WholePair {
+  return pair.first !== undefined;
+}
+
+function isSame({ metadata }: Deployment, { before }: Subject): boolean {
+  return metadata.uid === before.metadata.uid;
+}

@@ -1,0 +1,168 @@
+import { isDeepStrictEqual } from 'node:util';
+import { nameOf, type PodTemplate, type Service, titleOf } from '../../kube/objects.js';
+import { formatSelector, widen } from '../../kube/selectors.js';
+import { Refusal } from '../../refusal.js';
+import { chooseServices } from '../../traffic/choice.js';
+import { previewName } from '../../traffic/preview.js';
+import { isPreview, servicesFor } from '../../traffic/services.js';
+import { findPolicyKeys, findShared } from '../deployment/neighbours.js';
+import { revisionsOf } from '../deployment/revisions.js';
+import type { Intent } from '../driver.js';
+import type { Surroundings } from '../surroundings.js';
+import { probeWarnings } from '../template.js';
+import { isNamedForItsSide, type Match } from './match.js';
+import { withLabel } from './routing.js';
+import type { PairSubject } from './state.js';
+
+/** The containers, and what they cannot start without. */
+const PROMOTED_FIELDS = ['containers', 'initContainers', 'volumes', 'imagePullSecrets'];
+
+type Terms = Pick<Intent, 'plan' | 'services' | 'isReplacing'>;
+type Sides = Pick<PairSubject, 'first' | 'second' | 'draft' | 'secondReplicas'>;
+
+export function withContainersOf(template: PodTemplate, { spec }: PodTemplate): PodTemplate {
+  const fields = [
+    ...Object.entries(template.spec).filter(([key]) => !PROMOTED_FIELDS.includes(key)),
+    ...Object.entries(spec).filter(([key]) => PROMOTED_FIELDS.includes(key)),
+  ];
+  return structuredClone({ ...template, spec: Object.fromEntries(fields) as PodTemplate['spec'] });
+}
+
+/** A plan that stages the second switches to it for good. Any other gives the first its containers. */
+export function endsOn({ plan }: Pick<Terms, 'plan'>): PairSubject['endsOn'] {
+  return plan.some(({ kind }) => kind === 'stage') ? 'second' : 'first';
+}
+
+/** The Services that a switch is about, when the user names none. */
+export function liveServices({ label, onFirst, onSecond }: Match): Service[] {
+  const general = [...onFirst, ...onSecond].filter((service) => !isNamedForItsSide(service, label));
+  return onFirst.filter((service) => general.length === 0 || general.includes(service));
+}
+
+/** Refuses what cannot work, and says what may go wrong. It writes nothing. */
+export async function preparePair(
+  around: Surroundings,
+  sides: Sides,
+  match: Match,
+  terms: Terms,
+): Promise<{ subject: PairSubject; warnings: string[] }> {
+  const [first, second] = [sides.first.before, sides.second.before];
+  const { namespace } = first.metadata;
+  const { label } = match;
+  const [all, existing, isSecondAutoscaled, ...policyKeys] = await Promise.all([
+    around.services(namespace),
+    around.list('Service', namespace),
+    around.isAutoscaled(second),
+    findPolicyKeys(around, first),
+    findPolicyKeys(around, second),
+  ]);
+  // While another release holds them, the Services and sizes are not yet what this one will find.
+  const switched = terms.isReplacing ? [] : await chooseSwitched(around, sides, match, terms);
+  const selecting = [first.spec.template, sides.second.template].map(({ metadata }) =>
+    servicesFor(all, metadata.labels),
+  );
+  const spared = [label.key, ...policyKeys.flat()];
+  const subject: PairSubject = {
+    ...sides,
+    first: { ...sides.first, policyKeys: spared },
+    second: { ...sides.second, policyKeys: spared },
+    label,
+    switched: switched.map((service) => {
+      const stored = existing.find((each) => nameOf(each) === nameOf(service));
+      const { managedFields } = (stored ?? service).metadata;
+      return { name: nameOf(service), selector: service.spec.selector ?? {}, isNew: !stored, managedFields };
+    }),
+    services: [...new Set(selecting.flat().map(nameOf))],
+    endsOn: endsOn(terms),
+    isSecondAutoscaled,
+  };
+  if (!terms.isReplacing) checkPair(subject, all, terms);
+  const others = selecting[0]?.filter((each) => !switched.includes(each) && !terms.isReplacing) ?? [];
+  return { subject, warnings: warningsFor(subject, others, await around.isAutoscaled(first)) };
+}
+
+async function chooseSwitched(around: Surroundings, sides: Sides, match: Match, terms: Terms): Promise<Service[]> {
+  const [first, second] = [sides.first.before, sides.second.before];
+  const { key } = match.label;
+  const isStaged = endsOn(terms) === 'second';
+  const isMixed = !isStaged || terms.plan.some((step) => step.kind === 'shift' && step.percent < 100);
+  const selecting = isStaged && terms.services.length === 0 ? liveServices(match) : match.onFirst;
+  const reach = selecting.map((service) =>
+    isMixed ? { ...service, spec: { selector: withLabel(service.spec.selector ?? {}, key, undefined) } } : service,
+  );
+  const labelSelector = formatSelector(widen([first.spec.selector, second.spec.selector]));
+  const replicaSets = await around.client.list('ReplicaSet', first.metadata.namespace, { labelSelector });
+  const revisions = [first, second].flatMap((each) => revisionsOf(each, replicaSets));
+  const strangers = await findShared(around.client, first, reach, revisions);
+  const shared = new Map(
+    [...strangers].map(([service, pod]) => [selecting[reach.indexOf(service)] as Service, pod] as const),
+  );
+  const all = await around.services(first.metadata.namespace);
+  const chosen = chooseServices({ workload: titleOf(first), all, selecting, shared }, terms.services, isStaged);
+  for (const [service, pod] of shared) {
+    const isWanted = terms.services.length === 0 || terms.services.includes(nameOf(service));
+    if (isMixed && isWanted && service.spec.selector?.[key] !== undefined)
+      throw new Refusal(
+        'SharedService',
+        `To send traffic to both Deployments, ${titleOf(service)} would stop selecting on "${key}", and then select other pods too, such as ${pod}. Use \`rollout blue-green\`.`,
+      );
+  }
+  return chosen;
+}
+
+function checkPair(subject: PairSubject, all: Service[], { plan }: Terms): void {
+  const { label, secondReplicas, isSecondAutoscaled } = subject;
+  const [first, second] = [subject.first.before, subject.second.before];
+  const isSwitch = subject.endsOn === 'second';
+  if (first.spec.replicas === 0 && !(isSwitch && secondReplicas > 0))
+    throw new Refusal(
+      'NoReplicas',
+      `${titleOf(first)} has no replicas, so there is no traffic to move. Name the Deployment that serves as the target.`,
+    );
+  if (isSwitch && label.first === undefined)
+    throw new Refusal(
+      'NotAPair',
+      `The pods of ${titleOf(first)} lack the label "${label.key}", so no Service can select them without those of ${titleOf(second)}. Give them a value of their own, or use \`rollout canary\`.`,
+    );
+  if (!isSwitch && isSecondAutoscaled)
+    throw new Refusal(
+      'Autoscaled',
+      `An autoscaler sets the replicas of ${titleOf(second)}, so a canary could not hold its share. Delete that autoscaler, or use \`rollout blue-green\`.`,
+    );
+  const preview = previewName(nameOf(second));
+  const isTaken = all.some((service) => nameOf(service) === preview && !isPreview(service));
+  if (isTaken && plan.some((step) => step.kind === 'stage' && step.preview))
+    throw new Refusal(
+      'PreviewNameTaken',
+      `service/${preview} exists already, and the preview Service needs that name.`,
+    );
+}
+
+/** `others` select the first's pods, and keep their selectors. */
+function warningsFor(subject: PairSubject, others: Service[], isFirstAutoscaled: boolean): string[] {
+  const { first, second } = subject;
+  const [firstTitle, secondTitle] = [titleOf(first.before), titleOf(second.before)];
+  const both = servicesFor(others, second.template.metadata.labels);
+  const warnings = probeWarnings(second.template);
+  const add = (isDue: boolean, text: string): unknown => isDue && warnings.push(text);
+  const left = others.filter((each) => !both.includes(each)).map(titleOf);
+  if (subject.endsOn === 'second') {
+    add(both.length > 0, `the new pods get traffic from ${both.map(titleOf).join(' and ')} before the switch`);
+    add(left.length > 0, `${left.join(' and ')} will go on selecting ${firstTitle}, which ends with no pods`);
+    add(isFirstAutoscaled && !subject.isSecondAutoscaled, `it has an autoscaler, and ${secondTitle} has none yet`);
+    return warnings;
+  }
+  const kept = differingFields(first.template, second.template);
+  add(kept.length > 0, `a promotion gives it the containers of ${secondTitle}, but not its ${kept.join(', ')}`);
+  add(first.addOnly, `its replicas are not ours to lower, so the pods of ${secondTitle} are added beside them`);
+  if (first.addOnly)
+    add(others.length > 0, `a promotion does not drain its pods from ${others.map(titleOf).join(' and ')}`);
+  else add(left.length > 0, `${left.join(' and ')} will have no pods for a while during a promotion`);
+  return warnings;
+}
+
+function differingFields(...templates: [PodTemplate, PodTemplate]): string[] {
+  const [a, b] = templates.map(({ spec }) => new Map(Object.entries(spec)));
+  const keys = new Set(templates.flatMap(({ spec }) => Object.keys(spec)));
+  return [...keys].filter((key) => !isDeepStrictEqual(a?.get(key), b?.get(key)));
+}

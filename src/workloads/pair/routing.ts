@@ -1,0 +1,112 @@
+import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
+import { annotate, type Labels, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { create, edit, returnFields } from '../../kube/writes.js';
+import type { Waiting } from '../../member/member.js';
+import { waitFor } from '../../member/turn.js';
+import { previewName, previewService } from '../../traffic/preview.js';
+import { endpointsAgree, selects } from '../../traffic/services.js';
+import { describeHold, holdOn } from '../annotations.js';
+import { intend } from '../borrowed.js';
+import type { Scene } from '../deployment/scene.js';
+import type { Pair } from './pair.js';
+
+/** Gives the selector that a Service is to have, from the user's own and the one that it has now. */
+type Choice = (own: Labels, current: Labels) => Labels;
+
+export function withLabel(selector: Labels, key: string, value: string | undefined): Labels {
+  const { [key]: _, ...rest } = selector;
+  return value === undefined ? rest : { ...rest, [key]: value };
+}
+
+/** Sets the pair's label in the Services' selectors, or takes it out for `both`. Nothing else in a Service changes. */
+export function route(pair: Pair, to: 'first' | 'second' | 'both'): Waiting | undefined {
+  const { label } = pair.subject;
+  const whom = to === 'both' ? 'both Deployments' : titleOf(pair.subject[to].before);
+  return select(pair, `pointing ${listSwitched(pair)} at ${whom}`, (own) =>
+    withLabel(own, label.key, to === 'both' ? undefined : label[to]),
+  );
+}
+
+/** A Service that is narrowed to one side stays so, since the second may have pods yet. Others' selectors are kept. */
+export function routeBack(pair: Pair): Waiting | undefined {
+  const { key, first } = pair.subject.label;
+  const why = `pointing ${listSwitched(pair)} back at ${titleOf(pair.subject.first.before)}`;
+  return select(pair, why, (own, current) => (key in own || !(key in current) ? own : withLabel(own, key, first)));
+}
+
+/** Leaves the Services with their own selectors, which follow the traffic if it stays with the second. */
+export function settleServices(pair: Pair, on: 'first' | 'second'): Waiting | undefined {
+  const { key, second } = pair.subject.label;
+  const why = `letting go of ${listSwitched(pair)}`;
+  return (
+    select(pair, why, (own) => (on === 'second' && key in own ? withLabel(own, key, second) : own)) ??
+    releaseServices(pair)
+  );
+}
+
+export function releaseServices({ switched, subject, release, turn }: Pair): Waiting | undefined {
+  const held = switched.filter((service) => holdOn(service)?.id === release.id);
+  const unmarking = held.flatMap((service) =>
+    edit(service, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined })),
+  );
+  const returning = switched.flatMap((service) =>
+    returnFields(service, subject.switched.find(({ name }) => name === nameOf(service))?.managedFields),
+  );
+  return turn.write('cleaning up', unmarking) ?? turn.write('cleaning up', returning);
+}
+
+function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
+  const note = describeHold(pair.release.id, pair.subject.first.before);
+  const writes = pair.switched.flatMap((service) => {
+    const [borrowed, current] = [pair.saved.selectors[nameOf(service)], service.spec.selector ?? {}];
+    if (!borrowed) return [];
+    const wanted = choose(borrowed.own, current);
+    const change = (draft: Service): void => {
+      draft.spec.selector = wanted;
+    };
+    if (Object.keys(wanted).length === 0 || edit(service, change).length === 0) return [];
+    intend(borrowed, current, wanted);
+    return edit(service, (draft) => {
+      change(draft);
+      annotate(draft, { [HELD_ANNOTATION]: note });
+    });
+  });
+  return pair.turn.write(why, writes) ?? awaitEndpoints(pair, pair.switched, why);
+}
+
+function awaitEndpoints({ observed, sides }: Pair, services: Service[], why: string): Waiting | undefined {
+  const pods = sides.flatMap((side) => side.pods);
+  const behind = services.find((service) => !endpointsAgree(service, observed.EndpointSlice ?? [], pods));
+  if (!behind) return undefined;
+  const message = `the EndpointSlices of ${titleOf(behind)} do not follow its pods`;
+  return { ...waitFor('controller', why, { reason: 'EndpointsStale', message }), routine: true };
+}
+
+/** Whether one of these selectors takes the second's pods, and none of the first's. */
+export function leavesFirstOut({ subject: { label } }: Pair, selectors: (Labels | undefined)[]): boolean {
+  return selectors.some((selector) => selector?.[label.key] === label.second);
+}
+
+export function isInService({ switched }: Pair, side: Scene): boolean {
+  const { labels } = side.deployment.spec.template.metadata;
+  return switched.length === 0 || switched.some((service) => selects(service, labels));
+}
+
+export function offerPreview(pair: Pair): Waiting | undefined {
+  const { subject, release, observed, switched } = pair;
+  const { metadata, spec } = subject.second.before;
+  const name = previewName(metadata.name);
+  const why = `putting service/${name} in front of the new pods`;
+  const existing = observed.Service?.find((service) => nameOf(service) === name);
+  if (existing) return awaitEndpoints(pair, [existing], why);
+  const marks = { labels: { [RELEASE_LABEL]: release.key }, ownerReferences: [release.record] };
+  const base = { ...subject.switched[0]?.selector, ...spec.selector.matchLabels };
+  const selector = withLabel(base, subject.label.key, subject.label.second);
+  return pair.turn.write(why, [
+    create(previewService({ name, namespace: metadata.namespace, ...marks }, selector, switched)),
+  ]);
+}
+
+function listSwitched({ switched }: Pair): string {
+  return switched.map(titleOf).join(' and ');
+}
