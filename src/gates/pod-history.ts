@@ -3,6 +3,8 @@ import { isReady, statusesOf } from '../kube/pods.js';
 
 /** What a pod's status no longer shows a moment later. */
 export interface PodHistory {
+  /** A StatefulSet's pod has the name of the one before it, and none of its past. */
+  uid?: string;
   /** Each container's restarts when the pod was first seen ready. Absent if it never was. */
   restartsWhenReady?: Record<string, number>;
   /** By container. The back-off that follows a failed pull hides its message. */
@@ -14,7 +16,11 @@ export type PodHistories = Record<string, PodHistory>;
 
 export function updateHistories(histories: PodHistories, pods: readonly Pod[]): PodHistories {
   return Object.fromEntries(
-    pods.map((pod) => [pod.metadata.name, updateHistory(histories[pod.metadata.name] ?? {}, pod)]),
+    pods.map((pod) => {
+      const { name, uid } = pod.metadata;
+      const known = histories[name] ?? {};
+      return [name, { ...updateHistory((known.uid ?? uid) === uid ? known : {}, pod), uid }];
+    }),
   );
 }
 

@@ -204,8 +204,24 @@ function readiness({ pod, events, history }: PodEvidence): Problem | undefined {
     const hint = 'Check its readiness probe and its log. If it is only slow, raise --timeout.';
     return { ...common, ...evidence, message: `container "${container}" is not ready`, hint };
   }
+  if (isNodeSilent(pod)) return silentNode(pod);
   const ready = conditionOf(pod, 'Ready');
   if (ready?.reason !== 'ReadinessGatesNotReady') return undefined;
   const hint = 'Check the controller that sets this condition.';
   return { ...common, message: 'a pod waits for a readiness gate', detail: ready.message, hint };
+}
+
+/**
+ * A kubelet sets both conditions together. When its node stops answering, the node controller sets only one, so
+ * this tells without the right to read nodes.
+ */
+export function isNodeSilent(pod: Pod): boolean {
+  const ready = conditionOf(pod, 'Ready');
+  const isExplained = ready?.reason === 'ReadinessGatesNotReady';
+  return ready?.status === 'False' && !isExplained && conditionOf(pod, 'ContainersReady')?.status === 'True';
+}
+
+export function silentNode({ spec: { nodeName } }: Pod): Problem {
+  const hint = 'Bring the node back, or delete it from the cluster, and release again.';
+  return { fatal: 'at-timeout', reason: 'NodeNotReady', message: `node ${nodeName} is not ready`, hint };
 }

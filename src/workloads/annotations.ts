@@ -1,8 +1,16 @@
 import { z } from 'zod';
 import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../kube/marks.js';
-import { type Address, type AnyObject, type DeploymentStrategy, type PodTemplate, titleOf } from '../kube/objects.js';
+import {
+  type Address,
+  type AnyObject,
+  type DeploymentStrategy,
+  type PodTemplate,
+  titleOf,
+  type Workload,
+} from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
 import type { Ending, ReleaseFacts } from '../member/member.js';
+import type { UpdateStrategy } from './sets/kind.js';
 import { fingerprint } from './template.js';
 
 const MOST_VERSIONS = 20;
@@ -15,6 +23,10 @@ const hold = z.object({
   /** What to give back if the release's record is lost. */
   replicas: z.number().optional(),
   strategy: z.custom<DeploymentStrategy>().optional(),
+  updateStrategy: z.custom<UpdateStrategy>().optional(),
+  retainsClaims: z.boolean().optional(),
+  /** The fingerprint of the new template, and the name of the ControllerRevision to go back to. */
+  undo: z.object({ from: z.string(), to: z.string() }).optional(),
   /** The fingerprint of the template that the release last wrote. */
   template: z.string().optional(),
 });
@@ -47,12 +59,15 @@ export function lastReleaseOf(workload: AnyObject): LastRelease | undefined {
 export function describeEnding(
   { id, startedAt }: Pick<ReleaseFacts, 'id'> & Partial<ReleaseFacts>,
   ending: Ending,
-  { before, template }: { before: AnyObject; template?: PodTemplate },
+  { before, template }: { before: Workload; template?: PodTemplate },
 ): string {
   const versions = new Map(lastReleaseOf(before)?.versions);
   const version = template && fingerprint(template);
-  // An abort says nothing against a version that has worked.
-  if (version && !(ending === 'aborted' && versions.get(version) === 'succeeded')) {
+  // A rollback says nothing against the version that it returns to, nor an abort against one that has worked.
+  const isCleared =
+    version === fingerprint(before.spec.template) ||
+    (ending === 'aborted' && versions.get(version ?? '') === 'succeeded');
+  if (version && (ending === 'succeeded' || !isCleared)) {
     versions.delete(version);
     versions.set(version, ending);
   }

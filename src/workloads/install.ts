@@ -29,6 +29,7 @@ import type { Step } from '../plan/steps.js';
 import { describeEnding } from './annotations.js';
 import { drivers } from './drivers.js';
 import { DELETED, rememberVetted, verify, type WorkloadScene } from './scene.js';
+import { claimsOf } from './sets/stateful-set.js';
 
 export interface InstallSubject {
   object: ObjectSubject;
@@ -85,10 +86,9 @@ class InstallMember implements Member<InstallMemory> {
       saved.owners,
       pods.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []),
     );
-    const claimNames = workload?.kind === 'StatefulSet' ? (workload.spec.volumeClaimTemplates ?? []) : [];
     saved.claims = noted(
       saved.claims,
-      pods.flatMap((pod) => claimNames.map(({ metadata }) => `${metadata?.name}-${nameOf(pod)}`)),
+      pods.flatMap((pod) => (workload?.kind === 'StatefulSet' ? claimsOf(workload, pod) : [])),
     );
     const obstacle =
       this.object.move(goal, observed, saved, turn) ??

@@ -4,8 +4,8 @@ import { RELEASE_LABEL, WORKLOAD_LABEL } from '../kube/marks.js';
 import { type AnyObject, type Labels, nameOf, type Pod, type PodTemplate } from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
 import type { Interest } from '../kube/watch.js';
-import type { Observed, Obstacle, ReleaseFacts } from '../member/member.js';
-import { type Turn, waitFor } from '../member/turn.js';
+import type { Failed, Failure, Observed, Obstacle, ReleaseFacts } from '../member/member.js';
+import { fail, type Turn, waitFor } from '../member/turn.js';
 import { formatDuration } from '../plan/duration.js';
 
 export const DELETED = { reason: 'WorkloadDeleted', message: 'it was deleted during the release' };
@@ -33,7 +33,7 @@ export interface WorkloadScene {
   readonly strays: Pod[];
   readonly seen: { histories: PodHistories };
   /** `vetted` has the restarts of the new pods when they were last verified, so that a later run can tell who crashed since. */
-  readonly saved: { vetted?: PodHistories };
+  readonly saved: { vetted?: PodHistories; stillBroken?: Failure };
 }
 
 /** The labels by which a later run finds a pod that no controller keeps. */
@@ -61,4 +61,48 @@ export function rememberVetted(scene: WorkloadScene): undefined {
   const vetted = scene.freshPods.filter(isReady).map(nameOf).sort();
   scene.saved.vetted = Object.fromEntries(vetted.map((name) => [name, scene.seen.histories[name] ?? {}]));
   return undefined;
+}
+
+/** Makes a move until it has succeeded, and never again. */
+export function once<Milestone>(
+  passed: Milestone[],
+  milestone: Milestone,
+  move: () => Obstacle | undefined,
+): Obstacle | undefined {
+  if (passed.includes(milestone)) return undefined;
+  const obstacle = move();
+  if (!obstacle) passed.push(milestone);
+  return obstacle;
+}
+
+/**
+ * If the old pods do not come back, the rollback ends all the same and says so: keeping the release open would
+ * only block the next one, which is the cure.
+ */
+export function awaitRecovery(
+  { saved, turn, release }: WorkloadScene,
+  obstacle: Obstacle | undefined,
+): Obstacle | undefined {
+  if (obstacle?.state === 'waiting' && !turn.lasted(obstacle.why, release.settings.timeout))
+    return { ...obstacle, ownDeadline: true };
+  if (obstacle?.state === 'failed') saved.stillBroken = obstacle.failure;
+  else if (obstacle)
+    saved.stillBroken = obstacle.ifStuck ?? { reason: 'Timeout', message: `no progress: ${obstacle.why}` };
+  return undefined;
+}
+
+export function changedByOthers(what: string): Failed {
+  const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
+  return fail({ reason: 'ChangedByOthers', message: `someone else ${what} during the release`, hint });
+}
+
+export function stuckStopping(pod: Pod): Failure {
+  return {
+    reason: 'OldPodStuck',
+    message: 'an old pod does not stop',
+    detail: `its grace period is ${pod.spec.terminationGracePeriodSeconds}s`,
+    hint: 'Make the app exit on SIGTERM, or raise --timeout above its grace period.',
+    pod: pod.metadata.name,
+    node: pod.spec.nodeName,
+  };
 }

@@ -1,6 +1,10 @@
 import type { DeploymentStrategy } from '../kube/objects.js';
 import type { Split } from '../member/member.js';
+import type { Turn } from '../member/turn.js';
 import type { Amount, Limits } from '../plan/steps.js';
+
+/** How far the real share may be from the weight, in points, before a warning. */
+const SHARE_TOLERANCE = 5;
 
 /** Limits as numbers of pods. */
 export interface Room {
@@ -10,6 +14,12 @@ export interface Room {
 
 export function shareOf(split: Split): number {
   return split.new === 0 ? 0 : Math.round((1000 * split.new) / (split.old + split.new)) / 10;
+}
+
+export function announceShare(turn: Turn, percent: number, split: Split, remedy: string): void {
+  const share = `${split.old} old + ${split.new} new pods send ${shareOf(split)}% to the new version`;
+  if (Math.abs(shareOf(split) - percent) > SHARE_TOLERANCE) turn.warn(`${share}, not ${percent}%: ${remedy}`);
+  else turn.tell(share);
 }
 
 /** The counts nearest to the weight that keep all replicas, stay within the surge, and leave each side a pod. */
@@ -48,12 +58,15 @@ export function limitsOf(own: DeploymentStrategy, limits: Limits = {}): Required
   };
 }
 
+/** An amount as a number of pods, not yet rounded. */
+export function scaled(amount: Amount, replicas: number): number {
+  return typeof amount === 'number' ? amount : (Number.parseInt(amount, 10) * replicas) / 100;
+}
+
 /** Rounds as the Deployment controller does, which also allows one missing pod where nothing else could move. */
 export function roomFor({ maxSurge, maxUnavailable }: Required<Limits>, replicas: number): Room {
-  const scaled = (amount: Amount): number =>
-    typeof amount === 'number' ? amount : (Number.parseInt(amount, 10) * replicas) / 100;
-  const surge = Math.ceil(scaled(maxSurge));
-  const unavailable = Math.floor(scaled(maxUnavailable));
+  const surge = Math.ceil(scaled(maxSurge, replicas));
+  const unavailable = Math.floor(scaled(maxUnavailable, replicas));
   return { surge, unavailable: Math.min(replicas, surge === 0 ? Math.max(1, unavailable) : unavailable) };
 }
 

@@ -1,0 +1,143 @@
+import { groupBy } from '../../group-by.js';
+import type { Client } from '../../kube/client.js';
+import type { Snapshot } from '../../kube/mirror.js';
+import { type ControllerRevision, isDeleted, titleOf } from '../../kube/objects.js';
+import { isLive, isReady } from '../../kube/pods.js';
+import { formatSelector, widen } from '../../kube/selectors.js';
+import { targetFor } from '../../manifests/target.js';
+import { keepsVersionsApart, type Limits, type Plan, usesCandidate } from '../../plan/steps.js';
+import { Refusal } from '../../refusal.js';
+import { holdOn } from '../annotations.js';
+import type { Intent, Prepared } from '../driver.js';
+import type { Surroundings } from '../surroundings.js';
+import { CHANGE_CAUSE, fingerprint, probeWarnings } from '../template.js';
+import { canarySize } from './canary.js';
+import type { PodSet, SetKind, Slot } from './kind.js';
+import { initialMemory } from './member.js';
+import { describeRevision } from './revisions.js';
+import { isUp, livePodsOf, Roster } from './roster.js';
+import type { Subject } from './state.js';
+
+const IN_PLACE: Record<PodSet['kind'], string> = {
+  StatefulSet: 'each pod has a name and volumes that no second pod can share',
+  DaemonSet: 'it runs one pod on each node',
+};
+
+export async function prepare(
+  kind: SetKind,
+  around: Surroundings,
+  before: PodSet,
+  intent: Intent,
+): Promise<Prepared<Subject>> {
+  if (!intent.isReplacing) checkFree(before);
+  const roster = new Roster(kind, before, await readPods(around.client, [before]));
+  const { template, replicas, cause } = intent;
+  const { slots, current } = roster;
+  const version = fingerprint(template);
+  const wereFresh = slots.filter(({ pods }) => pods.some((pod) => isLive(pod) && roster.runs(pod, version)));
+  const objection = objectionTo(roster, intent);
+  if (!intent.isAmongOthers) checkAlone(before, intent.plan, objection);
+  const fallback = usesCandidate(intent.plan) ? reasonForRolling(roster, intent, wereFresh.length) : undefined;
+  const subject: Subject = {
+    ...{ before, template, replicas, cause },
+    earlier: { template: before.spec.template, cause: before.metadata.annotations?.[CHANGE_CAUSE] },
+    revision: current?.revision,
+    movesBy: usesCandidate(intent.plan) && !fallback ? 'shift' : 'replace',
+    size: slots.length,
+    wereDown: slots.filter((slot) => !isUp(slot)).map(({ name }) => name),
+    wereFresh: wereFresh.map(({ name }) => name),
+    serving: otherServing(roster),
+  };
+  const isSame = version === fingerprint(before.spec.template) && replicas === undefined;
+  const isSettled = roster.isCaughtUp && wereFresh.filter(isUp).length - roster.unripe === slots.length;
+  return {
+    subject,
+    entry: { memory: initialMemory(kind, subject), previousRevision: subject.revision },
+    state: isSame ? (isSettled ? 'unchanged' : 'unsettled') : 'changed',
+    fallback,
+    summary: { revision: subject.revision ?? null, replicas: slots.length, readyPods: slots.filter(isUp).length },
+    templates: roster.revisions.map((each) => describeRevision(each).template),
+    warnings: async (plan) => [
+      ...(objection ? [`${objection}; its pods are replaced without a surge`] : []),
+      ...(intent.services.length > 0 ? ['no Service is switched for it, so --service does not apply'] : []),
+      ...(slots.length > 0 ? warningsFor(kind, subject, plan) : []),
+    ],
+  };
+}
+
+/** The revisions and pods of workloads of one namespace. */
+export async function readPods(client: Client, workloads: PodSet[]): Promise<Snapshot> {
+  const namespace = workloads[0]?.metadata.namespace ?? '';
+  const labelSelector = formatSelector(widen(workloads.map(({ spec }) => spec.selector)));
+  const [ControllerRevision, Pod] = await Promise.all([
+    client.list('ControllerRevision', namespace, { labelSelector }),
+    client.list('Pod', namespace, { labelSelector }),
+  ]);
+  return { ControllerRevision, Pod };
+}
+
+function checkFree(workload: PodSet): void {
+  const title = titleOf(workload);
+  if (isDeleted(workload)) throw new Refusal('WorkloadNotFound', `${title} is being deleted.`);
+  const hold = holdOn(workload);
+  if (!hold) return;
+  throw new Refusal('RecordLost', `Release ${hold.id} still holds ${title}, and its record is gone. Free it first.`, [
+    `rollout abort ${targetFor(workload)}`,
+  ]);
+}
+
+/** Among other workloads these are warnings, since the strategy and its flags may be meant for the others. */
+function checkAlone(workload: PodSet, plan: Plan, objection: string | undefined): void {
+  const title = titleOf(workload);
+  if (objection) throw new Refusal('InvalidOption', `For ${title}, ${objection}.`);
+  if (!plan.some(({ kind }) => kind === 'stage')) return;
+  const problem = `Blue/green needs a full second set of pods, which ${title} cannot have: ${IN_PLACE[workload.kind]}`;
+  throw new Refusal('StrategyUnsupported', `${problem}. Use \`rollout canary\` or \`rollout rolling\`.`);
+}
+
+function objectionTo({ kind, workload, slots }: Roster, { plan, template }: Intent): string | undefined {
+  const limits: Limits = plan.flatMap((step) => ('limits' in step && step.limits) || []).at(-1) ?? {};
+  const amounts = [limits.maxSurge, limits.maxUnavailable].filter((amount) => amount !== undefined);
+  const excess = amounts.find((amount) => typeof amount === 'string' && Number.parseInt(amount, 10) > 100);
+  if (excess) throw new Refusal('InvalidOption', `"${excess}" of the pods of ${titleOf(workload)} is more than 100%.`);
+  const templates = [workload.spec.template, template];
+  const { objection } = kind.pace({ own: kind.strategyOf(workload), limits, slots: slots.length, templates });
+  return amounts.length > 0 ? objection : undefined;
+}
+
+function reasonForRolling({ workload, slots }: Roster, intent: Intent, freshPods: number): string | undefined {
+  if (intent.plan.some(({ kind }) => kind === 'stage'))
+    return `it cannot have a second set of pods, since ${IN_PLACE[workload.kind]}`;
+  if (fingerprint(intent.template) === fingerprint(workload.spec.template)) return 'it already has this template';
+  if (livePodsOf(slots).length === 0 || intent.replicas === 0) return 'it has no pods';
+  if (freshPods > 0) return 'some of its pods already run this version';
+  return keepsVersionsApart(intent.plan) ? undefined : `--drain does not apply to a ${workload.kind}`;
+}
+
+function otherServing(roster: Roster): Subject['serving'] {
+  const revisionOf = ({ pods }: Slot): ControllerRevision | undefined =>
+    pods.filter(isReady).map((pod) => roster.revisionOf(pod))[0];
+  const isOwn = (group: Slot[]): number => Number(group.some((slot) => revisionOf(slot) === roster.current));
+  const [most] = groupBy(roster.slots.filter(isUp), revisionOf).sort(
+    (a, b) => b.length - a.length || isOwn(b) - isOwn(a),
+  );
+  const revision = most && revisionOf(most[0]);
+  if (!revision || revision === roster.current) return undefined;
+  const { template, cause } = describeRevision(revision);
+  return { template, cause: cause ?? undefined, revision: revision.revision, slots: most.map(({ name }) => name) };
+}
+
+function warningsFor(kind: SetKind, subject: Subject, plan: Plan): string[] {
+  const { before, size, wereDown } = subject;
+  const ownPlan = plan.filter((step) => step.kind !== (subject.movesBy === 'shift' ? 'replace' : 'shift'));
+  const shares = ownPlan.flatMap((step) => (step.kind === 'shift' ? step.percent : []));
+  const warnings = [...probeWarnings(subject.template), ...kind.warnings(before, subject, ownPlan)];
+  if (usesCandidate(plan))
+    warnings.push('its pods are replaced in place and not drained: a preStop hook that sleeps does what --drain would');
+  if (shares.some((percent) => percent < 100 && canarySize(percent, size) === size))
+    warnings.push('it has one pod, so the canary replaces all of it');
+  if (kind.strategyOf(before).type === 'OnDelete')
+    warnings.push('its update strategy is OnDelete, and this release deletes its pods to replace them');
+  if (wereDown.length > 0) warnings.push(`${wereDown.length} of its ${size} pods are not ready, which may hold it up`);
+  return warnings;
+}

@@ -1,0 +1,97 @@
+import { type PodHistories, updateHistories } from '../../gates/pod-history.js';
+import { judge, type Verdict } from '../../gates/verdict.js';
+import { WORKLOAD_LABEL } from '../../kube/marks.js';
+import { isDeleted, type Pod, type PodTemplate } from '../../kube/objects.js';
+import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../member/member.js';
+import { type Turn, waitFor } from '../../member/turn.js';
+import { once, type WorkloadScene } from '../scene.js';
+import { fingerprint } from '../template.js';
+import type { Pace, PodSet, SetKind } from './kind.js';
+import { Roster } from './roster.js';
+import type { Milestone, Saved, SetMemory, Subject, Version } from './state.js';
+import { noteOthersChanges } from './steering.js';
+
+/** One StatefulSet or DaemonSet in a release at one moment, as the moves want to read it. */
+export class Scene extends Roster implements WorkloadScene {
+  readonly saved: Saved;
+  readonly seen: { histories: PodHistories };
+  readonly freshPods: Pod[];
+  readonly strays: Pod[];
+
+  constructor(
+    kind: SetKind,
+    workload: PodSet,
+    readonly subject: Subject,
+    readonly release: ReleaseFacts,
+    readonly observed: Observed,
+    memory: SetMemory,
+    readonly turn: Turn,
+  ) {
+    super(kind, workload, observed);
+    this.saved = structuredClone(memory.saved);
+    noteOthersChanges(this);
+    this.freshPods = this.pods.filter(this.isFresh);
+    this.strays = (observed.Pod ?? []).filter(
+      (pod) => pod.metadata.labels?.[WORKLOAD_LABEL] === workload.metadata.uid && !isDeleted(pod),
+    );
+    const known = memory.seen?.histories ?? this.saved.vetted ?? {};
+    this.seen = { histories: updateHistories(known, [...this.pods, ...this.strays]) };
+  }
+
+  readonly isFresh = (pod: Pod): boolean => this.runs(pod, this.freshVersion);
+
+  get freshVersion(): string {
+    return this.saved.stored ?? fingerprint(this.subject.template);
+  }
+
+  /** The version that most pods ran when the release began. */
+  get served(): Version {
+    return this.subject.serving ?? this.subject.earlier;
+  }
+
+  get replicas(): number {
+    return this.slots.length;
+  }
+
+  get pace(): Pace {
+    const { saved, subject } = this;
+    const templates = [subject.before.spec.template, subject.template];
+    return this.kind.pace({
+      own: saved.strategy.own,
+      limits: saved.course?.limits ?? {},
+      slots: this.replicas,
+      templates,
+    });
+  }
+
+  /** Whether the workload has this template, or what a webhook made of it when we wrote it. */
+  has(template: PodTemplate): boolean {
+    const version = template === this.subject.template ? this.freshVersion : fingerprint(template);
+    return fingerprint(this.workload.spec.template) === version;
+  }
+
+  hasPassed(milestone: Milestone): boolean {
+    return this.saved.passed.includes(milestone);
+  }
+
+  once(milestone: Milestone, move: () => Obstacle | undefined): Obstacle | undefined {
+    return once(this.saved.passed, milestone, move);
+  }
+
+  awaitController(): Waiting | undefined {
+    const why = `waiting for the ${this.kind.name} controller`;
+    return this.isCaughtUp ? undefined : { ...waitFor('controller', why), routine: true };
+  }
+
+  judge(side: 'new' | 'old', pods: Pod[], wanted: number, mustStayReady = false): Verdict {
+    const evidence = {
+      ...{ side, wanted, pods, mustStayReady },
+      tally: this.tally(pods, wanted),
+      events: this.observed.Event ?? [],
+      histories: this.seen.histories,
+      thresholds: this.release.settings,
+      others: this.othersThan(pods),
+    };
+    return judge(evidence, this.turn);
+  }
+}

@@ -1,0 +1,74 @@
+import { isNodeSilent, problemsOf, silentNode } from '../../gates/pod-problems.js';
+import { withoutSeverity } from '../../gates/verdict.js';
+import { nameOf, type Pod } from '../../kube/objects.js';
+import { isLive, isReady, isStopping } from '../../kube/pods.js';
+import { remove } from '../../kube/writes.js';
+import type { Failure, Waiting } from '../../member/member.js';
+import { waitFor } from '../../member/turn.js';
+import { stuckStopping } from '../scene.js';
+import { ON_DELETE, type Slot, type UpdateStrategy } from './kind.js';
+import { isUp, type Roster } from './roster.js';
+import type { Scene } from './scene.js';
+import { deletesClaims } from './stateful-set.js';
+import { steer } from './steering.js';
+
+/**
+ * Those of the due pods that may be deleted now, so that at most `most` of the slots that count are down. One
+ * that is not ready serves nobody, and a StatefulSet's controller would wait for it for ever.
+ */
+export function podsToStop(roster: Roster, due: Pod[], most: number, counted = roster.slots): Pod[] {
+  if (most === Number.POSITIVE_INFINITY) return due;
+  const idle = [...due, ...roster.surplus.filter(isLive)].filter((pod) => !isReady(pod));
+  if (idle.length > 0) return [...new Set(idle)];
+  const down = counted.filter((slot) => !isUp(slot)).length + roster.unripe;
+  // In an ordered set, a pod would not come back while a lower one is down.
+  const mustWait = roster.surplus.length > 0 || (down > 0 && roster.kind.isOrdered(roster.workload));
+  return mustWait ? [] : due.slice(0, Math.max(0, most - down));
+}
+
+/**
+ * How all pods get to the workload's template: the strategy for its controller, and the pods that we may have
+ * down. We delete them ourselves, because the controllers' own rolling updates stall on a pod that is not ready.
+ */
+export function turnoverOf(scene: Scene): { strategy: UpdateStrategy; most: number } {
+  if (scene.saved.course?.method === 'recreate') return { strategy: ON_DELETE, most: Number.POSITIVE_INFINITY };
+  const { surge, unavailable } = scene.pace;
+  if (surge === undefined) return { strategy: ON_DELETE, most: unavailable };
+  return { strategy: { type: 'RollingUpdate', rollingUpdate: { maxSurge: surge, maxUnavailable: 0 } }, most: 0 };
+}
+
+/** Under `recreate` a StatefulSet goes to zero: otherwise each pod would be back before the others had ended. */
+export function stopAll(scene: Scene, unwanted: Pod[], side: 'old' | 'new'): Waiting | undefined {
+  const { workload, saved, subject } = scene;
+  const running = unwanted.filter((pod) => isLive(pod) || isStopping(pod));
+  if (workload.kind !== 'StatefulSet' || saved.course?.method !== 'recreate' || running.length === 0) return undefined;
+  const why = `stopping the ${side} pods`;
+  const stopping = running.find(isStopping);
+  return (
+    steer(scene, why, { replicas: 0, whenScaled: deletesClaims(subject.before) ? 'Retain' : undefined }) ??
+    scene.awaitController() ??
+    scene.turn.write(why, podsToStop(scene, [], 0).map(remove)) ??
+    waitFor('pods', `${why}: ${running.length} left`, stopping && whyStuck(scene, stopping))
+  );
+}
+
+/** Waits for slots that are down, and knows which of them to blame. `likeliest` is what a verdict has found. */
+export function awaitSlots(scene: Scene, why: string, slots: Slot[], likeliest?: Failure): Waiting {
+  const down = slots.filter((slot) => !isUp(slot));
+  const pods = [...down.flatMap((slot) => slot.pods).reverse(), ...scene.surplus];
+  const lost = pods.find(isNodeSilent);
+  if (lost) scene.turn.warn(`${silentNode(lost).message}, so it waits for pod ${nameOf(lost)}`);
+  const blocker = lost ?? pods[0];
+  const ifStuck = (lost ? undefined : likeliest) ?? (blocker && whyStuck(scene, blocker));
+  return waitFor(down.length > 0 && !blocker ? 'controller' : 'pods', why, ifStuck);
+}
+
+function whyStuck(scene: Scene, pod: Pod): Failure {
+  const place = { pod: nameOf(pod), node: pod.spec.nodeName };
+  if (isNodeSilent(pod)) return { ...withoutSeverity(silentNode(pod)), ...place };
+  if (isStopping(pod)) return stuckStopping(pod);
+  const [problem] = problemsOf({ pod, events: [], history: {}, thresholds: scene.release.settings });
+  if (problem) return { ...withoutSeverity(problem), message: `in pod ${place.pod}, ${problem.message}` };
+  const message = `pod ${place.pod} does not start${place.node ? ` on node ${place.node}` : ''}`;
+  return { ...place, reason: 'NotReady', message, hint: "See the pod's events, and whether its node is ready." };
+}
