@@ -1,8 +1,10 @@
+import type { Command } from 'commander';
 import type { Log } from '../kube/connection.js';
 import { messageOf } from '../kube/errors.js';
 import type { ReleaseEvent } from '../release/events.js';
 import { type Result, refused, result } from '../release/result.js';
 import { inSession, withScope } from '../release/session.js';
+import { type Configured, configure, withConfigAdvice } from './configure.js';
 import type { Invocation } from './definitions.js';
 import { exitCodeOf, SIGNAL_CODES, type Signal } from './exit-codes.js';
 import { openLog } from './log.js';
@@ -10,16 +12,30 @@ import { printLines, printProgress, printResult } from './report.js';
 import { workFor } from './work.js';
 
 /** Runs one command, prints how it went, and returns the exit code. */
-export async function execute(invocation: Invocation): Promise<number> {
+export async function execute(typed: Invocation, program: Command): Promise<number> {
+  let configured: Configured;
+  try {
+    configured = await configure(typed, program);
+  } catch (error) {
+    const ended = refused(error, new AbortController().signal);
+    printResult(ended, typed.flags.output === 'json');
+    return exitCodeOf(ended);
+  }
+  printLines(configured.notes);
+  return run(configured);
+}
+
+async function run(configured: Configured): Promise<number> {
+  const { invocation } = configured;
   const { flags, definition } = invocation;
-  const asJson = flags.output === 'json';
+  const print = (ended: Result): void => printResult(withConfigAdvice(ended, configured), flags.output === 'json');
   const interruption = new AbortController();
   let id: string | null = null;
   let signal: Signal | undefined;
   const giveUp = (reason: string, cause: string, code: number): void => {
     const next = id ? [`rollout resume --id ${id}`, `rollout abort --id ${id}`] : [];
     const message = id ? `${cause} Release ${id} is unfinished: run \`${next.join('` or `')}\`.` : cause;
-    printResult(withScope(result('failed', reason, message, { id, next }), flags), asJson);
+    print(withScope(result('failed', reason, message, { id, next }), flags));
     process.exit(code);
   };
   process.on('uncaughtException', (error) => giveUp('InternalError', `Unexpected error: ${messageOf(error)}.`, 3));
@@ -49,14 +65,8 @@ export async function execute(invocation: Invocation): Promise<number> {
   } catch (error) {
     ended = refused(error, interruption.signal);
   }
-  printResult(ended, asJson);
+  print(ended);
   return exitCodeOf(ended, signal);
-}
-
-export function reportUsageError(message: string, asJson: boolean): number {
-  const ended = result('refused', 'Usage', message, { next: ['rollout --help'] });
-  printResult(ended, asJson);
-  return exitCodeOf(ended);
 }
 
 /** CI runners follow SIGINT with SIGTERM within seconds, so only a second SIGINT cuts the rollback short. */

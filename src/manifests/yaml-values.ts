@@ -87,6 +87,7 @@ export class ValueBuilder {
       }
       const name = String(key);
       if (written.has(name)) this.fault(pair.key, `the key "${excerpt(name)}" is given twice${twiceHint(name)}`);
+      if (name.startsWith('\u00A0')) this.fault(pair.key, 'this line is indented with no-break spaces; use plain ones');
       written.add(name);
       entries.push([name, this.build(pair.value, depth, name)]);
     }

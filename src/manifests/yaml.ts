@@ -16,6 +16,11 @@ export class YamlDocument {
     private readonly firstLine: number,
   ) {}
 
+  /** `FILE:LINE` of its first line. */
+  get start(): string {
+    return this.placeAt(0);
+  }
+
   /** The value as kubectl reads it, which is null for an empty document and of no use if there are faults. */
   read(expansion: Expansion = { bytes: 0 }): { value: unknown; faults: string[] } {
     const builder = new ValueBuilder(expansion);
@@ -50,14 +55,15 @@ export class YamlDocument {
 
 /** Splits as kubectl does, before parsing: at each line of `---`, and between the objects of a JSON stream. */
 export function* splitDocuments(file: string, content: string): Generator<YamlDocument> {
-  const text = content.replace(/\r\n?/g, '\n');
+  // Files that were joined with `cat` keep a byte-order mark each.
+  const text = content.replace(/\r\n?/g, '\n').replaceAll('\n\uFEFF', '\n');
   const boundary = /^\s*\{/.test(text) ? /\n(?=---(?:\s|$))|\}\s*(?=\{\s*")(?<=\n[ \t]*)/g : /\n(?=---(?:\s|$))/g;
   let start = 0;
   let line = 1;
   while (start < text.length) {
     const end = boundary.test(text) ? boundary.lastIndex : text.length;
     const part = text.slice(start, end);
-    if (/^(?!---[ \t]*(?:#|$))[ \t]*[^\s#]/m.test(part)) yield new YamlDocument(file, part, line);
+    if (/^(?!---[ \t]*(?:#|$)|%YAML )[ \t]*[^\s#]/m.test(part)) yield new YamlDocument(file, part, line);
     line += countLineEnds(part);
     start = end;
   }

@@ -28,7 +28,7 @@ export const statefulSet: SetKind<StatefulSet> = {
     return strategy;
   },
 
-  pace({ own, limits: { maxSurge = 0, maxUnavailable }, slots }) {
+  pace({ own, limits: { maxSurge = 0, maxUnavailable }, slots }): Pace {
     const unavailable = Math.floor(scaled(maxUnavailable ?? own.rollingUpdate?.maxUnavailable ?? 1, slots));
     const flag = isZero(maxSurge) ? isZero(maxUnavailable) && '--max-unavailable 0' : '--max-surge';
     const objection = flag ? `${flag} cannot apply, since a pod must stop before its namesake starts` : undefined;

@@ -45,6 +45,19 @@ test('a directory is read in order, and its subdirectories on request', async ({
   expect(namesOf(await read([folder], { recursive: true }))).toEqual(['a', 'b', 'c']);
 });
 
+test('options among manifests are skipped, but a manifest is read whatever its name', async ({ folderOf }) => {
+  const folder = await folderOf({
+    'rollout.yaml': configMap('a'),
+    'rollout-b.yaml': JSON.stringify({ metadata: { name: 'b' }, kind: 'ConfigMap', apiVersion: 'v1' }),
+    'rollout.staging.yaml': 'target: web',
+    'production.yaml': 'target: web',
+  });
+  const reading = await read([folder], { config: join(folder, 'production.yaml') });
+  expect(reading).toMatchObject({ faults: [], notes: Array(2).fill(expect.stringContaining('skipped')) });
+  expect(namesOf(reading)).toEqual(['b', 'a']);
+  expect((await read([folder])).faults[0]).toContain('production.yaml:1: apiVersion is missing');
+});
+
 test('sources that cannot be read are all named at once', async ({ folderOf }) => {
   const folder = await folderOf({ 'kustomization.yaml': 'resources: []' });
   const stdin = Readable.from([Buffer.from(`\uFEFF${configMap('a')}`, 'utf16le')]);

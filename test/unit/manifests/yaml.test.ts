@@ -27,6 +27,8 @@ test('__proto__ stays data, and an alias is a copy', async () => {
 test.each([
   ['CRLF', (text) => text.replaceAll('\n', '\r\n')],
   ['a byte-order mark', (text) => `\uFEFF${text}`],
+  ['a byte-order mark from a joined file', (text) => `# first\n---\n\uFEFF${text}`],
+  ['a version directive', (text) => `%YAML 1.1\n---\n${text}`],
   ['blank lines and trailing spaces', (text) => text.replaceAll('\n', '  \n\n')],
   ['empty documents', (text) => `# head\n---\n--- # none\n# comment\n---\n${text}...\n---\nnull\n---`],
   ['JSON', (_text, object) => JSON.stringify(object, null, '\t')],
@@ -64,6 +66,9 @@ test.each([
   ['x: "a" hunter2', /^stdin:4: not valid YAML/],
   ['x:\n\ty: hunter2', /^stdin:5: .*not tabs/],
   ['x:\n    a: 1\n  b: hunter2', /^stdin:6: .*indentation/],
+  ['x:\n\u00A0\u00A0a: hunter2', /^stdin:5: .*no-break spaces/],
+  ['x:\n  a: 1\n  b:hunter2\n  c: 2', /^stdin:6: .*a colon and a space/],
+  ['x:\n  a:hunter2\n  c: 2', /^stdin:5: .*a colon and a space/],
   ['x: {{ hunter2 }}', /^stdin:4: .*template/],
   ['x: {<<: hunter2}', /^stdin:4: << takes a map/],
   ['x: .inf', /^stdin:4: JSON has no such number/],

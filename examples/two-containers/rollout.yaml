@@ -1,0 +1,2 @@
+# yaml-language-server: $schema=../../rollout.schema.json
+target: web

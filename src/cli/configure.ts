@@ -1,0 +1,95 @@
+import { existsSync, lstatSync } from 'node:fs';
+import type { Command } from 'commander';
+import { strategies } from '../../strategies/index.js';
+import { rolling } from '../../strategies/rolling.js';
+import { holdsChange, type Layer, underFlags, without } from '../config/layers.js';
+import { readConfig } from '../config/read.js';
+import { settings } from '../plan/settings.js';
+import { Refusal } from '../refusal.js';
+import { OF_THIS_RUN } from '../release/holding.js';
+import type { Result } from '../release/result.js';
+import { shellWord } from '../release/session.js';
+import { catalogOf, flagValue, optionsOf, targetWords } from './catalog.js';
+import type { Invocation } from './definitions.js';
+
+const USUAL_FILE = 'rollout.yaml';
+const FOLLOW_UPS = ['promote', 'resume', 'abort'];
+
+export interface Configured {
+  /** With the file's values. */
+  invocation: Invocation;
+  notes: string[];
+  /** The flag that makes another command read the same file, or none. */
+  scope: string;
+  /** The file, if it says what to release. */
+  changeFrom?: string;
+}
+
+/** Fills in from the file what the command line leaves out. */
+export async function configure(typed: Invocation, program: Command): Promise<Configured> {
+  const { definition, words, flags } = typed;
+  if (flags.config === false) return { invocation: typed, notes: [], scope: ' --no-config' };
+  if (flags.config === '') throw new Refusal('InvalidOption', '--config is empty; is a variable unset?');
+  // A broken link is a fault, not a missing file.
+  if (flags.config === undefined && !lstatSync(USUAL_FILE, { throwIfNoEntry: false })) {
+    const notes = existsSync('rollout.yml')
+      ? [`! rollout.yml is not read: name it ${USUAL_FILE}, or pass --config`]
+      : [];
+    return { invocation: typed, notes, scope: '' };
+  }
+  const file = flags.config ?? USUAL_FILE;
+  const { general, section } = await readConfig(file, catalogOf(program), definition.name);
+
+  const options = optionsOf(program.commands.find((each) => each.name() === definition.name) as Command);
+  const namesOf = (attributes: string[]): string[] =>
+    options.filter((option) => attributes.includes(option.attributeName())).map((option) => option.name());
+  const given = [...namesOf(Object.keys(flags)), ...(words.length > 0 ? ['target'] : [])];
+  const merged = underFlags(given, section, without(general, namesOf(keptByRelease(definition.name))));
+  const takesStrategy = namesOf(['strategy']).length > 0;
+  const used = without(merged, takesStrategy ? namesOf(ofOtherStrategies(flags.strategy ?? merged.strategy)) : []);
+
+  const values = options.flatMap((option) => {
+    const value = used[option.name()];
+    return value === undefined ? [] : [[option.attributeName(), flagValue(option, value)]];
+  });
+  return {
+    invocation: {
+      definition,
+      words: typeof used.target === 'string' ? targetWords(used.target) : words,
+      flags: { ...Object.fromEntries(values), ...flags, config: file },
+    },
+    notes: [describeUse(file, used, without({ ...general, ...section }, Object.keys(used)))],
+    scope: flags.config === undefined ? '' : ` --config ${shellWord(file)}`,
+    changeFrom: holdsChange(used) ? file : undefined,
+  };
+}
+
+/** A release keeps the settings that it began with, and flags may have won over the file then. */
+function keptByRelease(command: string): string[] {
+  return FOLLOW_UPS.includes(command) ? Object.keys(settings.shape).filter((key) => !OF_THIS_RUN.includes(key)) : [];
+}
+
+/** `undo` and `restart` have the flags of every strategy, and refuse those of any but the chosen one. */
+function ofOtherStrategies(chosen: unknown): string[] {
+  const own = (strategies.find(({ name }) => name === chosen) ?? rolling).options.shape;
+  return strategies.flatMap(({ options }) => Object.keys(options.shape)).filter((key) => !(key in own));
+}
+
+/** Only keys are named: a value may hold a password. */
+function describeUse(file: string, used: Layer, unused: Layer): string {
+  const [taken, left] = [used, unused].map((layer) => Object.keys(layer).join(', '));
+  return `using ${file}: ${taken || 'no key'}${left ? ` (not used: ${left})` : ''}`;
+}
+
+/** A suggested command must read the same file when it is pasted, or another could name another cluster. */
+export function withConfigAdvice<R extends Result>(ended: R, { scope, changeFrom }: Configured): R {
+  const message = ended.next.reduce(
+    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${command}${scope}\``),
+    ended.message,
+  );
+  const advice =
+    changeFrom && ended.reason === 'ReleaseUnderWay'
+      ? `\nThis change comes from ${changeFrom}. To move the release under way instead, name one of its workloads.`
+      : '';
+  return { ...ended, message: message + advice, next: ended.next.map((command) => command + scope) };
+}
