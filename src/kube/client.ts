@@ -83,12 +83,20 @@ export class Client {
     return this.write({ method: 'PATCH', path: this.objectPath(object), body: operations, contentType }, options);
   }
 
-  /** Deletes this very object, and never a later one of the same name. One that is gone counts as deleted. */
-  async delete(object: AnyObject, options: CallOptions & { ifUnchanged?: boolean } = {}): Promise<void> {
+  /**
+   * Deletes this very object, and never a later one of the same name. One that is gone counts as deleted.
+   * Resolves to the object if it stays for a grace period.
+   */
+  async delete(
+    object: AnyObject,
+    options: CallOptions & { ifUnchanged?: boolean } = {},
+  ): Promise<AnyObject | undefined> {
     const { uid, resourceVersion } = object.metadata;
     const preconditions = options.ifUnchanged ? { uid, resourceVersion } : { uid };
     const body = { preconditions, propagationPolicy: 'Background' };
-    await this.call({ method: 'DELETE', path: this.objectPath(object), body, ...options }).catch(ignoring(404));
+    const request: Request = { method: 'DELETE', path: this.objectPath(object), body, ...options };
+    const reply = await this.call<AnyObject>(request).catch(ignoring(404));
+    return reply?.metadata.deletionGracePeriodSeconds ? reply : undefined;
   }
 
   logs(pod: Address<'Pod'>, query: Record<string, string | undefined>, options: CallOptions): Promise<string> {

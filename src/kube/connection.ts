@@ -4,8 +4,8 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
 import type { Logger } from 'pino';
-import { type Credentials, NoCredentials, obtainCredentials } from './credentials.js';
-import { ApiError, hasStatus, messageOf, Unreachable } from './errors.js';
+import { type Credentials, obtainCredentials } from './credentials.js';
+import { ApiError, hasStatus, messageOf, NoCredentials, Unreachable } from './errors.js';
 import type { Context } from './kubeconfig.js';
 import { FIELD_MANAGER } from './marks.js';
 

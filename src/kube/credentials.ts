@@ -5,7 +5,7 @@ import type { Agent, RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { z } from 'zod';
-import { messageOf } from './errors.js';
+import { messageOf, NoCredentials } from './errors.js';
 import type { Context, ExecPlugin } from './kubeconfig.js';
 import { proxyFor } from './proxy.js';
 
@@ -20,10 +20,6 @@ const execCredential = z.object({
   }),
 });
 type PluginCredential = z.infer<typeof execCredential>['status'];
-
-export class NoCredentials extends Error {
-  override readonly name = 'NoCredentials';
-}
 
 /** What every request needs: headers that prove who we are, and one pool of kept-alive connections. */
 export type Credentials = Pick<RequestOptions, 'headers' | 'auth'> & { agent: Agent };

@@ -16,6 +16,10 @@ export class Unreachable extends Error {
   override readonly name = 'Unreachable';
 }
 
+export class NoCredentials extends Error {
+  override readonly name = 'NoCredentials';
+}
+
 export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
 }

@@ -82,8 +82,9 @@ export async function perform(write: Write, anyClient: Client, mirror: Mirror, o
       mirror.learn(await client.create<string>(write.object, { ...options, manager: write.manager }));
     else if (write.verb === 'patch') mirror.learn(await client.patch(write.object, write.operations, options));
     else {
-      await client.delete(write.object, { ...options, ifUnchanged: write.object.kind !== 'Pod' });
-      mirror.forget(write.object);
+      const stopping = await client.delete(write.object, { ...options, ifUnchanged: write.object.kind !== 'Pod' });
+      if (stopping) mirror.learn(stopping);
+      else mirror.forget(write.object);
     }
   } catch (error) {
     // A JSON patch whose test fails is a 422, like an invalid one: only a fresh read tells them apart.

@@ -1,5 +1,4 @@
-import { NoCredentials } from '../kube/credentials.js';
-import { ApiError, messageOf, Unreachable } from '../kube/errors.js';
+import { ApiError, messageOf, NoCredentials, Unreachable } from '../kube/errors.js';
 import type { Entry, Failure, Summary } from '../member/member.js';
 import { Refusal } from '../refusal.js';
 

@@ -1,6 +1,6 @@
 import { nameOf, type Pod, type StatefulSet } from '../../kube/objects.js';
 import { scaled } from '../weights.js';
-import { isZero, type PodSet, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
+import { isZero, type Pace, type PodSet, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
 
 export const statefulSet: SetKind<StatefulSet> = {
   name: 'StatefulSet',

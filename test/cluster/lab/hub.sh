@@ -38,6 +38,7 @@ start_control_plane() {
   # The rates are raised so that tests running side by side do not queue behind each other.
   local client=(--kubeconfig "$pki/system.kubeconfig" --leader-elect=false --secure-port 0
     --kube-api-qps 500 --kube-api-burst 1000)
+  export GOGC=400 # memory is to spare here, and processor time is not
   mount -t tmpfs etcd "$LAB_DIR/etcd"
   start etcd urgently etcd --data-dir "$LAB_DIR/etcd/data" --logger zap --log-level warn \
     --experimental-watch-progress-notify-interval 1s # or a watch of a quiet kind times out
@@ -59,7 +60,7 @@ keep_api_server_running() {
       --service-account-issuer https://lab --service-account-key-file "$pki/sa.key" \
       --service-account-signing-key-file "$pki/sa.key" --kubelet-preferred-address-types InternalIP \
       --audit-policy-file "$LAB_DIR/audit-policy.yaml" --audit-log-path "$LAB_DIR/log/audit.jsonl" \
-      --audit-log-maxsize 100000) || sleep 1
+      --audit-log-maxsize 100000 --enable-priority-and-fairness=false) || sleep 1
   done
 }
 

@@ -39,7 +39,7 @@ test.each([
   ['no-switch: true\nblue-green: {no-switch: false}', 'blue-green', { switch: true }],
   ['timeout: 1m\nwait-for-lock: 2m\npromote: {settle: 3}', 'promote', { waitForLock: '2m', settle: '3' }],
   ['weight: 20\nhold: 1m\nmax-surge: 2', 'undo', { maxSurge: '2' }],
-  ['weight: 20\nhold: 1m\ndrain: 2', 'restart --strategy recreate', {}],
+  ['weight: 20\nhold: 1m\ndrain: 2', 'restart --strategy recreate', { strategy: 'recreate' }],
   ['weight: 20\nhold: 1m\nstrategy: blue-green', 'undo', { strategy: 'blue-green', hold: '1m' }],
   ['filename: [., "-", /a, "https://b/c"]', 'rolling', { filename: ['DIR', '-', '/a', 'https://b/c'] }],
   ['kubeconfig: ~/kube\nlog-file: log', 'status', { kubeconfig: join(homedir(), 'kube'), logFile: 'DIR/log' }],
