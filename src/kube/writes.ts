@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import type { CallOptions, Client } from './client.js';
 import { hasStatus } from './errors.js';
@@ -91,7 +92,11 @@ export async function perform(write: Write, anyClient: Client, mirror: Mirror, o
     if (!hasStatus(error, ...(write.verb === 'create' ? [409] : [404, 409, 422]))) throw error;
     const fresh = await client.get(write.object, { signal: options.signal });
     if (write.verb !== 'create') {
-      if (fresh?.metadata.resourceVersion === write.object.metadata.resourceVersion) throw error;
+      // A custom object reads differently, at the same version, once its schema has changed.
+      const isSame = write.resource
+        ? isDeepStrictEqual(fresh, write.object)
+        : fresh?.metadata.resourceVersion === write.object.metadata.resourceVersion;
+      if (isSame) throw error;
       if (fresh?.metadata.uid !== write.object.metadata.uid) mirror.forget(write.object);
     }
     if (fresh) mirror.learn(fresh);

@@ -46,13 +46,28 @@ test('two-containers changes both, then one', async ({ app, expect }) => {
   expect(await images()).toEqual(['lab/web:v2', 'lab/web:v3']);
 });
 
-test("autoscaler splits and keeps the autoscaler's replicas", async ({ app, expect }) => {
+test("autoscaler adds a canary beside the autoscaler's replicas", async ({ app, expect }) => {
   const [install, canary, promote] = commandsOf('autoscaler', app, expect);
   await install();
   await app.eventually(app.versions).toEqual({ v1: 2 });
   await canary();
-  expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
+  expect(await app.versions()).toEqual({ v1: 2, v2: 2 });
   await promote();
   expect(await app.versions()).toEqual({ v2: 2 });
   expect((await app.get('deployment/web')).spec.replicas).toBe(2);
+});
+
+test('statefulset pauses with its last pod new', async ({ app, expect }) => {
+  const [install, canary, promote] = commandsOf('statefulset', app, expect);
+  const images = async () => (await app.pods('app=store')).map(({ image }) => image);
+  await install();
+  await canary();
+  expect(await images()).toEqual(['lab/web:v1', 'lab/web:v2']);
+  await promote();
+  expect(await images()).toEqual(['lab/web:v2', 'lab/web:v2']);
+});
+
+test('daemonset reaches every node', async ({ app, expect }) => {
+  for (const command of commandsOf('daemonset', app, expect)) await command();
+  expect(await app.versions('app=agent')).toEqual({ v2: 2 });
 });

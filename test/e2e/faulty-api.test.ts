@@ -1,28 +1,34 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { test } from '../faults/fixtures.js';
 import { randomFaults } from '../faults/proxy.js';
-import { exitCodeOf, SHORT_LOCK, scenarios } from '../faults/scenarios.js';
-import { QUICK } from '../support/app.js';
+import { exitCodeOf, manifestsOf, SHORT_LOCK, scenarios } from '../faults/scenarios.js';
+import { Bench } from '../faults/trial.js';
+import { asList, QUICK } from '../support/app.js';
 
 const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 ${QUICK}`;
 const GREEN_STARTS = /0 of 1 new pods are ready/;
 
 for (const scenario of scenarios) {
-  const { name, replicas, setUp, command, outcome, losesNoRequest } = scenario;
+  const { name, setUp, command, outcome, losesNoRequest } = scenario;
   test(`${name} ends right with faults in a tenth of all requests`, async ({ app, proxy, expect }) => {
-    await app.deploy({ replicas });
-    const before = await app.footprint();
+    const bench = new Bench({ app, proxy, expect }, scenario);
+    await bench.deploy();
     const traffic = losesNoRequest ? await app.traffic({ rate: 20 }) : undefined;
     if (setUp) await app.rollout(setUp.replace('IMAGE', 'lab/web:v2'));
 
     proxy.inject(randomFaults(0.1, name));
-    const { json } = await app.rollout(command.replace('IMAGE', 'lab/web:v2'), exitCodeOf(scenario), proxy.env);
+    const manifests = asList(manifestsOf(scenario, 'v2'));
+    const { json } = await app.rollout(
+      command.replace('IMAGE', 'lab/web:v2'),
+      exitCodeOf(scenario),
+      proxy.env,
+      manifests,
+    );
 
     expect(proxy.calls.filter(({ fault }) => fault)).not.toEqual([]);
     expect(json.outcome).toBe(outcome);
     if (outcome === 'failed') expect(json.reason).toBe('ImagePullFailed');
-    expect(await app.versions()).toEqual({ [outcome === 'succeeded' ? 'v2' : 'v1']: replicas });
-    expect(await app.footprint()).toEqual(before);
+    await bench.expectToRun(outcome === 'succeeded' ? 'v2' : 'v1');
     if (traffic) await app.expectNoLoss(traffic);
   });
 }

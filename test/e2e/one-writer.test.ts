@@ -46,11 +46,9 @@ test('a run that was frozen past its Lease writes nothing when it wakes', async 
   frozen.child.kill('SIGCONT');
 
   expect(await frozen.ended).toMatchObject({ code: 4, json: { outcome: 'failed', reason: 'Locked' } });
-  // Its one attempt is to renew the Lease, and the server turns that down.
+  // The server turns down its renewal, and any write that was already on its way when it froze.
   const late = (await app.writes()).slice(writes.length);
-  expect(
-    late.filter(({ objectRef, responseStatus }) => objectRef.resource !== 'leases' || responseStatus.code < 400),
-  ).toEqual([]);
+  expect(late.filter(({ responseStatus }) => responseStatus.code < 400)).toEqual([]);
   expect(await app.footprint()).toEqual(before);
 });
 

@@ -68,6 +68,8 @@ test('bad input exits 2, names the cause, and writes nothing', async ({ app, exp
       id: null,
       next: expect.any(Array),
       workloads: [],
+      objects: [],
+      left: [],
     });
     expect(stderr, line).toMatch(message);
   }

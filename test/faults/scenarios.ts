@@ -1,7 +1,13 @@
+import { webDeployment, webService } from '../support/manifests.js';
+import { webDaemonSet, webStatefulSet } from '../support/sets.js';
+
 /** A command to put faults in the way of. `IMAGE` stands for the version that is not running. */
 export interface Scenario {
   name: string;
+  /** The pods of all its workloads. */
   replicas: number;
+  /** Its objects at a version, which `-f -` reads. By default the Deployment and Service `web`. */
+  manifests?: (version: string) => object[];
   /** Runs first, undisturbed. */
   setUp?: string;
   command: string;
@@ -73,6 +79,47 @@ export const scenarios: Scenario[] = [
     losesNoRequest: true,
     writes: 15,
   },
+  {
+    name: 'application',
+    replicas: 2,
+    manifests: application,
+    command: `blue-green -f - --hold 0 --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 50,
+  },
+  {
+    name: 'stateful-set',
+    replicas: 2,
+    manifests: (version) => [webStatefulSet({ image: `lab/web:${version}` })],
+    command: 'canary web --image IMAGE --steps 50 --interval 0 --settle 0',
+    outcome: 'succeeded',
+    losesNoRequest: false,
+    writes: 20,
+  },
+  {
+    name: 'daemon-set',
+    replicas: 2,
+    manifests: (version) => [webDaemonSet({ image: `lab/web:${version}` })],
+    command: 'rolling web --image IMAGE --settle 0',
+    outcome: 'succeeded',
+    losesNoRequest: false,
+    writes: 16,
+  },
 ];
+
+/** One workload that blue/green serves, one that it has to roll, and the configuration of both. */
+function application(version: string) {
+  const container = { envFrom: [{ configMapRef: { name: 'settings' } }] };
+  return [
+    { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' }, data: { RELEASE: version } },
+    ...['web', 'worker'].map((name) => webDeployment({ name, replicas: 1, image: `lab/web:${version}`, container })),
+    webService(),
+  ];
+}
+
+export function manifestsOf({ manifests, replicas }: Scenario, version: string) {
+  return manifests?.(version) ?? [webDeployment({ replicas, image: `lab/web:${version}` }), webService()];
+}
 
 export const exitCodeOf = ({ outcome }: Scenario) => (outcome === 'failed' ? 1 : 0);

@@ -2,8 +2,6 @@ import { type Scenario, scenarios } from './scenarios.js';
 import { seeded } from './seeded.js';
 import type { Bench, Trial } from './trial.js';
 
-const SAMPLE_SIZE = 7;
-
 /** The trials of one scenario that differ only in the write that they kill at. */
 export interface Chain {
   scenario: Scenario;
@@ -59,12 +57,10 @@ export async function sweep(bench: Bench, { applied, ending }: Chain) {
   return { trials, failures };
 }
 
-/** Every scenario at least once, the same for the same `FAULT_SEED`. */
+/** Every scenario once, the same for the same `FAULT_SEED`. */
 export function sample(): { scenario: Scenario; trial: Trial }[] {
   const { below, pick } = seeded('kill sweep');
-  const chosen = chosenScenarios();
-  return Array.from({ length: SAMPLE_SIZE }, (_, index) => {
-    const scenario = chosen[index] ?? pick(chosen);
+  return chosenScenarios().map((scenario) => {
     const followUp = pick(['resume', 'repeat', 'abort', 'abort'] as const);
     return { scenario, trial: { nth: 1 + below(scenario.writes), applied: pick([true, false]), followUp } };
   });

@@ -1,7 +1,7 @@
 import type { ExpectStatic } from 'vitest';
-import type { appIn } from '../support/app.js';
+import { type appIn, asList } from '../support/app.js';
 import type { Call, FaultProxy } from './proxy.js';
-import { exitCodeOf, type Scenario, SHORT_LOCK } from './scenarios.js';
+import { exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK } from './scenarios.js';
 
 const REQUESTS_A_SECOND = 20;
 
@@ -33,30 +33,29 @@ export class Bench {
 
   async deploy() {
     const { app } = this.context;
-    await app.deploy({ replicas: this.scenario.replicas });
+    await app.apply(...manifestsOf(this.scenario, 'v1'));
+    await app.kubectl('rollout', 'status', 'deployments,statefulsets,daemonsets');
     this.version = 'v1';
-    this.footprint = await app.footprint();
+    this.footprint = await this.readFootprint();
   }
 
   /** What a failed trial left must not fail the next ones. */
   async redeploy() {
-    const kinds = 'deployments,services,configmaps,secrets,leases,replicasets,pods';
+    const kinds = 'deployments,statefulsets,daemonsets,services,configmaps,secrets,leases,replicasets,pods';
     await this.context.app.kubectl('delete', kinds, '--all');
     await this.deploy();
   }
 
   /** A failure names the trial, and holds all that its commands printed. */
   async run(trial: Trial) {
-    const { app, expect } = this.context;
-    const { name, replicas, losesNoRequest } = this.scenario;
+    const { app } = this.context;
+    const { name, losesNoRequest } = this.scenario;
     this.transcript = [];
     // A generator's report does not say when a request failed, so each trial has its own.
     const traffic = losesNoRequest ? await app.traffic({ rate: REQUESTS_A_SECOND }) : undefined;
     try {
       this.version = await this.killAndFollowUp(trial);
-      const [versions, footprint] = await Promise.all([app.versions(), app.footprint()]);
-      expect(versions, 'the pods').toEqual({ [this.version]: replicas });
-      expect(footprint, 'the footprint').toEqual(this.footprint);
+      await this.expectToRun(this.version);
       if (traffic) await app.expectNoLoss(traffic);
     } catch (error) {
       const title = `${name}, write ${trial.nth} ${trial.applied ? 'applied' : 'dropped'}, then ${trial.followUp}`;
@@ -65,6 +64,38 @@ export class Bench {
     } finally {
       await traffic?.stop();
     }
+  }
+
+  async expectToRun(version: string) {
+    const { app, expect } = this.context;
+    const [versions, footprint] = await Promise.all([app.versions('app'), this.readFootprint()]);
+    expect(versions, 'the pods').toEqual({ [version]: this.scenario.replicas });
+    if (this.appliesManifests) await this.expectSettings(version);
+    expect(footprint, 'the footprint').toEqual(this.footprint);
+  }
+
+  /** The original, and all that the workloads refer to, holds the version. */
+  private async expectSettings(version: string) {
+    const { app, expect } = this.context;
+    const { items } = await app.get('deployments');
+    const used = items.map(({ spec }) => spec.template.spec.containers[0].envFrom[0].configMapRef.name);
+    for (const name of ['settings', ...used])
+      expect((await app.get('configmap', name)).data, name).toEqual({ RELEASE: version });
+  }
+
+  /** Manifests rightly change the objects, and leave copies of the configuration for `undo`. */
+  private async readFootprint() {
+    const footprint = await this.context.app.footprint();
+    if (!this.appliesManifests) return footprint;
+    const isNoCopy = (title: string) => !title.startsWith('ConfigMap/settings-rollout-');
+    const { marks, objects } = footprint;
+    const kept = Object.entries(objects).filter(([title]) => isNoCopy(title));
+    const lasting = kept.map(([title, { uid, labels, spec }]) => [title, uid, labels, { ...spec, template: null }]);
+    return { marks: marks.filter(isNoCopy), lasting };
+  }
+
+  private get appliesManifests() {
+    return this.scenario.command.includes('-f -');
   }
 
   /** Resolves to the version that must be running afterwards. */
@@ -121,7 +152,7 @@ export class Bench {
   private start(template: string, env = {}) {
     // A release that hangs must fail its trial, and not use up the time of all the others.
     const line = `${template.replace('IMAGE', `lab/web:${this.otherVersion}`)} ${SHORT_LOCK} --timeout 60s`;
-    const { child, ended } = this.context.app.start(line, env);
+    const { child, ended } = this.context.app.start(line, env, asList(manifestsOf(this.scenario, this.otherVersion)));
     const noted = ended.then((end) => {
       this.transcript.push(`$ rollout ${line}\n${end.stderr}[${end.signal ?? `exit ${end.code}`}]`);
       return end;

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { webDeployment } from './manifests.js';
 
 type Options = Parameters<typeof webDeployment>[0];
@@ -32,4 +33,35 @@ export function setRolledOut(app, title: string) {
 export async function deploySet(app, set: { kind: string; metadata: { name: string } }, ...others: object[]) {
   await app.apply(...others, set);
   await setRolledOut(app, `${set.kind.toLowerCase()}/${set.metadata.name}`);
+}
+
+/** Each pod's tag, in the order of the pods' names. */
+export async function tagsOf(app) {
+  return (await app.pods()).map(({ image }) => image.split(':').at(-1));
+}
+
+/** Looks at the pods again and again while the work is done, and resolves to each look's pods. */
+export async function observePods(app, work: Promise<unknown>) {
+  let isOver = false;
+  const looks = [];
+  const done = work.finally(() => {
+    isOver = true;
+  });
+  done.catch(() => undefined);
+  while (!isOver) {
+    looks.push((await app.get('pods', '-l', 'app=web')).items);
+    await sleep(250);
+  }
+  await done;
+  return looks;
+}
+
+export function fewestReady(looks) {
+  const isReady = ({ metadata, status }) =>
+    !metadata.deletionTimestamp && status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+  return Math.min(...looks.map((pods) => pods.filter(isReady).length));
+}
+
+export async function podUids(app) {
+  return (await app.get('pods', '-l', 'app=web')).items.map(({ metadata }) => metadata.uid);
 }
