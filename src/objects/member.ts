@@ -36,6 +36,8 @@ export interface ObjectSubject {
 export interface ObjectSaved {
   /** Saved before the write, so the write may or may not have landed. */
   isSent?: boolean;
+  /** The resourceVersion that the write was decided on. A new schema can change fields and leave that as it is. */
+  sentAt?: string;
   isDone?: boolean;
   /** Someone else wrote a field after us. */
   wasDisturbed?: boolean;
@@ -133,9 +135,9 @@ export class ObjectMember implements Member<ObjectMemory> {
     const { edits, managedFields } = this.subject;
     const due = edits.filter((each) => stateOf(live, each) === 'before');
     // The write is atomic. If it shows in one field, the server has set the others back to their defaults.
-    const hasLanded = saved.isSent && due.length < edits.length;
+    const hasLanded = saved.isSent && saved.sentAt !== live.metadata.resourceVersion && due.length < edits.length;
     const writes = hasLanded ? [] : edit(live, (draft) => setFields(draft, due, 'wanted'));
-    saved.isSent ||= writes.length > 0;
+    if (writes.length > 0) Object.assign(saved, { isSent: true, sentAt: live.metadata.resourceVersion });
     return (
       this.write(turn, 'updating it', writes) ??
       this.write(turn, 'updating it', returnFields(live, managedFields)) ??

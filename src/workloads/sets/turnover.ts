@@ -60,7 +60,14 @@ export function awaitSlots(scene: Scene, why: string, slots: Slot[], likeliest?:
   if (lost) scene.turn.warn(`${silentNode(lost).message}, so it waits for pod ${nameOf(lost)}`);
   const blocker = lost ?? pods[0];
   const ifStuck = (lost ? undefined : likeliest) ?? (blocker && whyStuck(scene, blocker));
-  return waitFor(down.length > 0 && !blocker ? 'controller' : 'pods', why, ifStuck);
+  return waitFor(down.length > 0 && !blocker ? 'controller' : 'pods', why, ifStuck && namingNode(scene, ifStuck));
+}
+
+/** A DaemonSet's pod is stuck for a reason of its node, which it does not name until it is scheduled. */
+function namingNode({ workload, slots }: Scene, failure: Failure): Failure {
+  const node = slots.find(({ pods }) => pods.some((pod) => nameOf(pod) === failure.pod))?.name;
+  if (workload.kind !== 'DaemonSet' || !node || failure.message.includes(node)) return failure;
+  return { ...failure, node, message: `on node ${node}, ${failure.message}` };
 }
 
 function whyStuck(scene: Scene, pod: Pod): Failure {
