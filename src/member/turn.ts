@@ -52,6 +52,11 @@ export function fail(failure: Failure): Failed {
   return { state: 'failed', failure };
 }
 
+export function changedByOthers(what: string): Failed {
+  const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
+  return fail({ reason: 'ChangedByOthers', message: `someone else ${what} during the release`, hint });
+}
+
 export function pods(count: number, kind = ''): string {
   return `${count} ${kind}${kind && ' '}pod${count === 1 ? '' : 's'}`;
 }

@@ -14,7 +14,7 @@ import { identityOf } from '../kube/readings.js';
 import { edit, remove, returnFields, type Write } from '../kube/writes.js';
 import { formatPath } from '../manifests/manifest.js';
 import type { Account, Goal, Member, MemberType, Memory, Observed, Obstacle, Progress } from '../member/member.js';
-import { fail, Turn, waitFor } from '../member/turn.js';
+import { changedByOthers, Turn, waitFor } from '../member/turn.js';
 import { type Edit, setFields, stateOf } from './edits.js';
 import { isNeverDeleted, WAVES } from './order.js';
 
@@ -196,12 +196,4 @@ export class ObjectMember implements Member<ObjectMemory> {
 function awaitSchema({ kind }: AnyObject, turn: Turn): Obstacle | undefined {
   const isDue = kind === 'CustomResourceDefinition' && !turn.lasted('schema', SCHEMA_DELAY_MS);
   return isDue ? waitFor('timer', 'waiting for its schema to take effect') : undefined;
-}
-
-function changedByOthers(what: string): Obstacle {
-  return fail({
-    reason: 'ChangedByOthers',
-    message: `someone else ${what} during the release`,
-    hint: 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.',
-  });
 }

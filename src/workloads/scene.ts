@@ -4,8 +4,8 @@ import { RELEASE_LABEL, WORKLOAD_LABEL } from '../kube/marks.js';
 import { type AnyObject, type Labels, nameOf, type Pod, type PodTemplate } from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
 import type { Interest } from '../kube/watch.js';
-import type { Failed, Failure, Observed, Obstacle, ReleaseFacts } from '../member/member.js';
-import { fail, type Turn, waitFor } from '../member/turn.js';
+import type { Failure, Observed, Obstacle, ReleaseFacts } from '../member/member.js';
+import { type Turn, waitFor } from '../member/turn.js';
 import { formatDuration } from '../plan/duration.js';
 
 export const DELETED = { reason: 'WorkloadDeleted', message: 'it was deleted during the release' };
@@ -89,11 +89,6 @@ export function awaitRecovery(
   else if (obstacle)
     saved.stillBroken = obstacle.ifStuck ?? { reason: 'Timeout', message: `no progress: ${obstacle.why}` };
   return undefined;
-}
-
-export function changedByOthers(what: string): Failed {
-  const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
-  return fail({ reason: 'ChangedByOthers', message: `someone else ${what} during the release`, hint });
 }
 
 export function stuckStopping(pod: Pod): Failure {

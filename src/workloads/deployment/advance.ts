@@ -1,7 +1,7 @@
 import type { Verdict } from '../../gates/verdict.js';
 import { isObserved } from '../../kube/objects.js';
 import type { Obstacle } from '../../member/member.js';
-import { fail, waitFor } from '../../member/turn.js';
+import { changedByOthers, waitFor } from '../../member/turn.js';
 import type { Step } from '../../plan/steps.js';
 import { rememberVetted, verify } from '../scene.js';
 import { fingerprint } from '../template.js';
@@ -51,10 +51,7 @@ function findInterference(scene: Scene): Obstacle | undefined {
   saved.candidateSeen ||= scene.candidate && true;
   if (saved.candidateSeen && !scene.candidate) saved.disturbance ??= 'deleted the ReplicaSet of the new pods';
   if (hasCandidate(scene) && scene.replicas === 0) saved.disturbance ??= 'scaled it to zero';
-  if (saved.disturbance) {
-    const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
-    return fail({ reason: 'ChangedByOthers', message: `someone else ${saved.disturbance} during the release`, hint });
-  }
+  if (saved.disturbance) return changedByOthers(saved.disturbance);
   if (!saved.paused.own) return undefined;
   const { name, namespace } = deployment.metadata;
   const hint = `Run: kubectl rollout resume deployment/${name} -n ${namespace}`;

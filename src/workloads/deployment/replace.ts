@@ -5,6 +5,7 @@ import type { Obstacle } from '../../member/member.js';
 import { pods, waitFor } from '../../member/turn.js';
 import type { Limits, StepOf } from '../../plan/steps.js';
 import { awaitImages, checkPull } from '../pull-check.js';
+import { stuckStopping } from '../scene.js';
 import { fingerprint } from '../template.js';
 import { limitsOf, roomFor } from '../weights.js';
 import { forgetDesiredReplicas } from './hand-over.js';
@@ -67,14 +68,7 @@ function awaitRecreate(scene: Scene): Obstacle | undefined {
   const isTorn = scene.holdsTemplate && scene.old.filter(isScaledUp).length > 1;
   const unblocking = isTorn ? forgetDesiredReplicas(scene, WRITING) : undefined;
   if (unblocking) return unblocking;
-  return waitFor('pods', `waiting for ${pods(running.length, 'old')} to stop`, {
-    reason: 'OldPodStuck',
-    message: 'an old pod does not stop',
-    detail: `its grace period is ${pod.spec.terminationGracePeriodSeconds}s`,
-    hint: 'Make the app exit on SIGTERM, or raise --timeout above its grace period.',
-    pod: pod.metadata.name,
-    node: pod.spec.nodeName,
-  });
+  return waitFor('pods', `waiting for ${pods(running.length, 'old')} to stop`, stuckStopping(pod));
 }
 
 function awaitOldGone(scene: Scene): Obstacle | undefined {

@@ -4,6 +4,7 @@ import { create, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
 import { pinOf } from '../../traffic/services.js';
+import { awaitRecovery } from '../scene.js';
 import { CHANGE_CAUSE, fingerprint, withoutHash } from '../template.js';
 import { limitsOf, roomFor } from '../weights.js';
 import { type CandidateScene, hasCandidate, listServices } from './candidate.js';
@@ -171,12 +172,8 @@ function judgeOld(scene: Scene, replicaSet: ReplicaSet | undefined, wanted: numb
   return fail({ ...obstacle.failure, message: `in the old version, ${obstacle.failure.message}` });
 }
 
-/**
- * By now all is written back. If the old pods still do not come, the release ends all the same and says so:
- * keeping it open would only block the next one, which is the cure.
- */
 function awaitOldPods(scene: Scene): Obstacle | undefined {
-  const { subject, saved, turn, deployment } = scene;
+  const { subject, saved, deployment } = scene;
   if (
     isSuperseded(scene) ||
     (!subject.candidate && saved.templateGeneration === undefined && subject.replicas === undefined)
@@ -196,12 +193,7 @@ function awaitOldPods(scene: Scene): Obstacle | undefined {
     judgeOld(scene, side, Math.min(scene.replicas, subject.serving?.ready ?? 0)) ??
     stopAbandoned(scene, abandoned) ??
     scene.awaitRetired(abandoned, STOPPING);
-  if (obstacle?.state === 'waiting' && !turn.lasted(obstacle.why, scene.release.settings.timeout))
-    return { ...obstacle, ownDeadline: true };
-  if (obstacle?.state === 'failed') saved.stillBroken = obstacle.failure;
-  else if (obstacle)
-    saved.stillBroken = obstacle.ifStuck ?? { reason: 'Timeout', message: `no progress: ${obstacle.why}` };
-  return undefined;
+  return awaitRecovery(scene, obstacle);
 }
 
 /** While the earlier template's own pods are not ready, the controller would keep the abandoned ones for ever. */

@@ -16,6 +16,7 @@ import { type Turn, waitFor } from '../../member/turn.js';
 import { type Exposure, updateExposure } from '../../traffic/drain.js';
 import { isPreview } from '../../traffic/services.js';
 import type { WorkloadScene } from '../scene.js';
+import { once } from '../scene.js';
 import { fingerprint } from '../template.js';
 import { isScaledUp, mostReady, podsOf, refusalOf, revisionsOf, revisionWith } from './revisions.js';
 import type { DeploymentMemory, Milestone, Saved, Seen, Subject } from './state.js';
@@ -121,12 +122,8 @@ export class Scene implements WorkloadScene {
     return this.saved.passed.includes(milestone);
   }
 
-  /** Makes a move until it has succeeded, and never again. */
   once(milestone: Milestone, move: () => Obstacle | undefined): Obstacle | undefined {
-    if (this.hasPassed(milestone)) return undefined;
-    const obstacle = move();
-    if (!obstacle) this.saved.passed.push(milestone);
-    return obstacle;
+    return once(this.saved.passed, milestone, move);
   }
 
   awaitController(): Waiting | undefined {

@@ -5,15 +5,12 @@ import { pods, waitFor } from '../../member/turn.js';
 import type { StepOf } from '../../plan/steps.js';
 import { pinOf } from '../../traffic/services.js';
 import { awaitImages, checkPull } from '../pull-check.js';
-import { type Room, roomForShift, shareOf, splitBeside, splitFor } from '../weights.js';
+import { announceShare, type Room, roomForShift, splitBeside, splitFor } from '../weights.js';
 import { type CandidateScene, grow, listServices } from './candidate.js';
 import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { shrink } from './shrinking.js';
 import { awaitEndpoints, pinTo, steer, unpinAll } from './steering.js';
-
-/** How far the real share may be from the weight, in points, before a warning. */
-const SHARE_TOLERANCE = 5;
 
 export function shift(scene: CandidateScene, step: StepOf<'shift'>, verdict: Verdict): Obstacle | undefined {
   scene.saved.limits = step.limits;
@@ -61,13 +58,11 @@ function chooseSplit(scene: Scene, percent: number, room: Room): Split {
 }
 
 export function announce({ turn, subject }: Scene, percent: number, split: Split): void {
-  const share = `${split.old} old + ${split.new} new pods send ${shareOf(split)}% to the new version`;
   const remedy =
     subject.addOnly && percent > 50
       ? 'the old pods are left alone, so shares stop at 50%'
       : 'more replicas allow a finer share';
-  if (Math.abs(shareOf(split) - percent) > SHARE_TOLERANCE) turn.warn(`${share}, not ${percent}%: ${remedy}`);
-  else turn.tell(share);
+  announceShare(turn, percent, split, remedy);
 }
 
 /** A staged candidate is cut to its share before it gets traffic. */

@@ -1,7 +1,7 @@
 import type { Verdict } from '../../gates/verdict.js';
 import { titleOf } from '../../kube/objects.js';
 import type { Obstacle } from '../../member/member.js';
-import { fail, waitFor } from '../../member/turn.js';
+import { changedByOthers, waitFor } from '../../member/turn.js';
 import type { Step } from '../../plan/steps.js';
 import { awaitDetachedGone } from '../deployment/shrinking.js';
 import { rememberVetted, verify } from '../scene.js';
@@ -48,10 +48,7 @@ export function advance(pair: WholePair, step: Step): Obstacle | undefined {
 }
 
 function findInterference({ disturbance, sides, turn }: WholePair): Obstacle | undefined {
-  if (disturbance) {
-    const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
-    return fail({ reason: 'ChangedByOthers', message: `someone else ${disturbance} during the release`, hint });
-  }
+  if (disturbance) return changedByOthers(disturbance);
   const paused = sides.find(({ saved }) => saved.paused.own)?.deployment;
   if (!paused) return undefined;
   const message = `someone else paused ${titleOf(paused)}`;

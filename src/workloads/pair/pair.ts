@@ -7,6 +7,7 @@ import { initialMemory } from '../deployment/member.js';
 import { Scene } from '../deployment/scene.js';
 import type { Subject } from '../deployment/state.js';
 import { noteOthersChanges } from '../deployment/steering.js';
+import { once } from '../scene.js';
 import type { PairMemory, PairMilestone, PairSaved, PairSubject } from './state.js';
 
 /** Both Deployments and their Services at one moment. Each Deployment is a scene of its own, with no candidate. */
@@ -80,12 +81,8 @@ export class Pair {
     return this.saved.passed.includes(milestone);
   }
 
-  /** Makes a move until it has succeeded, and never again. */
   once(milestone: PairMilestone, move: () => Obstacle | undefined): Obstacle | undefined {
-    if (this.hasPassed(milestone)) return undefined;
-    const obstacle = move();
-    if (!obstacle) this.saved.passed.push(milestone);
-    return obstacle;
+    return once(this.saved.passed, milestone, move);
   }
 
   noteOthersChanges(): void {

@@ -1,9 +1,10 @@
 import type { Verdict } from '../../gates/verdict.js';
 import { isLive } from '../../kube/pods.js';
 import type { Obstacle } from '../../member/member.js';
+import { changedByOthers } from '../../member/turn.js';
 import type { Step } from '../../plan/steps.js';
 import { checkPull } from '../pull-check.js';
-import { changedByOthers, rememberVetted, verify } from '../scene.js';
+import { rememberVetted, verify } from '../scene.js';
 import { canarySize, holdShare, shiftShare } from './canary.js';
 import { replaceAll } from './replace.js';
 import type { Scene } from './scene.js';
