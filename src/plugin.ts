@@ -1,6 +1,7 @@
 /** All that a strategy is written against. */
 export { z } from 'zod';
 export { amount, count, duration, flag, percent, risingPercents } from './plan/options.js';
+export { HEADER_NEEDS_ROUTE, route, routeHeader, via } from './plan/routing.js';
 export { drain } from './plan/settings.js';
-export { commit, type Plan, pause, replace, type Step, shift, stage, verify } from './plan/steps.js';
+export { commit, type Plan, pause, replace, routed, type Step, shift, stage, verify } from './plan/steps.js';
 export { defineStrategy, type Strategy } from './plan/strategy.js';

@@ -4,11 +4,16 @@ import {
   drain,
   duration,
   flag,
+  HEADER_NEEDS_ROUTE,
   pause,
   percent,
   risingPercents,
+  route,
+  routed,
+  routeHeader,
   shift,
   verify,
+  via,
   z,
 } from '../src/plugin.js';
 
@@ -20,19 +25,30 @@ export const canary = defineStrategy({
     'canary web --image shop/web:2 --weight 20': 'stops at 20%, until `promote` or `abort`',
     'canary web --weight 50': 'moves the canary under way',
     'canary web --image shop/web:2 --steps 10,30,60 --interval 2m': 'takes each step, then promotes',
+    'canary web --image shop/web:2 --weight 1 --route web': 'exactly 1%, by the weights of an HTTPRoute',
   },
   options: z
     .object({
       weight: flag(percent.optional(), { value: 'percent', help: 'stop at this share of the traffic' }),
       steps: flag(risingPercents.optional(), { value: 'percents', help: 'go through these shares, then promote' }),
       interval: flag(duration.optional(), { value: 'duration', help: 'how long each of --steps lasts (default: 30s)' }),
+      route,
+      routeHeader,
       drain,
     })
-    .refine(({ weight, steps }) => !weight !== !steps, 'A canary takes either --weight or --steps.')
-    .refine(({ weight, interval }) => !weight || interval === undefined, '--interval goes with --steps, not --weight.'),
-  plan: ({ weight, steps = [], interval = 30_000 }) => [
-    ...(weight ? [shift(weight), verify(), pause()] : steps.flatMap((share) => [shift(share), verify(interval)])),
-    ...(steps.includes(100) ? [] : [shift(100), verify()]),
-    commit(),
-  ],
+    .refine(({ route, routeHeader }) => route || !routeHeader, HEADER_NEEDS_ROUTE)
+    .refine(({ weight, steps }) => (weight === undefined) !== !steps, 'A canary takes either --weight or --steps.')
+    .refine(
+      ({ weight, interval }) => weight === undefined || interval === undefined,
+      '--interval goes with --steps, not --weight.',
+    ),
+  plan: ({ weight, steps = [], interval = 30_000, ...options }) => {
+    const shares = steps.flatMap((share) => [shift(share), verify(interval)]);
+    const plan = [
+      ...(weight === undefined ? shares : [shift(weight), verify(), pause()]),
+      ...(steps.includes(100) ? [] : [shift(100), verify()]),
+      commit(),
+    ];
+    return routed(plan, via(options));
+  },
 });

@@ -64,10 +64,11 @@ export function addReleaseFlags(command: Command): void {
 /** A flag for each option of a schema. Defaults stay in the schema, so only what the user wrote is passed on. */
 export function addSchemaFlags(command: Command, shape: Record<string, z.ZodType>): void {
   for (const [key, schema] of Object.entries(shape)) {
-    const { value, help } = flagTextOf(schema) ?? { value: 'value', help: '' };
+    const { value, help, repeatable } = flagTextOf(schema) ?? { value: 'value', help: '' };
     const name = flagName(key);
     const isOnByDefault = !value && schema.safeParse(undefined).data === true;
     const option = new Option(value ? `${name} <${value}>` : isOnByDefault ? name.replace('--', '--no-') : name, help);
+    if (repeatable) option.argParser(repeated);
     schemas.set(option, schema);
     command.addOption(THRESHOLDS.includes(key) ? option.helpGroup('When a pod counts as failed:') : option);
   }

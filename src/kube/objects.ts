@@ -51,6 +51,29 @@ export type Claim = Stored<'PersistentVolumeClaim', k8s.V1PersistentVolumeClaim>
 };
 export type ClusterNode = Plain<k8s.V1Node>;
 
+/** Of the Gateway API, which client-node has no types for. Fields that are not named here travel along. */
+export type HttpRoute = {
+  apiVersion?: string;
+  kind: 'HTTPRoute';
+  metadata: Metadata;
+  spec: { parentRefs?: RouteParent[]; rules?: RouteRule[] };
+  status?: { parents?: { parentRef: RouteParent; conditions?: Plain<k8s.V1Condition>[] }[] };
+};
+export type RouteParent = { kind?: string; namespace?: string; name: string; sectionName?: string; port?: number };
+export type RouteBackend = {
+  group?: string;
+  kind?: string;
+  namespace?: string;
+  name: string;
+  port?: number;
+  weight?: number;
+};
+export type RouteRule = {
+  name?: string;
+  matches?: { headers?: { type?: string; name: string; value: string }[] }[];
+  backendRefs?: RouteBackend[];
+};
+
 export interface Objects {
   Deployment: Deployment;
   ReplicaSet: ReplicaSet;
@@ -68,6 +91,7 @@ export interface Objects {
   NetworkPolicy: NetworkPolicy;
   ResourceQuota: Quota;
   PersistentVolumeClaim: Claim;
+  HTTPRoute: HttpRoute;
 }
 export type Kind = keyof Objects;
 export type KubeObject = Objects[Kind];
@@ -115,6 +139,7 @@ export const RESOURCES: Record<Kind, Resource> = {
   NetworkPolicy: { apiVersion: 'networking.k8s.io/v1', plural: 'networkpolicies' },
   ResourceQuota: { apiVersion: 'v1', plural: 'resourcequotas' },
   PersistentVolumeClaim: { apiVersion: 'v1', plural: 'persistentvolumeclaims' },
+  HTTPRoute: { apiVersion: 'gateway.networking.k8s.io/v1', plural: 'httproutes' },
 };
 
 export function groupOf(apiVersion: string): string {

@@ -74,6 +74,8 @@ export class ObjectMember implements Member<ObjectMemory> {
     const { wave, draft, followsSchema } = this.subject;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
     if (wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
+    // A route's rules are as the manifest had them only once the workloads have taken their weights out.
+    if (!draft && this.subject.address.kind === 'HTTPRoute') return 0.5;
     return draft || followsSchema || this.isWorkload ? 1 : 0;
   }
 

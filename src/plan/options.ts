@@ -7,6 +7,8 @@ import type { Amount } from './steps.js';
 export interface FlagText {
   value?: string;
   help: string;
+  /** It may be given several times, and then its value is a list. */
+  repeatable?: boolean;
 }
 
 const flagTexts = z.registry<FlagText>();
@@ -40,7 +42,7 @@ export function parseOptions<Schema extends z.ZodType>(
 
 type Reader<T> = z.ZodType<T, string | number>;
 
-function reader<T>(read: (text: string) => T | undefined, complaint: string): Reader<T> {
+export function reader<T>(read: (text: string) => T | undefined, complaint: string): Reader<T> {
   return z.union([z.string(), z.number()]).transform((given, context) => {
     const value = read(String(given).trim());
     if (value !== undefined) return value;
@@ -54,12 +56,12 @@ function wholeNumber(text: string, least: number, most: number): number | undefi
 }
 
 function readPercent(text: string): number | undefined {
-  return wholeNumber(text.trim().replace(/%$/, ''), 1, 100);
+  return wholeNumber(text.trim().replace(/%$/, ''), 0, 100);
 }
 
 function readRisingPercents(text: string): number[] | undefined {
-  const percents = text.split(',').map((each) => readPercent(each) ?? 0);
-  return percents.every((percent, index) => percent > (percents[index - 1] ?? 0)) ? percents : undefined;
+  const percents = text.split(',').map((each) => readPercent(each) ?? -1);
+  return percents.every((percent, index) => percent > (percents[index - 1] ?? -1)) ? percents : undefined;
 }
 
 function readAmount(text: string): Amount | undefined {
@@ -72,10 +74,10 @@ export const duration = reader(parseDuration, 'is not a duration such as 90s, 5m
   (ms) => ms <= LONGEST_DURATION_MS,
   'is longer than the limit of 168h',
 );
-export const percent = reader(readPercent, 'is not a whole percentage from 1 to 100');
+export const percent = reader(readPercent, 'is not a whole percentage from 0 to 100');
 export const risingPercents = reader(
   readRisingPercents,
-  'is not a list of rising percentages from 1 to 100, such as 10,30,60',
+  'is not a list of rising percentages from 0 to 100, such as 10,30,60',
 );
 export const amount = reader(readAmount, 'is not a number of pods or a percentage, such as 2 or 25%');
 export const count = reader((text) => wholeNumber(text, 1, 1000), 'is not a whole number from 1 to 1000');

@@ -9,11 +9,17 @@ export interface Limits {
   maxUnavailable?: Amount;
 }
 
+/** The HTTPRoutes that share out the traffic, and the header that takes a request to the new version at any share. */
+export interface Via {
+  routes: string[];
+  header?: { name: string; value: string };
+}
+
 /** Every step is a state to reach and not an action, so doing one again is safe. */
 export type Step =
   | { kind: 'apply' }
-  | { kind: 'stage'; preview: boolean }
-  | { kind: 'shift'; percent: number; limits?: Limits }
+  | { kind: 'stage'; preview: boolean; via?: Via }
+  | { kind: 'shift'; percent: number; limits?: Limits; via?: Via }
   | { kind: 'replace'; method: 'rolling' | 'recreate'; limits: Limits }
   | { kind: 'verify'; holdMs: number }
   | { kind: 'pause' }
@@ -51,6 +57,15 @@ export function commit(): Step {
   return { kind: 'commit' };
 }
 
+/** The same plan, with its traffic moved by these routes. */
+export function routed(plan: Plan, via: Via | undefined): Plan {
+  return plan.map((step) => (via && (step.kind === 'stage' || step.kind === 'shift') ? { ...step, via } : step));
+}
+
+export function viaOf(plan: Plan): Via | undefined {
+  return plan.find((step) => step.kind === 'stage' || step.kind === 'shift')?.via;
+}
+
 /** Whether the plan runs the new version beside the workload, instead of writing it into the workload. */
 export function usesCandidate(plan: Plan): boolean {
   return plan.some(({ kind }) => kind === 'stage' || kind === 'shift');
@@ -68,9 +83,11 @@ export function describeStep(step: Step): string {
     case 'apply':
       return 'apply the manifests';
     case 'stage':
-      return 'start the new version without traffic';
+      return step.via?.header
+        ? `start the new version, and send it only requests with the header ${step.via.header.name}`
+        : 'start the new version without traffic';
     case 'shift':
-      return step.percent === 100 ? 'move all traffic to the new version' : `send ${step.percent}% to the new version`;
+      return describeShift(step);
     case 'replace':
       return step.method === 'rolling' ? 'replace the pods a few at a time' : 'stop all pods, then start the new ones';
     case 'verify':
@@ -80,4 +97,11 @@ export function describeStep(step: Step): string {
     case 'commit':
       return 'make the new version permanent';
   }
+}
+
+function describeShift({ percent, via }: StepOf<'shift'>): string {
+  const means = via ? ` by ${via.routes.map((name) => `httproute/${name}`).join(' and ')}` : '';
+  if (percent === 100) return `move all traffic to the new version${means}`;
+  const chosen = via?.header ? `, and requests with the header ${via.header.name},` : '';
+  return `send ${percent}%${chosen} to the new version${means}`;
 }

@@ -38,7 +38,7 @@ export async function free(session: Session, held: Held, asked: string | undefin
   if (asked !== undefined && asked !== id)
     throw new Refusal('WrongRelease', `The release under way is ${id}, not ${asked}.`);
   const convergeAll = async (decide: Decide): Promise<void> => {
-    for (const { workload } of stuck) await rescueOne(session, held, workload, decide);
+    for (const lost of stuck) await rescueOne(session, held, lost, decide);
   };
   try {
     if (held.record) await convergeAll((rescue, ...seen) => rescue.beforeRecordGoes?.(...seen));
@@ -63,10 +63,15 @@ export async function free(session: Session, held: Held, asked: string | undefin
   return result('aborted', 'Freed', lines.join('\n'), { id, restored: changed.length === 0 && !written, next });
 }
 
-function rescueOne({ client }: Session, { lock, settings }: Held, workload: Workload, decide: Decide): Promise<void> {
+function rescueOne(
+  { client }: Session,
+  { lock, settings }: Held,
+  { workload, hold }: { workload: Workload; hold: Hold },
+  decide: Decide,
+): Promise<void> {
   const { rescue } = drivers[workload.kind];
   return converge(client, {
-    interests: rescue.interests(workload),
+    interests: rescue.interests(workload, hold),
     decide: (snapshot) => {
       const current = snapshot[workload.kind]?.find(({ metadata }) => metadata.uid === workload.metadata.uid);
       return current && decide(rescue, current, snapshot);

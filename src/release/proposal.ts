@@ -21,6 +21,7 @@ import { fitPlan } from './members.js';
 import type { ReleaseRecord } from './record.js';
 import { checkRights } from './rights.js';
 import { pairingOf } from './second.js';
+import { checkRouting } from './routing.js';
 import type { Session } from './session.js';
 import { isGoingBack } from './state.js';
 import { checkId, homeOf, recordOf, type Survey } from './survey.js';
@@ -102,6 +103,7 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
   };
   const parts = (await pMap(wishes, partsOf, AT_ONCE)).flat();
   const members = membersAmong(parts);
+  checkRouting(asked, members, parts);
   const plan = fitPlan(asked, members);
   const addresses = members.map(({ address }) => address);
   const home = homeOf(addresses, session.namespace);

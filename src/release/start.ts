@@ -17,6 +17,7 @@ import { consider, type Proposal, planOf, propose, type ReleaseOrder } from './p
 import type { ReleaseRecord } from './record.js';
 import { type Result, reasonFor, result } from './result.js';
 import { checkRights, demandOf } from './rights.js';
+import { keepRouting } from './routing.js';
 import { INTERRUPTED } from './runner.js';
 import { withSecond } from './second.js';
 import type { Session } from './session.js';
@@ -173,7 +174,8 @@ async function rehearse(order: ReleaseOrder, { record }: Survey, proposal: Propo
   if (proposal) return dryRunOf(proposal, record && `Release ${record.state.id} would be aborted first.`);
   const contents = await record?.loadContents();
   const members = record && contents ? listed(record, contents.subjects) : [];
-  return dryRun(fitPlan(planOf(order), members), members, `Release ${record?.state.id} would go on.`);
+  const plan = keepRouting(planOf(order), record?.state.plan ?? [], members);
+  return dryRun(fitPlan(plan, members), members, `Release ${record?.state.id} would go on.`);
 }
 
 /** The same change with other options, such as a new weight, gets a new plan: its steps are states, not actions. */
@@ -181,7 +183,8 @@ async function goOn(session: Session, order: ReleaseOrder, held: Held, record: R
   const { lock } = held;
   const { state } = record;
   const subjects = requireSubjects(session, record, held);
-  const plan = fitPlan(planOf(order), listed(record, subjects));
+  const members = listed(record, subjects);
+  const plan = fitPlan(keepRouting(planOf(order), state.plan, members), members);
   const isSamePlan = JSON.stringify(plan) === JSON.stringify(state.plan);
   const wasPaused = state.phase === 'paused';
   const lastShift = plan.findLastIndex(({ kind }, index) => kind === 'shift' && index < state.place);

@@ -29,6 +29,8 @@ const hold = z.object({
   undo: z.object({ from: z.string(), to: z.string() }).optional(),
   /** The fingerprint of the template that the release last wrote. */
   template: z.string().optional(),
+  /** The HTTPRoutes that it may have changed. */
+  routes: z.array(z.string()).optional(),
 });
 const outcome = z.enum(['succeeded', 'aborted', 'failed']);
 const lastRelease = z.object({

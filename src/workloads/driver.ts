@@ -59,7 +59,7 @@ export interface Revision {
 /** How to free a workload whose release has lost its record, from the annotations that were left. */
 export interface Rescue<W extends Workload = Workload> {
   hold(workload: W, services: readonly Service[]): Hold | undefined;
-  interests(workload: W): Interest[];
+  interests(workload: W, hold: Hold): Interest[];
   /** Each gives the next writes: none while it waits, and `undefined` when done. This one runs while the record is still there. */
   beforeRecordGoes?(workload: W, snapshot: Snapshot): Write[] | undefined;
   free(workload: W, snapshot: Snapshot, id: string): Write[] | undefined;

@@ -2,6 +2,7 @@ import { delimiter, join } from 'node:path';
 import pRetry from 'p-retry';
 import { apiOf } from './api.js';
 import { type AuditEntry, readAuditLog } from './audit-log.js';
+import { type GATEWAY, startGateway } from './gateway.js';
 import type { ClusterHandle, Provider, StartedCluster } from './provider.js';
 import { run } from './run.js';
 import { startTraffic, type Traffic, type TrafficOptions } from './traffic.js';
@@ -20,7 +21,9 @@ export interface TestCluster {
   api: ReturnType<typeof apiOf>;
   /** Makes `name` pullable, as a web.sh steered by `variables`, and resolves to its digest. */
   publishImage(name: string, variables?: Record<string, string | number>): Promise<string>;
-  /** Resolves once the Service answers and requests are being counted. */
+  /** Installs the Gateway API and starts a gateway, unless that is done. Resolves to a route's `parentRef`. */
+  gateway(): Promise<typeof GATEWAY>;
+  /** Resolves once the Service or the route answers and requests are being counted. */
   startTraffic(options: TrafficOptions): Promise<Traffic>;
   /** Kills the API server, and resolves when it is back. */
   restartApiServer(): Promise<void>;
@@ -54,6 +57,7 @@ export async function startCluster(): Promise<StartedCluster> {
 export function connectCluster(handle: ClusterHandle): TestCluster {
   const { kubeconfig, nodes, commands } = handle;
   const env = environmentFor(handle);
+  let gateway: Promise<typeof GATEWAY> | undefined;
   return {
     kubeconfig,
     nodes,
@@ -61,7 +65,11 @@ export function connectCluster(handle: ClusterHandle): TestCluster {
     api: apiOf(kubeconfig),
     publishImage: (name, variables = {}) =>
       run([...commands.publishImage, name, ...Object.entries(variables).map(([key, value]) => `${key}=${value}`)]),
-    startTraffic: (options) => startTraffic(commands.sendTraffic, env, options),
+    gateway() {
+      gateway ??= startGateway(commands.startGateway, env);
+      return gateway;
+    },
+    startTraffic: (options) => startTraffic(handle, env, options),
     async restartApiServer() {
       await run(commands.killApiServer);
       await pRetry(() => run(['kubectl', 'get', '--raw', '/readyz', '--request-timeout', '5s'], env), {

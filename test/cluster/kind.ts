@@ -77,6 +77,7 @@ async function createCluster(cleanUps: CleanUp[]): Promise<ClusterHandle> {
       .withCopyFilesToContainer([
         { source: source('kind/kubeadm.yaml'), target: '/kind/test-kubeadm.yaml' },
         { source: source('kind/set-up-node.sh'), target: '/kind/set-up-node.sh' },
+        { source: source('kind/start-gateway.sh'), target: '/kind/start-gateway.sh' },
       ]);
   const node1 = await start(node('node1').withExposedPorts(API_PORT));
   // The containers write there as root, so only they can empty it.
@@ -114,7 +115,9 @@ async function createCluster(cleanUps: CleanUp[]): Promise<ClusterHandle> {
     kubeconfig,
     nodes: ['node1', 'node2'],
     auditLogFile,
+    gatewayAddress: '127.0.0.1',
     commands: {
+      startGateway: inside(node1, 'bash', '/kind/start-gateway.sh'),
       publishImage: inside(toolbox, '/test-cluster/images.sh', 'publish'),
       sendTraffic: ['docker', 'exec', '--interactive', toolbox.getId(), 'node', '/test-cluster/traffic.mjs'],
       killApiServer: inside(node1, 'sh', '-c', 'crictl stop --timeout 0 $(crictl ps --quiet --name kube-apiserver)'),

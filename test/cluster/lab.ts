@@ -30,7 +30,9 @@ export const lab: Provider = {
         nodes: ['node1', 'node2'],
         auditLogFile: join(directory, 'log/audit.jsonl'),
         toolsDirectory: join(tools, 'bin'),
+        gatewayAddress: '10.200.0.1',
         commands: {
+          startGateway: [LAB, 'gateway'],
           publishImage: [LAB, 'image'],
           sendTraffic: [LAB, 'exec', process.execPath, TRAFFIC],
           killApiServer: [LAB, 'restart-api'],

@@ -10,11 +10,15 @@ export interface ClusterHandle {
   auditLogFile: string;
   /** Holds kubectl and helm, unless they are on the PATH already. */
   toolsDirectory?: string;
+  /** Where the gateway listens, as the traffic generator reaches it. */
+  gatewayAddress: string;
   commands: {
     /** Takes the arguments of `images.sh publish`. */
     publishImage: CommandLine;
     /** Runs traffic.mjs on the cluster's network, with standard input attached. */
     sendTraffic: CommandLine;
+    /** Starts Traefik, unless it runs already. */
+    startGateway: CommandLine;
     /** Ends once the API server is dead. It comes back by itself. */
     killApiServer: CommandLine;
   };

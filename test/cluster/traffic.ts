@@ -3,20 +3,23 @@ import { once } from 'node:events';
 import { isIPv4 } from 'node:net';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
-import type { CommandLine } from './provider.js';
+import { GATEWAY_PORT } from './gateway.js';
+import type { ClusterHandle } from './provider.js';
 import { run } from './run.js';
 
 const LONGEST_RUN_SECONDS = 300;
 
-export interface TrafficOptions {
-  namespace: string;
-  service: string;
-  port?: number;
+/** A Service, or the host name of a route on the gateway. */
+type Destination = { namespace: string; service: string; port?: number } | { host: string };
+
+export type TrafficOptions = Destination & {
+  path?: string;
+  headers?: Record<string, string>;
   /** Requests a second. */
   rate?: number;
   /** Reuse connections, where the default is a new one for each request. */
   keepAlive?: boolean;
-}
+};
 
 export interface TrafficReport {
   sent: number;
@@ -32,20 +35,36 @@ export interface Traffic {
   stop(): Promise<TrafficReport>;
 }
 
-export async function startTraffic(
-  [program, ...programArgs]: CommandLine,
-  env: NodeJS.ProcessEnv,
-  { namespace, service, port = 80, rate = 200, keepAlive = false }: TrafficOptions,
-): Promise<Traffic> {
+async function locate(destination: Destination, { gatewayAddress }: ClusterHandle, env: NodeJS.ProcessEnv) {
+  if ('host' in destination) {
+    const { host } = destination;
+    // Until it has the route and its endpoints, the gateway answers by itself.
+    const flags = [`--header=Host:${host}`, '--await-success'];
+    return { title: host, origin: `http://${gatewayAddress}:${GATEWAY_PORT}`, flags };
+  }
+  const { namespace, service, port = 80 } = destination;
+  const title = `service ${namespace}/${service}`;
   const address = await run(
     ['kubectl', 'get', 'service', service, '-n', namespace, '-o', 'jsonpath={.spec.clusterIP}'],
     env,
   );
-  if (!isIPv4(address)) throw new Error(`service ${namespace}/${service} has no cluster IP to send traffic to`);
+  if (!isIPv4(address)) throw new Error(`${title} has no cluster IP to send traffic to`);
+  return { title, origin: `http://${address}:${port}`, flags: [] };
+}
 
+export async function startTraffic(
+  handle: ClusterHandle,
+  env: NodeJS.ProcessEnv,
+  options: TrafficOptions,
+): Promise<Traffic> {
+  const { path = '/', headers = {}, rate = 200, keepAlive = false } = options;
+  const { title, origin, flags } = await locate(options, handle, env);
+  const [program, ...programArgs] = handle.commands.sendTraffic;
   const generator = spawn(program, [
     ...programArgs,
-    `http://${address}:${port}/`,
+    origin + path,
+    ...flags,
+    ...Object.entries(headers).map(([name, value]) => `--header=${name}:${value}`),
     `--rate=${rate}`,
     `--seconds=${LONGEST_RUN_SECONDS}`,
     '--until-stdin-ends',
@@ -57,7 +76,7 @@ export async function startTraffic(
 
   async function nextLine(): Promise<string> {
     const { done, value } = await lines.next();
-    if (done) throw new Error(`traffic to service ${namespace}/${service} failed: ${(await complaints).trim()}`);
+    if (done) throw new Error(`traffic to ${title} failed: ${(await complaints).trim()}`);
     return value;
   }
 

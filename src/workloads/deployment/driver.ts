@@ -1,6 +1,6 @@
+import { ignoring } from '../../kube/errors.js';
 import type { Deployment } from '../../kube/objects.js';
 import { formatSelector, widen } from '../../kube/selectors.js';
-import { usesCandidate } from '../../plan/steps.js';
 import type { Census, Driver, Revision } from '../driver.js';
 import type { WorkloadStatus } from '../status.js';
 import { CHANGE_CAUSE, withoutHash } from '../template.js';
@@ -11,14 +11,14 @@ import { DeploymentMember } from './member.js';
 import { prepare } from './prepare.js';
 import { podsOf, refusalOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import type { Subject } from './state.js';
-import { statusOf } from './status.js';
+import { routingOf, statusOf } from './status.js';
 
 export const deploymentDriver: Driver<Deployment, Subject> = {
   member: (subject, release) => new DeploymentMember(subject, release),
   interests: interestsOf,
   movesBy: ({ candidate }) => (candidate ? 'shift' : 'replace'),
   forecast,
-  rights: (plan) => rightsFor(usesCandidate(plan)),
+  rights: rightsFor,
   prepare,
   rescue,
 
@@ -40,12 +40,16 @@ export const deploymentDriver: Driver<Deployment, Subject> = {
   async status(around, deployments, entryOf): Promise<WorkloadStatus[]> {
     const namespace = deployments[0]?.metadata.namespace ?? '';
     const labelSelector = formatSelector(widen(deployments.map(({ spec }) => spec.selector)));
-    const [ReplicaSet, Pod, Service] = await Promise.all([
+    const isRouted = deployments.some((deployment) => routingOf(entryOf(deployment)));
+    const [ReplicaSet, Pod, Service, HTTPRoute] = await Promise.all([
       around.client.list('ReplicaSet', namespace, { labelSelector }),
       around.client.list('Pod', namespace, { labelSelector }),
       around.services(namespace),
+      isRouted ? around.list('HTTPRoute', namespace).catch(ignoring(403, 404)) : undefined,
     ]);
-    return deployments.map((deployment) => statusOf(deployment, { ReplicaSet, Pod, Service }, entryOf(deployment)));
+    return deployments.map((deployment) =>
+      statusOf(deployment, { ReplicaSet, Pod, Service, HTTPRoute }, entryOf(deployment)),
+    );
   },
 
   async revisions(client, deployment): Promise<Revision[]> {

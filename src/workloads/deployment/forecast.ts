@@ -1,16 +1,17 @@
 import type { Split } from '../../member/member.js';
 import type { Plan, Step } from '../../plan/steps.js';
 import { limitsOf, roomFor, roomForShift, splitBeside, splitFor } from '../weights.js';
+import { splitByRouter } from './shift.js';
 import type { Subject } from './state.js';
 
 /** The most pods that the plan runs above the replicas. */
-export function extraPods({ before, candidate, addOnly }: Subject, plan: Plan): number {
+export function extraPods({ before, candidate, addOnly, routing }: Subject, plan: Plan): number {
   const { replicas, strategy } = before.spec;
   const extra = (step: Step): number => {
     if (step.kind === 'replace' && !candidate)
       return step.method === 'recreate' ? 0 : roomFor(limitsOf(strategy, step.limits), replicas).surge;
     if (step.kind === 'shift' && candidate)
-      return addOnly ? replicas : roomForShift(strategy, step.limits, replicas).surge;
+      return addOnly || routing ? replicas : roomForShift(strategy, step.limits, replicas).surge;
     return step.kind === 'stage' && candidate ? replicas : 0;
   };
   return Math.min(replicas, Math.max(...plan.map(extra)));
@@ -32,6 +33,7 @@ function splitAfter(subject: Subject, step: Step, earlier: Split): Split {
   if (!candidate) return earlier;
   if (step.kind === 'stage') return { old: earlier.old, new: replicas };
   if (step.kind !== 'shift') return earlier;
+  if (subject.routing) return { ...splitByRouter(step.percent, replicas), old: earlier.old };
   const { surge } = roomForShift(strategy, step.limits, replicas);
   if (step.percent < 100)
     return addOnly ? splitBeside(step.percent, replicas, replicas) : splitFor(step.percent, replicas, surge);

@@ -3,19 +3,23 @@ import type { Snapshot } from '../../kube/mirror.js';
 import { annotate, type Deployment, isObserved, type Service, titleOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
+import { isAwaited } from '../../traffic/gateway/acceptance.js';
+import { HeldRoute } from '../../traffic/gateway/held-route.js';
 import { pinOf, servicesFor, unpin } from '../../traffic/services.js';
 import { describeEnding, type Hold, holdOn, lastReleaseOf } from '../annotations.js';
 import type { Rescue } from '../driver.js';
 import { removeCopiedHold } from './finish.js';
+import { routeInterests } from './interests.js';
 import { hashOf, revisionsOf } from './revisions.js';
 
 export const rescue: Rescue<Deployment> = {
   hold: lostHold,
-  interests: ({ metadata: { name, namespace }, spec }) => [
+  interests: ({ metadata: { name, namespace }, spec }, { routes = [] }) => [
     { kind: 'Deployment', namespace, name },
     { kind: 'ReplicaSet', namespace, labels: spec.selector },
     { kind: 'Pod', namespace, labels: spec.selector },
     { kind: 'Service', namespace },
+    ...routeInterests(routes, namespace),
   ],
   beforeRecordGoes: regrowingWrites,
   free: freeingWrites,
@@ -32,11 +36,16 @@ function heldServices(deployment: Deployment, services: readonly Service[]): Ser
   return services.filter((service) => holdOn(service)?.workload === titleOf(deployment));
 }
 
+function freeRoutes(deployment: Deployment, { HTTPRoute = [] }: Snapshot): Write[] {
+  return HTTPRoute.flatMap((route) => new HeldRoute(route).free(titleOf(deployment)));
+}
+
 /** The old pods must serve before the deletion of a record takes its candidate away. */
 function regrowingWrites(deployment: Deployment, snapshot: Snapshot): Write[] | undefined {
   const hashes = revisionsOf(deployment, snapshot.ReplicaSet ?? []).map(hashOf);
   const replicas = Math.max(deployment.spec.replicas, holdOn(deployment)?.replicas ?? 0);
   const writes = [
+    ...freeRoutes(deployment, snapshot),
     ...heldServices(deployment, snapshot.Service ?? [])
       .filter((service) => !hashes.includes(pinOf(service)))
       .flatMap(unpin),
@@ -45,10 +54,13 @@ function regrowingWrites(deployment: Deployment, snapshot: Snapshot): Write[] | 
     }),
   ];
   const wasLowered = holdOn(deployment)?.replicas !== undefined;
-  return writes.length > 0 || (wasLowered && (deployment.status?.readyReplicas ?? 0) < replicas) ? writes : undefined;
+  const isShort = wasLowered && (deployment.status?.readyReplicas ?? 0) < replicas;
+  return writes.length > 0 || isShort || snapshot.HTTPRoute?.some(isAwaited) ? writes : undefined;
 }
 
 function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): Write[] | undefined {
+  const unrouting = freeRoutes(deployment, snapshot);
+  if (unrouting.length > 0) return unrouting;
   const services = snapshot.Service ?? [];
   const revisions = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
   const hold = holdOn(deployment);

@@ -22,6 +22,7 @@ const WHY = 'handing the new pods over to the Deployment';
 export function handOver(scene: CandidateScene, verdict: Verdict): Obstacle | undefined {
   return (
     scene.once('drained', () => takeAllTraffic(scene, verdict) ?? drainOldSide(scene)) ??
+    scene.router.withdraw() ??
     scene.once('adopted', () => removeTwins(scene) ?? writeTemplate(scene) ?? adopt(scene)) ??
     scene.once('retired', () => retireOldSide(scene, verdict)) ??
     grow(scene, scene.replicas) ??

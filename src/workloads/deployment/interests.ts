@@ -3,6 +3,7 @@ import type { Deployment } from '../../kube/objects.js';
 import type { Rights } from '../../kube/rights.js';
 import { widen } from '../../kube/selectors.js';
 import type { Interest } from '../../kube/watch.js';
+import { type Plan, usesCandidate, viaOf } from '../../plan/steps.js';
 import { previewName } from '../../traffic/preview.js';
 import { SLICE_OWNER_LABEL } from '../../traffic/services.js';
 import { podEvents } from '../scene.js';
@@ -11,7 +12,13 @@ import type { Subject } from './state.js';
 /** What must be watched to release these Deployments. The number of watches does not grow with theirs. */
 export function interestsOf(subjects: Subject[], namespace: string, key: string): Interest[] {
   const services = subjects.flatMap((subject) =>
-    subject.candidate ? [...subject.services.map(({ name }) => name), previewName(subject.before.metadata.name)] : [],
+    subject.candidate
+      ? [
+          ...subject.services.map(({ name }) => name),
+          ...Object.values(subject.routing?.twins ?? {}),
+          previewName(subject.before.metadata.name),
+        ]
+      : [],
   );
   const traffic: Interest[] = [
     { kind: 'Service', namespace },
@@ -28,7 +35,16 @@ export function interestsOf(subjects: Subject[], namespace: string, key: string)
     ),
     { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
     ...(services.length > 0 ? traffic : []),
+    ...routeInterests(
+      subjects.flatMap(({ candidate, routing }) => (candidate && routing?.routes) || []),
+      namespace,
+    ),
   ];
+}
+
+export function routeInterests(routes: string[], namespace: string): Interest[] {
+  const [name, ...more] = new Set(routes);
+  return name ? [{ kind: 'HTTPRoute', namespace, name: more.length === 0 ? name : undefined }] : [];
 }
 
 export function podInterests(deployments: Deployment[], namespace: string): Interest[] {
@@ -41,11 +57,12 @@ export function podInterests(deployments: Deployment[], namespace: string): Inte
   ];
 }
 
-export function rightsFor(withCandidate: boolean): Rights {
+export function rightsFor(plan: Plan): Rights {
   const follow = ['get', 'list', 'watch'];
   const common: Rights = { Deployment: [...follow, 'patch'], Event: ['list', 'watch'] };
-  if (!withCandidate)
+  if (!usesCandidate(plan))
     return { ...common, ReplicaSet: [...follow, 'patch'], Pod: [...follow, 'create', 'delete'], Service: ['list'] };
   const all = [...follow, 'create', 'patch', 'delete'];
-  return { ...common, ReplicaSet: all, Pod: all, Service: all, EndpointSlice: ['list', 'watch'] };
+  const routes: Rights = viaOf(plan) ? { HTTPRoute: [...follow, 'patch'] } : {};
+  return { ...common, ...routes, ReplicaSet: all, Pod: all, Service: all, EndpointSlice: ['list', 'watch'] };
 }

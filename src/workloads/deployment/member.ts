@@ -13,12 +13,13 @@ import { advance } from './advance.js';
 import { finish, returnServiceFields } from './finish.js';
 import { restore } from './restore.js';
 import { revisionOf, revisionWith } from './revisions.js';
+import { routerFor } from './routing.js';
 import { Scene, switchedServices } from './scene.js';
 import { reapDetached } from './shrinking.js';
 import type { DeploymentMemory, Saved, Subject } from './state.js';
 import { noteOthersChanges } from './steering.js';
 
-export function initialMemory({ before: { spec }, replicas = spec.replicas }: Subject): Saved {
+export function initialMemory({ before: { spec }, replicas = spec.replicas, candidate, routing }: Subject): Saved {
   return {
     passed: [],
     replicas: { own: replicas, expected: [spec.replicas] },
@@ -26,6 +27,7 @@ export function initialMemory({ before: { spec }, replicas = spec.replicas }: Su
     paused: untouched(false),
     template: untouched(fingerprint(spec.template)),
     pins: [''],
+    ...(candidate && routing && { routing: { routes: routing.routes, twins: routing.twins } }),
   };
 }
 
@@ -48,12 +50,14 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     const deployment = this.find(observed);
     if (!deployment) {
       const services = switchedServices(this.subject, observed);
+      const saved = structuredClone(memory.saved);
       const obstacle =
         goal.kind === 'restore'
           ? (turn.write('unpinning', services.flatMap(unpin)) ??
+            routerFor(this.subject, saved, this.release, observed, turn).withdraw() ??
             turn.write('unpinning', returnServiceFields(this.subject, services)))
           : fail(DELETED);
-      return { obstacle, writes, notices, memory };
+      return { obstacle, writes, notices, wakeAt: turn.wakeAt, memory: { ...memory, saved, stopwatches } };
     }
     const scene = new Scene(this.subject, this.release, deployment, observed, memory, turn);
     noteOthersChanges(scene);
@@ -86,6 +90,7 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     const service = scene?.switched[0];
     const inService = ready.filter((pod) => !service || selects(service, pod.metadata.labels));
     const fresh = scene?.freshPods.filter((pod) => inService.includes(pod)).length ?? 0;
+    const ofPods = shareOf({ old: inService.length - fresh, new: fresh });
     const preview = observed.Service?.find((each) => isPreview(each) && nameOf(each) === previewName(name));
     return {
       kind: 'Deployment',
@@ -96,7 +101,7 @@ export class DeploymentMember implements Member<DeploymentMemory> {
         revisionOf(deployment) ??
         null,
       previousRevision: revisionOf(memory.saved.backToServing ? serving?.replicaSet : before) ?? null,
-      actualWeight: shareOf({ old: inService.length - fresh, new: fresh }),
+      actualWeight: scene?.router.share(ofPods) ?? ofPods,
       previewService: preview ? nameOf(preview) : null,
       replicas: memory.saved.replicas.own,
       readyPods: ready.length,

@@ -13,10 +13,11 @@ import {
 import { isReady } from '../../kube/pods.js';
 import { formatSelector } from '../../kube/selectors.js';
 import { differences } from '../../kube/writes.js';
-import { keepsVersionsApart, usesCandidate } from '../../plan/steps.js';
+import { keepsVersionsApart, usesCandidate, viaOf } from '../../plan/steps.js';
 import { Refusal } from '../../refusal.js';
 import { chooseServices, refusePinned } from '../../traffic/choice.js';
 import { labelsToRemove } from '../../traffic/drain.js';
+import { findRoutes } from '../../traffic/gateway/choice.js';
 import { servicesFor } from '../../traffic/services.js';
 import type { Intent, Prepared } from '../driver.js';
 import type { Surroundings } from '../surroundings.js';
@@ -25,6 +26,7 @@ import { initialMemory } from './member.js';
 import { findPolicyKeys, findShared } from './neighbours.js';
 import { checkCandidate, checkFree, checkLimits, checkOneSideServes } from './refusals.js';
 import { hashOf, isScaledUp, mostReady, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
+import { addRouting } from './routing.js';
 import type { Subject } from './state.js';
 import { warningsFor } from './warnings.js';
 
@@ -47,6 +49,15 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
     refusePinned(selecting);
   }
 
+  const via = viaOf(intent.plan);
+  const routes = via
+    ? await findRoutes(around.list('HTTPRoute', namespace), via, {
+        workload: titleOf(before),
+        services: selecting,
+        isAlone: !intent.isAmongOthers,
+      })
+    : [];
+
   const revisions = revisionsOf(before, replicaSets);
   const live = revisions.filter(isScaledUp);
   const oldSide = mostReady(revisions, pods);
@@ -66,8 +77,14 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
     : intent.services;
   const fallback = usesCandidate(intent.plan) ? reasonForNoCandidate(subject, live, selecting, intent) : undefined;
   if (usesCandidate(intent.plan) && !fallback)
-    await addCandidate(around, subject, { ...intent, services: named }, { all, selecting, revisions, pods });
+    await addCandidate(
+      around,
+      subject,
+      { ...intent, services: named },
+      { all, selecting, revisions, pods, isRouted: routes.length > 0 },
+    );
   else chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
+  const routeWarnings = via ? await addRouting(around, subject, via, { routes, selecting }) : [];
 
   const findings = {
     subject,
@@ -85,7 +102,7 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
       readyPods: before.status?.readyReplicas ?? 0,
     },
     templates: revisions.map(({ spec }) => spec.template),
-    warnings: (plan) => warningsFor(client, findings, plan),
+    warnings: async (plan) => [...routeWarnings, ...(await warningsFor(client, findings, plan))],
   };
 }
 
@@ -93,10 +110,10 @@ async function addCandidate(
   around: Surroundings,
   subject: Subject,
   intent: Intent,
-  found: { all: Service[]; selecting: Service[]; revisions: ReplicaSet[]; pods: Pod[] },
+  found: { all: Service[]; selecting: Service[]; revisions: ReplicaSet[]; pods: Pod[]; isRouted: boolean },
 ): Promise<void> {
   const { before } = subject;
-  const { all, selecting, revisions, pods } = found;
+  const { all, selecting, revisions, pods, isRouted } = found;
   const live = revisions.filter(isScaledUp);
   checkCandidate(before, intent, { all, selecting, hasHash: live.every(hashOf) });
   const [shared, policyKeys, existing] = await Promise.all([
@@ -107,7 +124,7 @@ async function addCandidate(
   const isStaged = intent.plan.some(({ kind }) => kind === 'stage');
   const switched = chooseServices({ workload: titleOf(before), all, selecting, shared }, intent.services, isStaged);
   const ready = live.flatMap((each) => podsOf(each, pods)).filter(isReady);
-  if (isStaged) checkOneSideServes(subject, ready.length);
+  if (isStaged || isRouted) checkOneSideServes(subject, ready.length);
   if (ready[0] && (!isStaged || switched.length < selecting.length))
     await tryDetaching(around.client, ready[0], selecting, policyKeys);
   const hash = shortHash(`${intent.key} ${before.metadata.uid}`);

@@ -106,6 +106,6 @@ export function checkOneSideServes({ before, serving }: Subject, readyPods: numb
   const problem = `${titleOf(before)} is in the middle of a rollout, and only ${serving?.ready} of its ${readyPods} ready pods could keep serving`;
   throw new Refusal(
     'RolloutUnderWay',
-    `${problem}. Let that rollout end, or use \`rollout canary\` or \`rollout rolling\`.`,
+    `${problem}. Let that rollout end, or use \`rollout canary\` without --route, or \`rollout rolling\`.`,
   );
 }

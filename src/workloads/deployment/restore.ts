@@ -76,6 +76,7 @@ function withdrawCandidate(scene: CandidateScene): Obstacle | undefined {
   const inService = isInService(scene);
   return (
     (inService ? moveTrafficBack(scene) : undefined) ??
+    scene.router.withdraw() ??
     scene.once('taken-back', () => undoHandOver(scene)) ??
     steer(scene, 'raising the old version to its full size', { replicas: scene.replicas }) ??
     stopCandidate(scene, inService) ??

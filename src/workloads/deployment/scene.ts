@@ -14,11 +14,13 @@ import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../member/member.js';
 import { type Turn, waitFor } from '../../member/turn.js';
 import { type Exposure, updateExposure } from '../../traffic/drain.js';
+import type { Router } from '../../traffic/router.js';
 import { isPreview } from '../../traffic/services.js';
 import type { WorkloadScene } from '../scene.js';
 import { once } from '../scene.js';
 import { fingerprint } from '../template.js';
 import { isScaledUp, mostReady, podsOf, refusalOf, revisionsOf, revisionWith } from './revisions.js';
+import { routerFor } from './routing.js';
 import type { DeploymentMemory, Milestone, Saved, Seen, Subject } from './state.js';
 
 export const CONTROLLER_BEHIND: Waiting = {
@@ -42,6 +44,7 @@ export class Scene implements WorkloadScene {
   /** All Services that may send the pods traffic, and those among them that we pin. */
   readonly services: Service[];
   readonly switched: Service[];
+  readonly router: Router;
 
   constructor(
     readonly subject: Subject,
@@ -70,7 +73,8 @@ export class Scene implements WorkloadScene {
     this.strays = (observed.Pod ?? []).filter((pod) => isStray(pod) && !isDeleted(pod));
     this.pods = (observed.Pod ?? []).filter((pod) => !isStray(pod) && isOurs(pod));
 
-    this.services = (observed.Service ?? []).filter((service) => !isPreview(service));
+    this.router = routerFor(subject, this.saved, release, observed, turn);
+    this.services = [...(observed.Service ?? []).filter((service) => !isPreview(service)), ...this.router.entrances()];
     this.switched = switchedServices(subject, observed);
     const world = {
       pods: [...this.pods, ...this.strays],

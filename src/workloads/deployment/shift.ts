@@ -10,10 +10,12 @@ import { type CandidateScene, grow, listServices } from './candidate.js';
 import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { shrink } from './shrinking.js';
+import { keepApart } from './stage.js';
 import { awaitEndpoints, pinTo, steer, unpinAll } from './steering.js';
 
 export function shift(scene: CandidateScene, step: StepOf<'shift'>, verdict: Verdict): Obstacle | undefined {
   scene.saved.limits = step.limits;
+  if (scene.router.isExact) return shiftByRouter(scene, step.percent, verdict);
   if (step.percent === 100) return takeAllTraffic(scene, verdict);
   const room = roomForShift(scene.saved.strategy.own, step.limits, scene.replicas);
   const split = chooseSplit(scene, step.percent, room);
@@ -24,6 +26,27 @@ export function shift(scene: CandidateScene, step: StepOf<'shift'>, verdict: Ver
     awaitOldSide(scene) ??
     awaitEndpoints(scene, 'waiting for the EndpointSlices')
   );
+}
+
+/** The old side stays whole: it serves the Services' own clients, and can take all traffic back at once. */
+function shiftByRouter(scene: CandidateScene, percent: number, verdict: Verdict): Obstacle | undefined {
+  if (percent === 100) return (scene.candidate ? undefined : keepApart(scene)) ?? takeAllTraffic(scene, verdict);
+  if (scene.seen.sized?.percent !== percent)
+    scene.seen.sized = { percent, split: splitByRouter(percent, scene.replicas) };
+  const size = scene.seen.sized.split.new;
+  const growing = keepApart(scene) ?? grow(scene, size) ?? (verdict.available < size ? verdict.obstacle : undefined);
+  if (growing) return growing;
+  scene.saved.staged = false;
+  return (
+    scene.router.send(percent, scene.candidatePods) ??
+    (scene.candidate && shrink(scene, scene.candidate, size)) ??
+    verdict.obstacle
+  );
+}
+
+/** Enough new pods that none gets more requests than an old one had. */
+export function splitByRouter(percent: number, replicas: number): Split {
+  return { old: replicas, new: Math.max(1, Math.ceil((replicas * percent) / 100)) };
 }
 
 /** Grows the candidate to full size, and then moves the Services to it in one change each. */
@@ -39,7 +62,10 @@ export function takeAllTraffic(scene: CandidateScene, verdict: Verdict): Obstacl
       : (grow(scene, size) ?? verdict.obstacle);
   if (growing) return growing;
   scene.saved.staged = false;
-  return pinTo(scene, scene.subject.candidate.hash, `switching ${listServices(scene)} to the new pods`);
+  return (
+    scene.router.send(100, scene.candidatePods) ??
+    pinTo(scene, scene.subject.candidate.hash, `switching ${listServices(scene)} to the new pods`)
+  );
 }
 
 /** With no surge, the last new pod can only start once the last old one has gone. */

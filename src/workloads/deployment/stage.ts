@@ -11,19 +11,25 @@ import { type CandidateScene, grow, listServices } from './candidate.js';
 import { hashOf } from './revisions.js';
 import { pinTo } from './steering.js';
 
-/** Runs a full set of new pods that no switched Service selects. */
+/** Runs a full set of new pods that no switched Service selects. A router may send them chosen requests. */
 export function stage(scene: CandidateScene, step: StepOf<'stage'>, verdict: Verdict): Obstacle | undefined {
+  return (
+    keepApart(scene) ??
+    grow(scene, scene.replicas) ??
+    verdict.obstacle ??
+    (step.preview ? offerPreview(scene) : undefined) ??
+    scene.router.send(0, scene.candidatePods)
+  );
+}
+
+/** Keeps the switched Services to the old pods. */
+export function keepApart(scene: CandidateScene): Obstacle | undefined {
   const { hash } = scene.subject.candidate;
   if (!scene.candidate) scene.saved.staged = true;
   const pinned = scene.switched.map(pinOf).find((each) => each !== undefined && each !== hash);
   const oldHash = pinned ?? (scene.oldSide && hashOf(scene.oldSide));
   if (!oldHash) return fail({ reason: 'ChangedByOthers', message: 'its old pods are gone' });
-  return (
-    pinTo(scene, oldHash, `pinning ${listServices(scene)} to the old pods`) ??
-    grow(scene, scene.replicas) ??
-    verdict.obstacle ??
-    (step.preview ? offerPreview(scene) : undefined)
-  );
+  return pinTo(scene, oldHash, `pinning ${listServices(scene)} to the old pods`);
 }
 
 function offerPreview(scene: CandidateScene): Obstacle | undefined {

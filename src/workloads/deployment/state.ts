@@ -3,6 +3,7 @@ import type { Deployment, DeploymentStrategy, ManagedFields, PodTemplate, Replic
 import type { Failure, Memory, Split } from '../../member/member.js';
 import type { Limits } from '../../plan/steps.js';
 import type { Exposure } from '../../traffic/drain.js';
+import type { RouterMemory, Routing } from '../../traffic/router.js';
 import type { Borrowed } from '../borrowed.js';
 
 /** A Deployment's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
@@ -23,6 +24,8 @@ export interface Subject {
   addOnly: boolean;
   /** Label keys that NetworkPolicies select on, which a draining pod should keep. */
   policyKeys: string[];
+  /** The routes that were asked for and point at its Services. */
+  routing?: Routing;
 }
 
 /** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
@@ -50,6 +53,7 @@ export interface Saved {
   limits?: Limits;
   /** How the controller was told to replace the pods, which is also the way back. */
   method?: 'rolling' | 'recreate';
+  routing?: RouterMemory;
   vetted?: PodHistories;
   stillBroken?: Failure;
 }

@@ -2,7 +2,9 @@ import type { Snapshot } from '../../kube/mirror.js';
 import { type Deployment, nameOf, type ReplicaSet } from '../../kube/objects.js';
 import { isReady } from '../../kube/pods.js';
 import type { Entry } from '../../member/member.js';
+import { combinedShare, divertedBy } from '../../traffic/gateway/router.js';
 import { previewName } from '../../traffic/preview.js';
+import type { RouterMemory } from '../../traffic/router.js';
 import { isPreview, pinOf, selects, servicesFor } from '../../traffic/services.js';
 import { lastReleaseOf } from '../annotations.js';
 import { describePod, type RevisionStatus, type WorkloadStatus } from '../status.js';
@@ -10,6 +12,16 @@ import { CHANGE_CAUSE, fingerprint, imagesOf } from '../template.js';
 import { shareOf } from '../weights.js';
 import { isScaledUp, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import type { Saved } from './state.js';
+
+export function routingOf(release: Entry | undefined): RouterMemory | undefined {
+  return release?.role ? undefined : (release?.memory as Saved | undefined)?.routing;
+}
+
+/** The stock `view` role may not read routes. The record then says what they were last set to. */
+function divertedShare({ HTTPRoute }: Snapshot, routing: RouterMemory | undefined): number {
+  if (!routing) return 0;
+  return HTTPRoute ? divertedBy(HTTPRoute, routing) : (!routing.isWithdrawing && routing.percent) || 0;
+}
 
 /** `release` is what a release under way knows of the Deployment. */
 export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: Entry): WorkloadStatus {
@@ -30,6 +42,13 @@ export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: E
     podsOf(replicaSet, pods).filter((pod) => isReady(pod) && (!service || selects(service, pod.metadata.labels)))
       .length;
   const serving = shown.reduce((sum, each) => sum + ready(each), 0);
+  const diverted = candidate ? divertedShare(snapshot, routingOf(release)) : 0;
+  const share = (replicaSet: ReplicaSet): number => {
+    const ofPods = shareOf({ old: serving - ready(replicaSet), new: ready(replicaSet) });
+    return replicaSet === candidate
+      ? combinedShare(diverted, ofPods)
+      : Math.round(((100 - diverted) * ofPods) / 10) / 10;
+  };
 
   const revisions = shown.map(
     (each): RevisionStatus => ({
@@ -40,7 +59,7 @@ export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: E
       images: imagesOf(each.spec.template),
       replicas: each.spec.replicas,
       readyPods: podsOf(each, pods).filter(isReady).length,
-      share: shareOf({ old: serving - ready(each), new: ready(each) }),
+      share: share(each),
       pods: podsOf(each, pods).map(describePod),
     }),
   );

@@ -38,6 +38,7 @@ export function steer(scene: Scene, why: string, wish: Wish): Waiting | undefine
   const hold = describeHold(scene.release.id, deployment, {
     replicas: isLowered ? scene.replicas : undefined,
     strategy: saved.strategy.own,
+    routes: saved.routing?.routes,
     template: version ? fingerprint(version.template) : holdOn(deployment)?.template,
   });
   const writes = edit(deployment, (draft) => {
@@ -94,7 +95,7 @@ function recordIntent({ deployment: { spec, metadata }, saved }: Scene, wish: Wi
  */
 export function pinTo(scene: Scene, hash: string, why: string): Waiting | undefined {
   if (scene.switched.length === 0) return undefined;
-  const note = describeHold(scene.release.id, scene.deployment);
+  const note = describeHold(scene.release.id, scene.deployment, { routes: scene.saved.routing?.routes });
   const setPins = (): Waiting | undefined => {
     const writes = scene.switched.flatMap((service) => pin(service, hash, note));
     if (writes.length > 0) expectPin(scene, hash);
@@ -147,4 +148,5 @@ export function noteOthersChanges(scene: Scene): void {
     ({ name, switched, isNew }) => switched && !isNew && !scene.switched.map(nameOf).includes(name),
   );
   if (lost) saved.disturbance ??= `deleted service/${lost.name}`;
+  saved.disturbance ??= scene.router.interference();
 }

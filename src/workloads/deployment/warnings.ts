@@ -49,7 +49,9 @@ function trafficWarnings({ subject, services, autoscaler }: Findings, plan: Plan
   const loose = subject.services.filter(({ switched }) => !switched).map(({ name }) => `service/${name}`);
   if (isStaged && loose.length > 0)
     warnings.push(`the new pods get traffic from ${loose.join(' and ')} before the switch`);
-  if (!isStaged && subject.addOnly) {
+  else if (subject.routing && loose.length > 0)
+    warnings.push(`the new pods get traffic from ${loose.join(' and ')} by the ratio of pods, whatever the route says`);
+  if (!isStaged && !subject.routing && subject.addOnly) {
     const cause = autoscaler ? `${autoscaler} sets its replicas` : 'an earlier rollout has not finished';
     warnings.push(`${cause}, so new pods are added beside the old ones, whatever the surge`);
   }

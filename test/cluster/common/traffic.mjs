@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // Steady requests to one address, from inside the test cluster.
-//   traffic.mjs URL [--seconds 60] [--rate 200] [--keep-alive] [--until-stdin-ends]
-// It waits for a first answer, prints the line "counting", and prints a JSON report when it ends:
+//   traffic.mjs URL [--seconds 60] [--rate 200] [--keep-alive] [--header NAME:VALUE]... [--await-success] [--until-stdin-ends]
+// It waits for a first answer (a 200, if asked), prints the line "counting", and prints a JSON report when it ends:
 // after --seconds, at SIGTERM or SIGINT, or, if asked, when its standard input ends.
 import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -19,11 +19,14 @@ const { values, positionals } = parseArgs({
     seconds: { type: 'string', default: '60' },
     rate: { type: 'string', default: '200' },
     'keep-alive': { type: 'boolean', default: false },
+    header: { type: 'string', multiple: true, default: [] },
+    'await-success': { type: 'boolean', default: false },
     'until-stdin-ends': { type: 'boolean', default: false },
   },
 });
 const url = new URL(positionals[0]);
-const target = { host: url.hostname, port: url.port, path: url.pathname + url.search };
+const headers = Object.fromEntries(values.header.map((header) => header.split(/:(.*)/, 2)));
+const target = { host: url.hostname, port: url.port, path: url.pathname + url.search, headers };
 const agent = new http.Agent({ keepAlive: values['keep-alive'] });
 
 // A connection that reuses the address and port of a lost one is sent to the same dead pod, which
@@ -55,7 +58,8 @@ function get(timeout) {
 async function warmUp(signal) {
   const deadline = Date.now() + WARM_UP_LIMIT_MS;
   while (!signal.aborted) {
-    const { error } = await get(1000);
+    const answer = await get(1000);
+    const error = answer.error ?? (values['await-success'] && answer.status !== 200 && `HTTP ${answer.status}`);
     if (!error) return;
     if (Date.now() > deadline) {
       console.error(`${url} gave no answer in ${WARM_UP_LIMIT_MS / 1000} s; the last error was ${error}`);

@@ -25,12 +25,32 @@ test.each([
   ['canary', {}, 'either --weight or --steps'],
   ['canary', { weight: '20', steps: '10' }, 'either --weight or --steps'],
   ['canary', { weight: '20', interval: '0' }, '--interval goes with --steps'],
-  ['canary', { weight: '0' }, 'from 1 to 100'],
-  ['canary', { weight: '101' }, 'from 1 to 100'],
+  ['canary', { weight: '0', steps: '10' }, 'either --weight or --steps'],
+  ['canary', { weight: '5', routeHeader: 'X-Canary: 1' }, '--route-header goes with --route'],
+  ['blue-green', { routeHeader: 'X-Canary: 1' }, '--route-header goes with --route'],
+  ...['', 'Web', 'shop/web', '../web', 'web,'].map((route) => ['canary', { weight: 5, route }, 'name of an HTTPRoute']),
+  ...['X-Canary', 'X-Canary:', ': 1', 'X Canary: 1', 'X: 1\r\nY: 2', 'X: `) || Host(`a', 'X`: 1', 'X: é'].map(
+    (routeHeader) => ['canary', { weight: 5, route: 'web', routeHeader }, 'is not a header'],
+  ),
+  ['canary', { weight: '101' }, 'from 0 to 100'],
   ['canary', { weight: '0.2' }, 'whole percentage'],
   ['canary', { steps: '30,30' }, 'rising'],
   ['canary', { steps: '10,' }, 'rising'],
   ['rolling', { maxSurge: '-1' }, '--max-surge "-1"'],
 ])('%s with %j is refused', (name, options, words) => {
   expect(refusalOf(() => planOf(name, options)).message).toContain(words);
+});
+
+test('routes and their header go into the steps that move traffic', () => {
+  const via = { routes: ['api', 'web'], header: { name: 'X-Canary', value: 'a: "b" $(c)' } };
+  const given = { route: ['web', 'httproute/api', 'web'], routeHeader: 'X-Canary:  a: "b" $(c) ' };
+  expect(planOf('canary', { ...given, weight: '0' })).toEqual([
+    { ...shift(0), via },
+    verify(),
+    pause(),
+    { ...shift(100), via },
+    verify(),
+    commit(),
+  ]);
+  expect(planOf('blue-green', given)[0]).toEqual({ ...stage(), via });
 });

@@ -42,6 +42,7 @@ test.each([
     'a canary behind a Service that cannot be pinned',
     { strategy: 'canary', options: { weight: 50 }, services: ['web', 'shared'] },
   ],
+  ['a routed canary', { strategy: 'canary', options: { steps: '10,60', interval: 0, route: 'web' } }],
   ['a blue/green release with no history', { strategy: 'blue-green', options: { hold: 0 }, historyLimit: 0 }],
   ['a drained update with no surge', { strategy: 'rolling', options: { drain: 2, maxSurge: 0, maxUnavailable: 1 } }],
   ['a rolling update of a Deployment that is set to Recreate', { strategy: 'rolling', options: {}, own: undefined }],

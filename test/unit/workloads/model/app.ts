@@ -1,6 +1,7 @@
 import jsonPatch from 'fast-json-patch';
 import { prepare } from '../../../../src/workloads/deployment/prepare.js';
 import { Surroundings } from '../../../../src/workloads/surroundings.js';
+import { installGateway } from './gateway.js';
 
 const SELECTORS = { web: { app: 'web' }, admin: { app: 'web', tier: 'front' }, shared: { tier: 'front' } };
 const managedFields = [{ manager: 'helm', operation: 'Apply' }];
@@ -9,7 +10,10 @@ export const OLD_IMAGE = 'shop/web:old';
 export const STUCK_IMAGE = 'shop/web:stuck';
 
 /** Runs the Deployment `web` and its Services. The one called `shared` also selects a stranger's pod. */
-export function installApp(cluster, { replicas, own, historyLimit, minReadySeconds, services, autoscaled, past, tag }) {
+export function installApp(
+  cluster,
+  { replicas, own, historyLimit, minReadySeconds, services, autoscaled, past, tag, options },
+) {
   const { api } = cluster;
   const podSpec = (image) => ({ containers: [{ name: 'app', image }] });
   const first = past === 'ran this version' && tag === 'good' ? `shop/web:${tag}` : OLD_IMAGE;
@@ -35,6 +39,7 @@ export function installApp(cluster, { replicas, own, historyLimit, minReadySecon
       metadata: { name: 'web' },
       spec: { scaleTargetRef: { kind: 'Deployment', name: 'web' } },
     });
+  if (options.route) installGateway(cluster, managedFields);
   cluster.settle();
   const second = past === 'is stuck' ? STUCK_IMAGE : OLD_IMAGE;
   if (second === first) return;

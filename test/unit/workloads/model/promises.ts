@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { OLD_IMAGE, STUCK_IMAGE } from './app.js';
 import { LAG_MS } from './cluster.js';
 import { readyPodsOf } from './endpoint-slices.js';
+import { backendsInForce } from './gateway.js';
 import { hasLabels, imageOf, isActive, isReady, limitsIn, readySince } from './objects.js';
 
 /** From a pod's state, through a watch and two controllers, to a deletion that was decided on that state. */
@@ -64,6 +65,30 @@ export function watchDrains(api, { services }, drain, broken) {
   });
 }
 
+/** What the gateway sends to a Service finds enough pods there, and the Service and its pods outlast that by the drain time. */
+export function watchGateway(api, { replicas, tag, past }, drain, broken) {
+  const lastUsed = new Map();
+  let inUse = [];
+  api.listeners.push((before, after) => {
+    for (const uid of inUse) lastUsed.set(uid, api.now);
+    inUse = [];
+    for (const [name, share] of backendsInForce(api)) {
+      const service = api.get('Service', name);
+      if (!service) return broken('gateway', `it sends requests to service/${name}, which is not there`);
+      const ready = readyPodsOf(api, service);
+      inUse.push(...[service, ...ready].map(({ metadata }) => metadata.uid));
+      const needed = name === 'web' || past === 'is stuck' ? 0 : Math.max(1, share * replicas - 1e-9);
+      if (tag === 'good' && ready.length < needed)
+        broken('gateway', `service/${name} gets ${share} of the requests, and has ${ready.length} ready pods`);
+    }
+    const isGone =
+      before?.kind === 'Service' ? !after : before?.kind === 'Pod' && isReady(before) && !isActive(after ?? before);
+    const idle = api.now - lastUsed.get(before?.metadata.uid);
+    if (isGone && tag === 'good' && idle < drain && !(before.kind === 'Pod' && isStuckRolloutsDoing(api, before)))
+      broken('gateway', `${before.metadata.name} went ${idle} ms after the gateway last used it`);
+  });
+}
+
 /** An earlier rollout that gets its Deployment back goes on as it would have, without a drain. */
 function isStuckRolloutsDoing(api, pod) {
   const { paused, template } = api.get('Deployment', 'web').spec;
@@ -72,18 +97,20 @@ function isStuckRolloutsDoing(api, pod) {
 
 /** What the user had, apart from what a release is meant to change. */
 export function usersObjects(api) {
-  return [...api.list('Deployment'), ...api.list('Service')].map(({ metadata: { name, managedFields }, spec }) => ({
-    name,
-    managedFields,
-    spec: { ...spec, template: undefined, replicas: undefined },
-  }));
+  return ['Deployment', 'Service', 'HTTPRoute']
+    .flatMap((kind) => api.list(kind))
+    .map(({ metadata: { name, managedFields }, spec }) => ({
+      name,
+      managedFields,
+      spec: { ...spec, template: undefined, replicas: undefined },
+    }));
 }
 
 export function checkNoTrace(api, before, broken) {
   const after = usersObjects(api);
   if (!isDeepStrictEqual(after, before)) broken('trace', `${JSON.stringify(before)} became ${JSON.stringify(after)}`);
   const objects = [
-    ...['Deployment', 'ReplicaSet', 'Service'].flatMap((kind) => api.list(kind)),
+    ...['Deployment', 'ReplicaSet', 'Service', 'HTTPRoute'].flatMap((kind) => api.list(kind)),
     ...api.list('Pod').filter((pod) => !pod.metadata.deletionTimestamp),
   ];
   for (const { kind, metadata } of objects) {

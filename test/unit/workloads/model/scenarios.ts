@@ -5,20 +5,24 @@ const unavailable = fc.constantFrom('25%', 0, 1, 2, '50%');
 const limits = { maxSurge: surge, maxUnavailable: unavailable };
 const percent = fc.integer({ min: 1, max: 100 });
 const someOf = (fields) => fc.record(fields, { requiredKeys: [], noNullPrototype: true });
+const routing = fc.constantFrom({ route: 'web' }, { route: 'web', routeHeader: 'X-Canary: 1' });
+const withRoute = (options) => fc.tuple(options, routing).map((parts) => Object.assign({}, ...parts));
+const oneWeight = (percent) => percent.map((weight) => ({ weight }));
+const steps = fc
+  .uniqueArray(percent, { minLength: 1, maxLength: 3 })
+  .map((steps) => ({ steps: steps.toSorted((a, b) => a - b).join(), interval: '1s' }));
+const blueGreen = fc.boolean().map((isSwitched) => ({ switch: isSwitched, hold: '2s' }));
 
 /** By title: a strategy, and its options as a user might give them. */
 export const RELEASES = {
   'a rolling update': ['rolling', someOf(limits)],
   'a drained rolling update': ['rolling', someOf(limits).map((options) => ({ ...options, drain: '2s' }))],
   'a recreate': ['recreate', fc.constant({})],
-  'a canary at one weight': ['canary', percent.map((weight) => ({ weight }))],
-  'a canary in steps': [
-    'canary',
-    fc
-      .uniqueArray(percent, { minLength: 1, maxLength: 3 })
-      .map((steps) => ({ steps: steps.toSorted((a, b) => a - b).join(), interval: '1s' })),
-  ],
-  'a blue/green release': ['blue-green', fc.boolean().map((isSwitched) => ({ switch: isSwitched, hold: '2s' }))],
+  'a canary at one weight': ['canary', oneWeight(percent)],
+  'a canary in steps': ['canary', steps],
+  'a blue/green release': ['blue-green', blueGreen],
+  'a routed canary': ['canary', withRoute(fc.oneof(oneWeight(fc.integer({ min: 0, max: 100 })), steps))],
+  'a routed blue/green release': ['blue-green', withRoute(blueGreen)],
 };
 
 export function scenarios([strategy, options]) {

@@ -11,6 +11,7 @@ import {
   usersObjects,
   watchCapacity,
   watchDrains,
+  watchGateway,
   watchSelectors,
   watchSurge,
   watchTestedPods,
@@ -43,7 +44,8 @@ export async function simulate(scenario) {
   api.listeners.push((earlier, later) => log(describeChange(earlier, later)));
   watchCapacity(api, driver, scenario, broken);
   watchTestedPods(api, driver, scenario, broken);
-  if (!subject.addOnly && scenario.strategy !== 'blue-green') watchSurge(api, driver, scenario, broken);
+  if (subject.routing && subject.candidate) watchGateway(api, scenario, settings.drain, broken);
+  else if (!subject.addOnly && scenario.strategy !== 'blue-green') watchSurge(api, driver, scenario, broken);
   if (subject.candidate) watchSelectors(api, scenario, broken);
   if (subject.candidate) watchDrains(api, scenario, settings.drain, broken);
 

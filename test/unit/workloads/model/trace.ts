@@ -1,5 +1,8 @@
 import { HASH, imageOf, isReady } from './objects.js';
 
+const describeRules = (rules) =>
+  rules.map(({ backendRefs }) => backendRefs.map(({ name, weight }) => `${name} ${weight}`)).join(' | ');
+
 const SUMMARIES = {
   Deployment: ({ spec }) =>
     `${spec.replicas} of ${imageOf(spec.template)}, ${JSON.stringify(spec.strategy)}${spec.paused ? ', paused' : ''}`,
@@ -10,6 +13,7 @@ const SUMMARIES = {
       ? 'stopping'
       : `${isReady(pod) ? 'ready' : 'not ready'}${pod.metadata.labels[HASH] ? '' : ', detached'}`,
   EndpointSlice: ({ endpoints = [] }) => `${endpoints.length} endpoints`,
+  HTTPRoute: ({ spec, status }) => `${describeRules(spec.rules)}; in force: ${describeRules(status.inForce)}`,
 };
 
 /** A line for the trace of a failed run, if the change is one that a reader would want to see. */

@@ -1,4 +1,4 @@
-const KINDS = ['Deployment', 'ReplicaSet', 'Pod', 'Service', 'EndpointSlice'];
+const KINDS = ['Deployment', 'ReplicaSet', 'Pod', 'Service', 'EndpointSlice', 'HTTPRoute'];
 
 /** What a release sees. Each kind has its own watch, so one may be behind another. */
 export class Watches {

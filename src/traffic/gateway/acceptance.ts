@@ -1,0 +1,58 @@
+import type { HttpRoute, RouteParent } from '../../kube/objects.js';
+
+type Condition = NonNullable<NonNullable<NonNullable<HttpRoute['status']>['parents']>[number]['conditions']>[number];
+
+/** Why a route is not in force. */
+export interface Objection {
+  /** A gateway has seen the route as it is now, and turned it down. Otherwise one has not answered yet. */
+  isRejected: boolean;
+  text: string;
+}
+
+/** Nothing once every parent has accepted the route's last change, and found all its backends. */
+export function objectionTo(route: HttpRoute): Objection | undefined {
+  const { parentRefs = [] } = route.spec;
+  if (parentRefs.length === 0) return { isRejected: true, text: 'it has no parentRefs' };
+  const objections = parentRefs.flatMap((parent): Objection[] => {
+    const title = `${(parent.kind ?? 'Gateway').toLowerCase()}/${parent.name}`;
+    const answers = answersOf(route, parent).filter((conditions) => isCurrent(route, conditions));
+    const faults = answers.map((conditions) => conditions.find(isFault));
+    if (answers.some((conditions, index) => isAccepted(conditions) && !faults[index])) return [];
+    const fault = faults.find(Boolean);
+    if (!fault) return [{ isRejected: false, text: `${title} has not answered` }];
+    return [{ isRejected: true, text: `${title} says ${[fault.reason, fault.message].filter(Boolean).join(': ')}` }];
+  });
+  return objections.find(({ isRejected }) => isRejected) ?? objections[0];
+}
+
+/** Whether a gateway that accepted an earlier state of the route may still be serving that one. */
+export function isAwaited(route: HttpRoute): boolean {
+  return (route.spec.parentRefs ?? []).some((parent) => {
+    const answers = answersOf(route, parent);
+    return answers.some(isAccepted) && !answers.some((conditions) => isCurrent(route, conditions));
+  });
+}
+
+function answersOf({ metadata, status }: HttpRoute, parent: RouteParent): Condition[][] {
+  const keyOf = ({ kind = 'Gateway', namespace = metadata.namespace, name }: RouteParent): string =>
+    `${kind}/${namespace}/${name}`;
+  const isSame = (other: RouteParent): boolean =>
+    keyOf(other) === keyOf(parent) &&
+    (parent.sectionName === undefined || (other.sectionName ?? parent.sectionName) === parent.sectionName);
+  return (status?.parents ?? []).filter(({ parentRef }) => isSame(parentRef)).map(({ conditions = [] }) => conditions);
+}
+
+function isCurrent({ metadata: { generation = 0 } }: HttpRoute, conditions: Condition[]): boolean {
+  return conditions.some(({ type, observedGeneration = generation }) => {
+    return type === 'Accepted' && observedGeneration >= generation;
+  });
+}
+
+function isAccepted(conditions: Condition[]): boolean {
+  return conditions.some(({ type, status }) => type === 'Accepted' && status === 'True');
+}
+
+/** `PartiallyInvalid` is a gateway that has dropped some rules, which may be ours. */
+function isFault({ type, status }: Condition): boolean {
+  return status === { Accepted: 'False', ResolvedRefs: 'False', PartiallyInvalid: 'True' }[type];
+}

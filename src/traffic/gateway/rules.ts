@@ -1,0 +1,157 @@
+import { isDeepStrictEqual } from 'node:util';
+import { groupBy } from '../../group-by.js';
+import type { RouteBackend, RouteRule } from '../../kube/objects.js';
+import type { Routing } from '../router.js';
+
+/** The Gateway API's limit. */
+const HEAVIEST = 1_000_000;
+
+/** What one workload asks of a route. Several may share a route, and even a rule. */
+export type Diversion = Pick<Routing, 'twins' | 'header'> & { percent: number };
+
+type Twins = Routing['twins'];
+type Header = NonNullable<Routing['header']>;
+
+/** The rules of a route in one namespace, with and without diversions. */
+export class Rules {
+  constructor(private readonly namespace: string) {}
+
+  /** The Services of this namespace that a rule sends requests to. */
+  servedBy(rule: RouteRule): string[] {
+    return (rule.backendRefs ?? []).flatMap((backend) => (weightOf(backend) > 0 && this.serviceOf(backend)) || []);
+  }
+
+  mentions(rule: RouteRule, twins: Twins): boolean {
+    return (rule.backendRefs ?? []).some((backend) => this.originalOf(backend, twins) !== undefined);
+  }
+
+  /** Each rule keeps its place. Those for headers come last, so that they lose a tie with any of the user's. */
+  divert(own: RouteRule[], diversions: Diversion[]): RouteRule[] {
+    const sharing = diversions.filter(({ percent }) => percent > 0);
+    const byHeader = groupBy(diversions, ({ header }) => `${header?.name.toLowerCase()} ${header?.value}`);
+    return [
+      ...own.map((rule) => this.split(rule, sharing)),
+      ...byHeader.flatMap((group) => {
+        const [{ header }] = group;
+        return header ? own.flatMap((rule) => this.forHeader(rule, header, group)) : [];
+      }),
+    ];
+  }
+
+  /** The `live` rules without the diversions that were made of `own`, and with all that others have changed since. */
+  undivert(live: RouteRule[], own: RouteRule[], diversions: Diversion[]): RouteRule[] {
+    const written = this.divert(own, diversions).slice(0, own.length);
+    return live.flatMap((rule, place) => {
+      const involved = diversions.filter(({ twins }) => this.mentions(rule, twins));
+      if (involved.length === 0) return [rule];
+      if (involved.some((diversion) => this.isForHeader(rule, diversion))) return [];
+      const hasOurBackends = (each?: RouteRule): boolean => isDeepStrictEqual(each?.backendRefs, rule.backendRefs);
+      const source = [
+        written.findIndex((each) => isDeepStrictEqual(each, rule)),
+        hasOurBackends(written[place]) ? place : -1,
+        written.findIndex(hasOurBackends),
+      ].find((index) => index >= 0);
+      const backendRefs =
+        source === undefined
+          ? involved.reduce((backends, { twins }) => this.merge(backends, twins), rule.backendRefs ?? [])
+          : own[source]?.backendRefs;
+      return [{ ...rule, backendRefs }];
+    });
+  }
+
+  /** The percentage of the Services' requests that their twins get, going by the weights. */
+  shareOf(rules: RouteRule[], twins: Twins): number {
+    const shares = rules.flatMap(({ backendRefs = [] }) => {
+      const own = backendRefs.filter((backend) => this.twinOf(backend, twins));
+      const diverted = total(backendRefs.filter((backend) => this.originalOf(backend, twins)));
+      return own.length > 0 && diverted > 0 ? [(100 * diverted) / (diverted + total(own))] : [];
+    });
+    return Math.max(0, ...shares);
+  }
+
+  /** All weights grow by one factor, so that other backends keep their shares: 9 and 1 become 855 + 45 and 100. */
+  private split(rule: RouteRule, diversions: Diversion[]): RouteRule {
+    const { backendRefs = [] } = rule;
+    const diversionOf = (backend: RouteBackend): Diversion | undefined =>
+      diversions.find(({ twins }) => weightOf(backend) > 0 && this.twinOf(backend, twins));
+    if (!backendRefs.some(diversionOf)) return rule;
+    const weights = backendRefs.map(weightOf);
+    const factor = Math.min(100 / weights.reduce(greatestDivisor), HEAVIEST / Math.max(...weights));
+    const divided = backendRefs.flatMap((backend) => {
+      const weight = Math.round(weightOf(backend) * factor);
+      const diversion = diversionOf(backend);
+      const name = diversion && this.twinOf(backend, diversion.twins);
+      if (!name) return [{ ...backend, weight }];
+      const diverted = Math.round((weight * diversion.percent) / 100);
+      return [
+        { ...backend, weight: weight - diverted },
+        { ...backend, name, weight: diverted },
+      ];
+    });
+    return { ...rule, backendRefs: divided };
+  }
+
+  /** A copy has no name, since names are unique. */
+  private forHeader(rule: RouteRule, header: Header, diversions: Diversion[]): RouteRule[] {
+    const { name: _, matches = [], backendRefs = [], ...rest } = rule;
+    const twins: Twins = Object.assign({}, ...diversions.map((each) => each.twins));
+    const newSide = backendRefs.flatMap((backend) => {
+      const name = this.twinOf(backend, twins);
+      return name && weightOf(backend) > 0 ? [{ ...backend, name }] : [];
+    });
+    if (newSide.length === 0 || asksFor(rule, header)) return [];
+    const narrowed = (matches.length > 0 ? matches : [{ path: { type: 'PathPrefix', value: '/' }, headers: [] }]).map(
+      (match) => ({ ...match, headers: [...(match.headers ?? []), { type: 'Exact', ...header }] }),
+    );
+    return [{ ...rest, matches: narrowed, backendRefs: newSide }];
+  }
+
+  private isForHeader(rule: RouteRule, { header, twins }: Diversion): boolean {
+    const hasOldSide = (rule.backendRefs ?? []).some((backend) => this.twinOf(backend, twins));
+    return header !== undefined && !hasOldSide && asksFor(rule, header);
+  }
+
+  /** For weights that someone else has set: each Service gets those of its twin. */
+  private merge(backends: RouteBackend[], twins: Twins): RouteBackend[] {
+    const merged: RouteBackend[] = [];
+    for (const backend of backends) {
+      const name = this.originalOf(backend, twins) ?? backend.name;
+      const isOurs = this.originalOf(backend, twins) ?? this.twinOf(backend, twins);
+      const same = merged.find((each) => isOurs && this.serviceOf(each) === name && each.port === backend.port);
+      if (same) same.weight = Math.min(HEAVIEST, weightOf(same) + weightOf(backend));
+      else merged.push({ ...backend, name });
+    }
+    return merged;
+  }
+
+  private serviceOf({ group = '', kind = 'Service', namespace, name }: RouteBackend): string | undefined {
+    return group === '' && kind === 'Service' && (namespace ?? this.namespace) === this.namespace ? name : undefined;
+  }
+
+  private twinOf(backend: RouteBackend, twins: Twins): string | undefined {
+    return Object.entries(twins).find(([service]) => service === this.serviceOf(backend))?.[1];
+  }
+
+  private originalOf(backend: RouteBackend, twins: Twins): string | undefined {
+    return Object.entries(twins).find(([, twin]) => twin === this.serviceOf(backend))?.[0];
+  }
+}
+
+/** Whether the rule matches on a header of this name. */
+export function asksFor({ matches = [] }: RouteRule, header: Header): boolean {
+  return matches.some(({ headers = [] }) =>
+    headers.some(({ name }) => name.toLowerCase() === header.name.toLowerCase()),
+  );
+}
+
+function weightOf({ weight = 1 }: RouteBackend): number {
+  return weight;
+}
+
+function total(backends: RouteBackend[]): number {
+  return backends.reduce((sum, backend) => sum + weightOf(backend), 0);
+}
+
+function greatestDivisor(a: number, b: number): number {
+  return b === 0 ? a : greatestDivisor(b, a % b);
+}

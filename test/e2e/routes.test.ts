@@ -1,0 +1,214 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { test as base, QUICK } from '../support/app.js';
+import { webDeployment, webService } from '../support/manifests.js';
+import { withRole } from '../support/roles.js';
+import { backend, routesIn, underPath } from '../support/routes.js';
+
+const test = base.extend<{ routes: ReturnType<typeof routesIn> }>({
+  async routes({ app, task }, use) {
+    const routes = routesIn(app, task.context.expect);
+    await use(routes);
+    await routes.stopAll();
+  },
+});
+
+const NO_WAITS = '--settle 0 --drain 0';
+const HEADER = '--route-header X-Canary:1';
+const CHOSEN = { headers: { 'X-Canary': '1' } };
+const weightsOf = ({ json }) => json.workloads.map(({ actualWeight }) => actualWeight);
+
+// Alone: Traefik starts its round of the weights afresh whenever any route changes.
+test('5% of two replicas gets 4 to 6% of the requests, and no client loses one up to the promotion', {
+  concurrent: false,
+}, async ({ app, routes, expect }) => {
+  await app.deploy();
+  await routes.apply(routes.manifest());
+  const before = await routes.footprint();
+  const clients = await routes.everyClient();
+
+  const paused = await app.rollout(`canary web --image lab/web:v2 --weight 5 --route web ${QUICK}`);
+  expect(weightsOf(paused)).toEqual([5]);
+  expect(await app.versions()).toEqual({ v1: 2, v2: 1 });
+  const [tested] = (await app.pods()).filter(({ image }) => image.endsWith('v2'));
+
+  const [steady, direct] = await Promise.all([routes.traffic({ rate: 300, keepAlive: true }), app.traffic()]);
+  await sleep(4000);
+  const { versions, sent } = await app.expectNoLoss(steady);
+  expect(versions.v2.count / sent).toBeGreaterThanOrEqual(0.04);
+  expect(versions.v2.count / sent).toBeLessThanOrEqual(0.06);
+  expect(Object.keys((await app.expectNoLoss(direct)).versions)).toEqual(['v1']);
+
+  expect(weightsOf(await app.rollout('promote web'))).toEqual([100]);
+  await app.eventually(async () => (await app.get('pods')).items.length).toBe(2);
+  await app.expectNoLoss(clients);
+  expect(await app.versions()).toEqual({ v2: 2 });
+  expect(await app.pods()).toContainEqual(tested);
+  expect(await routes.footprint()).toEqual(before);
+});
+
+test('a header reaches the new version at 0%, the weight moves both ways, and an abort loses no request', async ({
+  app,
+  routes,
+  expect,
+}) => {
+  await app.deploy();
+  await routes.apply(routes.manifest());
+  const before = await routes.footprint();
+  const clients = await routes.everyClient();
+
+  const paused = await app.rollout(`canary web --image lab/web:v2 --weight 0 --route web ${HEADER} ${QUICK}`);
+  expect(weightsOf(paused)).toEqual([0]);
+  const others = { headers: { 'X-Canary': '10' } };
+  expect(await Promise.all([routes.answers(CHOSEN), routes.answers(others)])).toEqual([['v2'], ['v1']]);
+
+  expect(weightsOf(await app.rollout('canary web --weight 60'))).toEqual([60]);
+  expect(await app.versions()).toEqual({ v1: 2, v2: 2 });
+  expect(weightsOf(await app.rollout('canary web --weight 1'))).toEqual([1]);
+  expect(await app.versions()).toEqual({ v1: 2, v2: 1 });
+  expect(await routes.weights()).toEqual(['web 99, web-new 1', 'web-new 1']);
+  expect((await app.rollout('canary web --weight 1 --route other', 2)).json.reason).toBe('ReleaseUnderWay');
+
+  await app.rollout('abort web');
+  await app.expectNoLoss(clients);
+  expect(await routes.footprint()).toEqual(before);
+});
+
+test('under blue/green only the header reaches green, and abort frees the route when the record is gone', async ({
+  app,
+  routes,
+  expect,
+}) => {
+  await app.deploy({ replicas: 1 });
+  await routes.apply(routes.manifest());
+  const before = await routes.footprint();
+
+  await app.rollout(`blue-green web --image lab/web:v2 --no-switch --route web ${HEADER} ${NO_WAITS}`);
+  await app.eventually(() => routes.answers(CHOSEN).catch(String)).toEqual(['v2']);
+  expect(await routes.answers()).toEqual(['v1']);
+
+  await app.kubectl('delete', 'configmaps', '-l', 'kube-rollout/release');
+  expect((await app.rollout('abort web')).json).toMatchObject({ reason: 'Freed', restored: true });
+  await app.eventually(routes.footprint).toEqual(before);
+});
+
+test('workloads share routes, and filters, other backends and a change made meanwhile are kept', async ({
+  app,
+  routes,
+  expect,
+  onTestFinished,
+}) => {
+  const metadata = { labels: { tier: 'front' } };
+  const autoscaler = {
+    apiVersion: 'autoscaling/v2',
+    kind: 'HorizontalPodAutoscaler',
+    metadata: { name: 'api' },
+    spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'api' }, maxReplicas: 3 },
+  };
+  await Promise.all([
+    app.deploy({ replicas: 1, metadata }),
+    app.deploy({ name: 'api', replicas: 1, metadata }, autoscaler, webService('legacy', { app: 'api' })),
+  ]);
+  const filters = [{ type: 'RequestHeaderModifier', requestHeaderModifier: { set: [{ name: 'A', value: 'b' }] } }];
+  await routes.apply(
+    routes.manifest('site', [
+      { filters, backendRefs: [backend('web', 9), backend('api', 1)] },
+      { matches: underPath('/old'), backendRefs: [backend('web', 0), backend('legacy', 7)] },
+    ]),
+    routes.manifest('api'),
+  );
+  const before = await routes.footprint();
+
+  const line = `canary -l tier=front --image lab/web:v2 --weight 80 --route site --route api ${NO_WAITS}`;
+  expect(weightsOf(await app.rollout(line))).toEqual([80, 80]);
+  expect(await routes.weights('site')).toEqual([
+    'web 180, web-new 720, api 20, api-new 80',
+    'web 0, legacy 20, legacy-new 80',
+  ]);
+  expect(await routes.weights('api')).toEqual(['api 20, api-new 80']);
+  expect((await routes.get('site')).spec.rules[0].filters).toEqual(filters);
+  for (const env of [{}, await withRole(app, 'view', onTestFinished)]) {
+    const status = await app.rollout('status web', 0, env);
+    expect(weightsOf(status)).toEqual([80, 80]);
+    expect(status.json.workloads[0].revisions.map(({ share }) => share)).toEqual([80, 20]);
+  }
+
+  const timeouts = { request: '9s' };
+  const change = [{ op: 'add', path: '/spec/rules/0/timeouts', value: timeouts }];
+  await app.kubectl('patch', 'httproute/site', '--type=json', '-p', JSON.stringify(change));
+  expect((await app.rollout('promote web')).stderr).toContain('someone else changed httproute/site');
+  const [api, site] = before.routes;
+  site.spec.rules[0].timeouts = timeouts;
+  expect(await routes.footprint()).toMatchObject({ ...before, routes: [api, { ...site, owners: expect.anything() }] });
+});
+
+test('a failed version is rolled back, and so is a release whose weights someone has overwritten', async ({
+  app,
+  routes,
+  expect,
+}) => {
+  await app.deploy({ replicas: 1 });
+  await routes.apply(routes.manifest());
+  const before = await routes.footprint();
+
+  const failing = app.start(`canary web --image lab/web:v2 --steps 10 --interval 10m --route web ${NO_WAITS}`);
+  await failing.said(/watching the new pods/);
+  expect(await routes.weights()).toEqual(['web 90, web-new 10']);
+  const [pod] = (await app.pods()).filter(({ image }) => image.endsWith('v2'));
+  await app.kubectl('set', 'image', `pod/${pod.name}`, 'app=lab/web:crash');
+  expect(await failing.ended).toMatchObject({ code: 1, json: { restored: true } });
+  expect(await routes.footprint()).toEqual(before);
+
+  await app.rollout(`canary web --image lab/web:v2 --weight 10 --route web ${NO_WAITS}`);
+  await routes.apply(routes.manifest('web', [{ backendRefs: [backend('web', 3)] }]));
+  const { json } = await app.rollout('promote web', 1);
+  expect(json).toMatchObject({ reason: 'ChangedByOthers', restored: true });
+  expect(json.message).toContain('httproute/web');
+  const after = await routes.footprint();
+  expect(await routes.weights()).toEqual(['web 3']);
+  expect(after).toMatchObject({ marks: [], objects: before.objects, routes: [{ annotations: undefined }] });
+  expect(after.routes[0].owners.map(({ manager }) => manager)).toEqual(['kubectl']);
+});
+
+test('a route that cannot work is refused, a dry run shows one that can, and neither writes', async ({
+  app,
+  routes,
+  expect,
+  onTestFinished,
+}) => {
+  await app.deploy({ replicas: 1 }, webService('elsewhere', { app: 'web', never: 'there' }));
+  const rules = Array.from({ length: 9 }, (_, index) => ({
+    matches: underPath(`/${index}`),
+    backendRefs: [backend('web')],
+  }));
+  await routes.apply(routes.manifest(), routes.manifest('long', rules));
+  const toWeb = [{ backendRefs: [backend('web')] }];
+  await app.apply(
+    routes.manifest('elsewhere'),
+    routes.manifest('unheard', toWeb, { name: 'no-such-gateway' }),
+    routes.manifest('broken', [{ backendRefs: [backend('web'), backend('gone')] }]),
+    { ...webDeployment({ name: 'db', replicas: 0 }), kind: 'StatefulSet' },
+  );
+  const edit = await withRole(app, 'edit', onTestFinished);
+
+  const refusals = [
+    ['web --weight 5 --route wed', 'RouteNotFound', 'Did you mean "web"?'],
+    ['web --weight 5 --route elsewhere', 'RouteMismatch', 'sends nothing to a Service of deployment/web'],
+    ['web --weight 5 --route unheard', 'RouteNotAccepted', 'gateway/no-such-gateway has not answered'],
+    ['web --weight 5 --route broken', 'RouteNotAccepted', 'BackendNotFound'],
+    [`web --weight 5 --route long ${HEADER}`, 'Rejected', 'at most 16'],
+    ['web --weight 0', 'InvalidOption', 'needs a --route'],
+    ['web --weight 5 --route web', 'Forbidden', 'patch httproutes.gateway.networking.k8s.io', edit],
+    ['sts/db --weight 5 --route web', 'NotRoutable', 'statefulset/db'],
+  ];
+  for (const [line, reason, words, env] of refusals) {
+    const { json } = await app.rollout(`canary ${line} --image lab/web:v2`, 2, env);
+    expect.soft(json, line).toMatchObject({ reason, message: expect.stringContaining(words) });
+  }
+
+  const { json } = await app.rollout('canary web --image lab/web:v2 --weight 1 --route web --dry-run');
+  expect(json.plan[0]).toMatchObject({
+    description: 'send 1% to the new version by httproute/web',
+    pods: { 'deployment/web': { old: 1, new: 1 } },
+  });
+  expect(await app.writes()).toEqual([]);
+});

@@ -1,0 +1,135 @@
+import { GATEWAY } from '../cluster/gateway.js';
+import type { TrafficReport } from '../cluster/index.js';
+import type { Scenario } from '../faults/scenarios.js';
+import { type appIn, cluster } from './app.js';
+
+type App = ReturnType<typeof appIn>;
+
+export const backend = (name: string, weight?: number) => ({ name, port: 80, weight });
+export const underPath = (value: string) => [{ path: { type: 'PathPrefix', value } }];
+
+/** The routes of a test's namespace. Each has a host name of its own on the one gateway. */
+export function routesIn(app: App, expect) {
+  const path = `/apis/gateway.networking.k8s.io/v1/namespaces/${app.namespace}/httproutes`;
+  const hostOf = (name: string) => `${name}.${app.namespace}.test`;
+  const started = [];
+
+  const routes = {
+    manifest: (name = 'web', rules: object[] = [{ backendRefs: [backend(name)] }], parent: object = GATEWAY) => ({
+      apiVersion: 'gateway.networking.k8s.io/v1',
+      kind: 'HTTPRoute',
+      metadata: { name },
+      spec: { parentRefs: [parent], hostnames: [hostOf(name)], rules },
+    }),
+
+    get: (name = 'web') => cluster.api('GET', `${path}/${name}`),
+
+    /** Applies routes on the server, as Helm does, and waits for the gateway to accept them. */
+    async apply(...manifests) {
+      await cluster.gateway();
+      await app.send('apply --server-side --force-conflicts --validate=false', ...manifests);
+      for (const { metadata } of manifests) {
+        const conditions = async () => {
+          const { status, metadata: stored } = await routes.get(metadata.name);
+          const current = status?.parents[0]?.conditions.filter(
+            (each) => each.observedGeneration === stored.generation,
+          );
+          return Object.fromEntries(current?.map(({ type, status }) => [type, status]) ?? []);
+        };
+        await app.eventually(conditions).toMatchObject({ Accepted: 'True', ResolvedRefs: 'True' });
+      }
+    },
+
+    /** For each rule, its backends as `NAME WEIGHT`. A Service of the new pods is `NAME-new`. */
+    async weights(name = 'web') {
+      const { spec } = await routes.get(name);
+      return spec.rules.map(({ backendRefs }) =>
+        backendRefs.map(({ name, weight }) => `${name.replace(/-new-\w+$/, '-new')} ${weight}`).join(', '),
+      );
+    },
+
+    /** That of the app, and all that a release must leave of the routes as it found it. */
+    async footprint() {
+      const { items } = await cluster.api('GET', path);
+      const kept = items.map(({ metadata: { uid, labels, annotations, managedFields }, spec }) => {
+        const owners = managedFields.filter(({ subresource }) => subresource !== 'status');
+        return { uid, labels, annotations, owners, spec };
+      });
+      return { ...(await app.footprint()), routes: kept };
+    },
+
+    async traffic({ route = 'web', ...options } = {}) {
+      const traffic = await cluster.startTraffic({ host: hostOf(route), rate: 30, ...options });
+      started.push(traffic);
+      return traffic;
+    },
+
+    /** New connections and kept-alive ones through the gateway, and clients of the Service itself, as one. */
+    async everyClient({ rate = 20 } = {}) {
+      const all = await Promise.all([
+        routes.traffic({ rate }),
+        routes.traffic({ rate, keepAlive: true }),
+        app.traffic({ rate }),
+      ]);
+      return { stop: async () => sumOf(await Promise.all(all.map((traffic) => traffic.stop()))) };
+    },
+
+    /** The versions that answer a moment's requests. */
+    async answers(options = {}) {
+      const traffic = await routes.traffic({ rate: 100, ...options });
+      await new Promise((done) => setTimeout(done, 300));
+      const { errors, versions } = await traffic.stop();
+      expect(errors).toEqual({});
+      return Object.keys(versions).sort();
+    },
+
+    stopAll: () => Promise.allSettled(started.map((traffic) => traffic.stop())),
+  };
+  return routes;
+}
+
+function sumOf(reports: TrafficReport[]) {
+  const clients = ['gateway', 'gateway, kept alive', 'Service'];
+  const errors = reports.flatMap((report, index) =>
+    Object.entries(report.errors).map(([kind, count]) => [`${clients[index]}: ${kind}`, count]),
+  );
+  return { sent: Math.min(...reports.map(({ sent }) => sent)), errors: Object.fromEntries(errors) };
+}
+
+/** The app for a kill sweep's bench: deployed with a route, asked by every kind of client, its route in its footprint. */
+export function behindGateway(app: App, expect): App {
+  const routes = routesIn(app, expect);
+  return {
+    ...app,
+    async deploy(...options) {
+      await Promise.all([app.deploy(...options), cluster.gateway()]);
+      await app.kubectl('delete', 'httproutes', '--all');
+      await routes.apply(routes.manifest());
+    },
+    traffic: routes.everyClient,
+    footprint: routes.footprint,
+  };
+}
+
+const ROUTED = `--route web --route-header X-Canary:1 --settle 0 --drain ${process.env.FAULT_DRAIN ?? '3s'}`;
+
+/** For a bench whose app is `behindGateway`. */
+export const routedScenarios: Scenario[] = [
+  {
+    name: 'routed-canary',
+    replicas: 1,
+    command: `canary web --image IMAGE --steps 50 --interval 0 ${ROUTED}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 45,
+  },
+  {
+    name: 'routed-abort',
+    replicas: 1,
+    setUp: `canary web --image IMAGE --weight 50 ${ROUTED}`,
+    command: 'abort web',
+    outcome: 'aborted',
+    losesNoRequest: true,
+    writes: 20,
+  },
+];
