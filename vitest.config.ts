@@ -25,8 +25,8 @@ export default defineConfig({
           ...onCluster,
           name: 'cluster',
           include: ['test/e2e/**/*.test.ts'],
-          // These tests mostly wait on pods: two cores carry twelve, as three files of four.
-          maxWorkers: 3,
+          // These tests mostly wait on pods: two cores carry eight, as two files of four. With more, requests time out.
+          maxWorkers: 2,
           maxConcurrency: 4,
           sequence: { groupOrder: 1 },
         },

@@ -2,7 +2,7 @@
 # Makes test images and pushes them to the cluster's registry, without an image builder.
 #   images.sh stock                               builds the layer, and publishes stock-images.txt
 #   images.sh publish NAME[:TAG] [VAR=VALUE...]   makes that image pullable, and prints its digest
-# It needs Debian's nginx-light, busybox-static, curl and jq, and these variables:
+# It needs Debian's nginx-light, busybox-static, prometheus, curl and jq, and these variables:
 : "${REGISTRY:?the HOST:PORT of the registry}"
 : "${REGISTRY_HOSTS:?the folder that containerd has as its config_path}"
 : "${IMAGE_DIR:?a folder for the layer}"
@@ -11,6 +11,7 @@ shopt -s inherit_errexit
 
 HERE=$(dirname "$(readlink -f "$0")")
 MANIFEST_TYPE=application/vnd.oci.image.manifest.v1+json
+LAYER_TYPE=application/vnd.oci.image.layer.v1.tar
 
 die() { echo "images: $*" >&2; exit 1; }
 request() { curl -fsS --noproxy '*' --max-time 60 "$@"; }
@@ -27,6 +28,12 @@ build_layer() {
   printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n' >"$root/etc/passwd"
   printf 'root:x:0:\nnogroup:x:65534:\n' >"$root/etc/group"
   tar -C "$root" -cf "$IMAGE_DIR/layer.tar" .
+}
+
+# It is large, so only an image with WITH=prometheus gets it.
+build_prometheus_layer() {
+  ldd /usr/bin/{prometheus,curl,jq} | grep -o '/[^ :]*' | cut -c2- | sort -u |
+    tar --dereference -C / -cf "$IMAGE_DIR/prometheus.tar" -T -
 }
 
 # Prints the blob's descriptor. A blob that is there is left alone, since a node may be pulling it.
@@ -48,21 +55,25 @@ route_host() {
 }
 
 publish() {
-  local name=${1:?name the image} tag=latest host=docker.io layer config
+  local name=${1:?name the image} tag=latest host=docker.io layers config
   shift
   [[ $name != *@* ]] || die "a digest cannot be chosen: give a tag, and use the digest that is printed"
   if [[ ${name##*/} == *:* ]]; then tag=${name##*:}; name=${name%:*}; fi
   if [[ $name == */* && ${name%%/*} == *[.:]* ]]; then host=${name%%/*}; name=${name#*/}; fi
   if [[ $host == docker.io && $name != */* ]]; then name=library/$name; fi
 
-  layer=$(push_blob "$name" "$IMAGE_DIR/layer.tar" application/vnd.oci.image.layer.v1.tar)
+  layers=$(push_blob "$name" "$IMAGE_DIR/layer.tar" "$LAYER_TYPE")
+  if [[ " $* " == *" WITH=prometheus "* ]]; then
+    [[ -e $IMAGE_DIR/prometheus.tar ]] || build_prometheus_layer
+    layers+=,$(push_blob "$name" "$IMAGE_DIR/prometheus.tar" "$LAYER_TYPE")
+  fi
   # Of two values for a variable the last wins, so VERSION is the tag unless it is given.
-  jq -n --argjson layer "$layer" --arg arch "$(dpkg --print-architecture)" '{architecture: $arch, os: "linux",
+  jq -n --argjson layers "[$layers]" --arg arch "$(dpkg --print-architecture)" '{architecture: $arch, os: "linux",
     config: {Env: ($ARGS.positional | reverse | unique_by(split("=")[0])), Cmd: ["/bin/web"]},
-    rootfs: {type: "layers", diff_ids: [$layer.digest]}}' --args PATH=/bin "VERSION=$tag" "$@" >"$IMAGE_DIR/config.json"
+    rootfs: {type: "layers", diff_ids: [$layers[].digest]}}' --args PATH=/bin "VERSION=$tag" "$@" >"$IMAGE_DIR/config.json"
   config=$(push_blob "$name" "$IMAGE_DIR/config.json" application/vnd.oci.image.config.v1+json)
   request -X PUT -H "Content-Type: $MANIFEST_TYPE" -w '%header{docker-content-digest}\n' \
-    --data-binary "{\"schemaVersion\": 2, \"mediaType\": \"$MANIFEST_TYPE\", \"config\": $config, \"layers\": [$layer]}" \
+    --data-binary "{\"schemaVersion\": 2, \"mediaType\": \"$MANIFEST_TYPE\", \"config\": $config, \"layers\": [$layers]}" \
     "http://$REGISTRY/v2/$name/manifests/$tag"
   # Last, so that a pull goes from a network error straight to success, never through not-found.
   route_host "$host"
