@@ -20,7 +20,10 @@ const MOST_CHOICES = 20;
 /** A sentence that offers the names nearest to a mistyped one, or else all that exist. */
 export function suggest(typed: string, known: string[]): string {
   const near = known
-    .filter((name) => distance(typed, name) <= Math.max(2, typed.length / 4) || name.startsWith(typed))
+    .filter(
+      (name) =>
+        distance(typed, name) <= Math.max(Math.min(2, typed.length - 1), typed.length / 4) || name.startsWith(typed),
+    )
     .sort((a, b) => distance(typed, a) - distance(typed, b))
     .slice(0, 3);
   return near.length > 0 ? `Did you mean ${near.map((name) => `"${name}"`).join(' or ')}?` : listChoices(known);

@@ -1,6 +1,6 @@
 import { annotate, type Deployment, nameOf, titleOf } from '../kube/objects.js';
 import { needsOf } from '../kube/rights.js';
-import { commit } from '../plan/steps.js';
+import { commit, stage } from '../plan/steps.js';
 import { Refusal } from '../refusal.js';
 import { rightsFor } from '../workloads/deployment/interests.js';
 import type { Subject } from '../workloads/deployment/state.js';
@@ -64,7 +64,7 @@ export async function partsForPair(around: Surroundings, first: Deployment, wish
     },
     summary: firstPods.summary && { ...firstPods.summary, actualWeight: 0 },
     diff: [...secondPods.diff, ...(isSwitch ? selectorDiffs(subject.switched, match) : firstPods.diff)],
-    needs: [...needsOf(rightsFor(true)), ...secondPods.needs],
+    needs: [...needsOf(rightsFor([stage()])), ...secondPods.needs],
     templates: [...firstPods.templates, ...secondPods.templates],
     warnings: async () => warnings,
   };

@@ -5,6 +5,7 @@ import { settings } from '../plan/settings.js';
 import type { Strategy } from '../plugin.js';
 import {
   addChangeFlags,
+  addGateFlags,
   addReleaseFlags,
   addSchemaFlags,
   addSettingsFlags,
@@ -37,6 +38,7 @@ function forStrategy({ name, summary, examples, options }: Strategy): Definition
     addSchemaFlags(command, options.shape);
     addSettingsFlags(command, ['drain']);
     addTargetFlags(command, NAMES_THE_RELEASE);
+    addGateFlags(command);
   };
   return { name, summary, examples, group: 'Strategies:', addFlags };
 }
@@ -44,6 +46,11 @@ function forStrategy({ name, summary, examples, options }: Strategy): Definition
 function addFollowUpFlags(command: Command, without: Parameters<typeof addSettingsFlags>[1] = []): void {
   addSettingsFlags(command, without);
   addTargetFlags(command, INSISTS);
+}
+
+function addOnwardFlags(command: Command): void {
+  addFollowUpFlags(command);
+  addGateFlags(command);
 }
 
 function addRevisingFlags(command: Command): void {
@@ -56,6 +63,7 @@ function addRevisingFlags(command: Command): void {
   addSchemaFlags(command, Object.assign({}, ...strategies.map(({ options }) => options.shape)));
   addSettingsFlags(command, ['drain']);
   addTargetFlags(command, 'name the release, which also makes a retried job harmless (default: a random id)');
+  addGateFlags(command);
 }
 
 function addDirectFlags(command: Command): void {
@@ -77,7 +85,7 @@ export const definitions: Definition[] = [
       'promote web': 'moves all traffic to the new version',
       'promote web --id 3f9c01ab77': 'only if that release is the one under way',
     },
-    addFlags: addFollowUpFlags,
+    addFlags: addOnwardFlags,
   },
   {
     name: 'abort',
@@ -91,7 +99,7 @@ export const definitions: Definition[] = [
     group: UNDER_WAY,
     summary: 'Go on with a release whose run was killed',
     examples: { 'resume web': 'goes on as far as the next pause' },
-    addFlags: addFollowUpFlags,
+    addFlags: addOnwardFlags,
   },
   {
     name: 'status',

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { z } from 'zod';
+import { gateOptions } from '../gates/options.js';
 import { flagName, flagTextOf } from '../plan/options.js';
 import { settings } from '../plan/settings.js';
 
@@ -72,6 +73,14 @@ export function addSchemaFlags(command: Command, shape: Record<string, z.ZodType
     schemas.set(option, schema);
     command.addOption(THRESHOLDS.includes(key) ? option.helpGroup('When a pod counts as failed:') : option);
   }
+}
+
+export function addGateFlags(command: Command): void {
+  addSchemaFlags(
+    command.optionsGroup('Gates (a repeatable value may begin with deploy/NAME= to be for that workload):'),
+    gateOptions.shape,
+  );
+  command.optionsGroup('Options:');
 }
 
 export function addSettingsFlags(command: Command, without: (keyof typeof settings.shape)[]): void {

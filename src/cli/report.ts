@@ -77,7 +77,10 @@ export function printResult(ended: Result | Status | History | DryRun, asJson: b
     if (!asJson) printLines('release' in ended ? statusLines(ended) : historyLines(ended), process.stdout);
     return;
   }
-  if ('diff' in ended) printLines(dryRunLines(ended), asJson ? process.stderr : process.stdout);
+  if ('diff' in ended) {
+    const gates = ended.gates.map((line) => `gate: ${line}`);
+    printLines([...dryRunLines(ended), ...gates], asJson ? process.stderr : process.stdout);
+  }
 
   // A failure was printed when it happened, so what is left to say is how its rollback went.
   const isRolledBack = ended.outcome === 'failed' && ended.restored && ended.id !== null;

@@ -3,13 +3,13 @@ import { allKeys, type Catalog, isCommaList, type Key, RIVALS } from './keys.js'
 type Schema = Record<string, unknown>;
 
 const NUMBER = String.raw`\d+(\.\d+)?`;
-const PERCENT = '0*(100|[1-9][0-9]?)%?';
+const PERCENT = '0*(100|[0-9]{1,2})%?';
 
 /** By the placeholder in a flag's help. What a pattern cannot say, such as that steps rise, the command checks. */
 const FORMS: Record<string, Schema> = {
   duration: form('number', `${NUMBER}|(?=\\d)(${NUMBER}h)?(${NUMBER}m)?(${NUMBER}s)?(${NUMBER}ms)?`, 0, 604_800),
-  percent: form('integer', PERCENT, 1, 100),
-  percents: form('integer', `${PERCENT}(\\s*,\\s*${PERCENT})*`, 1, 100),
+  percent: form('integer', PERCENT, 0, 100),
+  percents: form('integer', `${PERCENT}(\\s*,\\s*${PERCENT})*`, 0, 100),
   'n|%': form('integer', '\\d+%?', 0, 1_000_000),
   count: form('integer', '0*(1000|[1-9][0-9]{0,2})', 1, 1000),
 };

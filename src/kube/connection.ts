@@ -105,6 +105,19 @@ export class Connection {
     throw new ApiError(status, statusMessage(status, await text(response)), retryAfterMs);
   }
 
+  /** For a protocol of its own, such as a WebSocket. An attempt that throws a 401 is made again with new credentials. */
+  async upgrade<T>(path: string, attempt: (url: URL, credentials: Credentials) => Promise<T>): Promise<T> {
+    const used = this.currentCredentials();
+    this.log.debug({ path }, 'upgrade');
+    try {
+      return await attempt(this.urlOf(path), await used);
+    } catch (error) {
+      if (!hasStatus(error, 401)) throw error;
+      if (this.credentials === used) this.credentials = undefined;
+      return attempt(this.urlOf(path), await this.currentCredentials());
+    }
+  }
+
   async close(): Promise<void> {
     (await this.credentials?.catch(() => undefined))?.agent.destroy();
   }
@@ -122,9 +135,13 @@ export class Connection {
     return this.credentials;
   }
 
+  private urlOf(path: string): URL {
+    return new URL(this.context.cluster.server.replace(/\/$/, '') + path);
+  }
+
   private transmit(request: Request, credentials: Credentials): Promise<IncomingMessage> {
     const { method = 'GET', path, query = {}, body, contentType = 'application/json', signal } = request;
-    const url = new URL(this.context.cluster.server.replace(/\/$/, '') + path);
+    const url = this.urlOf(path);
     for (const [key, value] of Object.entries(query)) if (value) url.searchParams.set(key, value);
     const payload = body === undefined ? undefined : Buffer.from(JSON.stringify(body));
     const headers = {
@@ -183,7 +200,7 @@ function isTransient(error: unknown): boolean {
   return fromProxy || (/^E(?!RR_)|^ERR_STREAM_PREMATURE_CLOSE/.test(codeOf(error)) && !isTlsFailure(error));
 }
 
-function statusMessage(status: number, body: string): string {
+export function statusMessage(status: number, body: string): string {
   try {
     return String(JSON.parse(body).message ?? `HTTP ${status}`);
   } catch {

@@ -1,5 +1,5 @@
 import type { Snapshot } from '../kube/mirror.js';
-import type { AnyObject, OwnerReference } from '../kube/objects.js';
+import type { AnyObject, OwnerReference, Pod } from '../kube/objects.js';
 import type { Reading } from '../kube/readings.js';
 import type { Interest } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
@@ -20,6 +20,8 @@ export interface Failure {
   detail?: string;
   /** What to do about it. */
   hint?: string;
+  /** The gate that has failed, such as `check-http`. */
+  gate?: string;
   workload?: string;
   namespace?: string;
   pod?: string;
@@ -38,6 +40,17 @@ export interface Notice {
   text: string;
 }
 
+/** What a member that is being verified shows the gates. */
+export interface Sides {
+  /** The ready pods of each version. */
+  new: Pod[];
+  old: Pod[];
+  /** All the new pods that it should have are ready. */
+  isComplete: boolean;
+  /** The step's hold and `--settle` have passed. */
+  isHeld: boolean;
+}
+
 export interface Waiting {
   state: 'waiting';
   /** A text that the step has not had before counts as progress, so it must not hold clocks or pod names. */
@@ -53,6 +66,7 @@ export interface Waiting {
   ownDeadline?: boolean;
   /** Worth telling only if it lasts. */
   routine?: boolean;
+  sides?: Sides;
 }
 
 export interface Failed {
@@ -89,6 +103,8 @@ export type Observed = Snapshot & {
   read?: ReadonlyMap<string, AnyObject | undefined>;
   /** The server's reasons for refusing optional writes, by `placeOf`. */
   rejections?: Readonly<Record<string, string>>;
+  /** Gates have yet to pass at this step. */
+  awaitsGates?: boolean;
 };
 
 export interface Summary {

@@ -4,6 +4,7 @@ import { type Address, addressOf, type OwnerReference, referenceTo } from '../ku
 import { referencesOf } from '../workloads/references.js';
 import { digestOf } from './change.js';
 import { drive } from './drive.js';
+import { withGateFiles } from './gates/gating.js';
 import { claimsFor, settingsOf } from './holding.js';
 import type { Lock } from './lock.js';
 import { alreadyThere } from './previews.js';
@@ -21,7 +22,7 @@ export async function begin(
   proposal: Proposal,
   foundations: Address[],
 ): Promise<Result> {
-  const { key, home, plan, members, warnings } = proposal;
+  const { key, home, plan, members, warnings, gating } = proposal;
   if (members.length === 0) return alreadyThere(session, proposal);
   const workloads = members.filter(({ entry }) => entry.role !== 'object');
   const claims = workloads.map(
@@ -41,12 +42,13 @@ export async function begin(
     ...{ format: FORMAT, id: order.id ?? key, key, strategy: order.strategy.name, startedAt: now, updatedAt: now },
     ...{ settings: settingsOf(order), plan, place: 0, phase: 'new' },
     members: members.map(({ entry }) => entry),
+    gates: gating?.state,
     ...{ anchors, foundations, copiesIn: [...new Set(copiesIn)] },
   };
   const subjects = members.map(({ subject }) => subject);
-  const contents = { subjects, change: digestOf(order.change) };
+  const contents = { subjects: withGateFiles(subjects, gating), change: digestOf(order.change) };
   const record = await ReleaseRecord.create(session.client, { namespace: home, owners }, state, contents, lock.fence);
-  const ended = await drive(session, { lock, record, subjects });
+  const ended = await drive(session, { lock, record, subjects, gating });
   const wasThere = ended.outcome === 'succeeded' && members.every((member) => member.state === 'unsettled');
   return wasThere ? { ...ended, outcome: 'unchanged', reason: 'AlreadyReleased' } : ended;
 }

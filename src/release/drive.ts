@@ -3,6 +3,7 @@ import { Mirror } from '../kube/mirror.js';
 import { addressOf, titleOf } from '../kube/objects.js';
 import { command } from './commands.js';
 import { conclude } from './conclusion.js';
+import type { Gating } from './gates/gating.js';
 import { type Lock, LockLost } from './lock.js';
 import { interestsOf, listed, membersOf } from './members.js';
 import type { ReleaseRecord } from './record.js';
@@ -15,10 +16,15 @@ export interface Run {
   record: ReleaseRecord;
   subjects: unknown[];
   pausesToPass?: number;
+  /** Left out by a run that only goes back. */
+  gating?: Gating;
 }
 
 /** Runs a recorded release as far as it goes, and says how that ended. It never throws. */
-export async function drive(session: Session, { lock, record, subjects, pausesToPass = 0 }: Run): Promise<Result> {
+export async function drive(
+  session: Session,
+  { lock, record, subjects, pausesToPass = 0, gating }: Run,
+): Promise<Result> {
   const { state } = record;
   const { id, settings, strategy } = state;
   const workloads = state.members.filter(({ role }) => role !== 'object');
@@ -33,7 +39,7 @@ export async function drive(session: Session, { lock, record, subjects, pausesTo
   let runner: Runner | undefined;
   try {
     const [owners] = await Promise.all([record.owners(lock.fence), mirror.start()]);
-    runner = new Runner(session, record, lock, mirror, membersOf(record, all, owners));
+    runner = new Runner(session, record, lock, mirror, membersOf(record, all, owners), gating);
     const stop = await runner.run(pausesToPass);
     return conclude(session, stop, record, runner.seats.accounts(), runner.failure);
   } catch (error) {

@@ -1,4 +1,5 @@
 import type { Part } from '../application/parts.js';
+import { describeAssignments } from '../gates/assignments.js';
 import { titleOf } from '../kube/objects.js';
 import { hasMovingTag } from '../manifests/image.js';
 import type { Split } from '../member/member.js';
@@ -14,6 +15,8 @@ import type { Session } from './session.js';
 export interface DryRun extends Result {
   /** Each step, with the pods of each workload at its end. */
   plan: { step: Step; description: string; pods: Record<string, Split> }[];
+  /** A line for each check. */
+  gates: string[];
   diff: string[];
   warnings: string[];
 }
@@ -40,13 +43,14 @@ export function alreadyThere(session: Session, { unchanged }: Proposal): Result 
   );
 }
 
-export function dryRunOf({ plan, members, warnings }: Proposal, remark?: string): DryRun {
+export function dryRunOf({ plan, members, gating, warnings }: Proposal, remark?: string): DryRun {
   const title = titlesAmong(members.map(({ entry }) => entry));
   const diffOf = ({ entry, diff }: Part): string[] =>
     diff.map((line, index) => (index < 2 ? line.replace(titleFor(entry), title(entry)) : line));
   return {
     ...dryRun(plan, members, remark),
     workloads: members.flatMap(({ summary }) => summary ?? []),
+    gates: describeAssignments(gating?.assignments ?? []),
     diff: members.flatMap(diffOf),
     warnings: warnings.map(({ workload, text }) => `${workload}: ${text}`),
   };
@@ -67,6 +71,7 @@ export function dryRun(plan: Plan, members: Listed[], remark?: string): DryRun {
   return {
     ...result('unchanged', 'DryRun', `Dry run: nothing was changed.${remark ? ` ${remark}` : ''}`, { objects }),
     plan: plan.map((step, index) => ({ step, description: describeStep(step), pods: podsAfter(index) })),
+    gates: [],
     diff: [],
     warnings: [],
   };

@@ -3,6 +3,7 @@ import { Refusal } from '../refusal.js';
 import { lastReleaseOf } from '../workloads/annotations.js';
 import { command, commandFor } from './commands.js';
 import { drive } from './drive.js';
+import { checkGatesGiven, inheritGates } from './gates/gating.js';
 import { holding, isLocked, type Order, requireSubjects, settingsOf } from './holding.js';
 import { lostHolds } from './lost-record.js';
 import type { ReleaseRecord } from './record.js';
@@ -37,6 +38,7 @@ async function proceed(session: Session, order: Order, verb: 'promote' | 'resume
   const first = await survey(session, order.target, order.id);
   if (first.record) {
     check(first.record);
+    checkGatesGiven(order, first.record, session);
     const { state, namespace } = first.record;
     await checkRights(
       session,
@@ -49,10 +51,12 @@ async function proceed(session: Session, order: Order, verb: 'promote' | 'resume
     const { lock, record } = held;
     if (!record) return idle(held);
     check(record);
+    const subjects = requireSubjects(session, record, held);
     return drive(session, {
       lock,
       record,
-      subjects: requireSubjects(session, record, held),
+      subjects,
+      gating: await inheritGates(session, order, record, subjects),
       pausesToPass: verb === 'promote' ? 1 : 0,
     });
   });

@@ -16,12 +16,13 @@ import { earlierRevision } from '../workloads/history.js';
 import { Surroundings } from '../workloads/surroundings.js';
 import { type Change, describeChange, isEmpty, isSameChange } from './change.js';
 import { command } from './commands.js';
+import { type Gating, proposeGates } from './gates/gating.js';
 import { type Order, settingsOf } from './holding.js';
 import { fitPlan } from './members.js';
 import type { ReleaseRecord } from './record.js';
 import { checkRights } from './rights.js';
-import { pairingOf } from './second.js';
 import { checkRouting } from './routing.js';
+import { pairingOf } from './second.js';
 import type { Session } from './session.js';
 import { isGoingBack } from './state.js';
 import { checkId, homeOf, recordOf, type Survey } from './survey.js';
@@ -50,6 +51,7 @@ export interface Proposal {
   unchanged: Part[];
   /** What must exist before the rest can be checked. Each is among the members too. */
   foundations: Wish[];
+  gating?: Gating;
   warnings: { workload: string; text: string }[];
 }
 
@@ -111,6 +113,7 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
     pMap(parts, (part) => warningsOf(part, members.includes(part), plan), AT_ONCE),
     members.length > 0 && checkRights(session, home, members),
   ]);
+  const gating = await proposeGates(session, order, home, members);
   const unchanged = parts.filter((part) => !members.includes(part));
   return {
     key,
@@ -119,7 +122,8 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
     members,
     unchanged,
     foundations: wishes.filter(isFoundation),
-    warnings: [...notes, ...warnings.flat()],
+    gating,
+    warnings: [...notes, ...warnings.flat(), ...(gating?.warnings ?? [])],
   };
 }
 

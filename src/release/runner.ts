@@ -4,14 +4,17 @@ import type { Mirror } from '../kube/mirror.js';
 import { WORKLOAD_KINDS } from '../kube/objects.js';
 import type { Failure, Goal, Member } from '../member/member.js';
 import { formatDuration } from '../plan/duration.js';
+import { type Step, verify } from '../plan/steps.js';
 import type { ReleaseEvent } from './events.js';
 import { lastLogLines } from './evidence.js';
+import { Gatekeeper } from './gates/gatekeeper.js';
+import type { Gating } from './gates/gating.js';
 import { keepFailedPod } from './isolate.js';
 import { type Lock, LockLost } from './lock.js';
 import { Patience } from './patience.js';
 import { RecordLost, type ReleaseRecord } from './record.js';
 import { reasonFor } from './result.js';
-import { type Round, Seats, type Wait } from './seats.js';
+import { type Round, Seats, type Terms, type Wait } from './seats.js';
 import type { Session } from './session.js';
 import { isGoingBack, type ReleaseState } from './state.js';
 import { Writer } from './writer.js';
@@ -31,10 +34,13 @@ export class Runner {
   failure?: Failure;
   readonly seats: Seats;
   private readonly writer: Writer;
+  private readonly gates: Gatekeeper;
   private readonly state: ReleaseState;
   private readonly told = new Set<string>();
   /** Pending while a failure's log is fetched. Later events queue behind it. */
   private evidence: Promise<void> = Promise.resolve();
+  /** Gates save too, and an older state must not land on a newer one. */
+  private saving: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly session: Session,
@@ -42,11 +48,13 @@ export class Runner {
     private readonly lock: Lock,
     private readonly mirror: Mirror,
     members: Member[],
+    gating?: Gating,
   ) {
     this.state = record.state;
     this.failure = record.state.failure;
     this.writer = new Writer(session, record.state, lock, mirror);
     this.seats = new Seats(members, record.state.members, mirror, this.writer.rejections);
+    this.gates = new Gatekeeper({ session, record, lock, save: () => this.save() }, gating);
   }
 
   /** Goes on in the record's direction, passing as many pauses as it is allowed. */
@@ -54,11 +62,12 @@ export class Runner {
     try {
       const stop = (isGoingBack(this.state) ? undefined : await this.goForward(pausesToPass)) ?? (await this.goBack());
       if (stop.at !== 'end' && stop.at !== 'restored') return stop;
+      await this.gates.removeTraces();
       await this.writer.removeUnusedCopies();
       await this.record.delete(this.lock.fence);
       return stop;
     } finally {
-      await this.evidence;
+      await Promise.all([this.evidence, this.gates.ended()]);
     }
   }
 
@@ -66,16 +75,39 @@ export class Runner {
   private async goForward(pausesToPass: number): Promise<Stop | undefined> {
     const { state } = this;
     state.phase = 'running';
+    const unprepared = await this.prepare().catch(asFailure);
+    if (unprepared) return this.turnBack(unprepared);
+    const start = state.place;
     let passes = pausesToPass;
-    for (const [place, step] of state.plan.entries()) {
-      if (place < state.place || (step.kind === 'pause' && passes-- > 0)) continue;
+    for (const [place, planned] of state.plan.entries()) {
+      if (place < start) continue;
+      const isPassed = planned.kind === 'pause' && passes-- > 0;
+      // What the gates found before a pause may be days old.
+      if (isPassed && !(place === start && this.gates.areSet)) continue;
+      const step = isPassed ? verify() : planned;
       state.place = place;
       this.emit({ type: 'step', number: place + 1, of: state.plan.length, step });
-      const failure = await this.pursue(step, this.session.signal).catch(asFailure);
+      const failure = await this.take(step).catch(asFailure);
       if (failure) return this.turnBack(failure);
-      if (step.kind === 'pause') return this.rest('paused', 'pause');
+      if (step.kind !== 'pause') continue;
+      this.gates.pause();
+      return this.rest('paused', 'pause');
     }
     return { at: 'end' };
+  }
+
+  /** The gates that come before any pod changes. They may need the configuration that the manifests bring. */
+  private async prepare(): Promise<Failure | undefined> {
+    if (!this.gates.mustPrepare) return undefined;
+    const { signal } = this.session;
+    const failure =
+      (await this.pursue({ kind: 'apply' }, signal, { beforeWorkloads: true })) ?? (await this.gates.prepare());
+    return signal.aborted ? INTERRUPTED : failure;
+  }
+
+  private async take(step: Step): Promise<Failure | undefined> {
+    if (step.kind !== 'verify') return this.pursue(step, this.session.signal);
+    return this.gates.during(() => this.pursue(step, this.session.signal));
   }
 
   private async turnBack(failure: Failure): Promise<Stop | undefined> {
@@ -84,7 +116,8 @@ export class Runner {
       this.failure = failure;
       return undefined;
     }
-    this.state.failure = this.failure = failure;
+    this.failure = failure;
+    this.state.failure = { ...failure, logs: undefined };
     this.evidence = this.gatherEvidence(failure);
     if (!this.state.settings.rollback) return this.rest('halted', 'halt');
     this.state.phase = 'failing';
@@ -95,7 +128,7 @@ export class Runner {
     const { client, emit } = this.session;
     const { rollback, keepFailed } = this.state.settings;
     const [logs, keeping] = await Promise.all([
-      lastLogLines(client, failure.namespace ?? this.record.namespace, failure),
+      failure.logs ?? lastLogLines(client, failure.namespace ?? this.record.namespace, failure),
       rollback && keepFailed ? keepFailedPod(client, failure, this.lock.fence) : undefined,
     ]);
     this.failure = { ...failure, logs, kept: keeping?.kept };
@@ -120,17 +153,21 @@ export class Runner {
   }
 
   /** Runs until every member has reached the goal, or one has failed. */
-  private async pursue(goal: Goal, interrupt: AbortSignal): Promise<Failure | undefined> {
+  private async pursue(goal: Goal, interrupt: AbortSignal, terms: Terms = {}): Promise<Failure | undefined> {
     const patience = new Patience(this.state.settings.timeout, this.lock.clock);
     const wake = AbortSignal.any([interrupt, this.lock.lost]);
+    const wakeForGates = AbortSignal.any([wake, this.gates.decided]);
     this.seats.resetStopwatches();
     let isFresh = false;
     let repeats = { writes: '', count: 0 };
     for (;;) {
       this.lock.lost.throwIfAborted();
       if (interrupt.aborted) return INTERRUPTED;
-      const { failed, waits, writes, wakeAt } = this.ask(goal, patience);
+      const awaitsGates = this.gates.arePending;
+      const { failed, waits, writes, wakeAt } = this.ask(goal, patience, { ...terms, awaitsGates });
       if (failed && (isFresh || !failed.byTheClock)) return failed.failure;
+      const refusal = failed ? undefined : this.gates.attend(waits);
+      if (refusal) return refusal;
 
       const isReached = !failed && waits.length === 0 && writes.length === 0;
       const untilTimeout = patience.untilTimeout(waits);
@@ -140,7 +177,7 @@ export class Runner {
       if (untilTimeout <= 0 && isFresh) return timedOut(waits, this.state.settings.timeout);
       isFresh = failed !== undefined || isReached || untilTimeout <= 0 || untilDoubt <= 0;
       if (isFresh) {
-        await this.mirror.refresh(isReached ? [...WORKLOAD_KINDS, 'Pod', 'Service'] : undefined);
+        await this.mirror.refresh(isReached ? [...WORKLOAD_KINDS, 'Pod', 'Service', 'HTTPRoute'] : undefined);
         patience.checked();
         for (const { workload, why, routine } of waits) if (routine) this.tellOnce({ type: 'waiting', workload, why });
         continue;
@@ -149,7 +186,10 @@ export class Runner {
       // Before a long wait too: a later run must know that our last write landed, to tell it from an undo.
       if (writes.length > 0 || waits.some(({ on }) => on !== 'controller')) await this.save();
       if (writes.length === 0) {
-        await this.mirror.changed(Math.min(untilTimeout, untilDoubt, wakeAt - performance.now()), wake);
+        await this.mirror.changed(
+          Math.min(untilTimeout, untilDoubt, wakeAt - performance.now()),
+          awaitsGates ? wakeForGates : wake,
+        );
         await sleep(GATHER_MS);
         continue;
       }
@@ -157,14 +197,14 @@ export class Runner {
       const signature = writes.map(({ verb, object }) => `${verb} ${object.metadata.name} ${waits[0]?.why}`).join();
       repeats = { writes: signature, count: repeats.writes === signature ? repeats.count + 1 : 0 };
       // Traffic moves at once. Anything else could delete the pod whose log is being read.
-      if (writes.some(({ object }) => object.kind !== 'Service')) await this.evidence;
+      if (writes.some(({ object }) => !['Service', 'HTTPRoute'].includes(object.kind))) await this.evidence;
       await this.writer.write(writes, interrupt);
       if (repeats.count > 4) await sleep(Math.min(2000, 50 * repeats.count));
     }
   }
 
-  private ask(goal: Goal, patience: Patience): Round {
-    const round = this.seats.ask(goal);
+  private ask(goal: Goal, patience: Patience, terms: Terms): Round {
+    const round = this.seats.ask(goal, terms);
     for (const notice of round.notices) this.tellOnce({ type: 'notice', ...notice });
     for (const { workload, namespace, why, routine } of round.waits) {
       const isNews = patience.note(`${namespace} ${workload} ${why}`);
@@ -176,7 +216,9 @@ export class Runner {
   }
 
   private async save(): Promise<void> {
-    await this.record.save(this.lock.fence).catch((error: unknown) => {
+    const saved = this.saving.then(() => this.record.save(this.lock.fence));
+    this.saving = saved.catch(() => undefined);
+    await saved.catch((error: unknown) => {
       if (!(isGoingBack(this.state) && error instanceof RecordLost)) throw error;
     });
   }

@@ -16,6 +16,12 @@ export interface Round {
 
 export type Accounted = Account & { title: string; entry: Entry };
 
+export interface Terms {
+  awaitsGates?: boolean;
+  /** Ask only the members that come before the workloads. */
+  beforeWorkloads?: boolean;
+}
+
 interface Seat {
   member: Member;
   memory: Memory;
@@ -44,13 +50,13 @@ export class Seats {
   }
 
   /** Asks wave after wave, up to the first that has not reached the goal. */
-  ask(goal: Goal): Round {
-    const observe = this.observer();
+  ask(goal: Goal, { awaitsGates, beforeWorkloads }: Terms = {}): Round {
+    const observe = this.observer(awaitsGates);
     const now = performance.now();
     const waveOf = ({ member }: Seat): number => member.wave?.(goal) ?? 0;
     const round: Round = { waits: [], writes: [], notices: [], wakeAt: Number.POSITIVE_INFINITY };
     for (const wave of groupBy(
-      this.seats.toSorted((a, b) => waveOf(a) - waveOf(b)),
+      this.seats.filter((seat) => !beforeWorkloads || waveOf(seat) < 0).sort((a, b) => waveOf(a) - waveOf(b)),
       waveOf,
     )) {
       for (const seat of wave) {
@@ -85,13 +91,14 @@ export class Seats {
   }
 
   /** Takes one snapshot of each namespace, however many members ask. */
-  private observer(): (namespace: string) => Observed {
+  private observer(awaitsGates?: boolean): (namespace: string) => Observed {
     const taken = new Map<string, Observed>();
     return (namespace) => {
       const observed = taken.get(namespace) ?? {
         ...this.mirror.snapshot(namespace),
         read: this.mirror.read,
         rejections: this.rejections,
+        awaitsGates,
       };
       taken.set(namespace, observed);
       return observed;

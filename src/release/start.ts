@@ -10,6 +10,7 @@ import { begin } from './begin.js';
 import { command } from './commands.js';
 import { describeLeft } from './conclusion.js';
 import { drive } from './drive.js';
+import { checkGatesGiven, inheritGates } from './gates/gating.js';
 import { type Held, holding, isLocked, requireSubjects } from './holding.js';
 import { fitPlan, listed } from './members.js';
 import { alreadyThere, dryRun, dryRunOf } from './previews.js';
@@ -60,6 +61,7 @@ async function preflight(session: Session, order: ReleaseOrder): Promise<{ first
     if (!isAimless) first = await survey(session, order.target, order.id);
     if (first.workloads.length === 0 && !first.record && !manifests) throw await targetRequired(session);
     const early = await consider(session, order, first);
+    if (first.record && !early && !order.dryRun) checkGatesGiven(order, first.record, session);
     // Workloads that only read changed configuration are locked too.
     const readers = early?.members.flatMap(({ live }) => live ?? []) ?? [];
     const objects = manifests && distinct([...readers, ...(first.target.objects ?? [])]);
@@ -204,6 +206,7 @@ async function goOn(session: Session, order: ReleaseOrder, held: Held, record: R
     state.plan = plan;
     state.place = hasShifted ? Math.max(0, firstShift) : 0;
   }
-  const ended = await drive(session, { lock, record, subjects });
+  const gating = await inheritGates(session, order, record, subjects);
+  const ended = await drive(session, { lock, record, subjects, gating });
   return isSamePlan && wasPaused && ended.outcome === 'paused' ? { ...ended, outcome: 'unchanged' } : ended;
 }

@@ -1,4 +1,5 @@
-import { type Address, addressOf, type ConfigMap, type OwnerReference } from '../kube/objects.js';
+import type { GatedWorkload } from '../gates/gate.js';
+import { type Address, addressOf, type ConfigMap, type OwnerReference, type Resource } from '../kube/objects.js';
 import type { Entry, Failure } from '../member/member.js';
 import type { Settings } from '../plan/settings.js';
 import type { Plan } from '../plan/steps.js';
@@ -32,8 +33,23 @@ export interface ReleaseState {
   foundations?: Address[];
   /** The namespaces in which copies of configuration may be unused at the end. */
   copiesIn?: string[];
+  gates?: GateState;
   /** The number of Secrets that hold the subjects. */
   chunks: number;
+}
+
+export interface GateState {
+  /** As they were written, but for those that may hold a secret. */
+  options: Record<string, unknown>;
+  /** The options and environment variables that were left out, and that a later run must be given. */
+  withheld: string[];
+  workloads: GatedWorkload[];
+  /** How many times the gates have passed, those before the first change included. */
+  round: number;
+  /** By gate and workload. */
+  memory: Record<string, Record<string, unknown>>;
+  /** Where gates have created something. */
+  traces: { namespace: string; kind: string; resource: Resource }[];
 }
 
 export function isGoingBack({ phase }: ReleaseState): boolean {

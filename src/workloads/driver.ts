@@ -1,4 +1,4 @@
-import type { Evidence } from '../gates/verdict.js';
+import type { Evidence } from '../gates/readiness/verdict.js';
 import type { Client } from '../kube/client.js';
 import type { Snapshot } from '../kube/mirror.js';
 import type { PodTemplate, Service, Workload } from '../kube/objects.js';

@@ -1,5 +1,5 @@
-import { type PodHistories, updateHistories } from '../gates/pod-history.js';
-import { judge } from '../gates/verdict.js';
+import { type PodHistories, updateHistories } from '../gates/readiness/pod-history.js';
+import { judge } from '../gates/readiness/verdict.js';
 import { LAST_RELEASE_ANNOTATION } from '../kube/marks.js';
 import {
   annotate,

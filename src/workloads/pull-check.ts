@@ -1,5 +1,5 @@
-import { problemsOf } from '../gates/pod-problems.js';
-import { eventsByPod, type Verdict, withoutSeverity } from '../gates/verdict.js';
+import { problemsOf } from '../gates/readiness/pod-problems.js';
+import { eventsByPod, type Verdict, withoutSeverity } from '../gates/readiness/verdict.js';
 import { derivedName } from '../kube/marks.js';
 import { addressOf, type Container, type Draft, type Pod, placeOf } from '../kube/objects.js';
 import { containersOf, hasPulledImages, isLive } from '../kube/pods.js';

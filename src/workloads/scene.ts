@@ -1,10 +1,11 @@
-import type { PodHistories } from '../gates/pod-history.js';
-import type { Verdict } from '../gates/verdict.js';
+import type { PodHistories } from '../gates/readiness/pod-history.js';
+import type { Verdict } from '../gates/readiness/verdict.js';
 import { RELEASE_LABEL, WORKLOAD_LABEL } from '../kube/marks.js';
-import { type AnyObject, type Labels, nameOf, type Pod, type PodTemplate } from '../kube/objects.js';
+import { type AnyObject, type Labels, nameOf, type Pod, type PodTemplate, type Workload } from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
+import { matches } from '../kube/selectors.js';
 import type { Interest } from '../kube/watch.js';
-import type { Failure, Observed, Obstacle, ReleaseFacts } from '../member/member.js';
+import type { Failure, Observed, Obstacle, ReleaseFacts, Sides } from '../member/member.js';
 import { type Turn, waitFor } from '../member/turn.js';
 import { formatDuration } from '../plan/duration.js';
 
@@ -29,6 +30,8 @@ export interface WorkloadScene {
   /** The number of pods that it should have. */
   readonly replicas: number;
   readonly freshPods: Pod[];
+  /** Left out, they are the others that the workload selects. */
+  readonly oldPods?: Pod[];
   /** Pods of this release that no controller keeps. */
   readonly strays: Pod[];
   readonly seen: { histories: PodHistories };
@@ -41,7 +44,7 @@ export function strayMarks({ release, workload }: WorkloadScene): Labels {
   return { [RELEASE_LABEL]: release.key, [WORKLOAD_LABEL]: workload.metadata.uid };
 }
 
-/** Waits until the new pods have stayed ready for the hold, and for `--settle`. */
+/** Waits until the new pods have stayed ready for the hold and for `--settle`, and have passed the gates. */
 export function verify(scene: WorkloadScene, holdMs: number, verdict: Verdict): Obstacle | undefined {
   const { turn, release } = scene;
   if (scene.replicas === 0) {
@@ -50,11 +53,25 @@ export function verify(scene: WorkloadScene, holdMs: number, verdict: Verdict): 
   }
   // A pod that is evicted and replaced has to settle too, but does not start the hold over.
   const hasHeld = turn.lasted('hold', holdMs);
-  if (verdict.obstacle) return verdict.obstacle;
+  const { obstacle } = verdict;
+  if (obstacle) return obstacle.state === 'failed' ? obstacle : { ...obstacle, sides: sidesOf(scene, false, false) };
   rememberVetted(scene);
   const hasSettled = turn.lasted('settle', release.settings.settle);
   const length = formatDuration(Math.max(holdMs, release.settings.settle));
-  return hasHeld && hasSettled ? undefined : waitFor('timer', `watching the new pods for ${length}`);
+  const isHeld = hasHeld && hasSettled;
+  if (isHeld && !scene.observed.awaitsGates) return undefined;
+  const why = isHeld ? 'waiting for the gates' : `watching the new pods for ${length}`;
+  return { ...waitFor('timer', why), sides: sidesOf(scene, true, isHeld) };
+}
+
+function sidesOf(scene: WorkloadScene, isComplete: boolean, isHeld: boolean): Sides | undefined {
+  const { observed, freshPods, oldPods, workload } = scene;
+  if (!observed.awaitsGates) return undefined;
+  const { selector } = (workload as Workload).spec;
+  const fresh = new Set(freshPods.map(nameOf));
+  const old =
+    oldPods ?? observed.Pod?.filter((pod) => !fresh.has(nameOf(pod)) && matches(selector, pod.metadata.labels));
+  return { new: freshPods.filter(isReady), old: old?.filter(isReady) ?? [], isComplete, isHeld };
 }
 
 export function rememberVetted(scene: WorkloadScene): undefined {

@@ -37,7 +37,7 @@ test('bad input exits 2, names the cause, and writes nothing', async ({ app, exp
     [`rolling wbe ${V2}`, 'WorkloadNotFound', /no workload "wbe" .* Did you mean "web"\?/],
     [`rolling -l app=none ${V2}`, 'WorkloadNotFound', /No workload matches "app=none"/],
     [`rolling -l a=(b ${V2}`, 'InvalidTarget', /--selector is not valid/],
-    [`rolling sts/db ${V2}`, 'InvalidTarget', /"sts" .* only Deployments/],
+    [`rolling sts/db ${V2}`, 'WorkloadNotFound', /no StatefulSet "db"/],
     [`rolling ${V2}`, 'TargetRequired', /choices are: frozen, pair, synced, tied, web, worker/],
     ['rolling web', 'NoChange', /--image/],
     ['canary web --weight 50', 'NoChange', /No release is under way/],

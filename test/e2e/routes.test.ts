@@ -88,7 +88,9 @@ test('under blue/green only the header reaches green, and abort frees the route 
 
   await app.kubectl('delete', 'configmaps', '-l', 'kube-rollout/release');
   expect((await app.rollout('abort web')).json).toMatchObject({ reason: 'Freed', restored: true });
-  await app.eventually(routes.footprint).toEqual(before);
+  // Only the record knew who had owned the selector.
+  const withoutOwners = (footprint) => JSON.stringify(footprint, (key, value) => (key === 'fieldsV1' ? 0 : value));
+  await app.eventually(async () => withoutOwners(await routes.footprint())).toEqual(withoutOwners(before));
 });
 
 test('workloads share routes, and filters, other backends and a change made meanwhile are kept', async ({

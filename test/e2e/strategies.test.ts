@@ -1,5 +1,6 @@
 import { beforeAll, describe } from 'vitest';
 import { cluster, QUICK, test } from '../support/app.js';
+import { PATIENT } from '../support/manifests.js';
 
 const COMMANDS = {
   recreate: 'recreate web',
@@ -68,7 +69,7 @@ describe.for(Object.entries(COMMANDS))('%s', ([strategy, command]) => {
       /code 4 after it had been ready[\s\S]*│ fatal: out of connections/,
     ],
   ])('rolls back a version that %s', async ([, tag, reason, evidence], { app, expect }) => {
-    await app.deploy({ replicas: 1 });
+    await app.deploy({ replicas: 1, container: PATIENT });
     const before = await app.footprint();
 
     const { json, stderr } = await app.rollout(`${command} --image lab/web:${tag}`, 1);

@@ -8,6 +8,8 @@ export interface Scenario {
   replicas: number;
   /** Its objects at a version, which `-f -` reads. By default the Deployment and Service `web`. */
   manifests?: (version: string) => object[];
+  /** An HTTPRoute `web` points at its Service. */
+  isRouted?: boolean;
   /** Runs first, undisturbed. */
   setUp?: string;
   command: string;
@@ -20,6 +22,7 @@ export interface Scenario {
 
 export const SHORT_LOCK = '--lock-duration 2s';
 const DRAIN = `--drain ${process.env.FAULT_DRAIN ?? '3s'}`;
+const ROUTED = `--route web --route-header X-Canary:1 --settle 0 ${DRAIN}`;
 
 export const scenarios: Scenario[] = [
   {
@@ -105,6 +108,25 @@ export const scenarios: Scenario[] = [
     outcome: 'succeeded',
     losesNoRequest: false,
     writes: 16,
+  },
+  {
+    name: 'routed-canary',
+    replicas: 1,
+    isRouted: true,
+    command: `canary web --image IMAGE --steps 50 --interval 0 ${ROUTED}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 45,
+  },
+  {
+    name: 'routed-abort',
+    replicas: 1,
+    isRouted: true,
+    setUp: `canary web --image IMAGE --weight 50 ${ROUTED}`,
+    command: 'abort web',
+    outcome: 'aborted',
+    losesNoRequest: true,
+    writes: 20,
   },
 ];
 

@@ -1,5 +1,6 @@
 import type { ExpectStatic } from 'vitest';
 import { type appIn, asList } from '../support/app.js';
+import { behindGateway } from '../support/routes.js';
 import type { Call, FaultProxy } from './proxy.js';
 import { exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK } from './scenarios.js';
 
@@ -26,10 +27,14 @@ export class Bench {
   private footprint: unknown;
   private transcript: string[] = [];
 
+  private readonly context: Context;
+
   constructor(
-    private readonly context: Context,
+    context: Context,
     private readonly scenario: Scenario,
-  ) {}
+  ) {
+    this.context = scenario.isRouted ? { ...context, app: behindGateway(context.app, context.expect) } : context;
+  }
 
   async deploy() {
     const { app } = this.context;

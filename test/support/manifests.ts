@@ -13,6 +13,9 @@ interface WebOptions {
 // A busy machine must not make a healthy pod look unready.
 export const readinessProbe = { httpGet: { path: '/healthz', port: 80 }, periodSeconds: 1, timeoutSeconds: 10 };
 
+/** For a container that dies: on a busy machine, its probe could otherwise fail before its exit is noticed. */
+export const PATIENT = { readinessProbe: { ...readinessProbe, failureThreshold: 60 } };
+
 /** A web server with a readiness probe and no preStop hook. */
 export function webDeployment(options: WebOptions = {}) {
   const { name = 'web', replicas = 2, image = 'lab/web:v1', labels = { app: name } } = options;

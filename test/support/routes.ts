@@ -1,6 +1,5 @@
 import { GATEWAY } from '../cluster/gateway.js';
 import type { TrafficReport } from '../cluster/index.js';
-import type { Scenario } from '../faults/scenarios.js';
 import { type appIn, cluster } from './app.js';
 
 type App = ReturnType<typeof appIn>;
@@ -96,13 +95,13 @@ function sumOf(reports: TrafficReport[]) {
   return { sent: Math.min(...reports.map(({ sent }) => sent)), errors: Object.fromEntries(errors) };
 }
 
-/** The app for a kill sweep's bench: deployed with a route, asked by every kind of client, its route in its footprint. */
+/** The app for a kill sweep's bench: asked by every kind of client, and with its route in its footprint. */
 export function behindGateway(app: App, expect): App {
   const routes = routesIn(app, expect);
   return {
     ...app,
-    async deploy(...options) {
-      await Promise.all([app.deploy(...options), cluster.gateway()]);
+    async apply(...manifests) {
+      await Promise.all([app.apply(...manifests), cluster.gateway()]);
       await app.kubectl('delete', 'httproutes', '--all');
       await routes.apply(routes.manifest());
     },
@@ -110,26 +109,3 @@ export function behindGateway(app: App, expect): App {
     footprint: routes.footprint,
   };
 }
-
-const ROUTED = `--route web --route-header X-Canary:1 --settle 0 --drain ${process.env.FAULT_DRAIN ?? '3s'}`;
-
-/** For a bench whose app is `behindGateway`. */
-export const routedScenarios: Scenario[] = [
-  {
-    name: 'routed-canary',
-    replicas: 1,
-    command: `canary web --image IMAGE --steps 50 --interval 0 ${ROUTED}`,
-    outcome: 'succeeded',
-    losesNoRequest: true,
-    writes: 45,
-  },
-  {
-    name: 'routed-abort',
-    replicas: 1,
-    setUp: `canary web --image IMAGE --weight 50 ${ROUTED}`,
-    command: 'abort web',
-    outcome: 'aborted',
-    losesNoRequest: true,
-    writes: 20,
-  },
-];

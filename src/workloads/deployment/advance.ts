@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { isObserved } from '../../kube/objects.js';
 import type { Obstacle } from '../../member/member.js';
 import { changedByOthers, waitFor } from '../../member/turn.js';

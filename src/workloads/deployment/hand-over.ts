@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { annotate, controllerOf, type OwnerReference, referenceTo } from '../../kube/objects.js';
 import { edit, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';

@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import type { DeploymentStrategy } from '../../kube/objects.js';
 import { isLive, isStopping } from '../../kube/pods.js';
 import type { Obstacle } from '../../member/member.js';

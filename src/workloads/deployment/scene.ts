@@ -1,5 +1,5 @@
-import { updateHistories } from '../../gates/pod-history.js';
-import { judge, type Verdict } from '../../gates/verdict.js';
+import { updateHistories } from '../../gates/readiness/pod-history.js';
+import { judge, type Verdict } from '../../gates/readiness/verdict.js';
 import { WORKLOAD_LABEL } from '../../kube/marks.js';
 import {
   controllerOf,

@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import type { Obstacle, Split, Waiting } from '../../member/member.js';
 import { pods, waitFor } from '../../member/turn.js';

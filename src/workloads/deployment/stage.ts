@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { HASH_LABEL, RELEASE_LABEL } from '../../kube/marks.js';
 import { nameOf } from '../../kube/objects.js';
 import { create } from '../../kube/writes.js';

@@ -1,4 +1,4 @@
-import type { PodHistories } from '../../gates/pod-history.js';
+import type { PodHistories } from '../../gates/readiness/pod-history.js';
 import type { Deployment, DeploymentStrategy, ManagedFields, PodTemplate, ReplicaSet } from '../../kube/objects.js';
 import type { Failure, Memory, Split } from '../../member/member.js';
 import type { Limits } from '../../plan/steps.js';

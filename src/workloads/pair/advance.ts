@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { titleOf } from '../../kube/objects.js';
 import type { Obstacle } from '../../member/member.js';
 import { changedByOthers, waitFor } from '../../member/turn.js';
@@ -29,7 +29,9 @@ export function advance(pair: WholePair, step: Step): Obstacle | undefined {
     case 'shift':
       return step.percent === 100 ? takeAllTraffic(pair, verdict) : shareTraffic(pair, step.percent, verdict);
     case 'verify':
-      return withSecond(pair, (second) => verify(underTest(second), step.holdMs, verdict));
+      return withSecond(pair, (second) =>
+        verify({ ...underTest(second), oldPods: pair.first.pods }, step.holdMs, verdict),
+      );
     case 'pause':
       return withSecond(
         pair,

@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { KUBECTL_MANAGER } from '../../kube/marks.js';
 import type { Obstacle, Split } from '../../member/member.js';
 import type { Scene } from '../deployment/scene.js';

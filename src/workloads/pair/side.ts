@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { isObserved, type ReplicaSet, titleOf } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import type { Obstacle, Waiting } from '../../member/member.js';

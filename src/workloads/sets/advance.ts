@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { isLive } from '../../kube/pods.js';
 import type { Obstacle } from '../../member/member.js';
 import { changedByOthers } from '../../member/turn.js';

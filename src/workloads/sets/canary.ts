@@ -1,4 +1,4 @@
-import type { Verdict } from '../../gates/verdict.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import { nameOf } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isNodeSilent } from '../../gates/pod-problems.js';
+import { isNodeSilent } from '../../gates/readiness/pod-problems.js';
 import { groupBy } from '../../group-by.js';
 import type { DaemonSet, Pod, PodTemplate } from '../../kube/objects.js';
 import { containersOf, isLive, isReady } from '../../kube/pods.js';

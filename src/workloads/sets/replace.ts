@@ -1,5 +1,5 @@
-import { isNodeSilent } from '../../gates/pod-problems.js';
-import type { Verdict } from '../../gates/verdict.js';
+import { isNodeSilent } from '../../gates/readiness/pod-problems.js';
+import type { Verdict } from '../../gates/readiness/verdict.js';
 import type { Pod } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';

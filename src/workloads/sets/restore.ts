@@ -1,4 +1,4 @@
-import { isNodeSilent } from '../../gates/pod-problems.js';
+import { isNodeSilent } from '../../gates/readiness/pod-problems.js';
 import type { Pod } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';

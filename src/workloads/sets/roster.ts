@@ -1,4 +1,4 @@
-import type { Tally } from '../../gates/verdict.js';
+import type { Tally } from '../../gates/readiness/verdict.js';
 import type { Snapshot } from '../../kube/mirror.js';
 import { type ControllerRevision, controllerOf, isObserved, nameOf, type Pod } from '../../kube/objects.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';

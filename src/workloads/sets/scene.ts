@@ -1,5 +1,5 @@
-import { type PodHistories, updateHistories } from '../../gates/pod-history.js';
-import { judge, type Verdict } from '../../gates/verdict.js';
+import { type PodHistories, updateHistories } from '../../gates/readiness/pod-history.js';
+import { judge, type Verdict } from '../../gates/readiness/verdict.js';
 import { WORKLOAD_LABEL } from '../../kube/marks.js';
 import { isDeleted, type Pod, type PodTemplate } from '../../kube/objects.js';
 import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../member/member.js';

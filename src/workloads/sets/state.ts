@@ -1,4 +1,4 @@
-import type { PodHistories } from '../../gates/pod-history.js';
+import type { PodHistories } from '../../gates/readiness/pod-history.js';
 import type { PodTemplate } from '../../kube/objects.js';
 import type { Failure, Memory } from '../../member/member.js';
 import type { Limits } from '../../plan/steps.js';

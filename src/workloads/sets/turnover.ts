@@ -1,5 +1,5 @@
-import { isNodeSilent, problemsOf, silentNode } from '../../gates/pod-problems.js';
-import { withoutSeverity } from '../../gates/verdict.js';
+import { isNodeSilent, problemsOf, silentNode } from '../../gates/readiness/pod-problems.js';
+import { withoutSeverity } from '../../gates/readiness/verdict.js';
 import { nameOf, type Pod } from '../../kube/objects.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';

@@ -19,7 +19,7 @@ export const BAD_FILES: [string, RegExp][] = [
   ['\n\ntimeout: soon', /^FILE:3: timeout "soon" is not a duration/],
   ['timeout: -1', /is not a duration/],
   ['timeout: yes', /takes a value, not true or false$/],
-  ['weight: 0', /weight "0" is not a whole percentage/],
+  ['weight: -1', /weight "-1" is not a whole percentage/],
   ['weight: 12.5', /not a whole percentage/],
   ['weight: 101%', /not a whole percentage/],
   ['steps: []', /steps "" is not a list of rising/],

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { updateHistories } from '../../../src/gates/pod-history.js';
-import { judge } from '../../../src/gates/verdict.js';
+import { updateHistories } from '../../../src/gates/readiness/pod-history.js';
+import { judge } from '../../../src/gates/readiness/verdict.js';
 import { Turn } from '../../../src/member/turn.js';
 import { settings } from '../../../src/plan/settings.js';
 import { IMAGE, WORDINGS } from './pull-wordings.js';

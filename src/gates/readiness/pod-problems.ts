@@ -1,7 +1,7 @@
-import type { ContainerStatus, KubeEvent, Pod } from '../kube/objects.js';
-import { conditionOf, containersOf, isLive, isReady, statusesOf } from '../kube/pods.js';
-import type { Failure } from '../member/member.js';
-import type { Settings } from '../plan/settings.js';
+import type { ContainerStatus, KubeEvent, Pod } from '../../kube/objects.js';
+import { conditionOf, containersOf, isLive, isReady, statusesOf } from '../../kube/pods.js';
+import type { Failure } from '../../member/member.js';
+import type { Settings } from '../../plan/settings.js';
 import type { PodHistory } from './pod-history.js';
 import { classifyPullError, type PullError, pullErrorCause } from './pull-errors.js';
 

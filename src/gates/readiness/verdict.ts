@@ -1,7 +1,7 @@
-import type { KubeEvent, Pod, ReplicaSet } from '../kube/objects.js';
-import { isLive, isReady } from '../kube/pods.js';
-import type { Failure, Obstacle } from '../member/member.js';
-import { fail, type Turn, waitFor } from '../member/turn.js';
+import type { KubeEvent, Pod, ReplicaSet } from '../../kube/objects.js';
+import { isLive, isReady } from '../../kube/pods.js';
+import type { Failure, Obstacle } from '../../member/member.js';
+import { fail, type Turn, waitFor } from '../../member/turn.js';
 import type { PodHistories } from './pod-history.js';
 import { type Problem, problemsOf, type Thresholds } from './pod-problems.js';
 

@@ -1,5 +1,5 @@
-import type { Pod } from '../kube/objects.js';
-import { isReady, statusesOf } from '../kube/pods.js';
+import type { Pod } from '../../kube/objects.js';
+import { isReady, statusesOf } from '../../kube/pods.js';
 
 /** What a pod's status no longer shows a moment later. */
 export interface PodHistory {

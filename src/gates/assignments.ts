@@ -1,0 +1,30 @@
+import type { z } from 'zod';
+import { addressOf, titleOf } from '../kube/objects.js';
+import { parseOptions } from '../plan/options.js';
+import { gates } from './checks/index.js';
+import type { Gate, GatedWorkload } from './gate.js';
+import { type Given, givenFor } from './options.js';
+
+/** One gate, for one workload. */
+export interface Assignment {
+  gate: Gate;
+  workload: GatedWorkload;
+  title: string;
+  options: z.output<z.ZodObject>;
+}
+
+export function assignmentsOf(given: Given, workloads: GatedWorkload[]): Assignment[] {
+  return workloads.flatMap((workload) => {
+    const own = givenFor(workload, workloads, given);
+    const title = titleOf(addressOf(workload.kind, workload.namespace, workload.name));
+    return gates
+      .map((gate) => ({ gate, workload, title, options: parseOptions(gate.options, own) }))
+      .filter(({ gate, options }) => gate.describe(options).length > 0);
+  });
+}
+
+export function describeAssignments(assignments: Assignment[]): string[] {
+  return assignments.flatMap(({ gate, title, options }) =>
+    gate.describe(options).map((line) => `${title}: ${gate.name}: ${line}`),
+  );
+}

@@ -1,0 +1,37 @@
+import { z } from 'zod';
+import { duration, flag } from '../../plan/options.js';
+import { environmentOf } from '../environment.js';
+import { checks, defineGate } from '../gate.js';
+import { RUNNING_JOBS } from '../shared-options.js';
+
+/** Runs a Job, such as a migration, before any pod changes. A rollback does not undo what it did. */
+export const beforeJob = defineGate({
+  name: 'before-job',
+  options: z.object({
+    beforeJob: checks({
+      value: 'file',
+      help: 'run this Job once, before any pod changes (repeatable)',
+      goesTo: 'first default',
+      isFile: true,
+    }),
+    beforeJobTimeout: flag(duration.refine((ms) => ms >= 1000, 'is less than 1s').prefault('1h'), {
+      value: 'duration',
+      help: 'how long that Job may take (default: 1h)',
+    }),
+  }),
+  describe: ({ beforeJob }) => beforeJob.map((file) => `run the Job in ${file} before any pod changes`),
+  needs: () => RUNNING_JOBS,
+  async prepare({ beforeJob }, preparation) {
+    const { checkJobFile } = await import('../jobs/manifest.js');
+    for (const file of beforeJob) await checkJobFile(file, preparation);
+  },
+  async before({ beforeJob, beforeJobTimeout }, outset) {
+    const { runJobs } = await import('../jobs/run.js');
+    const variables = async (): Promise<Record<string, string>> => ({
+      ...environmentOf(outset, [], []),
+      ROLLOUT_OLD_PODS: outset.workload.oldPods.join(' '),
+    });
+    const deadline = { timeoutMs: beforeJobTimeout, timeoutFlag: '--before-job-timeout' };
+    return runJobs({ gate: 'before-job', files: beforeJob, variables, ...deadline }, outset);
+  },
+});

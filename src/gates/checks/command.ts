@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { fail } from '../../member/turn.js';
+import { formatDuration } from '../../plan/duration.js';
+import { environmentOf } from '../environment.js';
+import { checks, defineGate, pass, placeOfPod } from '../gate.js';
+import { portOf, requirePort } from '../ports.js';
+import { checkPort, FORWARDING } from '../shared-options.js';
+
+/** Runs the team's own test on this machine. Its text may hold a secret, so messages call it by its number. */
+export const command = defineGate({
+  name: 'check-cmd',
+  options: z.object({
+    checkCmd: checks({
+      value: 'command',
+      help: 'run this with sh, with $ROLLOUT_URL forwarded to the new pods (repeatable)',
+      secretsIn: (text) => [text],
+    }),
+    checkPort,
+  }),
+  faults: ({ checkCmd }) => [checkCmd.length > 0 && process.platform === 'win32' && '--check-cmd needs /bin/sh.'],
+  describe: ({ checkCmd }) => checkCmd.map((_, index) => `run ${titleOf(index, checkCmd)}`),
+  needs: () => [FORWARDING],
+  async prepare({ checkPort }, preparation) {
+    if (checkPort.length > 0) requirePort(preparation, checkPort);
+    else if (!portOf(preparation.template.spec, preparation.workload.ports, []))
+      preparation.warn('its pods declare no port, so the command gets no ROLLOUT_URL; see --check-port');
+  },
+  async verify({ checkCmd, checkPort }, trial) {
+    const [{ openRelay }, { runShell }] = await Promise.all([import('../requests/relay.js'), import('../shell.js')]);
+    const relay = await openRelay(trial, checkPort);
+    try {
+      for (const [index, text] of checkCmd.entries()) {
+        const sides = trial.sides();
+        const hasPort = sides.new.every(({ spec }) => portOf(spec, trial.workload.ports, checkPort));
+        const variables = {
+          ...environmentOf(trial, sides.new, sides.old),
+          ROLLOUT_CONTEXT: trial.client.connection.context.name,
+          ROLLOUT_URL: hasPort ? `http://127.0.0.1:${relay.port}` : '',
+        };
+        const { code, isTimedOut, lines } = await runShell(text, variables, trial.timeoutMs, trial.signal);
+        const title = titleOf(index, checkCmd);
+        const evidence = { logs: lines, detail: relay.fault, ...placeOfPod(relay.pod) };
+        if (isTimedOut) {
+          const message = `${title} did not end within ${formatDuration(trial.timeoutMs)}, and was killed`;
+          return fail({
+            reason: 'CommandTimeout',
+            message,
+            hint: 'If it is only slow, raise --check-timeout.',
+            ...evidence,
+          });
+        }
+        if (code !== 0) {
+          const message = `${title} ${typeof code === 'number' ? 'exited with code' : 'was ended by'} ${code}`;
+          return fail({
+            reason: 'CommandFailed',
+            message,
+            hint: 'Fix what its output shows, and release again.',
+            ...evidence,
+          });
+        }
+        for (const line of lines) trial.tell(`│ ${line}`);
+      }
+      return pass('exit code 0');
+    } finally {
+      relay.close();
+    }
+  },
+});
+
+function titleOf(index: number, all: string[]): string {
+  return all.length > 1 ? `command ${index + 1} of --check-cmd` : 'the command of --check-cmd';
+}

@@ -1,0 +1,108 @@
+import { z } from 'zod';
+import type { Failed } from '../../member/member.js';
+import { fail, pods } from '../../member/turn.js';
+import { formatDuration } from '../../plan/duration.js';
+import { duration, flag, reader } from '../../plan/options.js';
+import { defineGate, type Finding, pass, placeOfPod, type Trial } from '../gate.js';
+import { requirePort } from '../ports.js';
+import type { Sample } from '../requests/prober.js';
+import { allowedErrors, percentile95, requestsNeeded } from '../requests/sample-size.js';
+import { FORWARDING, formatShare, headerOf, requestOptions, share, withoutQuery } from '../shared-options.js';
+
+/** The count of errors is looked at after each batch, so that a broken version is not tried to the end. */
+const BATCH = 20;
+
+const requestCount = reader(
+  (text) => (/^[1-9]\d{0,5}$/.test(text) ? Number(text) : undefined),
+  'is not a whole number from 1 to 999999',
+);
+
+const options = z.object({
+  ...requestOptions,
+  checkHttpMaxErrors: flag(share.optional(), {
+    value: 'n%',
+    help: 'the highest share of requests that may fail (default: 0%; none with --compare)',
+  }),
+  checkHttpMaxP95: flag(duration.optional(), { value: 'duration', help: 'the highest p95 latency, such as 300ms' }),
+  checkHttpRequests: flag(requestCount.optional(), {
+    value: 'number',
+    help: 'how many to send (default: 100 or more, enough to catch 10% of errors 99 times in 100)',
+  }),
+});
+type Options = z.output<typeof options>;
+
+/** Sends requests straight to the new pods, so it needs no traffic and no way into the cluster's network. */
+export const http = defineGate({
+  name: 'check-http',
+  options,
+  faults: ({ checkHttp, checkHttpHeader, checkPort: _, ...expectations }) => [
+    checkHttp.some((path) => !/^\/[!-~]*$/.test(path)) &&
+      '--check-http takes a path such as /healthz, with spaces and the like percent-encoded.',
+    checkHttpHeader.some((header) => !headerOf(header)) &&
+      "--check-http-header takes 'NAME: VALUE', in printable ASCII.",
+    checkHttp.length === 0 &&
+      Object.keys(expectations).length > 0 &&
+      'The --check-http-* options go with --check-http.',
+  ],
+  describe: ({ checkHttp }) => checkHttp.map((path) => `GET ${withoutQuery(path)}`),
+  needs: () => [FORWARDING],
+  prepare: async ({ checkPort }, preparation) => requirePort(preparation, checkPort),
+  async verify(options, trial) {
+    const passed: string[] = [];
+    for (const path of options.checkHttp) {
+      const finding = await check(path, options, trial);
+      if (finding.state === 'failed') return finding;
+      passed.push(finding.text);
+    }
+    return pass(passed.join('; '));
+  },
+});
+
+async function check(path: string, options: Options, trial: Trial): Promise<Finding> {
+  const { Prober, evidenceOf } = await import('../requests/prober.js');
+  const { checkHttpMaxErrors, checkHttpMaxP95, checkHttpRequests } = options;
+  const isLeftToCompare = trial.isComparing && trial.workload.oldPods.length > 0 && checkHttpMaxErrors === undefined;
+  const highest = checkHttpMaxErrors ?? 0;
+  const count = Math.max(1, trial.sides().new.length);
+  const total = checkHttpRequests ? Math.max(checkHttpRequests, count) : requestsNeeded(highest, count);
+  const request = `GET ${withoutQuery(path)}`;
+  const deadline = performance.now() + trial.timeoutMs;
+  const prober = new Prober(options, trial, () => trial.sides().new);
+  const samples: Sample[] = [];
+  const failed = (): Sample[] => samples.filter(({ fault }) => fault);
+  try {
+    while (samples.length < total) {
+      if (performance.now() > deadline) return tooSlow(request, samples.length, total, trial);
+      samples.push(...(await prober.send(path, Math.min(BATCH, total - samples.length))));
+      if (isLeftToCompare || failed().length <= allowedErrors(total, highest)) continue;
+      return fail({
+        reason: 'HttpCheckFailed',
+        message: `${request} failed ${failed().length} of ${samples.length} times, and ${highest > 0 ? `${formatShare(highest)} of ${total}` : 'none'} may`,
+        hint: 'Fix the new version. If these responses are right, see --check-http-status and --check-http-max-errors.',
+        logs: evidenceOf(samples),
+        ...placeOfPod(failed()[0]?.pod),
+      });
+    }
+  } finally {
+    prober.close();
+  }
+  const p95 = Math.ceil(percentile95(samples.map(({ ms }) => ms)));
+  if (checkHttpMaxP95 !== undefined && p95 > checkHttpMaxP95) {
+    return fail({
+      reason: 'HttpCheckSlow',
+      message: `${request} has a p95 latency of ${p95}ms over ${total} requests, above ${checkHttpMaxP95}ms`,
+      hint: 'The time includes the way through the API server. If that is far away, raise --check-http-max-p95.',
+      ...placeOfPod(samples.reduce((a, b) => (b.ms > a.ms ? b : a)).pod),
+    });
+  }
+  const reached = pods(new Set(samples.map(({ pod }) => pod.metadata.uid)).size);
+  return pass(`${request}: ${failed().length} of ${total} requests to ${reached} failed, p95 ${p95}ms`);
+}
+
+function tooSlow(request: string, answered: number, total: number, { timeoutMs }: Trial): Failed {
+  return fail({
+    reason: 'HttpCheckTimeout',
+    message: `${request} was answered only ${answered} of ${total} times in ${formatDuration(timeoutMs)}`,
+    hint: 'If the app is meant to be this slow, raise --check-timeout or lower --check-http-requests.',
+  });
+}

@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { needsOf } from '../../kube/rights.js';
+import { environmentOf } from '../environment.js';
+import { checks, defineGate } from '../gate.js';
+import { requirePort } from '../ports.js';
+import { checkPort, RUNNING_JOBS } from '../shared-options.js';
+
+/** Runs a test inside the cluster, against a Service that has only the new pods. */
+export const job = defineGate({
+  name: 'check-job',
+  options: z.object({
+    checkJob: checks({ value: 'file', help: 'run this Job against the preview Service (repeatable)', isFile: true }),
+    checkPort,
+  }),
+  describe: ({ checkJob }) => checkJob.map((file) => `run the Job in ${file}`),
+  needs: () => [...RUNNING_JOBS, ...needsOf({ Service: ['get', 'list', 'create', 'delete'], EndpointSlice: ['list'] })],
+  async prepare({ checkJob, checkPort }, preparation) {
+    const [{ checkJobFile }, { checkPreviewName }] = await Promise.all([
+      import('../jobs/manifest.js'),
+      import('../jobs/preview.js'),
+    ]);
+    if (checkPort.length > 0) requirePort(preparation, checkPort);
+    checkPreviewName(preparation);
+    for (const file of checkJob) await checkJobFile(file, preparation);
+  },
+  async verify({ checkJob, checkPort }, trial) {
+    const [{ runJobs }, { openPreview }] = await Promise.all([import('../jobs/run.js'), import('../jobs/preview.js')]);
+    const variables = async (): Promise<Record<string, string>> => ({
+      ...environmentOf(trial, trial.sides().new, trial.sides().old),
+      ...(await openPreview(trial, checkPort)),
+    });
+    const deadline = { timeoutMs: trial.timeoutMs, timeoutFlag: '--check-timeout' };
+    return runJobs({ gate: 'check-job', files: checkJob, variables, ...deadline }, trial);
+  },
+});

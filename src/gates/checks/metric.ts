@@ -1,0 +1,147 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { nameOf } from '../../kube/objects.js';
+import type { Failed } from '../../member/member.js';
+import { fail } from '../../member/turn.js';
+import { formatDuration } from '../../plan/duration.js';
+import { count, flag } from '../../plan/options.js';
+import { checks, defineGate, type Finding, pass, placeOfPod, type Trial } from '../gate.js';
+import type { Prometheus, Series } from '../metrics/prometheus.js';
+import { type Condition, conditionOf, fill, placeholderFault } from '../metrics/promql.js';
+import {
+  addressOfPrometheus,
+  needsOfPrometheus,
+  prometheus,
+  prometheusInterval,
+  TOKEN_VARIABLE,
+} from '../shared-options.js';
+
+const MOST_SHOWN = 10;
+
+const options = z.object({
+  prometheus,
+  prometheusInterval,
+  checkMetric: checks({
+    value: 'query < number',
+    help: 'a bound on PromQL while the new pods have traffic; pod=~"{{new}}" selects them (repeatable)',
+  }),
+  checkIdleMetric: checks({ value: 'query < number', help: 'the same, judged also before they have any (repeatable)' }),
+  checkMetricReadings: flag(count.prefault(3), {
+    value: 'count',
+    help: 'the fewest readings within bounds that pass a step (default: 3)',
+  }),
+});
+type Options = z.output<typeof options>;
+
+/** Holds the results of queries to their bounds, for as long as the step lasts. */
+export const metric = defineGate({
+  name: 'check-metric',
+  options,
+  environment: () => [TOKEN_VARIABLE],
+  faults: (options) => [
+    options.prometheus !== undefined &&
+      !addressOfPrometheus(options.prometheus) &&
+      '--prometheus takes a URL such as https://prometheus.example, or svc/NAMESPACE/NAME:PORT.',
+    textsOf(options).length > 0 && options.prometheus === undefined && '--check-metric needs --prometheus.',
+    ...textsOf(options).map((text) => {
+      const fault = conditionOf(text)
+        ? placeholderFault(text, ['new', 'old'])
+        : 'does not end in a bound, such as < 0.05; the signs are <, <=, >, >=, == and !=';
+      return fault && `The metric '${text}' ${fault}.`;
+    }),
+  ],
+  describe: (options) => textsOf(options),
+  needs: ({ prometheus }) => needsOfPrometheus(prometheus),
+  async prepare(options, preparation) {
+    const { Prometheus } = await import('../metrics/prometheus.js');
+    const { workload } = preparation;
+    const queries = conditionsOf(textsOf(options)).map(({ query }) => fill(query, workload, { new: [], old: [] }));
+    await new Prometheus(options.prometheus, preparation).tryOut(queries);
+  },
+  async verify(options, trial) {
+    const { Prometheus } = await import('../metrics/prometheus.js');
+    const server = new Prometheus(options.prometheus, trial);
+    const conditions = conditionsOf(trial.weight > 0 ? textsOf(options) : options.checkIdleMetric);
+    if (conditions.length > 0) return watch(conditions, options, server, trial);
+    // No traffic should move if nothing could judge it.
+    await server.query('1');
+    return pass('Prometheus answers; the metrics are judged once the new pods have traffic');
+  },
+});
+
+function textsOf({ checkMetric, checkIdleMetric }: Options): string[] {
+  return [...checkMetric, ...checkIdleMetric];
+}
+
+function conditionsOf(texts: string[]): Condition[] {
+  return texts.flatMap((text) => conditionOf(text) ?? []);
+}
+
+async function watch(conditions: Condition[], options: Options, server: Prometheus, trial: Trial): Promise<Finding> {
+  let readings = 0;
+  let answeredAt = performance.now();
+  // A pod that has been replaced still counts for its version.
+  const fresh = new Set<string>();
+  for (;;) {
+    const { isHeld, ...sides } = trial.sides();
+    for (const pod of sides.new) fresh.add(nameOf(pod));
+    const old = [...trial.workload.oldPods, ...sides.old.map(nameOf)].filter((name) => !fresh.has(name));
+    const values: string[] = [];
+    let gap: Failed | undefined;
+    for (const condition of conditions) {
+      const query = fill(condition.query, trial.workload, { new: [...fresh], old });
+      const series = await server.query(query);
+      const broken = series.filter(({ value }) => !Number.isNaN(value) && !condition.holds(value));
+      if (broken.length > 0) return outOfBounds(condition, query, broken, series.length, trial);
+      gap ??= gapIn(condition, query, series, trial);
+      values.push(
+        `${rangeOf(series)} ${condition.wanted}${series.length > 1 ? ` in all ${series.length} series` : ''}`,
+      );
+    }
+    if (!gap) answeredAt = performance.now();
+    else if (performance.now() - answeredAt >= trial.timeoutMs) return gap;
+    if (!gap && ++readings >= options.checkMetricReadings && isHeld)
+      return pass(`${readings} readings within bounds, the last: ${values.join(', ')}`);
+    await sleep(Math.min(options.prometheusInterval, trial.timeoutMs), null, { signal: trial.signal });
+  }
+}
+
+function outOfBounds(condition: Condition, query: string, broken: Series[], all: number, trial: Trial): Failed {
+  const where = all > 1 ? ` in ${broken.length} of ${all} series` : '';
+  return fail({
+    reason: 'MetricOutOfBounds',
+    message: `${condition.query} is ${rangeOf(broken)}${where}, and must be ${condition.wanted}`,
+    hint: 'Fix the new version, or the bound if it is too tight.',
+    logs: [`query: ${query}`, ...broken.slice(0, MOST_SHOWN).map(describeSeries)],
+    ...placeOfPod(trial.sides().new.find((pod) => broken.some(({ labels }) => labels.pod === nameOf(pod)))),
+  });
+}
+
+/** A reading without a number is no answer. This is the failure that it becomes if it lasts. */
+function gapIn(condition: Condition, query: string, series: Series[], trial: Trial): Failed | undefined {
+  const undefinedOnes = series.filter(({ value }) => Number.isNaN(value));
+  if (series.length > 0 && undefinedOnes.length === 0) return undefined;
+  const [reason, state, hint] =
+    series.length === 0
+      ? ['MetricEmpty', 'has no result', 'Check its names and labels, and that Prometheus scrapes the new pods.']
+      : ['MetricNaN', 'is NaN', 'A ratio is NaN while there are no requests. Check that the new pods get traffic.'];
+  trial.warn(`${condition.query} ${state}; waiting for a number`);
+  const message = `${condition.query} still ${state} after ${formatDuration(trial.timeoutMs)}`;
+  return fail({
+    reason,
+    message,
+    hint,
+    logs: [`query: ${query}`, ...undefinedOnes.slice(0, MOST_SHOWN).map(describeSeries)],
+  });
+}
+
+function rangeOf(series: Series[]): string {
+  const values = series.map(({ value }) => Number(value.toPrecision(6))).sort((a, b) => a - b);
+  return [...new Set([values[0], values.at(-1)])].join(' to ');
+}
+
+function describeSeries({ labels, value }: Series): string {
+  return `{${Object.entries(labels)
+    .map(([key, text]) => `${key}=${JSON.stringify(text)}`)
+    .join(', ')}} ${value}`;
+}

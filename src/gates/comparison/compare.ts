@@ -1,0 +1,177 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { nameOf } from '../../kube/objects.js';
+import { isReady } from '../../kube/pods.js';
+import { formatSelector } from '../../kube/selectors.js';
+import type { Failure } from '../../member/member.js';
+import { fail } from '../../member/turn.js';
+import { formatDuration } from '../../plan/duration.js';
+import type { CompareOptions } from '../checks/compare.js';
+import { type Finding, type Outset, pass, placeOfPod, type Trial } from '../gate.js';
+import { countersQuery, Tally } from '../metrics/counters.js';
+import { Prometheus } from '../metrics/prometheus.js';
+import { fill } from '../metrics/promql.js';
+import { evidenceOf, Prober, type Sample } from '../requests/prober.js';
+import { formatShare, withoutQuery } from '../shared-options.js';
+import { type Comparison, type Counts, compareRates, plus, rateOf } from './sequential.js';
+
+const BATCH = 20;
+const NONE: Counts = { requests: 0, errors: 0 };
+/** Once the old pods have no traffic, they are judged by this much time before the release. */
+const BASELINE_MS = 15 * 60_000;
+/** A baseline is large enough once a version with the same counts would pass within this part of the margin. */
+const BASELINE_SLACK = 0.6;
+
+/** What the old pods have answered in this release, by the place of the path. It stands in for them once they are gone. */
+function baselinesIn({ memory }: Outset): Record<string, Counts> {
+  memory.old ??= {};
+  return memory.old as Record<string, Counts>;
+}
+
+function countsOf(samples: Sample[]): Counts {
+  return { requests: samples.length, errors: samples.filter(({ fault }) => fault).length };
+}
+
+export async function measureOldPods(options: CompareOptions, outset: Outset): Promise<Finding> {
+  const { client, workload } = outset;
+  const known = baselinesIn(outset);
+  const labelSelector = formatSelector(workload.selector);
+  for (const [index, path] of options.checkHttp.entries()) {
+    const deadline = performance.now() + outset.timeoutMs;
+    let counts = NONE;
+    const pods = (await client.list('Pod', workload.namespace, { labelSelector })).filter(isReady);
+    const prober = new Prober(options, outset, () => pods);
+    try {
+      while (
+        compareRates(counts, counts, options.compareMargin * BASELINE_SLACK) === 'undecided' &&
+        performance.now() < deadline
+      )
+        counts = plus(counts, countsOf(await prober.send(path, BATCH)));
+    } finally {
+      prober.close();
+    }
+    known[index] = counts;
+  }
+  return pass(`the old pods fail ${Object.values(known).map(describeCounts).join(', ')}`);
+}
+
+/** Each path is compared by itself, with as many requests to each side. */
+export async function compareByRequests(options: CompareOptions, trial: Trial): Promise<Finding> {
+  const known = baselinesIn(trial);
+  const passed: string[] = [];
+  for (const [index, path] of options.checkHttp.entries()) {
+    const deadline = performance.now() + trial.timeoutMs;
+    const ofNew = new Prober(options, trial, () => trial.sides().new);
+    const ofOld = new Prober(options, trial, () => trial.sides().old);
+    const isSideBySide = trial.sides().old.length > 0 && (trial.weight < 100 || !known[index]);
+    const samples: Sample[] = [];
+    let old = isSideBySide ? NONE : (known[index] ?? NONE);
+    let verdict: Comparison = 'undecided';
+    try {
+      while (verdict === 'undecided' && performance.now() < deadline) {
+        const [fresh, others] = await Promise.all([
+          ofNew.send(path, BATCH),
+          ofOld.send(path, isSideBySide ? BATCH : 0),
+        ]);
+        samples.push(...fresh);
+        old = plus(old, countsOf(others));
+        verdict = compareRates(countsOf(samples), old, options.compareMargin);
+      }
+    } finally {
+      ofNew.close();
+      ofOld.close();
+    }
+    if (isSideBySide) known[index] = plus(known[index] ?? NONE, old);
+    const evidence = { logs: evidenceOf(samples), ...placeOfPod(samples.find(({ fault }) => fault)?.pod) };
+    const finding = findingOf(
+      verdict,
+      { fresh: countsOf(samples), old, what: ` for ${withoutQuery(path)}` },
+      options,
+      trial,
+      evidence,
+    );
+    if (finding.state === 'failed') return finding;
+    passed.push(finding.text);
+  }
+  return pass(passed.join('; '));
+}
+
+export function queryFor(
+  { compareRequests, compareErrors }: CompareOptions,
+  workload: Outset['workload'],
+  pods: string[],
+): string {
+  return fill(countersQuery(compareRequests.at(-1) ?? '', compareErrors.at(-1) ?? ''), workload, { pods });
+}
+
+/** It goes on reading for as long as the step lasts, since more readings cost the test nothing. */
+export async function compareByCounters(options: CompareOptions, trial: Trial): Promise<Finding> {
+  const { workload, signal } = trial;
+  const server = new Prometheus(options.prometheus, trial);
+  if (trial.weight === 0) {
+    await server.query('1');
+    return pass('Prometheus answers; the versions are compared once the new pods have traffic');
+  }
+  const sides = {
+    new: { tally: new Tally(), pods: new Set<string>() },
+    old: { tally: new Tally(), pods: new Set<string>() },
+  };
+  const isSideBySide = trial.weight < 100 && trial.sides().old.length > 0;
+  if (!isSideBySide) {
+    const start = Date.parse(trial.release.startedAt);
+    const query = queryFor(options, workload, workload.oldPods);
+    for (const at of [start - BASELINE_MS, start]) sides.old.tally.add(await server.query(query, at));
+  }
+  const deadline = performance.now() + trial.timeoutMs;
+  let hasPassed = false;
+  for (;;) {
+    const now = trial.sides();
+    for (const side of isSideBySide ? (['new', 'old'] as const) : (['new'] as const)) {
+      const { tally, pods } = sides[side];
+      for (const pod of now[side]) pods.add(nameOf(pod));
+      tally.add(await server.query(queryFor(options, workload, [...pods])));
+    }
+    const [fresh, old] = [sides.new.tally.counts, sides.old.tally.counts];
+    const reading = compareRates(fresh, old, options.compareMargin);
+    hasPassed ||= reading === 'not worse';
+    if (reading === 'worse' || (now.isHeld && (hasPassed || performance.now() >= deadline))) {
+      const unseen = (what: keyof Counts): boolean => !sides.new.tally.seen[what] && !sides.old.tally.seen[what];
+      if (unseen('errors')) trial.warn('--compare-errors matches no series, which counts as no errors');
+      const logs = unseen('requests') ? ['--compare-requests matches no series'] : [];
+      const verdict = reading === 'undecided' && hasPassed ? 'not worse' : reading;
+      return findingOf(verdict, { fresh, old, what: '' }, options, trial, { logs });
+    }
+    await sleep(Math.min(options.prometheusInterval, trial.timeoutMs), null, { signal });
+  }
+}
+
+function findingOf(
+  verdict: Comparison,
+  { fresh, old, what }: { fresh: Counts; old: Counts; what: string },
+  { compareMargin }: CompareOptions,
+  { timeoutMs }: Trial,
+  evidence: Partial<Failure>,
+): Finding {
+  const detail = `the new pods fail ${describeCounts(fresh)}${what}, the old ${describeCounts(old)}`;
+  if (verdict === 'not worse') return pass(`not worse, within ${formatShare(compareMargin)}: ${detail}`);
+  if (verdict === 'worse') {
+    const hint = 'Fix the new version, and release again.';
+    return fail({
+      reason: 'WorseThanOld',
+      message: 'the new version is worse than the old',
+      detail,
+      hint,
+      ...evidence,
+    });
+  }
+  return fail({
+    reason: 'NotEnoughTraffic',
+    message: `not enough traffic in ${formatDuration(timeoutMs)} to compare the versions`,
+    detail,
+    hint: 'Raise --check-timeout, the weight or --compare-margin.',
+    ...evidence,
+  });
+}
+
+function describeCounts(counts: Counts): string {
+  return `${counts.errors} of ${counts.requests} requests (${formatShare(rateOf(counts))})`;
+}

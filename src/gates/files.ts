@@ -1,0 +1,30 @@
+import { Refusal } from '../refusal.js';
+import { filesIn, type Given } from './options.js';
+
+/** The one document of each file that the options name, by its path. */
+export async function readGateFiles(given: Given, signal: AbortSignal): Promise<Record<string, unknown>> {
+  const files = filesIn(given).map(async ({ file }) => [file, await readDocument(file, signal)]);
+  return Object.fromEntries(await Promise.all(files));
+}
+
+async function readDocument(file: string, signal: AbortSignal): Promise<unknown> {
+  const [{ isUrl, nameOf, readSources }, { splitDocuments }] = await Promise.all([
+    import('../manifests/sources.js'),
+    import('../manifests/yaml.js'),
+  ]);
+  if (file === '-' || isUrl(file)) throw new Refusal('InvalidJob', `${nameOf(file)}: a gate takes the path of a file.`);
+  const values: unknown[] = [];
+  const faults: string[] = [];
+  for await (const found of readSources([file], { recursive: false, signal })) {
+    if ('fault' in found) faults.push(found.fault);
+    for (const document of 'text' in found ? splitDocuments(found.file, found.text) : []) {
+      const read = document.read();
+      faults.push(...read.faults);
+      if (read.value !== null) values.push(read.value);
+    }
+  }
+  if (faults.length === 0 && values.length !== 1)
+    faults.push(`${file}: expected one object, and found ${values.length}.`);
+  if (faults.length > 0) throw new Refusal('InvalidJob', faults.join('\n'));
+  return values[0];
+}

@@ -1,0 +1,136 @@
+import { z } from 'zod';
+import type { Client } from '../kube/client.js';
+import type { AnyObject, Draft, LabelSelector, Pod, PodTemplate, Resource, Service } from '../kube/objects.js';
+import type { Need } from '../kube/rights.js';
+import type { Failed, ReleaseFacts, Sides } from '../member/member.js';
+import { type FlagText, flag } from '../plan/options.js';
+
+export type ServicePort = NonNullable<Service['spec']['ports']>[number];
+
+/** A workload as it was when its release began. It is part of the record. */
+export interface GatedWorkload {
+  kind: string;
+  name: string;
+  namespace: string;
+  selector: LabelSelector;
+  /** Of the new version, by container. */
+  images: Record<string, string>;
+  /** Of the Services that select its pods. */
+  ports: ServicePort[];
+  /** The names of its ready pods. */
+  oldPods: string[];
+  /** It gets the checks that name no workload. */
+  isDefault: boolean;
+}
+
+interface Site {
+  workload: GatedWorkload;
+  client: Client;
+  /** Fires when the gate's answer is no longer wanted. */
+  signal: AbortSignal;
+  /** How long the gate may go without an answer. */
+  timeoutMs: number;
+  /** Whether `--compare` is given. */
+  isComparing: boolean;
+  /** The document in a file that one of the gate's options names. A later run gets it from the record. */
+  documentIn(file: string): unknown;
+  tell(text: string): void;
+  warn(text: string): void;
+}
+
+/** Before the release has written anything. */
+export interface Preparation extends Site {
+  /** Of the new version. */
+  template: PodTemplate;
+  /** Those of the workload's namespace, as they are and as the manifests want them. */
+  services: Service[];
+}
+
+export type Made = Draft & Record<string, unknown>;
+
+/** Under the release's lock, before any pod has changed. */
+export interface Outset extends Site {
+  release: Omit<ReleaseFacts, 'record'> & { strategy: string };
+  /** Differs each time that the gates run, but not when a killed run is resumed. */
+  round: number;
+  /** The percentage of the traffic that the plan gives the new version, now and at each verify step. */
+  weight: number;
+  weights: number[];
+  /** The gate's own, for this workload. `save` puts it in the record, where anyone who may view can read it. */
+  memory: Record<string, unknown>;
+  save(): Promise<void>;
+  /** Creates a Job or a Service that ends with the release, or returns the one of that name that exists. */
+  create(object: Made, resource: Resource): Promise<AnyObject>;
+  remove(object: AnyObject, resource: Resource): Promise<void>;
+  /** The labels that make a pod end with the release. */
+  marks: Record<string, string>;
+}
+
+/** At a verify step, once all new pods are ready. */
+export interface Trial extends Outset {
+  /** As they are at this moment: pods may be replaced while a gate works. */
+  sides(): Sides;
+}
+
+export interface Passed {
+  state: 'passed';
+  text: string;
+}
+
+export type Finding = Passed | Failed;
+
+export function pass(text: string): Passed {
+  return { state: 'passed', text };
+}
+
+/** A check on a new version. It is called for each workload that has one of its checks, with that workload's options. */
+export interface Gate<Options extends z.ZodObject = z.ZodObject> {
+  name: string;
+  /** Each becomes a flag, and a key of rollout.yaml. Gates that share an option share its schema. */
+  options: Options;
+  /** Variables with credentials that it reads. One that the first run had, a later run must have too. */
+  environment?(options: z.output<Options>): string[];
+  /** What is wrong with the options taken together. */
+  faults?(options: z.output<Options>): (string | false | undefined)[];
+  /** A line for each check that the options ask for. Without any, the gate does not run. */
+  describe(options: z.output<Options>): string[];
+  /** The rights that it needs, in the workload's namespace unless they name another. */
+  needs?(options: z.output<Options>): (Need & { namespace?: string })[];
+  /** Throws a `Refusal` for what cannot work. It writes nothing. */
+  prepare?(options: z.output<Options>, preparation: Preparation): Promise<void>;
+  /** Runs once in a release. */
+  before?(options: z.output<Options>, outset: Outset): Promise<Finding | undefined>;
+  /** Runs at every verify step and at `promote`. It keeps a deadline, and never passes without an answer. */
+  verify?(options: z.output<Options>, trial: Trial): Promise<Finding>;
+}
+
+export function defineGate<Options extends z.ZodObject>(gate: Gate<Options>): Gate<Options> {
+  return gate;
+}
+
+export interface Traits extends FlagText {
+  /** Who gets a value that names no workload. */
+  goesTo?: 'all' | 'default' | 'first default';
+  /** The parts of a value that may be secret. An option that has any stays out of the record, and they out of the output. */
+  secretsIn?(value: string): string[];
+  /** Its values are the paths of YAML files. */
+  isFile?: boolean;
+}
+
+export type List = z.ZodType<string[], unknown>;
+
+/** A repeatable option, whose values may each name a workload. Check them in `faults`, which need not repeat them. */
+export function list(traits: Traits): List {
+  const value = z.union([z.string(), z.number()]).transform(String);
+  return flag(z.union([z.array(value), value.transform((one) => [one])]).prefault([]), { ...traits, repeatable: true });
+}
+
+/** A list whose values each ask for a check. */
+export function checks(traits: Traits): List {
+  return list({ goesTo: 'default', ...traits });
+}
+
+/** For a message about one pod. */
+export function placeOfPod(pod: Pod | undefined): { pod?: string; node?: string } {
+  return { pod: pod?.metadata.name, node: pod?.spec.nodeName };
+}

@@ -1,0 +1,172 @@
+import { Mirror } from '../../kube/mirror.js';
+import { type AnyObject, nameOf, type Pod, titleOf } from '../../kube/objects.js';
+import { isLive, statusesOf } from '../../kube/pods.js';
+import type { Failure } from '../../member/member.js';
+import { fail, Turn } from '../../member/turn.js';
+import { formatDuration } from '../../plan/duration.js';
+import { type Finding, type Made, type Outset, pass } from '../gate.js';
+import { type PodHistories, updateHistories } from '../readiness/pod-history.js';
+import { type Problem, problemsOf } from '../readiness/pod-problems.js';
+import { eventsByPod } from '../readiness/verdict.js';
+import { JOBS } from '../shared-options.js';
+import { jobFrom } from './manifest.js';
+
+const LINES = 20;
+const LOG_MS = 5000;
+/** A Job's status follows its pods, which are watched, so it is read often only while none of them runs. */
+const READ_MS = { running: 5000, idle: 500 };
+/** A Job's containers are meant to end, and its controller decides when that is a failure. */
+const UP_TO_THE_JOB = ['ContainerCrashed', 'OutOfMemory', 'NotReady', 'ReadinessLost'];
+
+type Job = AnyObject & { status?: { conditions?: { type: string; status: string; message?: string }[] } };
+
+export interface JobOrder {
+  /** The gate's name. */
+  gate: string;
+  files: string[];
+  timeoutMs: number;
+  timeoutFlag: string;
+  variables(): Promise<Record<string, string>>;
+}
+
+/**
+ * Runs the Jobs one after the other. A run that was killed finds each by its name, or by the note that it has passed,
+ * which is saved before the Job is deleted.
+ */
+export async function runJobs(order: JobOrder, site: Outset): Promise<Finding> {
+  const { release, workload, round, marks, client } = site;
+  if (site.memory.round !== round) Object.assign(site.memory, { round, jobs: {} });
+  const known = site.memory.jobs as Record<string, 'started' | 'passed'>;
+  for (const [index, file] of order.files.entries()) {
+    if (known[index] === 'passed') continue;
+    const identity = [release.key, order.gate, workload.kind, workload.name, round, index].join();
+    const draft = jobFrom(site.documentIn(file), workload, { identity, marks, variables: await order.variables() });
+    const job = known[index] ? await client.at(JOBS).get(draft) : await site.create(draft, JOBS);
+    if (!job) return fail(lost(draft));
+    site.tell(`${known[index] ? 'waiting for' : 'running'} ${titleOf(job)}`);
+    known[index] = 'started';
+    await site.save();
+    const { failure, pod } = await follow(job, order, site);
+    const logs = pod && (await logOf(pod, site));
+    if (failure) return fail({ ...failure, logs });
+    for (const line of logs ?? []) site.tell(`│ ${line}`);
+    known[index] = 'passed';
+    await site.save();
+    await site.remove(job, JOBS);
+  }
+  return pass(order.files.length > 1 ? 'the Jobs have succeeded' : 'the Job has succeeded');
+}
+
+function lost(job: Made | Job): Failure {
+  const hint = 'It is not run again, since it may have done its work. Check that, and release again.';
+  return { reason: 'JobLost', message: `someone deleted ${titleOf(job)} before its result was known`, hint };
+}
+
+/** Waits for the Job's end. The pod is the one whose log tells most. */
+async function follow(job: Job, order: JobOrder, site: Outset): Promise<{ failure?: Failure; pod?: Pod }> {
+  const { client, signal, release } = site;
+  const { namespace, uid } = job.metadata;
+  const mirror = new Mirror(client, [
+    { kind: 'Pod', namespace, labels: { matchLabels: { 'controller-uid': uid } } },
+    { kind: 'Event', namespace, fields: 'type=Warning,involvedObject.kind=Pod' },
+    { kind: 'Event', namespace, fields: 'reason=Pulling', fromNow: true },
+    { kind: 'Event', namespace, fields: `involvedObject.uid=${uid},reason=FailedCreate` },
+  ]);
+  const deadline = performance.now() + order.timeoutMs;
+  let histories: PodHistories = {};
+  let turn = new Turn(performance.now(), {});
+  try {
+    await mirror.start();
+    for (;;) {
+      signal.throwIfAborted();
+      const live: Job | undefined = await client.at(JOBS).get(job, { signal });
+      if (live?.metadata.uid !== uid) return { failure: lost(job) };
+      const ending = live.status?.conditions?.find(
+        ({ type, status }) => /^(Complete|Failed)$/.test(type) && status === 'True',
+      );
+      if (ending) await mirror.refresh(['Pod']);
+      const { Pod: pods = [], Event: events = [] } = mirror.snapshot();
+      const latest = pods.toSorted((a, b) =>
+        String(b.metadata.creationTimestamp).localeCompare(String(a.metadata.creationTimestamp)),
+      );
+      const pod =
+        latest.find(({ status }) => status?.phase === (ending?.type === 'Failed' ? 'Failed' : 'Succeeded')) ??
+        latest[0];
+      if (ending) return { pod, failure: ending.type === 'Failed' ? failed(job, pod, ending.message) : undefined };
+
+      histories = updateHistories(histories, pods);
+      const byOwner = eventsByPod(events);
+      const problems = [
+        ...(pods.length > 0 ? [] : (byOwner.get(uid)?.slice(-1).map(refusedPod) ?? [])),
+        ...pods.flatMap((each) =>
+          problemsOf({
+            pod: each,
+            events: byOwner.get(each.metadata.uid) ?? [],
+            history: histories[nameOf(each)] ?? {},
+            thresholds: release.settings,
+          }),
+        ),
+      ].filter(({ reason }) => !UP_TO_THE_JOB.includes(reason));
+      turn = new Turn(performance.now(), turn.stopwatches);
+      const hasLasted = ({ reason, pod }: Problem): boolean =>
+        turn.lasted(`${reason} ${pod}`, release.settings.blockedTimeout);
+      const fatal = problems.find((each) => each.fatal === 'now' || (each.fatal === 'if-lasting' && hasLasted(each)));
+      if (fatal) return { pod, failure: ofTheJob(job, fatal) };
+      for (const { message, detail } of problems) site.warn([titleOf(job), message, detail].filter(Boolean).join(': '));
+      if (turn.isPast(deadline)) return { pod, failure: timedOut(job, order, problems[0]) };
+      const untilRead = pods.some(isLive) ? READ_MS.running : READ_MS.idle;
+      await mirror.changed(Math.min(untilRead, (turn.wakeAt ?? deadline) - turn.now), signal);
+    }
+  } finally {
+    mirror.close();
+  }
+}
+
+/** Without its pod, which is not one to keep or to read the log of again. */
+function ofTheJob(job: Job, { reason, message, detail, hint }: Problem): Failure {
+  return { reason, message: `${titleOf(job)}: ${message}`, detail, hint };
+}
+
+function refusedPod({ message = '' }: { message?: string }): Problem {
+  return {
+    fatal: 'if-lasting',
+    reason: /quota/.test(message) ? 'QuotaExceeded' : 'AdmissionRefused',
+    message: 'a pod cannot be created',
+    detail: message.replace(/^Error creating: (pods "[^"]*" is forbidden: )?/, ''),
+    hint: "Make the Job's pod meet the namespace's quota and admission rules.",
+  };
+}
+
+function failedContainer(pod: Pod | undefined): ReturnType<typeof statusesOf>[number] | undefined {
+  return pod && statusesOf(pod).find(({ state }) => state?.terminated?.exitCode);
+}
+
+function failed(job: Job, pod: Pod | undefined, words: string | undefined): Failure {
+  const { name, state } = failedContainer(pod) ?? {};
+  const { reason, exitCode, message } = state?.terminated ?? {};
+  const how = reason === 'OOMKilled' ? 'ran out of memory' : `exited with code ${exitCode}`;
+  return {
+    reason: 'JobFailed',
+    message: `${titleOf(job)} has failed${name ? `: container "${name}" ${how}` : ''}`,
+    detail: message ?? words,
+    hint: 'Fix what its log shows, and release again.',
+  };
+}
+
+function timedOut(job: Job, { timeoutMs, timeoutFlag }: JobOrder, problem: Problem | undefined): Failure {
+  return {
+    reason: 'JobTimeout',
+    message: `${titleOf(job)} did not end within ${formatDuration(timeoutMs)}`,
+    detail: problem && [problem.message, problem.detail].filter(Boolean).join(': '),
+    hint: problem?.hint ?? `If it is only slow, raise ${timeoutFlag}.`,
+  };
+}
+
+/** Of the container that failed, else of one that still runs, else of the first. */
+async function logOf(pod: Pod, { client }: Outset): Promise<string[]> {
+  const running = statusesOf(pod).find(({ state }) => state?.running);
+  const container = (failedContainer(pod) ?? running ?? pod.spec.containers[0])?.name;
+  const query = { container, tailLines: String(LINES), limitBytes: '65536' };
+  const text = await client.logs(pod, query, { signal: AbortSignal.timeout(LOG_MS) }).catch(() => '');
+  return text.trim() ? text.trimEnd().split('\n') : [];
+}

@@ -1,0 +1,62 @@
+import { once } from 'node:events';
+import http, { type IncomingMessage, type RequestOptions } from 'node:http';
+import https from 'node:https';
+import type { Duplex } from 'node:stream';
+import { FIELD_MANAGER } from '../../kube/marks.js';
+
+export interface Exchange extends Pick<RequestOptions, 'method' | 'path'> {
+  headers: Record<string, string>;
+  body?: string;
+  /** A connection that is open already, and that stays open if it can. */
+  over?: Duplex;
+  timeoutMs: number;
+  /** What is longer is cut off, with its connection. */
+  mostBytes: number;
+  signal: AbortSignal;
+}
+
+export interface Reply {
+  status: number;
+  body: string;
+  /** The connection can take another request. */
+  isReusable: boolean;
+}
+
+/** One HTTP request and its whole response, within a deadline. Redirects are not followed. */
+export async function exchange(
+  url: URL,
+  { over, body, timeoutMs, mostBytes, signal, ...rest }: Exchange,
+): Promise<Reply> {
+  signal.throwIfAborted();
+  const request = (url.protocol === 'https:' ? https : http).request(url, {
+    ...rest,
+    headers: { 'user-agent': FIELD_MANAGER, ...(over && { connection: 'keep-alive' }), ...rest.headers },
+    ...(over ? { createConnection: () => over } : { agent: false }),
+  });
+  let cause: unknown;
+  const cut = (error: unknown): void => {
+    cause ??= error;
+    request.destroy();
+  };
+  const onAbort = (): void => cut(signal.reason);
+  const timer = setTimeout(() => cut(new Error(`no response within ${timeoutMs / 1000}s`)), timeoutMs);
+  signal.addEventListener('abort', onAbort);
+  request.on('error', cut);
+  try {
+    const [response] = (await once(request.end(body), 'response')) as [IncomingMessage];
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    for await (const chunk of response) {
+      bytes += chunk.length;
+      chunks.push(chunk);
+      if (bytes > mostBytes) break;
+    }
+    const isReusable = bytes <= mostBytes && request.shouldKeepAlive;
+    return { status: response.statusCode ?? 0, body: Buffer.concat(chunks).toString(), isReusable };
+  } catch (error) {
+    throw cause ?? over?.errored ?? error;
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener('abort', onAbort);
+  }
+}

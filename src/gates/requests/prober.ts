@@ -1,0 +1,143 @@
+import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
+import { messageOf } from '../../kube/errors.js';
+import { nameOf, type Pod } from '../../kube/objects.js';
+import { isLive } from '../../kube/pods.js';
+import { ForwardFailed, forward } from '../../kube/port-forward.js';
+import { excerpt } from '../../manifests/manifest.js';
+import { formatDuration } from '../../plan/duration.js';
+import type { Outset } from '../gate.js';
+import { NoAnswer } from '../no-answer.js';
+import { portOf } from '../ports.js';
+import { headerOf, type RequestOptions } from '../shared-options.js';
+import { exchange, type Reply } from './exchange.js';
+
+const AT_ONCE = 4;
+const RESPONSE_MS = 10_000;
+const RETRY_MS = 500;
+const MOST_BYTES = 2 ** 20;
+const MOST_IDLE = 32;
+/** A server may close a connection that is idle for longer, and that must not count as its error. */
+const IDLE_MS = 1000;
+
+export interface Sample {
+  pod: Pod;
+  ms: number;
+  /** Absent if the response was as expected. */
+  fault?: string;
+  body?: string;
+}
+
+interface Link {
+  stream: Duplex;
+  pod: Pod;
+  usedAt: number;
+}
+
+/** Sends requests to pods in turn, by port-forward. One that never reached a pod is sent again, and not counted. */
+export class Prober {
+  private idle: Link[] = [];
+  private turn = 0;
+  private answeredAt = performance.now();
+  private readonly closing = new AbortController();
+  private readonly signal: AbortSignal;
+
+  constructor(
+    private readonly options: RequestOptions,
+    private readonly site: Outset,
+    private readonly pods: () => Pod[],
+  ) {
+    this.signal = AbortSignal.any([site.signal, this.closing.signal]);
+  }
+
+  /** It throws `NoAnswer` once no pod has been reached for the gate's timeout. */
+  send(path: string, count: number): Promise<Sample[]> {
+    return pMap(Array.from({ length: count }), () => this.sample(path, this.turn++), { concurrency: AT_ONCE });
+  }
+
+  close(): void {
+    this.closing.abort();
+    for (const { stream } of this.idle.splice(0)) stream.destroy();
+  }
+
+  /** It keeps to its pod, so that one which cannot be reached is not covered for by the others. */
+  private async sample(path: string, turn: number): Promise<Sample> {
+    for (;;) {
+      const pods = this.pods().toSorted((a, b) => nameOf(a).localeCompare(nameOf(b)));
+      const pod = pods[turn % pods.length];
+      try {
+        if (!pod) throw new ForwardFailed('no pod is ready');
+        const sample = await this.ask(pod, path);
+        this.answeredAt = performance.now();
+        return sample;
+      } catch (error) {
+        this.signal.throwIfAborted();
+        if (!(error instanceof ForwardFailed)) throw error;
+        if (performance.now() - this.answeredAt > this.site.timeoutMs) {
+          throw new NoAnswer({
+            reason: 'PortForwardFailed',
+            message: `the pods could not be reached for ${formatDuration(this.site.timeoutMs)}`,
+            detail: error.message,
+            hint: 'Try `kubectl port-forward`. The app must listen on localhost too, at the port of --check-port.',
+          });
+        }
+        this.site.warn(`${error.message}; trying again`);
+        await sleep(RETRY_MS, null, { signal: this.signal });
+      }
+    }
+  }
+
+  private async ask(pod: Pod, path: string): Promise<Sample> {
+    const { client, workload } = this.site;
+    const { signal } = this;
+    const port = portOf(pod.spec, workload.ports, this.options.checkPort);
+    if (!port) throw new ForwardFailed(`pod ${nameOf(pod)} lacks the port`);
+    const stream = this.reuse(pod) ?? (await forward(client.connection, pod, port, signal));
+    const headers = Object.fromEntries(this.options.checkHttpHeader.flatMap((each) => [headerOf(each) ?? []]));
+    const request = { path, headers, over: stream, timeoutMs: RESPONSE_MS, mostBytes: MOST_BYTES, signal };
+    const began = performance.now();
+    try {
+      const reply = await exchange(new URL(`http://localhost:${port}`), request);
+      const usedAt = performance.now();
+      if (reply.isReusable && !signal.aborted) this.idle.push({ stream, pod, usedAt });
+      else stream.destroy();
+      if (this.idle.length > MOST_IDLE) this.idle.shift()?.stream.destroy();
+      const fault = this.faultOf(reply);
+      return { pod, ms: usedAt - began, fault, body: fault && reply.body.slice(0, 4096) };
+    } catch (error) {
+      const ms = performance.now() - began;
+      stream.destroy();
+      if (error instanceof ForwardFailed || signal.aborted) throw error;
+      // A pod that is evicted drops its connections, which is not the version's fault.
+      const now = await client.get(pod, { signal });
+      if (now?.metadata.uid !== pod.metadata.uid || !isLive(now)) throw new ForwardFailed('a pod is stopping');
+      return { pod, ms, fault: excerpt(messageOf(error)) };
+    }
+  }
+
+  private reuse(pod: Pod): Duplex | undefined {
+    for (const { stream, usedAt } of this.idle) if (performance.now() - usedAt > IDLE_MS) stream.destroy();
+    const open = this.idle.filter(({ stream }) => stream.readable && stream.writable);
+    const link = open.find((each) => each.pod.metadata.uid === pod.metadata.uid);
+    this.idle = open.filter((each) => each !== link);
+    return link?.stream;
+  }
+
+  private faultOf({ status, body }: Reply): string | undefined {
+    const { checkHttpStatus = '2xx', checkHttpBody = '' } = this.options;
+    const isExpected = checkHttpStatus.split(',').some((code) => String(status).startsWith(code.replace('xx', '')));
+    if (!isExpected) return `status ${status}`;
+    return body.includes(checkHttpBody) ? undefined : 'the body lacks the expected text';
+  }
+}
+
+/** A line for each kind of failure, with the start of one response. */
+export function evidenceOf(samples: Sample[]): string[] {
+  const failed = samples.filter(({ fault }) => fault);
+  return [...new Set(failed.map(({ fault }) => fault))].slice(0, 5).map((fault) => {
+    const alike = failed.filter((each) => each.fault === fault);
+    const body = alike[0]?.body?.trim();
+    return `${alike.length} × ${fault}${body ? `: ${body}` : ''}`;
+  });
+}

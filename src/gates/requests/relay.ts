@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import pRetry from 'p-retry';
+import { messageOf } from '../../kube/errors.js';
+import type { Pod } from '../../kube/objects.js';
+import { ForwardFailed, forward } from '../../kube/port-forward.js';
+import type { Trial } from '../gate.js';
+import { portOf } from '../ports.js';
+
+export interface Relay {
+  port: number;
+  /** The pod of the latest connection. */
+  pod?: Pod;
+  /** Why a connection did not get through. */
+  fault?: string;
+  close(): void;
+}
+
+/** Listens on a free port of loopback, and forwards each connection to the next new pod. */
+export async function openRelay(trial: Trial, askedPorts: string[]): Promise<Relay> {
+  const closing = new AbortController();
+  const { signal } = closing;
+  const open = new Set<Duplex>();
+  let turn = 0;
+
+  const connect = (): Promise<Duplex> => {
+    const pods = trial.sides().new;
+    const pod = pods[turn++ % pods.length];
+    const port = pod && portOf(pod.spec, trial.workload.ports, askedPorts);
+    if (!pod || !port) throw new ForwardFailed('no new pod is ready');
+    relay.pod = pod;
+    return forward(trial.client.connection, pod, port, signal);
+  };
+  const serve = async (local: Socket): Promise<void> => {
+    open.add(local.on('error', () => undefined).on('close', () => open.delete(local)));
+    const drop = (error: unknown): void => {
+      if (error instanceof ForwardFailed) relay.fault = messageOf(error);
+      local.destroy();
+    };
+    const retries = { retries: Number.POSITIVE_INFINITY, minTimeout: 200, maxTimeout: 1000, signal };
+    const onFailedAttempt = ({ error }: { error: Error }): void => trial.warn(`${error.message}; trying again`);
+    const remote = await pRetry(connect, { ...retries, shouldRetry: () => !local.destroyed, onFailedAttempt }).catch(
+      drop,
+    );
+    if (!remote) return;
+    if (local.destroyed) return void remote.destroy();
+    local.on('close', () => remote.destroy());
+    local.pipe(remote.on('error', drop)).pipe(local);
+  };
+
+  const server = createServer({ noDelay: true }, serve).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const relay: Relay = {
+    port: (server.address() as AddressInfo).port,
+    close(): void {
+      closing.abort();
+      server.close();
+      for (const socket of open) socket.destroy();
+    },
+  };
+  return relay;
+}

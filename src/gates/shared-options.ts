@@ -1,0 +1,108 @@
+import { z } from 'zod';
+import type { Need } from '../kube/rights.js';
+import { duration, flag } from '../plan/options.js';
+import { checks, list, type Traits } from './gate.js';
+
+export const TOKEN_VARIABLE = 'ROLLOUT_PROMETHEUS_TOKEN';
+const HEADER = /^([\w!#$%&'*+.^`|~-]+):[ \t]*([\t -~]*?)[ \t]*$/;
+const SERVICE = /^(?:svc|service)\/([a-z\d-]+)\/([a-z\d-]+):([a-z\d-]+)(\/[!-~]*)?$/;
+
+/** A WebSocket is opened with a GET, and newer servers ask for `create` as well. */
+export const FORWARDING: Need = {
+  resource: { apiVersion: 'v1', plural: 'pods/portforward' },
+  verbs: ['get', 'create'],
+};
+export const JOBS = { apiVersion: 'batch/v1', plural: 'jobs' };
+export const RUNNING_JOBS: Need[] = [
+  { resource: JOBS, verbs: ['get', 'list', 'create', 'delete'] },
+  { resource: { apiVersion: 'v1', plural: 'pods' }, verbs: ['list', 'watch', 'delete'] },
+  { resource: { apiVersion: 'v1', plural: 'pods/log' }, verbs: ['get'] },
+];
+
+/** Read as a fraction. The sign is needed, since 0.5 could mean either. */
+export const share = z
+  .union([z.string(), z.number()])
+  .transform((given) => String(given).trim())
+  .refine((text) => /^(0|\d{1,2}(\.\d+)?%)$/.test(text), 'is not a percentage below 100%, such as 0.5%')
+  .transform((text) => Number.parseFloat(text) / 100);
+
+export function formatShare(fraction: number): string {
+  return `${Number((fraction * 100).toPrecision(3))}%`;
+}
+
+export const checkPort = list({
+  value: 'port',
+  help: "the pods' port to check, by name or number (default: their Service's, else their first)",
+});
+
+export const requestOptions = {
+  checkHttp: checks({
+    value: 'path',
+    help: 'send requests for this path to the new pods (repeatable)',
+    secretsIn: querySecrets,
+  }),
+  checkPort,
+  checkHttpHeader: list({
+    value: 'name: value',
+    help: 'a header for those requests (repeatable)',
+    secretsIn: (header) => [headerOf(header)?.[1] ?? header].flatMap((value) => [value, value.replace(/^\w+ /, '')]),
+  }),
+  checkHttpStatus: flag(
+    z
+      .union([z.string(), z.number()])
+      .transform(String)
+      .refine((text) => /^[1-5](\d\d|xx)(,[1-5](\d\d|xx))*$/.test(text), 'is not a list such as 200,3xx')
+      .optional(),
+    { value: 'codes', help: 'the expected statuses, such as 200,3xx (default: 2xx)' },
+  ),
+  checkHttpBody: flag(z.string().optional(), { value: 'text', help: 'text that every response must contain' }),
+};
+export type RequestOptions = z.output<z.ZodObject<typeof requestOptions>>;
+
+export function headerOf(text: string): [name: string, value: string] | undefined {
+  const [, name, value = ''] = HEADER.exec(text) ?? [];
+  return name ? [name, value] : undefined;
+}
+
+export function withoutQuery(path: string): string {
+  return path.replace(/\?.*/s, '?…');
+}
+
+function querySecrets(url: string): string[] {
+  const query = /\?(.+)/s.exec(url)?.[1];
+  return query ? [query, ...new URLSearchParams(query).values()] : [];
+}
+
+const prometheusTraits: Traits = {
+  value: 'url',
+  help: `a URL, or svc/NAMESPACE/NAME:PORT; a bearer token is read from $${TOKEN_VARIABLE}`,
+  secretsIn: (url) => [...(/\/\/(.*)@/s.exec(url)?.[1]?.split(':') ?? []), ...querySecrets(url)],
+};
+export const prometheus = flag(z.string().optional(), prometheusTraits);
+
+export interface PrometheusAddress {
+  url: URL;
+  /** It is reached by port-forward, and only the path of `url` counts. */
+  service?: { namespace: string; name: string; port: string };
+}
+
+export function addressOfPrometheus(text = ''): PrometheusAddress | undefined {
+  const [, namespace, name = '', port = '', path = ''] = SERVICE.exec(text) ?? [];
+  if (namespace) return { url: new URL(`http://localhost${path}`), service: { namespace, name, port } };
+  return /^https?:\/\//.test(text) && URL.canParse(text) ? { url: new URL(text) } : undefined;
+}
+
+export function needsOfPrometheus(text: string | undefined): (Need & { namespace: string })[] {
+  const namespace = addressOfPrometheus(text)?.service?.namespace;
+  const needs = [
+    FORWARDING,
+    { resource: { apiVersion: 'v1', plural: 'services' }, verbs: ['get'] },
+    { resource: { apiVersion: 'v1', plural: 'pods' }, verbs: ['list'] },
+  ];
+  return namespace ? needs.map((need) => ({ ...need, namespace })) : [];
+}
+
+export const prometheusInterval = flag(duration.refine((ms) => ms >= 100, 'is less than 100ms').prefault('10s'), {
+  value: 'duration',
+  help: 'the time between two readings (default: 10s)',
+});

@@ -1,0 +1,224 @@
+import { setMaxListeners } from 'node:events';
+import type { Assignment } from '../../gates/assignments.js';
+import { type Finding, type Outset, placeOfPod } from '../../gates/gate.js';
+import { NoAnswer } from '../../gates/no-answer.js';
+import { checkTimeout, describeWithheld, hiderOf } from '../../gates/options.js';
+import { excerpt } from '../../manifests/manifest.js';
+import type { Failure, Notice, Sides } from '../../member/member.js';
+import { parseOptions } from '../../plan/options.js';
+import type { Plan } from '../../plan/steps.js';
+import type { Wait } from '../seats.js';
+import type { Gating } from './gating.js';
+import { GateObjects, type Grounds } from './objects.js';
+
+const LONGEST_LINE = 500;
+
+/** The gates of one verify step. */
+interface Visit {
+  sides: Map<Assignment, Sides>;
+  cancel: AbortController;
+  decided: AbortController;
+  hasBegun: boolean;
+  failure?: Failure;
+  error?: unknown;
+}
+
+/** Runs gates beside the runner's loop, which goes on judging the pods, and hearing signals, while they work. */
+export class Gatekeeper {
+  private readonly objects: GateObjects;
+  private readonly hide: (text: string) => string;
+  private readonly running: Promise<unknown>[] = [];
+  private visit?: Visit;
+
+  constructor(
+    private readonly grounds: Grounds,
+    private readonly gating: Gating | undefined,
+  ) {
+    this.objects = new GateObjects(grounds);
+    this.hide = hiderOf(gating?.given ?? {});
+  }
+
+  get areSet(): boolean {
+    return this.at('verify').length > 0;
+  }
+
+  get mustPrepare(): boolean {
+    return this.gating?.state.round === 0 && this.at('before').length > 0;
+  }
+
+  /** Whether the step under way has yet to pass them. */
+  get arePending(): boolean {
+    const { visit } = this;
+    return visit !== undefined && (!visit.decided.signal.aborted || (visit.failure ?? visit.error) !== undefined);
+  }
+
+  /** Fires when the gates of this step have all passed, or one has failed. */
+  get decided(): AbortSignal {
+    return (this.visit?.decided ?? new AbortController()).signal;
+  }
+
+  /** Runs the gates that come before any pod changes, one after the other. An interruption only ends them. */
+  async prepare(): Promise<Failure | undefined> {
+    const { session, lock, save } = this.grounds;
+    const signal = AbortSignal.any([session.signal, lock.lost]);
+    await save();
+    for (const assignment of this.at('before')) {
+      const finding = assignment.gate.before?.(assignment.options, this.siteOf(assignment, signal));
+      const failure = await this.report(assignment, finding).catch((error: unknown) => {
+        lock.lost.throwIfAborted();
+        if (!signal.aborted) throw error;
+      });
+      if (failure || signal.aborted) return failure ?? undefined;
+    }
+    this.countRound();
+    return undefined;
+  }
+
+  /** Whatever ends the step ends its gates. The rollback does not wait for them to be gone. */
+  async during(step: () => Promise<Failure | undefined>): Promise<Failure | undefined> {
+    if (!this.areSet) return step();
+    const cancel = new AbortController();
+    setMaxListeners(0, cancel.signal);
+    this.visit = { sides: new Map(), cancel, decided: new AbortController(), hasBegun: false };
+    try {
+      const failure = await step();
+      if (!failure) this.countRound();
+      return failure;
+    } finally {
+      this.visit = undefined;
+      cancel.abort();
+    }
+  }
+
+  /** Takes in what the members show, starts the gates once all new pods are ready, and returns the failure of one. */
+  attend(waits: Wait[]): Failure | undefined {
+    const { visit } = this;
+    if (visit?.error !== undefined) throw visit.error;
+    if (!visit || visit.failure) return visit?.failure;
+    for (const assignment of this.at('verify')) {
+      const { title, workload } = assignment;
+      const sides = waits.find(
+        (wait) => wait.sides && wait.workload === title && wait.namespace === workload.namespace,
+      )?.sides;
+      if (sides) visit.sides.set(assignment, sides);
+    }
+    if (!visit.hasBegun && waits.length > 0 && waits.every(({ sides }) => sides?.isComplete)) this.begin(visit);
+    return undefined;
+  }
+
+  /** What a killed run has found does not outlast a pause. */
+  pause(): void {
+    this.countRound();
+    const { withheld = [] } = this.gating?.state ?? {};
+    const text = `the record does not hold ${describeWithheld(withheld)}, so \`promote\` must be given that again`;
+    if (withheld.length > 0) this.grounds.session.emit({ type: 'notice', level: 'info', text });
+  }
+
+  async ended(): Promise<void> {
+    await Promise.allSettled(this.running);
+  }
+
+  async removeTraces(): Promise<void> {
+    await this.ended();
+    await this.objects.removeAll();
+  }
+
+  private begin(visit: Visit): void {
+    const { signal } = visit.cancel;
+    visit.hasBegun = true;
+    const tasks = [...visit.sides.keys()].map(async (assignment) => {
+      const sides = (): Sides => visit.sides.get(assignment) as Sides;
+      try {
+        const finding = assignment.gate.verify?.(assignment.options, { ...this.siteOf(assignment, signal), sides });
+        const failure = await this.report(assignment, finding);
+        if (!failure) return;
+        const needsPod = !failure.pod && this.grounds.record.state.settings.keepFailed;
+        visit.failure ??= { ...failure, ...(needsPod && placeOfPod(sides().new[0])) };
+      } catch (error) {
+        if (!visit.failure && !signal.aborted) visit.error ??= this.withoutSecrets(error);
+      }
+      visit.decided.abort();
+    });
+    this.running.push(Promise.all(tasks).then(() => visit.decided.abort()));
+  }
+
+  /** Tells of a pass, and returns a failure. */
+  private async report(
+    assignment: Assignment,
+    work: Promise<Finding | undefined> | undefined,
+  ): Promise<Failure | undefined> {
+    const finding = await work?.catch((error: unknown): Finding => {
+      if (error instanceof NoAnswer) return { state: 'failed', failure: error.failure };
+      throw error;
+    });
+    if (finding?.state === 'passed') this.say(assignment, 'info', `✔ ${finding.text}`);
+    if (finding?.state !== 'failed') return undefined;
+    const { message, detail, logs } = finding.failure;
+    return {
+      ...finding.failure,
+      gate: assignment.gate.name,
+      workload: assignment.title,
+      namespace: assignment.workload.namespace,
+      message: this.hide(message),
+      detail: detail && this.fit(detail),
+      logs: logs?.map((line) => this.fit(line)),
+    };
+  }
+
+  private siteOf(assignment: Assignment, signal: AbortSignal): Outset {
+    const { session, record, save } = this.grounds;
+    const { id, key, startedAt, settings, strategy, plan, place } = record.state;
+    const { state, given, files } = this.gating as Gating;
+    const { gate, workload, title } = assignment;
+    const slot = `${gate.name} ${workload.namespace} ${title}`;
+    state.memory[slot] ??= {};
+    const warned = new Set<string>();
+    return {
+      ...{ workload, signal, save, client: session.client, round: state.round, memory: state.memory[slot] },
+      release: { id, key, startedAt, settings, strategy },
+      timeoutMs: parseOptions(checkTimeout, given).checkTimeout,
+      isComparing: given.compare === true,
+      weight: weightAt(plan, place),
+      weights: plan.flatMap(({ kind }, index) => (kind === 'verify' ? weightAt(plan, index) : [])),
+      marks: this.objects.marks,
+      documentIn: (file) => files[file],
+      create: (object, resource) => this.objects.create(object, resource, signal),
+      remove: (object, resource) => this.objects.remove(object, resource),
+      tell: (text) => this.say(assignment, 'info', text),
+      warn: (text) => {
+        if (!warned.has(text) && !signal.aborted) this.say(assignment, 'warning', text);
+        warned.add(text);
+      },
+    };
+  }
+
+  private say({ gate, title }: Assignment, level: Notice['level'], text: string): void {
+    this.grounds.session.emit({ type: 'notice', level, workload: title, text: `${gate.name}: ${this.fit(text)}` });
+  }
+
+  /** The error keeps its class, by which the runner tells an outage from a fault. */
+  private withoutSecrets(thrown: unknown): Error {
+    const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+    return Object.defineProperty(error, 'message', { value: this.hide(error.message) });
+  }
+
+  /** It is hidden first, or a secret that is cut in two would show. */
+  private fit(text: string): string {
+    return excerpt(this.hide(text), LONGEST_LINE);
+  }
+
+  private at(moment: 'before' | 'verify'): Assignment[] {
+    return this.gating?.assignments.filter(({ gate }) => gate[moment]) ?? [];
+  }
+
+  private countRound(): void {
+    if (this.gating) this.gating.state.round++;
+  }
+}
+
+/** The percentage that the steps before this place give the new version. A first install has all there is. */
+function weightAt(plan: Plan, place: number): number {
+  const last = plan.slice(0, place).findLast(({ kind }) => kind === 'stage' || kind === 'shift' || kind === 'replace');
+  if (last) return last.kind === 'shift' ? last.percent : last.kind === 'stage' ? 0 : 100;
+  return plan[place]?.kind === 'verify' ? 100 : 0;
+}

@@ -1,0 +1,108 @@
+import type { Part } from '../../application/parts.js';
+import { type Assignment, assignmentsOf } from '../../gates/assignments.js';
+import { readGateFiles } from '../../gates/files.js';
+import { checkGateOptions, describeWithheld, filesIn, type Given, givenAmong, secretsOf } from '../../gates/options.js';
+import { Refusal } from '../../refusal.js';
+import { command } from '../commands.js';
+import type { Order } from '../holding.js';
+import type { ReleaseOrder } from '../proposal.js';
+import type { ReleaseRecord } from '../record.js';
+import type { Session } from '../session.js';
+import { type GateState, isGoingBack } from '../state.js';
+import type { Found } from './preflight.js';
+
+/** The gates of one run, with all that the record leaves out. */
+export interface Gating {
+  state: GateState;
+  given: Given;
+  /** The documents in the files that the options name. */
+  files: Record<string, unknown>;
+  assignments: Assignment[];
+  warnings: { workload: string; text: string }[];
+}
+
+/** The gates of a release that has not begun. It refuses those that cannot work. */
+export async function proposeGates(
+  session: Session,
+  order: ReleaseOrder,
+  home: string,
+  members: Part[],
+): Promise<Gating | undefined> {
+  const given = givenAmong(order.options);
+  if (!checkGateOptions(given) || members.length === 0) return undefined;
+  const files = await readGateFiles(given, session.signal);
+  const { checkGates, surveyParts } = await import('./preflight.js');
+  const found = await surveyParts(session, order, members);
+  const gating = gatingOf(firstState(found, 0), given, files, files);
+  await checkGates(session, home, gating, found);
+  return gating;
+}
+
+/** Files may hold secrets, so they go into the record's Secrets, after the members' subjects. */
+export function withGateFiles(subjects: unknown[], gating: Gating | undefined): unknown[] {
+  return gating ? [...subjects, gating.files] : subjects;
+}
+
+/** Refuses a run that lacks what the record leaves out. A rollback needs none of it. */
+export function checkGatesGiven({ options }: Order, record: ReleaseRecord, session: Session): void {
+  const { gates, id } = record.state;
+  if (isGoingBack(record.state)) return;
+  const lacks = (name: string): boolean =>
+    name.startsWith('$') ? !process.env[name.slice(1)] : options[name] === undefined;
+  const missing = gates?.withheld.filter(lacks) ?? [];
+  if (missing.length > 0) {
+    const message = `Release ${id} has gates whose commands and credentials are not saved. Give ${describeWithheld(missing)} again.`;
+    throw new Refusal('GateOptionMissing', message, [command('abort', record, session)]);
+  }
+  checkGateOptions({ ...gates?.options, ...givenAmong(options) });
+}
+
+/** The gates of a release under way: those of its record, and the options that are given now in place of the saved ones. */
+export async function inheritGates(
+  session: Session,
+  order: Order,
+  record: ReleaseRecord,
+  subjects: unknown[],
+): Promise<Gating | undefined> {
+  const { state } = record;
+  checkGatesGiven(order, record, session);
+  const anew = givenAmong(order.options);
+  const given = { ...givenAmong(state.gates?.options ?? {}), ...anew };
+  if (isGoingBack(state) || !checkGateOptions(given)) return undefined;
+  const stored = (subjects[state.members.length] ?? {}) as Gating['files'];
+  const files = { ...stored, ...(await readGateFiles(anew, session.signal)) };
+  const { checkGates, surveyRecord } = await import('./preflight.js');
+  const found = await surveyRecord(session, record);
+  // What comes before any pod changes cannot be made up for.
+  const begun = state.gates ?? firstState(found, 1);
+  const gating = gatingOf(begun, given, files, stored);
+  await checkGates(session, record.namespace, gating, found);
+  for (const warning of gating.warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
+  state.gates = gating.state;
+  return gating;
+}
+
+function firstState(found: Found[], round: number): Omit<GateState, 'options' | 'withheld'> {
+  return { workloads: found.map(({ workload }) => workload), round, memory: {}, traces: [] };
+}
+
+function gatingOf(
+  state: Omit<GateState, 'options' | 'withheld'>,
+  given: Given,
+  files: Gating['files'],
+  stored: Gating['files'],
+): Gating {
+  const assignments = assignmentsOf(given, state.workloads);
+  const isUnstored = (file: string): boolean => JSON.stringify(stored[file]) !== JSON.stringify(files[file]);
+  const unsaved = Object.keys(given).filter(
+    (key) =>
+      secretsOf(given, key).length > 0 || filesIn(given).some((each) => each.key === key && isUnstored(each.file)),
+  );
+  const isUsed = (key: string): boolean => assignments.some(({ gate }) => key in gate.options.shape);
+  const variables = assignments
+    .flatMap(({ gate, options }) => gate.environment?.(options) ?? [])
+    .filter((name) => process.env[name]);
+  const withheld = [...unsaved.filter(isUsed), ...new Set(variables.map((name) => `$${name}`))];
+  const options = Object.fromEntries(Object.entries(given).filter(([key]) => !unsaved.includes(key)));
+  return { state: { ...state, options, withheld }, given, files, assignments, warnings: [] };
+}
