@@ -2,7 +2,7 @@ import { devNull } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 // A test that forgets the test cluster's environment finds no cluster, rather than the user's own.
-const env = { KUBECONFIG: devNull };
+const env = { KUBECONFIG: devNull, GITHUB_ACTIONS: '' };
 
 const onCluster = {
   env,
@@ -36,7 +36,7 @@ export default defineConfig({
           ...onCluster,
           name: 'disruptive',
           include: ['test/disruptive/**/*.test.ts'],
-          // Last and alone, since they restart the API server.
+          // Last and alone, since they restart the API server or fill the machine.
           maxWorkers: 1,
           maxConcurrency: 1,
           sequence: { groupOrder: 2 },

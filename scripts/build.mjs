@@ -1,4 +1,4 @@
-// Bundles the command: loading client-node file by file takes several times as long.
+// Bundles the command and the library: loading client-node file by file takes several times as long.
 import { rm } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { build } from 'esbuild';
@@ -20,7 +20,7 @@ const leaveOutUnused = {
 
 await rm('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { rollout: 'src/cli/main.ts' },
+  entryPoints: { rollout: 'src/cli/main.ts', index: 'src/index.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,

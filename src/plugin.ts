@@ -1,21 +1,9 @@
-/** All that a strategy is written against. */
+/** All that a strategy or a gate is written against. */
 export { z } from 'zod';
-/** And a gate. */
-export {
-  checks,
-  defineGate,
-  type Finding,
-  type Gate,
-  type GatedWorkload,
-  list,
-  type Outset,
-  type Preparation,
-  pass,
-  type Trial,
-} from './gates/gate.js';
+export { checks, defineGate, type Finding, type Gate, list, type Outset, pass, type Trial } from './gates/gate.js';
 export { fail } from './member/turn.js';
 export { amount, count, duration, flag, percent, risingPercents } from './plan/options.js';
 export { HEADER_NEEDS_ROUTE, route, routeHeader, via } from './plan/routing.js';
 export { drain } from './plan/settings.js';
-export { commit, type Plan, pause, replace, routed, type Step, shift, stage, verify } from './plan/steps.js';
+export { commit, type Plan, pause, replace, routed, shift, stage, verify } from './plan/steps.js';
 export { defineStrategy, type Strategy } from './plan/strategy.js';

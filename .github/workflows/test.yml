@@ -33,6 +33,7 @@ jobs:
           version: v4.2.0
       - name: Allow enough file watchers for a hundred pods
         run: sudo sysctl fs.inotify.max_user_instances=1024 fs.inotify.max_user_watches=524288
+      - run: sudo apt-get install -y tmux zsh fish
       - run: npm ci
       - run: npm run lint
       - run: npm run typecheck

@@ -1,4 +1,5 @@
 import type { Command, Option } from 'commander';
+import { checkFlags } from '../commands/work.js';
 import type { Catalog, Key, Value } from '../config/keys.js';
 import { messageOf } from '../kube/errors.js';
 import { parseImageChange } from '../manifests/image.js';
@@ -6,7 +7,7 @@ import { excerpt } from '../manifests/manifest.js';
 import { checkNamespace, parseTarget } from '../manifests/target.js';
 import { revision } from '../plan/options.js';
 import { type Flags, schemaOf } from './flags.js';
-import { checkFlags } from './work.js';
+import { checkWebhook } from './pipelines/notifier.js';
 
 /** The flags that have no schema, and are read by a function that refuses bad values. */
 const READERS: Record<string, (text: string) => unknown> = {
@@ -16,6 +17,7 @@ const READERS: Record<string, (text: string) => unknown> = {
   image: parseImageChange,
   namespace: checkNamespace,
   id: (id) => checkFlags({ id }),
+  notify: checkWebhook,
   message: (message) => checkFlags({ message }),
 };
 
@@ -32,10 +34,12 @@ const TARGET: Key = {
 /** The keys of rollout.yaml, from the commands themselves: a new flag is a new key. */
 export function catalogOf(program: Command): Catalog {
   return new Map(
-    program.commands.map((command) => {
-      const takesTarget = command.registeredArguments.some((argument) => argument.name() === TARGET.name);
-      return [command.name(), [...(takesTarget ? [TARGET] : []), ...optionsOf(command).map(keyOf)]];
-    }),
+    program.commands
+      .filter((command) => optionsOf(command).length > 0)
+      .map((command) => {
+        const takesTarget = command.registeredArguments.some((argument) => argument.name() === TARGET.name);
+        return [command.name(), [...(takesTarget ? [TARGET] : []), ...optionsOf(command).map(keyOf)]];
+      }),
   );
 }
 

@@ -1,43 +1,44 @@
 import { existsSync, lstatSync } from 'node:fs';
 import type { Command } from 'commander';
-import { strategies } from '../../strategies/index.js';
 import { rolling } from '../../strategies/rolling.js';
 import { holdsChange, type Layer, underFlags, without } from '../config/layers.js';
 import { readConfig } from '../config/read.js';
 import { settings } from '../plan/settings.js';
+import type { Strategy } from '../plugin.js';
 import { Refusal } from '../refusal.js';
 import { OF_THIS_RUN } from '../release/holding.js';
 import type { Result } from '../release/result.js';
 import { shellWord } from '../release/session.js';
 import { catalogOf, flagValue, optionsOf, targetWords } from './catalog.js';
 import type { Invocation } from './definitions.js';
+import { USUAL_CONFIG } from './flags.js';
 
-const USUAL_FILE = 'rollout.yaml';
 const FOLLOW_UPS = ['promote', 'resume', 'abort'];
 
 export interface Configured {
   /** With the file's values. */
   invocation: Invocation;
   notes: string[];
-  /** The flag that makes another command read the same file, or none. */
+  /** The flags that make another command read the same plugins and file, or none. */
   scope: string;
   /** The file, if it says what to release. */
   changeFrom?: string;
 }
 
 /** Fills in from the file what the command line leaves out. */
-export async function configure(typed: Invocation, program: Command): Promise<Configured> {
+export async function configure(typed: Invocation, program: Command, strategies: Strategy[]): Promise<Configured> {
   const { definition, words, flags } = typed;
-  if (flags.config === false) return { invocation: typed, notes: [], scope: ' --no-config' };
+  const plugins = (flags.plugin ?? []).map((file) => ` --plugin ${shellWord(file)}`).join('');
+  if (flags.config === false) return { invocation: typed, notes: [], scope: `${plugins} --no-config` };
   if (flags.config === '') throw new Refusal('InvalidOption', '--config is empty; is a variable unset?');
   // A broken link is a fault, not a missing file.
-  if (flags.config === undefined && !lstatSync(USUAL_FILE, { throwIfNoEntry: false })) {
+  if (flags.config === undefined && !lstatSync(USUAL_CONFIG, { throwIfNoEntry: false })) {
     const notes = existsSync('rollout.yml')
-      ? [`! rollout.yml is not read: name it ${USUAL_FILE}, or pass --config`]
+      ? [`! rollout.yml is not read: name it ${USUAL_CONFIG}, or pass --config`]
       : [];
-    return { invocation: typed, notes, scope: '' };
+    return { invocation: typed, notes, scope: plugins };
   }
-  const file = flags.config ?? USUAL_FILE;
+  const file = flags.config ?? USUAL_CONFIG;
   const { general, section } = await readConfig(file, catalogOf(program), definition.name);
 
   const options = optionsOf(program.commands.find((each) => each.name() === definition.name) as Command);
@@ -46,7 +47,10 @@ export async function configure(typed: Invocation, program: Command): Promise<Co
   const given = [...namesOf(Object.keys(flags)), ...(words.length > 0 ? ['target'] : [])];
   const merged = underFlags(given, section, without(general, namesOf(keptByRelease(definition.name))));
   const takesStrategy = namesOf(['strategy']).length > 0;
-  const used = without(merged, takesStrategy ? namesOf(ofOtherStrategies(flags.strategy ?? merged.strategy)) : []);
+  const used = without(
+    merged,
+    takesStrategy ? namesOf(ofOtherStrategies(flags.strategy ?? merged.strategy, strategies)) : [],
+  );
 
   const values = options.flatMap((option) => {
     const value = used[option.name()];
@@ -59,7 +63,7 @@ export async function configure(typed: Invocation, program: Command): Promise<Co
       flags: { ...Object.fromEntries(values), ...flags, config: file },
     },
     notes: [describeUse(file, used, without({ ...general, ...section }, Object.keys(used)))],
-    scope: flags.config === undefined ? '' : ` --config ${shellWord(file)}`,
+    scope: plugins + (flags.config === undefined ? '' : ` --config ${shellWord(file)}`),
     changeFrom: holdsChange(used) ? file : undefined,
   };
 }
@@ -70,7 +74,7 @@ function keptByRelease(command: string): string[] {
 }
 
 /** `undo` and `restart` have the flags of every strategy, and refuse those of any but the chosen one. */
-function ofOtherStrategies(chosen: unknown): string[] {
+function ofOtherStrategies(chosen: unknown, strategies: Strategy[]): string[] {
   const own = (strategies.find(({ name }) => name === chosen) ?? rolling).options.shape;
   return strategies.flatMap(({ options }) => Object.keys(options.shape)).filter((key) => !(key in own));
 }

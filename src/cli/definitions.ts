@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
-import { strategies } from '../../strategies/index.js';
+import type { Repertoire } from '../commands/repertoire.js';
 import { settings } from '../plan/settings.js';
 import type { Strategy } from '../plugin.js';
 import {
   addChangeFlags,
-  addGateFlags,
+  addForwardFlags,
   addReleaseFlags,
   addSchemaFlags,
   addSettingsFlags,
@@ -13,12 +13,12 @@ import {
   type Flags,
 } from './flags.js';
 
-/** A command's text and flags. What it does is in `work.ts`, which help and usage errors never load. */
+/** A command's text and flags. What it does is in `commands/work.ts`, which help and usage errors never load. */
 export interface Definition extends Pick<Strategy, 'name' | 'summary' | 'examples'> {
   group: string;
   /** It writes nothing, so a signal simply ends it. */
   isReadOnly?: boolean;
-  addFlags(command: Command): void;
+  addFlags(command: Command, repertoire: Repertoire): void;
 }
 
 export interface Invocation {
@@ -31,14 +31,14 @@ export interface Invocation {
 const NAMES_THE_RELEASE = 'name the release, or insist on the one under way (default: a random id)';
 const INSISTS = 'refuse unless this is the release under way';
 
-function forStrategy({ name, summary, examples, options }: Strategy): Definition {
-  const addFlags = (command: Command): void => {
+function forStrategy({ name, summary = '', examples = {}, options }: Strategy): Definition {
+  const addFlags = (command: Command, repertoire: Repertoire): void => {
     addChangeFlags(command);
     addReleaseFlags(command);
     addSchemaFlags(command, options.shape);
     addSettingsFlags(command, ['drain']);
     addTargetFlags(command, NAMES_THE_RELEASE);
-    addGateFlags(command);
+    addForwardFlags(command, repertoire.gates);
   };
   return { name, summary, examples, group: 'Strategies:', addFlags };
 }
@@ -48,12 +48,13 @@ function addFollowUpFlags(command: Command, without: Parameters<typeof addSettin
   addTargetFlags(command, INSISTS);
 }
 
-function addOnwardFlags(command: Command): void {
+function addOnwardFlags(command: Command, repertoire: Repertoire): void {
   addFollowUpFlags(command);
-  addGateFlags(command);
+  addForwardFlags(command, repertoire.gates);
 }
 
-function addRevisingFlags(command: Command): void {
+function addRevisingFlags(command: Command, repertoire: Repertoire): void {
+  const { strategies } = repertoire;
   const choice = new Option(
     '--strategy <name>',
     "how to release it (default: rolling, or recreate if that is the Deployment's own)",
@@ -63,7 +64,7 @@ function addRevisingFlags(command: Command): void {
   addSchemaFlags(command, Object.assign({}, ...strategies.map(({ options }) => options.shape)));
   addSettingsFlags(command, ['drain']);
   addTargetFlags(command, 'name the release, which also makes a retried job harmless (default: a random id)');
-  addGateFlags(command);
+  addForwardFlags(command, repertoire.gates);
 }
 
 function addDirectFlags(command: Command): void {
@@ -75,8 +76,11 @@ const UNDER_WAY = 'A release under way:';
 const REVISIONS = 'Revisions:';
 const BY_HAND = 'By hand:';
 
-export const definitions: Definition[] = [
-  ...strategies.map(forStrategy),
+export function definitionsOf({ strategies }: Repertoire): Definition[] {
+  return [...strategies.map(forStrategy), ...OTHERS];
+}
+
+const OTHERS: Definition[] = [
   {
     name: 'promote',
     group: UNDER_WAY,
@@ -105,9 +109,20 @@ export const definitions: Definition[] = [
     name: 'status',
     group: UNDER_WAY,
     summary: 'Show revisions, pods, traffic and the release under way',
-    examples: { 'status web': 'for people', 'status web -o json': 'for programs' },
+    examples: {
+      'status web': 'for people',
+      'status web -o json': 'for programs',
+      'status web --watch': 'follows a release that runs elsewhere',
+      'status -A': 'lists all releases under way',
+    },
     isReadOnly: true,
-    addFlags: (command) => addTargetFlags(command, INSISTS),
+    addFlags: (command) =>
+      addTargetFlags(
+        command
+          .option('-w, --watch', 'follow the release under way to its end, and exit 1 if it fails')
+          .option('-A, --all-namespaces', 'list the releases under way in the whole cluster'),
+        INSISTS,
+      ),
   },
   {
     name: 'history',
@@ -128,9 +143,10 @@ export const definitions: Definition[] = [
       'undo web': 'goes to the last revision that worked',
       'undo web --to-revision 3 --strategy blue-green': 'goes to that one, and drops no request',
     },
-    addFlags: (command) =>
+    addFlags: (command, repertoire) =>
       addRevisingFlags(
         command.option('--to-revision <number>', 'the revision to go to (default: the last that worked)'),
+        repertoire,
       ),
   },
   {

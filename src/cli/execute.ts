@@ -1,41 +1,42 @@
 import type { Command } from 'commander';
-import type { Log } from '../kube/connection.js';
+import type { Repertoire } from '../commands/repertoire.js';
+import { run } from '../commands/run.js';
 import { messageOf } from '../kube/errors.js';
 import type { ReleaseEvent } from '../release/events.js';
 import { type Result, refused, result } from '../release/result.js';
-import { inSession, withScope } from '../release/session.js';
+import { withScope } from '../release/session.js';
 import { type Configured, configure, withConfigAdvice } from './configure.js';
 import type { Invocation } from './definitions.js';
 import { exitCodeOf, SIGNAL_CODES, type Signal } from './exit-codes.js';
 import { openLog } from './log.js';
-import { printLines, printProgress, printResult } from './report.js';
-import { workFor } from './work.js';
+import { printLines } from './output/text.js';
+import { Reporters } from './reporters.js';
 
-/** Runs one command, prints how it went, and returns the exit code. */
-export async function execute(typed: Invocation, program: Command): Promise<number> {
+/** Runs one command, tells how it went, and returns the exit code. */
+export async function execute(typed: Invocation, program: Command, repertoire: Repertoire): Promise<number> {
   let configured: Configured;
   try {
-    configured = await configure(typed, program);
+    configured = await configure(typed, program, repertoire.strategies);
   } catch (error) {
     const ended = refused(error, new AbortController().signal);
-    printResult(ended, typed.flags.output === 'json');
+    await new Reporters(typed).end(ended);
     return exitCodeOf(ended);
   }
   printLines(configured.notes);
-  return run(configured);
+  return runConfigured(configured, repertoire);
 }
 
-async function run(configured: Configured): Promise<number> {
+async function runConfigured(configured: Configured, repertoire: Repertoire): Promise<number> {
   const { invocation } = configured;
-  const { flags, definition } = invocation;
-  const print = (ended: Result): void => printResult(withConfigAdvice(ended, configured), flags.output === 'json');
+  const { flags, words, definition } = invocation;
+  const reporters = new Reporters(invocation);
   const interruption = new AbortController();
   let id: string | null = null;
   let signal: Signal | undefined;
   const giveUp = (reason: string, cause: string, code: number): void => {
     const next = id ? [`rollout resume --id ${id}`, `rollout abort --id ${id}`] : [];
     const message = id ? `${cause} Release ${id} is unfinished: run \`${next.join('` or `')}\`.` : cause;
-    print(withScope(result('failed', reason, message, { id, next }), flags));
+    void reporters.end(withConfigAdvice(withScope(result('failed', reason, message, { id, next }), flags), configured));
     process.exit(code);
   };
   process.on('uncaughtException', (error) => giveUp('InternalError', `Unexpected error: ${messageOf(error)}.`, 3));
@@ -43,7 +44,9 @@ async function run(configured: Configured): Promise<number> {
     onSignals(
       (first) => {
         signal = first;
-        printLines([`${first}: rolling back. Send SIGINT ${first === 'SIGINT' ? 'again' : 'twice'} to exit at once.`]);
+        reporters.warn(
+          `${first}: rolling back. Send SIGINT ${first === 'SIGINT' ? 'again' : 'twice'} to exit at once.`,
+        );
         interruption.abort();
       },
       () => giveUp('Interrupted', 'Interrupted before the rollback had ended.', SIGNAL_CODES.SIGINT),
@@ -52,20 +55,20 @@ async function run(configured: Configured): Promise<number> {
 
   let ended: Result;
   try {
-    const work = await workFor(invocation, interruption.signal);
-    const log: Log = await openLog(flags);
+    reporters.addAskedFor(invocation);
+    const log = await openLog(flags);
     const emit = (event: ReleaseEvent): void => {
       if (event.type === 'started') id = event.id;
-      log.info({ event }, event.type);
-      printProgress(event);
+      if (event.type !== 'planned') log.info({ event }, event.type);
+      reporters.emit(event);
     };
-    const { kubeconfig, context, namespace } = flags;
-    ended = await inSession({ kubeconfig, context, namespace, log, emit, signal: interruption.signal }, work);
+    const audience = { log, emit, show: reporters.show, signal: interruption.signal };
+    ended = await run({ name: definition.name, words, options: flags }, repertoire, audience);
     log.info({ outcome: ended.outcome, reason: ended.reason, id: ended.id }, 'ended');
   } catch (error) {
     ended = refused(error, interruption.signal);
   }
-  print(ended);
+  await reporters.end(withConfigAdvice(ended, configured));
   return exitCodeOf(ended, signal);
 }
 

@@ -1,36 +1,24 @@
 import { type Command, Option } from 'commander';
 import type { z } from 'zod';
-import { gateOptions } from '../gates/options.js';
+import { clusterOptions } from '../commands/cluster-options.js';
+import type { Options } from '../commands/request.js';
+import type { GateCatalog } from '../gates/catalog.js';
 import { flagName, flagTextOf } from '../plan/options.js';
 import { settings } from '../plan/settings.js';
 
 const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];
 const THRESHOLDS = ['crashLimit', 'readyCrashLimit', 'pullLimit', 'pullDeniedLimit', 'blockedTimeout'];
 
-/** The flags that the command line itself reads. Those of strategies and settings go to their schemas. */
-export interface Flags extends Record<string, unknown> {
-  /** False with `--no-config`. */
-  config?: string | false;
-  namespace?: string;
-  context?: string;
-  kubeconfig?: string;
-  selector?: string;
-  id?: string;
+export const USUAL_CONFIG = 'rollout.yaml';
+
+/** With those that only the command line has. */
+export interface Flags extends Options {
   output?: 'text' | 'json';
   logLevel?: string;
   logFile?: string;
-  image?: string[];
-  filename?: string[];
-  recursive?: boolean;
-  with?: string;
-  strategy?: string;
-  revision?: string;
-  toRevision?: string;
-  service?: string[];
-  message?: string;
-  replace?: boolean;
-  dryRun?: boolean;
-  allowGitops?: boolean;
+  report?: string;
+  notify?: string[];
+  plugin?: string[];
 }
 
 const schemas = new WeakMap<Option, z.ZodType>();
@@ -75,11 +63,13 @@ export function addSchemaFlags(command: Command, shape: Record<string, z.ZodType
   }
 }
 
-export function addGateFlags(command: Command): void {
+/** For every command that takes a release forwards. */
+export function addForwardFlags(command: Command, gates: GateCatalog): void {
   addSchemaFlags(
     command.optionsGroup('Gates (a repeatable value may begin with deploy/NAME= to be for that workload):'),
-    gateOptions.shape,
+    gates.options.shape,
   );
+  addSchemaFlags(command.optionsGroup('Several clusters:'), clusterOptions.shape);
   command.optionsGroup('Options:');
 }
 
@@ -97,11 +87,11 @@ export function addTargetFlags(command: Command, idHelp?: string): void {
   if (idHelp) command.option('--id <id>', idHelp);
 }
 
-export function addClusterFlags(command: Command): void {
+export function addClusterFlags(command: Command, isReadOnly = false): void {
   command
     .optionsGroup('Cluster and output:')
     .option('-n, --namespace <name>', "the namespace (default: the context's)")
-    .option('--context <name>', "the kubeconfig's context to use")
+    .option('--context <name>', "the kubeconfig's context to use (repeatable, for several clusters)", repeated)
     .option('--kubeconfig <file>', 'the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)')
     .addOption(
       new Option('-o, --output <format>', 'json prints one object on stdout, on every exit').choices(['text', 'json']),
@@ -111,7 +101,13 @@ export function addClusterFlags(command: Command): void {
         LOG_LEVELS,
       ),
     )
-    .option('--log-file <file>', 'append the logs here instead of stderr');
+    .option('--log-file <file>', 'append the logs here instead of stderr')
+    .option('--report <file>', 'write a summary in Markdown, with the timeline, the diff and any failure');
+  if (!isReadOnly) command.option('--notify <url>', 'post start, pause and end to this webhook (repeatable)', repeated);
+}
+
+export function addPluginFlag(command: Command): void {
+  command.option('--plugin <file>', 'load a strategy or a gate from this module (repeatable)', repeated);
 }
 
 export function givenFlags(command: Command): Flags {

@@ -1,8 +1,12 @@
-import { Command, CommanderError, Option } from 'commander';
+import { Argument, Command, CommanderError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { definitions, type Invocation } from './definitions.js';
+import { builtIn, type Repertoire } from '../commands/repertoire.js';
+import { Refusal } from '../refusal.js';
+import { COMPLETIONS } from './completion.js';
+import { definitionsOf, type Invocation } from './definitions.js';
 import { EXIT_CODES_HELP } from './exit-codes.js';
-import { addClusterFlags, givenFlags } from './flags.js';
+import { addClusterFlags, addPluginFlag, type Flags, givenFlags } from './flags.js';
+import { loadRepertoire } from './plugins.js';
 
 const EXAMPLES = {
   'rolling web --image shop/web:2': 'rolls back by itself if the new pods fail',
@@ -11,46 +15,92 @@ const EXAMPLES = {
   'blue-green -f k8s/': 'releases a whole application, and switches all traffic at once',
 };
 
+const COMPLETION_EXAMPLES = {
+  'completion bash > ~/.local/share/bash-completion/completions/rollout': 'for bash',
+  'completion zsh > "$fpath[1]/_rollout"': 'for zsh',
+  'completion fish > ~/.config/fish/completions/rollout.fish': 'for fish',
+};
+
 export async function runProgram(words: string[]): Promise<number> {
   let invocation: Invocation | undefined;
-  const program = defineProgram((parsed) => {
+  const onParsed = (parsed: Invocation): void => {
     invocation = parsed;
-  });
+  };
+  let program = defineProgram(onParsed);
+  let repertoire: Repertoire;
   try {
+    repertoire = await loadRepertoire(words, program);
+    if (repertoire !== builtIn) program = withPluginCommands(onParsed, repertoire);
     program.parse(words, { from: 'user' });
   } catch (error) {
-    if (!(error instanceof CommanderError)) throw error;
-    if (error.exitCode === 0) return 0;
-    const message = error.code === 'commander.help' ? 'Name a command.' : error.message.replace(/^error: /, '');
+    if (error instanceof CommanderError && error.exitCode === 0) return 0;
+    const { reason, message } = usageFault(error);
     const wantsJson = /(^| )(-o[ =]?|--output[ =])json( |$)/.test(words.join(' '));
-    return (await import('./usage.js')).reportUsageError(message, wantsJson);
+    return (await import('./usage.js')).reportUsageError(reason, message, wantsJson);
   }
-  // Help and usage errors load neither the Kubernetes client nor the YAML reader.
-  return invocation ? (await import('./execute.js')).execute(invocation, program) : 0;
+  // Help and usage errors do not load the Kubernetes client.
+  return invocation ? (await import('./execute.js')).execute(invocation, program, repertoire) : 0;
 }
 
-export function defineProgram(onParsed: (invocation: Invocation) => void = () => undefined): Command {
+function usageFault(error: unknown): Refusal {
+  if (error instanceof Refusal) return error;
+  if (!(error instanceof CommanderError)) throw error;
+  return new Refusal(
+    'Usage',
+    error.code === 'commander.help' ? 'Name a command.' : error.message.replace(/^error: /, ''),
+  );
+}
+
+function withPluginCommands(onParsed: (invocation: Invocation) => void, repertoire: Repertoire): Command {
+  try {
+    return defineProgram(onParsed, repertoire);
+  } catch (error) {
+    throw new Refusal('InvalidPlugin', `A plugin's name or flag is taken: ${(error as Error).message.split('\n')[0]}.`);
+  }
+}
+
+export function defineProgram(
+  onParsed: (invocation: Invocation) => void = () => undefined,
+  repertoire: Repertoire = builtIn,
+): Command {
   const program = new Command('rollout')
     .description(
       'Releases a new version of a Kubernetes workload, watches the new pods, and puts the old version back when they fail.',
     )
     .version(packageJson.version)
     .helpCommand(false)
+    .enablePositionalOptions()
     .exitOverride()
     .configureOutput({ outputError: () => undefined })
     .addHelpText('after', `${examplesHelp(EXAMPLES)}\n\n${EXIT_CODES_HELP}`);
-  for (const definition of definitions) {
+  addPluginFlag(program);
+  for (const definition of definitionsOf(repertoire)) {
     const command: Command = program
       .commandsGroup(definition.group)
       .command(definition.name)
       .description(definition.summary)
       .addHelpText('after', examplesHelp(definition.examples))
-      .action(() => onParsed({ definition, words: command.args, flags: givenFlags(command) }));
-    definition.addFlags(command);
-    addClusterFlags(command);
+      .action(() => onParsed({ definition, words: command.args, flags: flagsOf(command) }));
+    definition.addFlags(command, repertoire);
+    addClusterFlags(command, definition.isReadOnly);
     addConfigFlags(command);
+    addPluginFlag(command);
   }
+  program
+    .commandsGroup('Your shell:')
+    .command('completion')
+    .description('Print a script that completes commands and flags')
+    .addArgument(new Argument('<shell>').choices(Object.keys(COMPLETIONS)))
+    .addHelpText('after', examplesHelp(COMPLETION_EXAMPLES))
+    .action((shell: string) => void process.stdout.write(COMPLETIONS[shell]?.(program) ?? ''));
   return program;
+}
+
+/** `--plugin` may stand before the command that it brings. */
+function flagsOf(command: Command): Flags {
+  const flags = givenFlags(command);
+  const earlier: string[] | undefined = command.parent?.opts().plugin;
+  return earlier ? { ...flags, plugin: [...earlier, ...(flags.plugin ?? [])] } : flags;
 }
 
 /** Each switch also gets its opposite, which takes back what the file sets. */
@@ -60,7 +110,7 @@ function addConfigFlags(command: Command): void {
     if (!command.options.some((each) => each.long === opposite)) command.addOption(new Option(opposite).hideHelp());
   }
   command
-    .optionsGroup('Values from a file:')
+    .optionsGroup('Files that extend the command line:')
     .option('--config <file>', 'values for these flags, and the target (default: rollout.yaml, if it is here)')
     .option('--no-config', 'read no such file; --no-NAME turns off a single switch that it sets');
 }

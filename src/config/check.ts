@@ -34,7 +34,9 @@ function* partProblems(part: Fields, root: FieldPath, keys: Key[], catalog: Cata
     // At the top level there is one for each command, and their checks may differ.
     const meant = keys.filter((key) => key.name === name);
     const owners = commandsWith(catalog, name);
-    if (meant.length > 0) yield* meant.map((key) => [...valueProblems(key, value, path)]).find(([any]) => any) ?? [];
+    if (name === 'plugin' && root.length > 0) yield { path, cause: 'plugin goes at the top level' };
+    else if (meant.length > 0)
+      yield* meant.map((key) => [...valueProblems(key, value, path)]).find(([any]) => any) ?? [];
     else if (owners.length > 0) yield { path, cause: `${root[0]} takes no ${name}; it is for ${owners.join(', ')}` };
     else if (catalog.has(name)) yield { path, cause: `${name} is a section of its own; check the indentation` };
     else yield unknownKey(path, name, keys, root.length > 0 ? [] : [...catalog.keys()]);

@@ -15,6 +15,7 @@ const HIDDEN_BY_FLAG: Record<string, string[]> = {
   selector: CHANGE,
   filename: [...CHANGE, 'target', 'selector'],
   with: CHANGE,
+  'all-namespaces': ['target', 'selector', 'id', 'watch'],
 };
 
 /** What is left of the file once the keys that were typed have won. A section wins over the top level. */

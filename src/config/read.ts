@@ -29,7 +29,7 @@ export async function readConfig(file: string, catalog: Catalog, command: string
   return { general: layerOf(content), section: layerOf(isMap(content) && content[command]) };
 }
 
-async function readText(file: string): Promise<string> {
+export async function readText(file: string): Promise<string> {
   try {
     const bytes = await buffer(createReadStream(file, { end: MOST_BYTES }));
     if (bytes.length > MOST_BYTES) throw new Error(`it is larger than ${MOST_BYTES / 1024} KB`);
@@ -59,7 +59,7 @@ function asTyped(key: Key, value: unknown, folder: string): Value {
   return key.isRepeatable ? texts : texts.join();
 }
 
-function locate(path: string, folder: string): string {
+export function locate(path: string, folder: string): string {
   if (path === '-' || isUrl(path) || isAbsolute(path)) return path;
   // On the command line, the shell does this.
   return path.startsWith('~/') ? join(homedir(), path.slice(2)) : join(folder, path);

@@ -1,9 +1,8 @@
 import type { z } from 'zod';
 import { addressOf, titleOf } from '../kube/objects.js';
 import { parseOptions } from '../plan/options.js';
-import { gates } from './checks/index.js';
+import type { GateCatalog, Given } from './catalog.js';
 import type { Gate, GatedWorkload } from './gate.js';
-import { type Given, givenFor } from './options.js';
 
 /** One gate, for one workload. */
 export interface Assignment {
@@ -13,11 +12,11 @@ export interface Assignment {
   options: z.output<z.ZodObject>;
 }
 
-export function assignmentsOf(given: Given, workloads: GatedWorkload[]): Assignment[] {
+export function assignmentsOf(catalog: GateCatalog, given: Given, workloads: GatedWorkload[]): Assignment[] {
   return workloads.flatMap((workload) => {
-    const own = givenFor(workload, workloads, given);
+    const own = catalog.givenFor(workload, workloads, given);
     const title = titleOf(addressOf(workload.kind, workload.namespace, workload.name));
-    return gates
+    return catalog.gates
       .map((gate) => ({ gate, workload, title, options: parseOptions(gate.options, own) }))
       .filter(({ gate, options }) => gate.describe(options).length > 0);
   });

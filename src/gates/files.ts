@@ -1,10 +1,8 @@
 import { Refusal } from '../refusal.js';
-import { filesIn, type Given } from './options.js';
 
-/** The one document of each file that the options name, by its path. */
-export async function readGateFiles(given: Given, signal: AbortSignal): Promise<Record<string, unknown>> {
-  const files = filesIn(given).map(async ({ file }) => [file, await readDocument(file, signal)]);
-  return Object.fromEntries(await Promise.all(files));
+/** The one document of each file, by its path. */
+export async function readGateFiles(files: { file: string }[], signal: AbortSignal): Promise<Record<string, unknown>> {
+  return Object.fromEntries(await Promise.all(files.map(async ({ file }) => [file, await readDocument(file, signal)])));
 }
 
 async function readDocument(file: string, signal: AbortSignal): Promise<unknown> {

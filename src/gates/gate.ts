@@ -117,7 +117,7 @@ export interface Traits extends FlagText {
   isFile?: boolean;
 }
 
-export type List = z.ZodType<string[], unknown>;
+export type List = z.ZodType<string[], string | number | (string | number)[] | undefined>;
 
 /** A repeatable option, whose values may each name a workload. Check them in `faults`, which need not repeat them. */
 export function list(traits: Traits): List {

@@ -3,10 +3,10 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
-import type { Logger } from 'pino';
 import { type Credentials, obtainCredentials } from './credentials.js';
 import { ApiError, hasStatus, messageOf, NoCredentials, Unreachable } from './errors.js';
 import type { Context } from './kubeconfig.js';
+import type { Log } from './log.js';
 import { FIELD_MANAGER } from './marks.js';
 
 /** How long an attempt may stay silent. Admission webhooks may take 30 s over a write. */
@@ -15,8 +15,6 @@ const WRITE_SILENCE_MS = 35_000;
 /** A cluster that has never answered is given up on sooner: its address is probably wrong. */
 const FIRST_CONTACT_MS = 7_000;
 const STARTUP_MS = 3_000;
-
-export type Log = Pick<Logger, 'debug' | 'info' | 'warn' | 'error'>;
 
 /** Runs before every attempt, and stops the request by throwing. */
 export type Fence = (lastError?: unknown) => Promise<void>;

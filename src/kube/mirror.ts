@@ -35,6 +35,11 @@ export class Mirror {
 
   snapshot(namespace?: string): Snapshot {
     this.changedSinceSnapshot = false;
+    return this.peek(namespace);
+  }
+
+  /** The same, for an onlooker: what it sees is still news to `changed`. */
+  peek(namespace?: string): Snapshot {
     const watches = this.watches.filter(({ interest }) => interest.namespace === (namespace ?? interest.namespace));
     // A pod that moves from one watch to another is in both for a moment; the newer state counts.
     const newest = new Map<string, KubeObject>();

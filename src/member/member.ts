@@ -64,6 +64,8 @@ export interface Waiting {
   ifStuck?: Failure;
   /** The member gives up by itself when `--timeout` passes. */
   ownDeadline?: boolean;
+  /** When a timer runs out, if the member is woken before that too. */
+  endsAt?: number;
   /** Worth telling only if it lasts. */
   routine?: boolean;
   sides?: Sides;
@@ -108,6 +110,8 @@ export type Observed = Snapshot & {
 };
 
 export interface Summary {
+  /** Set where the workloads of several clusters are listed together. */
+  context?: string;
   kind: string;
   name: string;
   namespace: string;

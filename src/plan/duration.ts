@@ -17,3 +17,9 @@ export function formatDuration(ms: number): string {
   const seconds = (ms % UNIT_MS.m) / UNIT_MS.s;
   return `${hours ? `${hours}h` : ''}${minutes ? `${minutes}m` : ''}${seconds ? `${seconds}s` : ''}` || '0s';
 }
+
+/** For a clock: to the second, and from an hour on to the minute. */
+export function roughly(ms: number): string {
+  const unit = ms < UNIT_MS.h ? UNIT_MS.s : UNIT_MS.m;
+  return formatDuration(Math.max(0, Math.round(ms / unit)) * unit);
+}

@@ -7,7 +7,7 @@ import { drive } from './drive.js';
 import { withGateFiles } from './gates/gating.js';
 import { claimsFor, settingsOf } from './holding.js';
 import type { Lock } from './lock.js';
-import { alreadyThere } from './previews.js';
+import { alreadyThere, diffOf } from './previews.js';
 import type { Proposal, ReleaseOrder } from './proposal.js';
 import { ReleaseRecord } from './record.js';
 import type { Result } from './result.js';
@@ -30,6 +30,7 @@ export async function begin(
   );
   await lock.acquire(claimsFor(claims.length > 0 ? claims : [addressOf('Namespace', home, home)], home));
   session.signal.throwIfAborted();
+  session.emit({ type: 'planned', diff: diffOf(members) });
   for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
 
   const { [home]: owners = [], ...anchors } = ownersByNamespace(workloads);
@@ -37,9 +38,10 @@ export async function begin(
   const copiesIn = members
     .filter(({ templates }) => templates.some((template) => referencesOf(template).length > 0))
     .map(({ address }) => address.metadata.namespace);
+  const id = order.id ?? session.newId ?? key;
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {
-    ...{ format: FORMAT, id: order.id ?? key, key, strategy: order.strategy.name, startedAt: now, updatedAt: now },
+    ...{ format: FORMAT, id, key, strategy: order.strategy.name, startedAt: now, updatedAt: now },
     ...{ settings: settingsOf(order), plan, place: 0, phase: 'new' },
     members: members.map(({ entry }) => entry),
     gates: gating?.state,
@@ -48,6 +50,8 @@ export async function begin(
   const subjects = members.map(({ subject }) => subject);
   const contents = { subjects: withGateFiles(subjects, gating), change: digestOf(order.change) };
   const record = await ReleaseRecord.create(session.client, { namespace: home, owners }, state, contents, lock.fence);
+  // The record has its own copy of the state, and gates write to theirs.
+  record.state.gates = gating?.state;
   const ended = await drive(session, { lock, record, subjects, gating });
   const wasThere = ended.outcome === 'succeeded' && members.every((member) => member.state === 'unsettled');
   return wasThere ? { ...ended, outcome: 'unchanged', reason: 'AlreadyReleased' } : ended;

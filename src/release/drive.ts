@@ -6,6 +6,7 @@ import { conclude } from './conclusion.js';
 import type { Gating } from './gates/gating.js';
 import { type Lock, LockLost } from './lock.js';
 import { interestsOf, listed, membersOf } from './members.js';
+import { pictureOf } from './picture.js';
 import type { ReleaseRecord } from './record.js';
 import { type Result, reasonFor, result } from './result.js';
 import { Runner } from './runner.js';
@@ -40,6 +41,7 @@ export async function drive(
   try {
     const [owners] = await Promise.all([record.owners(lock.fence), mirror.start()]);
     runner = new Runner(session, record, lock, mirror, membersOf(record, all, owners), gating);
+    session.show?.(() => pictureOf(record, mirror, runner?.why));
     const stop = await runner.run(pausesToPass);
     return conclude(session, stop, record, runner.seats.accounts(), runner.failure);
   } catch (error) {

@@ -1,14 +1,16 @@
 import type { Failure, Notice } from '../member/member.js';
-import type { Step } from '../plan/steps.js';
 
-/** What a release tells as it goes. */
-export type ReleaseEvent =
+/** What a release tells as it goes. In a release to several clusters, each event has its `context`. */
+export type ReleaseEvent = { context?: string } & (
   | { type: 'connected'; context: string; namespace: string }
+  | { type: 'planned'; diff: string[] }
   | { type: 'started'; id: string; strategy: string; resumed: boolean; images: Record<string, Record<string, string>> }
-  | { type: 'step'; number: number; of: number; step: Step }
+  | { type: 'step'; number: number; of: number; description: string }
   | { type: 'waiting'; workload: string; why: string }
+  | { type: 'passed'; workload: string; gate: string; text: string }
   | ({ type: 'notice'; workload?: string } & Notice)
   | { type: 'failure'; failure: Failure }
-  | { type: 'rollback' };
+  | { type: 'rollback' }
+);
 
 export type Emit = (event: ReleaseEvent) => void;

@@ -43,15 +43,19 @@ export function alreadyThere(session: Session, { unchanged }: Proposal): Result 
   );
 }
 
-export function dryRunOf({ plan, members, gating, warnings }: Proposal, remark?: string): DryRun {
+export function diffOf(members: Part[]): string[] {
   const title = titlesAmong(members.map(({ entry }) => entry));
-  const diffOf = ({ entry, diff }: Part): string[] =>
-    diff.map((line, index) => (index < 2 ? line.replace(titleFor(entry), title(entry)) : line));
+  return members.flatMap(({ entry, diff }) =>
+    diff.map((line, index) => (index < 2 ? line.replace(titleFor(entry), title(entry)) : line)),
+  );
+}
+
+export function dryRunOf({ plan, members, gating, warnings }: Proposal, remark?: string): DryRun {
   return {
     ...dryRun(plan, members, remark),
     workloads: members.flatMap(({ summary }) => summary ?? []),
     gates: describeAssignments(gating?.assignments ?? []),
-    diff: members.flatMap(diffOf),
+    diff: diffOf(members),
     warnings: warnings.map(({ workload, text }) => `${workload}: ${text}`),
   };
 }

@@ -7,6 +7,7 @@ import { type Part, partsFor } from '../application/parts.js';
 import { isForWorkload, type Wish } from '../application/wish.js';
 import { gatherWishes, invalidManifests, type Request } from '../application/wishes.js';
 import { isWorkload, nameOf, placeOf, titleOf, type Workload } from '../kube/objects.js';
+import { checkPlan } from '../plan/check.js';
 import { parseOptions } from '../plan/options.js';
 import { keepsVersionsApart, type Plan } from '../plan/steps.js';
 import type { Strategy } from '../plan/strategy.js';
@@ -57,7 +58,8 @@ export interface Proposal {
 
 export function planOf(order: ReleaseOrder): Plan {
   settingsOf(order);
-  return order.strategy.plan(parseOptions(order.strategy.options, order.options));
+  const { strategy, options } = order;
+  return checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name);
 }
 
 /** What to start, or nothing if the release under way is the one asked for. */

@@ -37,7 +37,11 @@ export interface Result {
   /** What a rollback never deletes, such as `namespace/shop`. */
   left: string[];
   failure?: Failure;
+  /** How it ended in each, if several were named. */
+  clusters?: ClusterResult[];
 }
+
+export type ClusterResult = Result & { context: string };
 
 export function result(outcome: Outcome, reason: string, message: string, more: Partial<Result> = {}): Result {
   return {

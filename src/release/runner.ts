@@ -3,8 +3,7 @@ import { messageOf, Unreachable } from '../kube/errors.js';
 import type { Mirror } from '../kube/mirror.js';
 import { WORKLOAD_KINDS } from '../kube/objects.js';
 import type { Failure, Goal, Member } from '../member/member.js';
-import { formatDuration } from '../plan/duration.js';
-import { type Step, verify } from '../plan/steps.js';
+import { describeStep, type Step, verify } from '../plan/steps.js';
 import type { ReleaseEvent } from './events.js';
 import { lastLogLines } from './evidence.js';
 import { Gatekeeper } from './gates/gatekeeper.js';
@@ -14,9 +13,10 @@ import { type Lock, LockLost } from './lock.js';
 import { Patience } from './patience.js';
 import { RecordLost, type ReleaseRecord } from './record.js';
 import { reasonFor } from './result.js';
-import { type Round, Seats, type Terms, type Wait } from './seats.js';
+import { type Round, Seats, type Terms } from './seats.js';
 import type { Session } from './session.js';
 import { isGoingBack, type ReleaseState } from './state.js';
+import { countdownOf, describeWaits, timedOut } from './waits.js';
 import { Writer } from './writer.js';
 
 /** Events that arrive together are decided on together. */
@@ -32,6 +32,8 @@ export type Stop =
 export class Runner {
   /** With the log lines, which the record does not keep. */
   failure?: Failure;
+  /** What it waits for just now. */
+  why?: string;
   readonly seats: Seats;
   private readonly writer: Writer;
   private readonly gates: Gatekeeper;
@@ -60,7 +62,8 @@ export class Runner {
   /** Goes on in the record's direction, passing as many pauses as it is allowed. */
   async run(pausesToPass: number): Promise<Stop> {
     try {
-      const stop = (isGoingBack(this.state) ? undefined : await this.goForward(pausesToPass)) ?? (await this.goBack());
+      const reached = isGoingBack(this.state) ? undefined : await this.goForward(pausesToPass);
+      const stop = reached && (await this.mayStay(reached)) ? reached : await this.goBack();
       if (stop.at !== 'end' && stop.at !== 'restored') return stop;
       await this.gates.removeTraces();
       await this.writer.removeUnusedCopies();
@@ -86,7 +89,7 @@ export class Runner {
       if (isPassed && !(place === start && this.gates.areSet)) continue;
       const step = isPassed ? verify() : planned;
       state.place = place;
-      this.emit({ type: 'step', number: place + 1, of: state.plan.length, step });
+      this.emit({ type: 'step', number: place + 1, of: state.plan.length, description: describeStep(step) });
       const failure = await this.take(step).catch(asFailure);
       if (failure) return this.turnBack(failure);
       if (step.kind !== 'pause') continue;
@@ -94,6 +97,16 @@ export class Runner {
       return this.rest('paused', 'pause');
     }
     return { at: 'end' };
+  }
+
+  /** In a release to several clusters, the others have to get as far. */
+  private async mayStay({ at }: Stop): Promise<boolean> {
+    if (at === 'halt' || !this.session.awaitOthers) return true;
+    await this.save();
+    this.why = 'waiting for the other clusters';
+    if (await this.session.awaitOthers()) return true;
+    await this.turnBack(INTERRUPTED);
+    return false;
   }
 
   /** The gates that come before any pod changes. They may need the configuration that the manifests bring. */
@@ -158,6 +171,7 @@ export class Runner {
     const wake = AbortSignal.any([interrupt, this.lock.lost]);
     const wakeForGates = AbortSignal.any([wake, this.gates.decided]);
     this.seats.resetStopwatches();
+    this.state.countdown = undefined;
     let isFresh = false;
     let repeats = { writes: '', count: 0 };
     for (;;) {
@@ -210,6 +224,8 @@ export class Runner {
       const isNews = patience.note(`${namespace} ${workload} ${why}`);
       if (isNews && !routine) this.emit({ type: 'waiting', workload, why });
     }
+    this.why = describeWaits(round.waits);
+    this.state.countdown = countdownOf(round, this.state.countdown);
     // One member that cannot be put back must not keep the others from it.
     const isUndoingOthers = goal.kind === 'restore' && round.waits.length + round.writes.length > 0;
     return isUndoingOthers ? { ...round, failed: undefined } : round;
@@ -232,20 +248,6 @@ export class Runner {
   private emit(event: ReleaseEvent): void {
     void this.evidence.then(() => this.session.emit(event));
   }
-}
-
-function timedOut(waits: Wait[], timeoutMs: number): Failure {
-  const wait = waits.find(({ ifStuck }) => ifStuck) ?? waits.find(({ on }) => on !== 'timer');
-  const silence = `no progress for ${formatDuration(timeoutMs)}`;
-  const { ifStuck, why = 'writing', workload, namespace } = wait ?? {};
-  if (ifStuck) return { ...ifStuck, workload, namespace, message: `${ifStuck.message} (${silence})` };
-  return {
-    reason: 'Timeout',
-    workload,
-    namespace,
-    message: `${silence}: ${why}`,
-    hint: "See the pods' events. If they are only slow, raise --timeout.",
-  };
 }
 
 /** Without the lock or the cluster no rollback can be made. Any other error, a bug included, gets one. */

@@ -1,8 +1,11 @@
+import type { GateCatalog } from '../gates/catalog.js';
 import { Client } from '../kube/client.js';
-import { Connection, type Log } from '../kube/connection.js';
+import { Connection } from '../kube/connection.js';
 import { loadContext } from '../kube/kubeconfig.js';
+import type { Log } from '../kube/log.js';
 import { checkNamespace } from '../manifests/target.js';
 import type { Emit } from './events.js';
+import type { Picture } from './picture.js';
 import { type Result, refused } from './result.js';
 
 /** Where a command works, and how it is heard and stopped. */
@@ -14,9 +17,16 @@ export interface Environment {
   emit: Emit;
   /** Rolls a release back. */
   signal: AbortSignal;
+  gates: GateCatalog;
+  /** Gets a way to see the release at any later moment. */
+  show?(picture: () => Picture, context?: string): void;
+  /** For a new release that is given none, where several clusters should have the same. */
+  newId?: string;
+  /** Called when a release is done or paused. It is rolled back if this resolves to false. */
+  awaitOthers?(): Promise<boolean>;
 }
 
-export interface Session extends Pick<Environment, 'emit' | 'signal'> {
+export interface Session extends Omit<Environment, 'kubeconfig' | 'context' | 'log'> {
   client: Client;
   namespace: string;
   /** It was asked for by name, and is not just the context's. */
@@ -37,7 +47,7 @@ export async function inSession<R extends Result>(
     connection = new Connection(context, log);
     emit({ type: 'connected', context: context.name, namespace });
     const isNamespaceGiven = environment.namespace !== undefined;
-    ended = await work({ client: new Client(connection), namespace, isNamespaceGiven, emit, signal });
+    ended = await work({ ...environment, client: new Client(connection), namespace, isNamespaceGiven });
   } catch (error) {
     log.error({ err: error }, 'refused');
     ended = refused(error, signal);
@@ -49,14 +59,15 @@ export async function inSession<R extends Result>(
 /** A suggested command must reach the same cluster when it is pasted. */
 export function withScope<R extends Result>(
   ended: R,
-  { namespace, context, kubeconfig }: Pick<Environment, 'namespace' | 'context' | 'kubeconfig'>,
+  { namespace, context, kubeconfig }: Pick<Environment, 'namespace' | 'kubeconfig'> & { context?: string | string[] },
 ): R {
   const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
   const scoped = (command: string): string => {
     const missing = flags.filter(([flag]) => !command.includes(` ${flag} `));
-    return (
-      command + missing.map(([flag, value]) => (value === undefined ? '' : ` ${flag} ${shellWord(value)}`)).join('')
+    const words = missing.flatMap(([flag, values = []]) =>
+      [values].flat().map((each) => ` ${flag} ${shellWord(each)}`),
     );
+    return command + words.join('');
   };
   const message = ended.next.reduce(
     (text, command) => text.replaceAll(`\`${command}\``, () => `\`${scoped(command)}\``),

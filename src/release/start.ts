@@ -25,7 +25,7 @@ import type { Session } from './session.js';
 import { distinct, homeOf, isForWorkload, type Survey, survey, targetRequired } from './survey.js';
 
 /** Refusals that another run at work would explain. Then the answer is "locked", or to wait for it. */
-const MAYBE_ANOTHER_RUN = ['ReleaseUnderWay', 'RecordLost', 'ServicePinned', 'Paused'];
+export const MAYBE_ANOTHER_RUN = ['ReleaseUnderWay', 'RecordLost', 'ServicePinned', 'Paused'];
 
 /** Starts a release, or goes on with the same one if it is under way. */
 export async function release(session: Session, given: ReleaseOrder): Promise<Result> {

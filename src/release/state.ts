@@ -34,6 +34,8 @@ export interface ReleaseState {
   /** The namespaces in which copies of configuration may be unused at the end. */
   copiesIn?: string[];
   gates?: GateState;
+  /** The hold or drain that the run last began, for those who watch it. */
+  countdown?: { why: string; until: string };
   /** The number of Secrets that hold the subjects. */
   chunks: number;
 }
@@ -50,6 +52,15 @@ export interface GateState {
   memory: Record<string, Record<string, unknown>>;
   /** Where gates have created something. */
   traces: { namespace: string; kind: string; resource: Resource }[];
+  /** Those of the last verify step. */
+  findings?: GateFinding[];
+}
+
+export interface GateFinding {
+  gate: string;
+  workload: string;
+  /** What it has found, once it has passed. */
+  passed: string | null;
 }
 
 export function isGoingBack({ phase }: ReleaseState): boolean {

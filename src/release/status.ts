@@ -1,9 +1,8 @@
 import { groupBy } from '../group-by.js';
 import { ignoring } from '../kube/errors.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
-import { addressOf, nameOf, titleOf, type Workload } from '../kube/objects.js';
-import type { Entry, Failure } from '../member/member.js';
-import { describeStep } from '../plan/steps.js';
+import { addressOf, titleOf, type Workload } from '../kube/objects.js';
+import type { Entry } from '../member/member.js';
 import { isolatedFrom } from '../traffic/isolation.js';
 import { drivers } from '../workloads/drivers.js';
 import { withPairShares } from '../workloads/pair/status.js';
@@ -13,22 +12,12 @@ import { command, commandFor } from './commands.js';
 import type { Order } from './holding.js';
 import { leaseAddress } from './lock.js';
 import { lostHolds } from './lost-record.js';
+import { describeState, entryOf, type ReleaseStatus } from './picture.js';
 import type { ReleaseRecord } from './record.js';
 import { objectsOf, type Result, result } from './result.js';
 import type { Session } from './session.js';
 import { isGoingBack, type ReleaseState } from './state.js';
 import { checkId, involved, type Survey, survey, targetRequired } from './survey.js';
-
-export interface ReleaseStatus extends Pick<ReleaseState, 'id' | 'strategy' | 'phase' | 'startedAt'> {
-  /** Counted from 1. */
-  step: number;
-  steps: string[];
-  /** The run that holds the lock, where Leases may be read. */
-  holder: string | null;
-  /** By the clock of the machine that ran it. */
-  lastHeardFrom: string;
-  failure: Failure | null;
-}
 
 type PodStatus = RevisionStatus['pods'][number];
 
@@ -41,10 +30,13 @@ export interface Status extends Result {
 
 /** Needs no more than the stock `view` role. */
 export async function status(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Status> {
-  const found = await survey(session, order.target, order.id);
+  return statusOf(session, await survey(session, order.target, order.id), order.id);
+}
+
+export async function statusOf(session: Session, found: Survey, id?: string): Promise<Status> {
   const { record } = found;
   if (found.workloads.length === 0 && !record) throw await targetRequired(session);
-  if (record) checkId(record, order.id);
+  if (record) checkId(record, id);
   const all = await involved(session, found);
   const around = new Surroundings(session.client);
   const [workloads, isolated, release] = await Promise.all([
@@ -82,16 +74,9 @@ export async function describeWorkloads(
   { workloads, record }: Pick<Survey, 'workloads' | 'record'>,
   around = new Surroundings(client),
 ): Promise<WorkloadStatus[]> {
-  const entryOf = (workload: Workload): Entry | undefined =>
-    record?.state.members.find(
-      ({ kind, name, second, role, namespace = record.namespace }) =>
-        role !== 'object' &&
-        kind === workload.kind &&
-        namespace === workload.metadata.namespace &&
-        [name, second].includes(nameOf(workload)),
-    );
+  const entryFor = (workload: Workload): Entry | undefined => entryOf(workload, record);
   const groups = groupBy(workloads, ({ kind, metadata }) => `${kind} ${metadata.namespace}`);
-  const statuses = await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryOf)));
+  const statuses = await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryFor)));
   return withPairShares(statuses.flat(), record?.state.members ?? []);
 }
 
@@ -108,15 +93,8 @@ async function describeRelease({ client }: Session, record: ReleaseRecord): Prom
   const { state, namespace } = record;
   const [claim = addressOf('Namespace', namespace, namespace)] = record.addresses('workloads');
   const lease = await client.get(leaseAddress(claim)).catch(ignoring(403));
-  const { id, strategy, phase, startedAt } = state;
-  return {
-    ...{ id, strategy, phase, startedAt },
-    step: state.place + 1,
-    steps: state.plan.map(describeStep),
-    holder: lease?.spec.holderIdentity ?? null,
-    lastHeardFrom: lease?.spec.renewTime ?? state.updatedAt,
-    failure: state.failure ?? null,
-  };
+  const { holderIdentity: holder = null, renewTime: lastHeardFrom = state.updatedAt } = lease?.spec ?? {};
+  return { ...describeState(state), holder, lastHeardFrom };
 }
 
 function headline(state: ReleaseState): string {

@@ -75,6 +75,8 @@ export interface Driver<W extends Workload = Workload, Subject = unknown> extend
   prepare(around: Surroundings, before: W, intent: Intent): Promise<Prepared<Subject>>;
   /** For workloads of one namespace. `entryOf` gives a workload's entry in the release under way. */
   status(around: Surroundings, workloads: W[], entryOf: (workload: W) => Entry | undefined): Promise<WorkloadStatus[]>;
+  /** The same for one, from what a release watches. */
+  describe(workload: W, snapshot: Snapshot, entry: Entry | undefined): WorkloadStatus;
   /** The oldest first. */
   revisions(client: Client, workload: W): Promise<Revision[]>;
   rescue: Rescue<W>;

@@ -61,7 +61,9 @@ export function verify(scene: WorkloadScene, holdMs: number, verdict: Verdict): 
   const isHeld = hasHeld && hasSettled;
   if (isHeld && !scene.observed.awaitsGates) return undefined;
   const why = isHeld ? 'waiting for the gates' : `watching the new pods for ${length}`;
-  return { ...waitFor('timer', why), sides: sidesOf(scene, true, isHeld) };
+  const { hold = 0, settle = 0 } = turn.stopwatches;
+  const endsAt = Math.max(hold + holdMs, settle + release.settings.settle);
+  return { ...waitFor('timer', why), endsAt, sides: sidesOf(scene, true, isHeld) };
 }
 
 function sidesOf(scene: WorkloadScene, isComplete: boolean, isHeld: boolean): Sides | undefined {

@@ -1,7 +1,8 @@
-import { type Labels, nameOf, type Pod } from '../kube/objects.js';
+import { type Labels, nameOf, type Pod, type PodTemplate } from '../kube/objects.js';
 import { isLive, isReady, statusesOf } from '../kube/pods.js';
-import type { Summary } from '../member/member.js';
+import type { Entry, Summary } from '../member/member.js';
 import type { LastRelease } from './annotations.js';
+import { fingerprint } from './template.js';
 
 export interface RevisionStatus {
   /** Of its ReplicaSet or ControllerRevision. */
@@ -9,6 +10,8 @@ export interface RevisionStatus {
   /** A candidate has no number until it is promoted. */
   revision: number | null;
   role: 'current' | 'candidate' | 'old';
+  /** It is the version that the release under way brings. */
+  isNew: boolean;
   cause: string | null;
   images: Record<string, string>;
   replicas: number;
@@ -31,6 +34,11 @@ export interface WorkloadStatus extends Summary {
   lastRelease: LastRelease | null;
   revisions: RevisionStatus[];
   services: ServiceStatus[];
+}
+
+/** Whether a revision of the workload with this name is what the release brings. */
+export function isBroughtBy(release: Entry | undefined, name: string, template: PodTemplate): boolean {
+  return release?.role === 'install' || release?.second === name || release?.fingerprint === fingerprint(template);
 }
 
 export function describePod(pod: Pod): RevisionStatus['pods'][number] {

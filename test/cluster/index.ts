@@ -38,7 +38,7 @@ const providers: Record<string, () => Promise<Provider>> = {
 };
 
 /** Starts the provider that ROLLOUT_TEST_CLUSTER names, or else the first that this machine can run. */
-export async function startCluster(): Promise<StartedCluster> {
+export async function startCluster(options: { isSecond?: boolean } = {}): Promise<StartedCluster> {
   const wanted = process.env.ROLLOUT_TEST_CLUSTER;
   const candidates = Object.entries(providers).filter(([name]) => !wanted || name === wanted);
   if (candidates.length === 0) {
@@ -48,7 +48,7 @@ export async function startCluster(): Promise<StartedCluster> {
   for (const [name, load] of candidates) {
     const provider = await load();
     const obstacle = await provider.obstacle();
-    if (!obstacle) return provider.start();
+    if (!obstacle) return provider.start(options);
     obstacles.push(`  ${name}: ${obstacle}`);
   }
   throw new Error(['No test cluster can run on this machine (see docs/contributing.md):', ...obstacles].join('\n'));
@@ -83,8 +83,8 @@ export function connectCluster(handle: ClusterHandle): TestCluster {
   };
 }
 
-/** Variables that win over KUBECONFIG, or stand in for it, and so could lead to somebody's real cluster. */
-const LEADS_ELSEWHERE = /^(HELM_(KUBE|NAMESPACE|DRIVER)|KUBERNETES_)/;
+/** Variables that win over KUBECONFIG, or stand in for it, and so could lead to somebody's real cluster; and a CI runner's. */
+const LEADS_ELSEWHERE = /^(HELM_(KUBE|NAMESPACE|DRIVER)|KUBERNETES_|GITHUB_|CI$)/;
 
 function environmentFor({ kubeconfig, directory, toolsDirectory }: ClusterHandle): NodeJS.ProcessEnv {
   return {

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Provider } from './provider.js';
+import type { CommandLine, Provider } from './provider.js';
 import { run, succeeds } from './run.js';
 
 const LAB = fileURLToPath(new URL('lab/lab', import.meta.url));
@@ -17,11 +17,14 @@ export const lab: Provider = {
     );
   },
 
-  async start() {
-    const wasUp = await succeeds([LAB, 'status']);
+  async start({ isSecond }) {
+    const { LAB_DIR = '/var/tmp/rollout-lab', LAB_PORT = '16443' } = process.env;
+    const own = isSecond ? [`LAB_DIR=${LAB_DIR}-second`, `LAB_PORT=${Number(LAB_PORT) + 1}`, 'LAB_NODES=1'] : [];
+    const lab = (...args: string[]): CommandLine => ['env', ...own, LAB, ...args];
+    const wasUp = await succeeds(lab('status'));
     // A first start installs packages for a minute or so: let it say what it is doing.
-    execFileSync(LAB, ['up'], { stdio: ['ignore', 'ignore', 'inherit'] });
-    const [directory, tools] = (await run([LAB, 'exec', 'printenv', 'LAB_DIR', 'LAB_TOOLS'])).split('\n');
+    execFileSync('env', lab('up').slice(1), { stdio: ['ignore', 'ignore', 'inherit'] });
+    const [directory, tools] = (await run(lab('exec', 'printenv', 'LAB_DIR', 'LAB_TOOLS'))).split('\n');
     return {
       handle: {
         provider: 'lab',
@@ -32,14 +35,14 @@ export const lab: Provider = {
         toolsDirectory: join(tools, 'bin'),
         gatewayAddress: '10.200.0.1',
         commands: {
-          startGateway: [LAB, 'gateway'],
-          publishImage: [LAB, 'image'],
-          sendTraffic: [LAB, 'exec', process.execPath, TRAFFIC],
-          killApiServer: [LAB, 'restart-api'],
+          startGateway: lab('gateway'),
+          publishImage: lab('image'),
+          sendTraffic: lab('exec', process.execPath, TRAFFIC),
+          killApiServer: lab('restart-api'),
         },
       },
       async stop() {
-        if (!wasUp) await run([LAB, 'down']);
+        if (!wasUp) await run(lab('down'));
       },
     };
   },

@@ -32,5 +32,6 @@ export interface StartedCluster {
 export interface Provider {
   /** Why this machine cannot run it, or undefined if it can. */
   obstacle(): Promise<string | undefined>;
-  start(): Promise<StartedCluster>;
+  /** A second cluster shares nothing with the first, and may have a single node. */
+  start(options: { isSecond?: boolean }): Promise<StartedCluster>;
 }

@@ -97,26 +97,29 @@ test('--before-job runs the new image with the new configuration, and its failur
   expect((await app.get('configmaps')).items.map(({ metadata }) => metadata.name)).toEqual(['kube-root-ca.crt']);
 });
 
-test('resume runs no Job twice', async ({ app, jobFile, expect }) => {
-  await app.deploy({ replicas: 1 });
-  const gates = `--before-job ${await jobFile('migrate', 'sleep 3; echo migrated')} --check-job ${await jobFile('smoke', 'sleep 3')}`;
-  const killAt = async (line, moment) => {
-    const run = app.start(`${line} --lock-duration 2s`);
-    await run.said(moment);
-    run.child.kill('SIGKILL');
-    return (await run.ended).stderr;
-  };
+test.for(['migrate', 'smoke'])(
+  'after a kill during %s, resume runs no Job twice',
+  async (first, { app, jobFile, expect }) => {
+    await app.deploy({ replicas: 1 });
+    const gates = `--before-job ${await jobFile('migrate', 'sleep 3; echo migrated')} --check-job ${await jobFile('smoke', 'sleep 3')}`;
+    const killAt = async (line, moment) => {
+      const run = app.start(`${line} --lock-duration 2s`);
+      await run.said(moment);
+      run.child.kill('SIGKILL');
+      return (await run.ended).stderr;
+    };
 
-  await killAt(`rolling web --image lab/web:v2 ${gates} --settle 0`, /running job\/migrate/);
-  expect(await killAt('resume web', /running job\/smoke/)).toContain('│ migrated');
-  expect((await app.rollout('resume web')).stderr).not.toContain('migrate');
-  const created = (await app.writes()).filter(
-    ({ verb, requestURI, responseStatus }) =>
-      verb === 'create' && requestURI.includes('/jobs') && responseStatus.code < 300,
-  );
-  expect(created.map(({ objectRef }) => objectRef.name.split('-')[0])).toEqual(['migrate', 'smoke']);
-  expect(await app.versions()).toEqual({ v2: 1 });
-});
+    await killAt(`rolling web --image lab/web:v2 ${gates} --settle 0`, new RegExp(`running job/${first}`));
+    if (first === 'migrate') expect(await killAt('resume web', /running job\/smoke/)).toContain('│ migrated');
+    expect((await app.rollout('resume web')).stderr).not.toContain('migrate');
+    const created = (await app.writes()).filter(
+      ({ verb, requestURI, responseStatus }) =>
+        verb === 'create' && requestURI.includes('/jobs') && responseStatus.code < 300,
+    );
+    expect(created.map(({ objectRef }) => objectRef.name.split('-')[0])).toEqual(['migrate', 'smoke']);
+    expect(await app.versions()).toEqual({ v2: 1 });
+  },
+);
 
 test('a Job that is invalid, or that would get traffic, is refused', async ({ app, jobFile, expect }) => {
   await app.deploy({ replicas: 1 });

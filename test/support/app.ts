@@ -1,10 +1,10 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { test as base, cluster } from '../cluster/fixtures.js';
+import { test as base, cluster as first } from '../cluster/fixtures.js';
 import { startCommand } from './command.js';
 import { webDeployment, webService } from './manifests.js';
 
-export { cluster };
+export const cluster = first;
 
 /** Short waits, for tests that are not about waiting. The drain still has to cover kube-proxy on a busy machine. */
 export const QUICK = '--settle 0 --drain 3s';
@@ -21,7 +21,7 @@ const KUBERNETES_OWN =
 export const asList = (items: object[]) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
 
 /** The user's side of a test: their namespace, their kubectl, and the built command. */
-export function appIn(namespace: string, kubectl: (...args: string[]) => Promise<string>, expect) {
+export function appIn(namespace: string, kubectl: (...args: string[]) => Promise<string>, expect, cluster = first) {
   const running = new Set<() => unknown>();
   const words = (line: string | string[]) => (Array.isArray(line) ? line : line.split(' ').filter(Boolean));
   /** As `kubectl get`: `pods`, `pods -l app=web`, `pod NAME`, `deployment/web` or `pods,services`. */

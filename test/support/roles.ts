@@ -19,7 +19,12 @@ export async function withRole(app, role, onTestFinished) {
     roleRef: { kind: 'ClusterRole', name: role },
     subjects: [{ kind: 'ServiceAccount', name: role, namespace }],
   });
-  const { status } = await app.post(`/api/v1/namespaces/${namespace}/serviceaccounts/${role}/token`, { spec: {} });
+  return asAccount(app, role, onTestFinished);
+}
+
+/** An environment whose kubeconfig is that of this service account. */
+export async function asAccount(app, name, onTestFinished) {
+  const { status } = await app.post(`/api/v1/namespaces/${app.namespace}/serviceaccounts/${name}/token`, { spec: {} });
   const config = JSON.parse(await app.kubectl('config', 'view', '--minify', '--flatten', '-o', 'json'));
   config.users[0].user = { token: status.token };
   const file = join(await temporaryFolder(onTestFinished), 'config');

@@ -1,4 +1,3 @@
-import type { Gate } from '../gate.js';
 import { beforeJob } from './before-job.js';
 import { command } from './command.js';
 import { compare } from './compare.js';
@@ -6,4 +5,4 @@ import { http } from './http.js';
 import { job } from './job.js';
 import { metric } from './metric.js';
 
-export const gates: Gate[] = [http, command, job, beforeJob, metric, compare];
+export const gates = [http, command, job, beforeJob, metric, compare] as const;

@@ -1,13 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import type { Assignment } from '../../gates/assignments.js';
+import { checkTimeout, describeWithheld } from '../../gates/catalog.js';
 import { type Finding, type Outset, placeOfPod } from '../../gates/gate.js';
 import { NoAnswer } from '../../gates/no-answer.js';
-import { checkTimeout, describeWithheld, hiderOf } from '../../gates/options.js';
 import { excerpt } from '../../manifests/manifest.js';
 import type { Failure, Notice, Sides } from '../../member/member.js';
 import { parseOptions } from '../../plan/options.js';
 import type { Plan } from '../../plan/steps.js';
 import type { Wait } from '../seats.js';
+import type { GateFinding } from '../state.js';
 import type { Gating } from './gating.js';
 import { GateObjects, type Grounds } from './objects.js';
 
@@ -35,7 +36,7 @@ export class Gatekeeper {
     private readonly gating: Gating | undefined,
   ) {
     this.objects = new GateObjects(grounds);
-    this.hide = hiderOf(gating?.given ?? {});
+    this.hide = grounds.session.gates.hiderOf(gating?.given ?? {});
   }
 
   get areSet(): boolean {
@@ -126,11 +127,15 @@ export class Gatekeeper {
   private begin(visit: Visit): void {
     const { signal } = visit.cancel;
     visit.hasBegun = true;
+    const findings = new Map<Assignment, GateFinding>(
+      [...visit.sides.keys()].map((each) => [each, { gate: each.gate.name, workload: each.title, passed: null }]),
+    );
+    (this.gating as Gating).state.findings = [...findings.values()];
     const tasks = [...visit.sides.keys()].map(async (assignment) => {
       const sides = (): Sides => visit.sides.get(assignment) as Sides;
       try {
         const finding = assignment.gate.verify?.(assignment.options, { ...this.siteOf(assignment, signal), sides });
-        const failure = await this.report(assignment, finding);
+        const failure = await this.report(assignment, finding, findings.get(assignment));
         if (!failure) return;
         const needsPod = !failure.pod && this.grounds.record.state.settings.keepFailed;
         visit.failure ??= { ...failure, ...(needsPod && placeOfPod(sides().new[0])) };
@@ -146,12 +151,17 @@ export class Gatekeeper {
   private async report(
     assignment: Assignment,
     work: Promise<Finding | undefined> | undefined,
+    noted?: GateFinding,
   ): Promise<Failure | undefined> {
     const finding = await work?.catch((error: unknown): Finding => {
       if (error instanceof NoAnswer) return { state: 'failed', failure: error.failure };
       throw error;
     });
-    if (finding?.state === 'passed') this.say(assignment, 'info', `✔ ${finding.text}`);
+    if (finding?.state === 'passed') {
+      const text = this.fit(finding.text);
+      this.grounds.session.emit({ type: 'passed', workload: assignment.title, gate: assignment.gate.name, text });
+      if (noted) noted.passed = text;
+    }
     if (finding?.state !== 'failed') return undefined;
     const { message, detail, logs } = finding.failure;
     return {

@@ -1,7 +1,7 @@
 import type { Part } from '../../application/parts.js';
 import { type Assignment, assignmentsOf } from '../../gates/assignments.js';
+import { describeWithheld, type GateCatalog, type Given } from '../../gates/catalog.js';
 import { readGateFiles } from '../../gates/files.js';
-import { checkGateOptions, describeWithheld, filesIn, type Given, givenAmong, secretsOf } from '../../gates/options.js';
 import { Refusal } from '../../refusal.js';
 import { command } from '../commands.js';
 import type { Order } from '../holding.js';
@@ -28,12 +28,12 @@ export async function proposeGates(
   home: string,
   members: Part[],
 ): Promise<Gating | undefined> {
-  const given = givenAmong(order.options);
-  if (!checkGateOptions(given) || members.length === 0) return undefined;
-  const files = await readGateFiles(given, session.signal);
+  const given = session.gates.givenAmong(order.options);
+  if (!session.gates.check(given) || members.length === 0) return undefined;
+  const files = await readGateFiles(session.gates.filesIn(given), session.signal);
   const { checkGates, surveyParts } = await import('./preflight.js');
   const found = await surveyParts(session, order, members);
-  const gating = gatingOf(firstState(found, 0), given, files, files);
+  const gating = gatingOf(session.gates, firstState(found, 0), given, files, files);
   await checkGates(session, home, gating, found);
   return gating;
 }
@@ -47,6 +47,13 @@ export function withGateFiles(subjects: unknown[], gating: Gating | undefined): 
 export function checkGatesGiven({ options }: Order, record: ReleaseRecord, session: Session): void {
   const { gates, id } = record.state;
   if (isGoingBack(record.state)) return;
+  const unknown = [...Object.keys(gates?.options ?? {}), ...(gates?.withheld ?? [])].filter(
+    (name) => !name.startsWith('$') && !session.gates.knows(name),
+  );
+  if (unknown.length > 0) {
+    const message = `Release ${id} has a plugin's gate, for ${describeWithheld(unknown)}. Give its --plugin again.`;
+    throw new Refusal('GateOptionMissing', message, [command('abort', record, session)]);
+  }
   const lacks = (name: string): boolean =>
     name.startsWith('$') ? !process.env[name.slice(1)] : options[name] === undefined;
   const missing = gates?.withheld.filter(lacks) ?? [];
@@ -54,7 +61,7 @@ export function checkGatesGiven({ options }: Order, record: ReleaseRecord, sessi
     const message = `Release ${id} has gates whose commands and credentials are not saved. Give ${describeWithheld(missing)} again.`;
     throw new Refusal('GateOptionMissing', message, [command('abort', record, session)]);
   }
-  checkGateOptions({ ...gates?.options, ...givenAmong(options) });
+  session.gates.check({ ...gates?.options, ...session.gates.givenAmong(options) });
 }
 
 /** The gates of a release under way: those of its record, and the options that are given now in place of the saved ones. */
@@ -66,16 +73,16 @@ export async function inheritGates(
 ): Promise<Gating | undefined> {
   const { state } = record;
   checkGatesGiven(order, record, session);
-  const anew = givenAmong(order.options);
-  const given = { ...givenAmong(state.gates?.options ?? {}), ...anew };
-  if (isGoingBack(state) || !checkGateOptions(given)) return undefined;
+  const anew = session.gates.givenAmong(order.options);
+  const given = { ...session.gates.givenAmong(state.gates?.options ?? {}), ...anew };
+  if (isGoingBack(state) || !session.gates.check(given)) return undefined;
   const stored = (subjects[state.members.length] ?? {}) as Gating['files'];
-  const files = { ...stored, ...(await readGateFiles(anew, session.signal)) };
+  const files = { ...stored, ...(await readGateFiles(session.gates.filesIn(anew), session.signal)) };
   const { checkGates, surveyRecord } = await import('./preflight.js');
   const found = await surveyRecord(session, record);
   // What comes before any pod changes cannot be made up for.
   const begun = state.gates ?? firstState(found, 1);
-  const gating = gatingOf(begun, given, files, stored);
+  const gating = gatingOf(session.gates, begun, given, files, stored);
   await checkGates(session, record.namespace, gating, found);
   for (const warning of gating.warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
   state.gates = gating.state;
@@ -87,16 +94,18 @@ function firstState(found: Found[], round: number): Omit<GateState, 'options' | 
 }
 
 function gatingOf(
+  catalog: GateCatalog,
   state: Omit<GateState, 'options' | 'withheld'>,
   given: Given,
   files: Gating['files'],
   stored: Gating['files'],
 ): Gating {
-  const assignments = assignmentsOf(given, state.workloads);
+  const assignments = assignmentsOf(catalog, given, state.workloads);
   const isUnstored = (file: string): boolean => JSON.stringify(stored[file]) !== JSON.stringify(files[file]);
   const unsaved = Object.keys(given).filter(
     (key) =>
-      secretsOf(given, key).length > 0 || filesIn(given).some((each) => each.key === key && isUnstored(each.file)),
+      catalog.secretsOf(given, key).length > 0 ||
+      catalog.filesIn(given).some((each) => each.key === key && isUnstored(each.file)),
   );
   const isUsed = (key: string): boolean => assignments.some(({ gate }) => key in gate.options.shape);
   const variables = assignments

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { Part } from '../../application/parts.js';
+import { checkTimeout } from '../../gates/catalog.js';
 import type { GatedWorkload, Preparation } from '../../gates/gate.js';
-import { checkTimeout, hiderOf, namedWorkloads } from '../../gates/options.js';
 import {
   addressOf,
   isKind,
@@ -112,7 +112,7 @@ export async function checkGates(session: Session, home: string, gating: Gating,
     })),
   );
   await checkRights(session, home, demands);
-  const hide = hiderOf(given);
+  const hide = session.gates.hiderOf(given);
   const common = {
     client,
     signal,
@@ -136,12 +136,12 @@ export async function checkGates(session: Session, home: string, gating: Gating,
 
 /** A workload that the release leaves alone is no mistake: the same options serve every release of an application. */
 async function checkNamedWorkloads(
-  { client, namespace }: Session,
+  { client, namespace, gates }: Session,
   home: string,
   { given, state, warnings }: Gating,
 ): Promise<void> {
   const namespaces = [...new Set([namespace, home, ...state.workloads.map((each) => each.namespace)])];
-  for (const { kind, name, flag } of namedWorkloads(given)) {
+  for (const { kind, name, flag } of gates.namedWorkloads(given)) {
     if (state.workloads.some((each) => each.kind === kind && each.name === name)) continue;
     const title = titleOf(addressOf(kind, '', name));
     const existing = await Promise.all(namespaces.map((each) => client.get(addressOf(kind, each, name))));

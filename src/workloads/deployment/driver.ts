@@ -21,6 +21,7 @@ export const deploymentDriver: Driver<Deployment, Subject> = {
   rights: rightsFor,
   prepare,
   rescue,
+  describe: statusOf,
 
   install: {
     interests: podInterests,

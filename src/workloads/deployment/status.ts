@@ -7,8 +7,8 @@ import { previewName } from '../../traffic/preview.js';
 import type { RouterMemory } from '../../traffic/router.js';
 import { isPreview, pinOf, selects, servicesFor } from '../../traffic/services.js';
 import { lastReleaseOf } from '../annotations.js';
-import { describePod, type RevisionStatus, type WorkloadStatus } from '../status.js';
-import { CHANGE_CAUSE, fingerprint, imagesOf } from '../template.js';
+import { describePod, isBroughtBy, type RevisionStatus, type WorkloadStatus } from '../status.js';
+import { CHANGE_CAUSE, imagesOf } from '../template.js';
 import { shareOf } from '../weights.js';
 import { isScaledUp, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import type { Saved } from './state.js';
@@ -55,6 +55,7 @@ export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: E
       name: nameOf(each),
       revision: each === candidate ? null : (revisionOf(each) ?? null),
       role: each === candidate ? 'candidate' : each === current ? 'current' : 'old',
+      isNew: isBroughtBy(release, name, each.spec.template),
       cause: each.metadata.annotations?.[CHANGE_CAUSE] ?? null,
       images: imagesOf(each.spec.template),
       replicas: each.spec.replicas,
@@ -63,14 +64,13 @@ export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: E
       pods: podsOf(each, pods).map(describePod),
     }),
   );
-  const fresh = shown.findIndex((each) => fingerprint(each.spec.template) === release?.fingerprint);
   return {
     kind: 'Deployment',
     name,
     namespace,
     revision: revisionOf(current) ?? null,
     previousRevision: release?.previousRevision ?? revisionOf(owned.find((each) => each !== current)) ?? null,
-    actualWeight: release ? (revisions[fresh]?.share ?? 0) : null,
+    actualWeight: release ? (revisions.find(({ isNew }) => isNew)?.share ?? 0) : null,
     previewService: preview ? nameOf(preview) : null,
     replicas: release && !release.role ? (release.memory as Saved).replicas.own : deployment.spec.replicas,
     readyPods: revisions.reduce((sum, each) => sum + each.readyPods, 0),

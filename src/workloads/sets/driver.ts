@@ -41,6 +41,8 @@ export function setDriver(kind: SetKind): Driver<PodSet, Subject> {
       Service: ['list'],
     }),
     prepare: (around, before, intent) => prepare(kind, around, before, intent),
+    describe: (workload, snapshot, entry) =>
+      statusOf(new Roster(kind, workload, snapshot), [...(snapshot.Service ?? [])], entry),
 
     rescue: {
       hold: holdOn,

@@ -3,7 +3,7 @@ import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import type { Entry } from '../../member/member.js';
 import { selects, servicesFor } from '../../traffic/services.js';
 import { lastReleaseOf } from '../annotations.js';
-import { describePod, type RevisionStatus, type WorkloadStatus } from '../status.js';
+import { describePod, isBroughtBy, type RevisionStatus, type WorkloadStatus } from '../status.js';
 import { imagesOf } from '../template.js';
 import { shareOf } from '../weights.js';
 import { describeRevision } from './revisions.js';
@@ -23,6 +23,7 @@ export function statusOf(roster: Roster, services: Service[], release?: Entry): 
       name: nameOf(revision),
       revision: number,
       role: revision === current ? 'current' : 'old',
+      isNew: isBroughtBy(release, nameOf(workload), template),
       cause,
       images: imagesOf(template),
       replicas: own.filter(isLive).length,

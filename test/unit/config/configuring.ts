@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { configure } from '../../../src/cli/configure.js';
 import type { Invocation } from '../../../src/cli/definitions.js';
 import { defineProgram } from '../../../src/cli/program.js';
+import { builtIn } from '../../../src/commands/repertoire.js';
 
 /** What the command makes of this line and this file. Paths come back relative to the file's folder, as `DIR/…`. */
 export async function configured(text: string | Buffer, line = 'rolling') {
@@ -26,7 +27,7 @@ export async function configuredBy(file: string, line: string) {
     typed = parsed;
   });
   program.parse([...line.split(' '), '--config', file], { from: 'user' });
-  const { invocation, notes } = await configure(typed, program);
+  const { invocation, notes } = await configure(typed, program, builtIn.strategies);
   const { config: _, ...flags } = invocation.flags;
   return { values: { ...flags, ...(invocation.words.length > 0 && { target: invocation.words.join(' ') }) }, notes };
 }

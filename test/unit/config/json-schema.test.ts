@@ -16,7 +16,7 @@ const catalog = catalogOf(defineProgram());
 const schemaAccepts = new Ajv({ allowUnionTypes: true, strictTypes: false }).compile(published);
 const commandAccepts = (content) => [...problemsOf(content, catalog)].length === 0;
 
-test('the published schema is current; `npm run schema` writes it', () => {
+test('the published schema is current; `npm run generate` writes it', () => {
   expect(published).toEqual(jsonSchemaOf(catalog));
 });
 

@@ -58,7 +58,7 @@ test('a file of the first version means what it meant', async () => {
   expect(await valuesFor('rolling')).toEqual({
     target: 'deploy/web',
     namespace: 'shop',
-    context: 'production',
+    context: ['production'],
     kubeconfig: join(folder, '../kube/config'),
     filename: [join(folder, 'k8s'), 'https://example.com/app.yaml'],
     recursive: true,

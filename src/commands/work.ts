@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { strategies } from '../../strategies/index.js';
 import { recreate } from '../../strategies/recreate.js';
 import { rolling } from '../../strategies/rolling.js';
 import { invalidManifests } from '../application/wishes.js';
@@ -7,13 +6,15 @@ import { parseImageChange } from '../manifests/image.js';
 import { parseTarget } from '../manifests/target.js';
 import { flagName, parseOptions, revision } from '../plan/options.js';
 import { settings } from '../plan/settings.js';
-import type { Strategy } from '../plugin.js';
+import type { Strategy } from '../plan/strategy.js';
 import { Refusal } from '../refusal.js';
 import { abort } from '../release/abort.js';
 import type { Change } from '../release/change.js';
+import { follow } from '../release/follow.js';
 import { history } from '../release/history.js';
 import type { Order } from '../release/holding.js';
 import { isolate } from '../release/isolate.js';
+import { overview } from '../release/overview.js';
 import { promote, resume } from '../release/proceed.js';
 import type { ReleaseOrder } from '../release/proposal.js';
 import type { Result } from '../release/result.js';
@@ -22,50 +23,73 @@ import type { Session } from '../release/session.js';
 import { release } from '../release/start.js';
 import { status } from '../release/status.js';
 import { switchService } from '../release/switch.js';
-import type { Invocation } from './definitions.js';
-import type { Flags } from './flags.js';
+import type { Repertoire } from './repertoire.js';
+import type { Options, Request } from './request.js';
 
 const ID = /^[\w][\w.-]{0,62}$/;
 const LONGEST_MESSAGE = 4096;
 const revisions = z.object({ revision: revision.optional(), toRevision: revision.optional() });
 
-export type Work = (session: Session) => Promise<Result>;
+type Run = (session: Session) => Promise<Result>;
+
+export interface Work {
+  run: Run;
+  /** With several clusters: it succeeds in all or in none, is done in each by itself, or is refused. */
+  across: 'all' | 'each' | 'none';
+  /** The same as a dry run. */
+  rehearse?: Run;
+}
 
 /** Checks all that needs no cluster, and returns the work that does. */
-export async function workFor({ definition: { name }, words, flags }: Invocation, signal: AbortSignal): Promise<Work> {
+export async function workFor(request: Request, { strategies }: Repertoire, signal: AbortSignal): Promise<Work> {
+  const { name, words, options: flags } = request;
   checkFlags(flags);
+  if (name === 'isolate' || name === 'switch') return { run: byHand(request), across: 'none' };
+  const order: Order = { target: parseTarget(words, flags.selector), id: flags.id, options: flags };
+  const numbers = parseOptions(revisions, flags);
+  switch (name) {
+    case 'promote':
+    case 'resume':
+      return { run: (session) => ({ promote, resume })[name](session, order), across: 'all' };
+    case 'abort':
+      return { run: (session) => abort(session, order), across: 'each' };
+    case 'status':
+      return { run: statusRun(request, order), across: 'each' };
+    case 'history':
+      return { run: (session) => history(session, order, numbers.revision || undefined), across: 'each' };
+    case 'undo':
+    case 'restart': {
+      const change = name === 'undo' ? { undo: { revision: numbers.toRevision || undefined } } : { restart: true };
+      const strategy = chosenStrategy(flags, strategies);
+      return starting(order, flags, { images: [], ...change }, (session, given) =>
+        revise(session, { ...given, strategy }, { rolling, recreate }),
+      );
+    }
+  }
+  const strategy = strategies.find((each) => each.name === name) as Strategy;
+  parseOptions(strategy.options, flags);
+  const change = await readChange(flags, signal);
+  return starting(order, flags, change, (session, given) => release(session, { ...given, strategy }));
+}
+
+function byHand({ name, words, options: flags }: Request): Run {
   const direct = { timeoutMs: parseOptions(settings, flags).timeout, dryRun: flags.dryRun ?? false };
   if (name === 'isolate') {
     const pod = nameIn(words[0], /^(pods?|po)\//, 'pod');
     return (session) => isolate(session, { ...direct, pod });
   }
-  if (name === 'switch') {
-    const [service, label] = [nameIn(words[0], /^(services?|svc)\//, 'Service'), labelIn(words[1])];
-    return (session) => switchService(session, { ...direct, service, label, allowGitops: flags.allowGitops ?? false });
-  }
-  const order: Order = { target: parseTarget(words, flags.selector), id: flags.id, options: flags };
-  const numbers = parseOptions(revisions, flags);
-  switch (name) {
-    case 'promote':
-    case 'abort':
-    case 'resume':
-    case 'status':
-      return (session) => ({ promote, abort, resume, status })[name](session, order);
-    case 'history':
-      return (session) => history(session, order, numbers.revision || undefined);
-    case 'undo':
-      return revising(order, flags, { images: [], undo: { revision: numbers.toRevision || undefined } });
-    case 'restart':
-      return revising(order, flags, { images: [], restart: true });
-  }
-  const strategy = strategyNamed(name) as Strategy;
-  parseOptions(strategy.options, flags);
-  const change = await readChange(flags, signal);
-  return (session) => release(session, { ...releaseOrder(order, flags, change), strategy });
+  const [service, label] = [nameIn(words[0], /^(services?|svc)\//, 'Service'), labelIn(words[1])];
+  return (session) => switchService(session, { ...direct, service, label, allowGitops: flags.allowGitops ?? false });
 }
 
-export function checkFlags(flags: Flags): void {
-  for (const key of ['namespace', 'context', 'kubeconfig', 'id', 'logFile', 'filename'] as const) {
+function statusRun({ words, options: { allNamespaces, watch, selector, id } }: Request, order: Order): Run {
+  if (!allNamespaces) return (session) => (watch ? follow : status)(session, order);
+  if (words.length === 0 && !watch && (selector ?? id) === undefined) return overview;
+  throw new Refusal('InvalidOption', '-A lists every release, so it takes no target, --selector, --id or --watch.');
+}
+
+export function checkFlags(flags: Options): void {
+  for (const key of ['namespace', 'context', 'kubeconfig', 'id', 'filename'] as const) {
     // Falling back to a default here could release to the wrong place.
     if ([flags[key]].flat().includes(''))
       throw new Refusal('InvalidOption', `${flagName(key)} is empty; is a variable unset?`);
@@ -88,7 +112,7 @@ function labelIn(word = ''): { key: string; value: string } {
   throw new Refusal('InvalidOption', `${JSON.stringify(word)} is not a label such as version=green.`);
 }
 
-async function readChange(flags: Flags, signal: AbortSignal): Promise<Change> {
+async function readChange(flags: Options, signal: AbortSignal): Promise<Change> {
   const { image = [], filename, recursive = false, selector } = flags;
   const images = image.map(parseImageChange);
   const second = flags.with === undefined ? undefined : parseTarget([flags.with], undefined);
@@ -102,23 +126,28 @@ async function readChange(flags: Flags, signal: AbortSignal): Promise<Change> {
   return { images, input, second: second?.name };
 }
 
-function releaseOrder(order: Order, flags: Flags, change: Change): Omit<ReleaseOrder, 'strategy'> {
-  const { service: services = [], message, replace = false, dryRun = false, allowGitops = false } = flags;
-  return { ...order, change, services, message, replace, dryRun, allowGitops };
+function starting(
+  order: Order,
+  { service: services = [], message, replace = false, dryRun = false, allowGitops = false }: Options,
+  change: Change,
+  start: (session: Session, order: Omit<ReleaseOrder, 'strategy'>) => Promise<Result>,
+): Work {
+  const given = { ...order, change, services, message, replace, dryRun, allowGitops };
+  return {
+    run: (session) => start(session, given),
+    across: dryRun ? 'each' : 'all',
+    rehearse: (session) => start(session, { ...given, dryRun: true }),
+  };
 }
 
-/** These commands have the flags of every strategy, and one that would be ignored is a mistake. */
-function revising(order: Order, flags: Flags, change: Change): Work {
-  const strategy = strategyNamed(flags.strategy);
+/** `undo` and `restart` have the flags of every strategy, and one that would be ignored is a mistake. */
+function chosenStrategy(flags: Options, strategies: Strategy[]): Strategy | undefined {
+  const strategy = strategies.find(({ name }) => name === flags.strategy);
   const own = (strategy ?? rolling).options;
   for (const { name, options } of strategies) {
     const stray = Object.keys(options.shape).find((key) => flags[key] !== undefined && !(key in own.shape));
     if (stray) throw new Refusal('InvalidOption', `${flagName(stray)} goes with --strategy ${name}.`);
   }
   parseOptions(own, flags);
-  return (session) => revise(session, { ...releaseOrder(order, flags, change), strategy }, { rolling, recreate });
-}
-
-function strategyNamed(name: string | undefined): Strategy | undefined {
-  return strategies.find((strategy) => strategy.name === name);
+  return strategy;
 }

@@ -1,10 +1,12 @@
-import type { Split } from '../member/member.js';
-import { formatDuration } from '../plan/duration.js';
-import { titleFor } from '../release/conclusion.js';
-import type { History, WorkloadHistory } from '../release/history.js';
-import type { DryRun } from '../release/previews.js';
-import type { ReleaseStatus, Status } from '../release/status.js';
-import type { WorkloadStatus } from '../workloads/status.js';
+import type { Split } from '../../member/member.js';
+import { roughly } from '../../plan/duration.js';
+import { titleFor } from '../../release/conclusion.js';
+import type { History, WorkloadHistory } from '../../release/history.js';
+import type { Overview } from '../../release/overview.js';
+import type { ReleaseStatus } from '../../release/picture.js';
+import type { DryRun } from '../../release/previews.js';
+import type { Status } from '../../release/status.js';
+import type { WorkloadStatus } from '../../workloads/status.js';
 
 const MOST_COLUMNS = 3;
 
@@ -21,11 +23,26 @@ export function statusLines({ message, release, workloads, isolated, next }: Sta
   ];
 }
 
-function releaseLines({ steps, step, phase, holder, lastHeardFrom, failure }: ReleaseStatus): string[] {
-  const silence = formatDuration(Math.max(0, Math.round((Date.now() - Date.parse(lastHeardFrom)) / 1000)) * 1000);
+export function overviewLines({ message, releases }: Overview): string[] {
+  const rows = releases.map(
+    ({ namespace, workloads: [first = '', ...more], id, strategy, phase, step, steps, startedAt }) => [
+      namespace,
+      `${first}${more.length > 0 ? ` +${more.length}` : ''}`,
+      id,
+      strategy,
+      `${phase} ${step}/${steps.length}`,
+      roughly(Date.now() - Date.parse(startedAt)),
+    ],
+  );
+  return [message, ...table(['NAMESPACE', 'WORKLOAD', 'ID', 'STRATEGY', 'STATE', 'AGE'], rows)];
+}
+
+function releaseLines({ steps, step, phase, holder, lastHeardFrom, failure, gates }: ReleaseStatus): string[] {
+  const silence = roughly(Date.now() - Date.parse(lastHeardFrom));
   const isAtRest = phase === 'paused' || phase === 'halted';
   return [
     ...steps.map((text, index) => `  ${index + 1 < step ? '✔' : index + 1 === step ? '▸' : ' '} ${text}`),
+    ...gates.flatMap(({ workload, gate, passed }) => (passed ? `  ✔ ${workload}: ${gate}: ${passed}` : [])),
     ...(failure ? [`Failure: ${failure.message}`] : []),
     isAtRest
       ? `Its last run ended ${silence} ago. Nothing watches it now.`

@@ -1,0 +1,58 @@
+import { randomBytes } from 'node:crypto';
+import { loadContext } from '../kube/kubeconfig.js';
+import { parseOptions } from '../plan/options.js';
+import { Refusal } from '../refusal.js';
+import { acrossClusters, inEachCluster, notStarted } from '../release/clusters.js';
+import { type Result, refused } from '../release/result.js';
+import { type Environment, inSession } from '../release/session.js';
+import { MAYBE_ANOTHER_RUN } from '../release/start.js';
+import { clusterOptions } from './cluster-options.js';
+import type { Repertoire } from './repertoire.js';
+import type { Request } from './request.js';
+import { type Work, workFor } from './work.js';
+
+/** How a command is heard and stopped. */
+export type Audience = Pick<Environment, 'log' | 'emit' | 'show' | 'signal'>;
+
+/** Runs one command in each cluster that it names. It prints nothing, and every ending is a result. */
+export async function run(request: Request, repertoire: Repertoire, audience: Audience): Promise<Result> {
+  const { kubeconfig, namespace, context: contexts = [] } = request.options;
+  const environment = { ...audience, kubeconfig, namespace, gates: repertoire.gates };
+  try {
+    const work = await workFor(request, repertoire, audience.signal);
+    const { parallel, undoOthers } = parseOptions(clusterOptions, request.options);
+    if (contexts.length <= 1) return await inSession({ ...environment, context: contexts[0] }, work.run);
+
+    checkContexts(contexts, request, work);
+    if (work.across === 'each') return await inEachCluster(contexts, environment, work.run);
+    const objection = await rehearse(contexts, request, environment, work);
+    if (objection) return objection;
+    const order = { contexts, parallel, undoOthers: undoOthers && request.options.rollback !== false };
+    return await acrossClusters(order, { ...environment, newId: randomBytes(5).toString('hex') }, work.run);
+  } catch (error) {
+    return refused(error, audience.signal);
+  }
+}
+
+function checkContexts(contexts: string[], { name, options: { kubeconfig } }: Request, { across }: Work): void {
+  if (across === 'none') throw new Refusal('InvalidOption', `${name} takes one --context, since it cannot be undone.`);
+  const repeated = contexts.find((context, index) => contexts.indexOf(context) < index);
+  if (repeated) throw new Refusal('InvalidOption', `--context ${JSON.stringify(repeated)} is given twice.`);
+  for (const context of contexts) loadContext({ kubeconfig, context });
+}
+
+/** What the last cluster would refuse must not cost the first a release and its undoing. */
+async function rehearse(
+  contexts: string[],
+  { options }: Request,
+  environment: Environment,
+  { rehearse: dryRun }: Work,
+): Promise<Result | undefined> {
+  if (!dryRun) return undefined;
+  const rehearsed = await inEachCluster(contexts, { ...environment, emit: () => undefined }, dryRun);
+  const mayPass = ({ reason }: Result): boolean =>
+    options.waitForLock !== undefined && MAYBE_ANOTHER_RUN.includes(reason);
+  if (rehearsed.clusters.every((each) => each.outcome !== 'refused' || mayPass(each))) return undefined;
+  const clusters = rehearsed.clusters.map((each) => (each.outcome === 'refused' ? each : notStarted(each.context)));
+  return { ...rehearsed, workloads: [], clusters };
+}

@@ -1,0 +1,131 @@
+import { z } from 'zod';
+import { duration, flag, flagName, flagTextOf, parseOptions } from '../plan/options.js';
+import { Refusal } from '../refusal.js';
+import type { Gate, GatedWorkload, Traits } from './gate.js';
+
+/** Options of gates as the user wrote them. */
+export type Given = Record<string, unknown>;
+
+const KINDS = { Deployment: 'deploy(?:ment)?', StatefulSet: 'sts|statefulset', DaemonSet: 'ds|daemonset' };
+const PREFIX = new RegExp(`^(${Object.values(KINDS).join('|')})/([a-z\\d][a-z\\d.-]*)=(?!=)`);
+/** Hiding every short word would make a log unreadable. */
+const SHORTEST_SECRET = 6;
+
+export const checkTimeout = z.object({
+  checkTimeout: flag(duration.refine((ms) => ms >= 1000, 'is less than 1s').prefault('5m'), {
+    value: 'duration',
+    help: 'how long a gate may take to get its answer (default: 5m)',
+  }),
+});
+
+interface Aimed {
+  kind?: string;
+  name?: string;
+  value: string;
+}
+
+/** The gates that a run knows, and what their options mean. */
+export class GateCatalog {
+  readonly options: z.ZodObject;
+
+  constructor(readonly gates: Gate[]) {
+    const shapes = [...gates.map(({ options }) => options), checkTimeout].map(({ shape }) => shape);
+    this.options = z.object(Object.assign({}, ...shapes));
+  }
+
+  knows(key: string): boolean {
+    return Object.hasOwn(this.options.shape, key);
+  }
+
+  givenAmong(flags: Given): Given {
+    return Object.fromEntries(Object.entries(flags).filter(([key, value]) => this.knows(key) && value !== undefined));
+  }
+
+  givenFor(workload: GatedWorkload, all: GatedWorkload[], given: Given): Given {
+    const gets = {
+      all: true,
+      default: workload.isDefault,
+      'first default': all.find((each) => each.isDefault) === workload,
+    };
+    return this.narrowed(given, ({ kind, name }, key) =>
+      name ? kind === workload.kind && name === workload.name : gets[this.traitsOf(key).goesTo ?? 'all'],
+    );
+  }
+
+  namedWorkloads(given: Given): { kind: string; name: string; flag: string }[] {
+    return Object.keys(given).flatMap((key) =>
+      this.valuesOf(given, key).flatMap(({ kind, name }) => (kind && name ? { kind, name, flag: flagName(key) } : [])),
+    );
+  }
+
+  /** Refuses bad options, and says whether they ask for any check. */
+  check(given: Given): boolean {
+    parseOptions(this.options, this.narrowed(given));
+    const parsed = this.parseForEach(given);
+    const faults = [
+      // An empty command would pass.
+      ...Object.keys(given)
+        .filter((key) => this.valuesOf(given, key).some(({ value }) => value.trim() === ''))
+        .map((key) => `${flagName(key)} is empty; is a variable unset?`),
+      ...parsed.flatMap(({ gate, options }) => gate.faults?.(options) ?? []),
+    ].filter(Boolean);
+    if (faults.length > 0) throw new Refusal('InvalidOption', [...new Set(faults)].join('\n'));
+    return parsed.some(({ gate, options }) => gate.describe(options).length > 0);
+  }
+
+  filesIn(given: Given): { file: string; key: string }[] {
+    const keys = Object.keys(given).filter((key) => this.traitsOf(key).isFile);
+    return keys.flatMap((key) => this.valuesOf(given, key).map(({ value: file }) => ({ file, key })));
+  }
+
+  secretsOf(given: Given, key: string): string[] {
+    return this.valuesOf(given, key).flatMap(({ value }) => this.traitsOf(key).secretsIn?.(value) ?? []);
+  }
+
+  /** For text that a command, an app or a server has written. */
+  hiderOf(given: Given): (text: string) => string {
+    const variables = this.parseForEach(given).flatMap(({ gate, options }) => gate.environment?.(options) ?? []);
+    const secrets = [
+      ...Object.keys(given).flatMap((key) => this.secretsOf(given, key)),
+      ...variables.map((name) => process.env[name]?.trim() ?? ''),
+    ]
+      .filter((secret) => secret.length >= SHORTEST_SECRET)
+      .sort((a, b) => b.length - a.length);
+    return (text) => secrets.reduce((hidden, secret) => hidden.replaceAll(secret, '***'), text);
+  }
+
+  private parseForEach(given: Given): { gate: Gate; options: z.output<z.ZodObject> }[] {
+    const all = this.narrowed(given);
+    return this.gates.map((gate) => ({ gate, options: parseOptions(gate.options, all) }));
+  }
+
+  private traitsOf(key: string): Partial<Traits> {
+    return flagTextOf(this.options.shape[key]) ?? {};
+  }
+
+  /** The values of an option, each with the workload that it names. */
+  private valuesOf(given: Given, key: string): Aimed[] {
+    return [given[key] ?? []].flat().map((each) => {
+      const [prefix = '', word = '', name] = (this.traitsOf(key).repeatable && PREFIX.exec(String(each))) || [];
+      const kind = Object.entries(KINDS).find(([, words]) => new RegExp(`^(${words})$`).test(word))?.[0];
+      return { kind, name, value: String(each).slice(prefix.length) };
+    });
+  }
+
+  private narrowed(given: Given, keeps: (aimed: Aimed, key: string) => boolean = () => true): Given {
+    // Of two values for one thing the last counts, and one that names the workload should.
+    const listOf = (key: string): string[] =>
+      this.valuesOf(given, key)
+        .filter((aimed) => keeps(aimed, key))
+        .sort((a, b) => Number(Boolean(a.name)) - Number(Boolean(b.name)))
+        .map(({ value }) => value);
+    return Object.fromEntries(
+      Object.keys(given).map((key) => [key, this.traitsOf(key).repeatable ? listOf(key) : given[key]]),
+    );
+  }
+}
+
+/** Options by their keys, and variables as `$NAME`. */
+export function describeWithheld(names: string[]): string {
+  return names.map((name) => (name.startsWith('$') ? name : flagName(name))).join(' and ');
+}

@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { groupBy } from '../group-by.js';
+import { RELEASE_LABEL } from '../kube/marks.js';
+import { Mirror } from '../kube/mirror.js';
+import type { Workload } from '../kube/objects.js';
+import { widen } from '../kube/selectors.js';
+import type { Interest } from '../kube/watch.js';
+import { describePods, titleFor } from './conclusion.js';
+import type { Order } from './holding.js';
+import type { Picture, ReleaseStatus } from './picture.js';
+import { type Result, result } from './result.js';
+import type { Session } from './session.js';
+import { describeWorkloads, type Status, status, statusOf } from './status.js';
+import { involved, survey } from './survey.js';
+
+/** A change is read at most this often, and without one the run's Lease still is, to tell whether it lives. */
+const READ_MS = { soonest: 500, latest: 10_000 };
+
+/** Follows a release that runs elsewhere, through its pauses, and ends as it did. It needs only the `view` role. */
+export async function follow(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Result> {
+  const first = await survey(session, order.target, order.id);
+  if (!first.record) return status(session, order);
+  const { key, settings } = first.record.state;
+  session.client.connection.patienceMs = settings.timeout;
+  const target = { objects: [...first.record.addresses('workloads'), ...first.record.addresses('objects')] };
+  const home = first.record.namespace;
+  const mirror = new Mirror(session.client, [
+    { kind: 'ConfigMap', namespace: home, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
+    ...podsOf(await involved(session, first)),
+  ]);
+  try {
+    let seen = (await statusOf(session, first, order.id)) as Status & Picture;
+    await mirror.start();
+    session.show?.(() => seen);
+    tellChanges(session, seen.release);
+    for (;;) {
+      mirror.snapshot();
+      const found = await survey({ ...session, namespace: home }, target);
+      if (found.record?.state.key !== key) return ending(seen, await describeWorkloads(session, found));
+      const before = seen.release;
+      seen = (await statusOf(session, found)) as Status & Picture;
+      tellChanges(session, seen.release, before);
+      await Promise.all([
+        mirror.changed(READ_MS.latest, session.signal),
+        sleep(READ_MS.soonest, null, { signal: session.signal }),
+      ]);
+    }
+  } finally {
+    mirror.close();
+  }
+}
+
+function podsOf(workloads: Workload[]): Interest[] {
+  return groupBy(workloads, ({ metadata }) => metadata.namespace).map((group) => ({
+    kind: 'Pod',
+    namespace: group[0].metadata.namespace,
+    labels: widen(group.map(({ spec }) => spec.selector)),
+  }));
+}
+
+function tellChanges({ emit }: Session, now: ReleaseStatus, before?: ReleaseStatus): void {
+  const isGoingBack = (release?: ReleaseStatus): boolean => /^(aborting|failing)$/.test(release?.phase ?? '');
+  const { step: number, steps, failure, gates } = now;
+  if (number !== before?.step) emit({ type: 'step', number, of: steps.length, description: steps[number - 1] ?? '' });
+  const told = new Set(before?.gates.map((each) => JSON.stringify(each)));
+  for (const { gate, workload, passed } of gates.filter((each) => !told.has(JSON.stringify(each))))
+    if (passed) emit({ type: 'passed', workload, gate, text: passed });
+  if (failure && !before?.failure) emit({ type: 'failure', failure });
+  if (isGoingBack(now) && !isGoingBack(before)) emit({ type: 'rollback' });
+}
+
+/** The record is gone, so only the workloads know how it ended. A first install that failed has left none. */
+function ending({ release }: Picture, workloads: Status['workloads']): Result {
+  const { id, phase, failure } = release;
+  const noted = workloads.find(({ lastRelease }) => lastRelease?.id === id)?.lastRelease?.outcome;
+  const outcome = noted ?? (failure ? 'failed' : phase === 'aborting' ? 'aborted' : undefined);
+  const lines = workloads.map((one) => `${titleFor(one)} is at revision ${one.revision}; ${describePods(one)}`);
+  const [reason, words] = {
+    succeeded: ['Released', 'has succeeded'],
+    aborted: ['Aborted', 'was aborted'],
+    failed: [failure?.reason ?? 'ReleaseFailed', 'has failed, and was rolled back'],
+    unknown: ['EndUnknown', 'has ended, and left no note of how'],
+  }[outcome ?? 'unknown'] as [string, string];
+  return result(outcome ?? 'failed', reason, [`Release ${id} ${words}.`, ...lines].join('\n'), {
+    ...{ id, workloads, failure: failure ?? undefined },
+    restored: outcome === 'aborted' || outcome === 'failed',
+  });
+}

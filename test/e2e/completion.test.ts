@@ -1,0 +1,42 @@
+import { mkdir, symlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { test } from 'vitest';
+import { BIN } from '../support/command.js';
+import { temporaryFolder } from '../support/roles.js';
+import { openTerminal } from '../support/terminal.js';
+
+const SHELLS = {
+  bash: [['bash', '--norc'], 'source <(rollout completion bash)'],
+  zsh: [['zsh', '-f'], 'autoload compinit; compinit -uD; source <(rollout completion zsh)'],
+  fish: [['fish', '--no-config'], 'set fish_autosuggestion_enabled 0; rollout completion fish | source'],
+};
+
+test.for(Object.entries(SHELLS))(
+  '%s completes commands, flags, choices and paths',
+  async ([, [program, setUp]], { expect, onTestFinished }) => {
+    const folder = await temporaryFolder(onTestFinished);
+    await mkdir(join(folder, 'bin'));
+    await symlink(BIN, join(folder, 'bin/rollout'));
+    await writeFile(join(folder, 'manifests.yaml'), '');
+    const terminal = await openTerminal(program, { PATH: `${folder}/bin:${process.env.PATH}`, HOME: folder }, folder);
+    onTestFinished(terminal.close);
+    const shows = (text: string) =>
+      expect
+        .poll(async () => (await terminal.screen()).replace(/\s+/g, ''), { timeout: 60_000 })
+        .toContain(text.replaceAll(' ', ''));
+
+    await terminal.press(`${setUp}; expr 6 '*' 7 + 1000`, 'Enter');
+    await shows('1042');
+    let line = '';
+    for (const [typed, completed] of [
+      ['rollout blu', 'rollout blue-green'],
+      ['--no-sw', '--no-switch'],
+      ['-o j', '-o json'],
+      ['-f man', '-f manifests.yaml'],
+    ]) {
+      await terminal.press('-l', '--', `${typed}\t`);
+      line += completed;
+      await shows(line);
+    }
+  },
+);
