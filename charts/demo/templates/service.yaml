@@ -1,4 +1,3 @@
-# biome-ignore-all format: the formatter would pull apart the braces of the template.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,0 +1,17 @@
+# The namespaces that it may release in. Empty means that of this Helm release.
+namespaces: []
+
+# Deployments are always allowed, under all four strategies.
+statefulSets: false
+daemonSets: false
+# --check-job and --before-job.
+jobs: false
+# --route.
+routes: false
+# --check-http, --check-cmd and --prometheus svc/...
+portForward: false
+# -f with workloads, Services, ConfigMaps and Secrets, and --with.
+manifests: false
+
+# For further kinds in your manifests, each with get, create, patch and delete.
+extraRules: []
