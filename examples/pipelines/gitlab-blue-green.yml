@@ -1,0 +1,22 @@
+variables:
+  IMAGE: $CI_REGISTRY_IMAGE:$CI_COMMIT_SHA
+  RELEASE: pipeline-$CI_PIPELINE_ID
+
+.rollout:
+  stage: deploy
+  image: node:22
+  resource_group: production
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  before_script:
+    - npm install --global --install-links "$ROLLOUT_PACKAGE"
+  after_script:
+    - if [ "$CI_JOB_STATUS" = canceled ]; then rollout abort web --id "$RELEASE" --wait-for-lock 1m; fi
+  artifacts:
+    when: always
+    paths: [rollout.md]
+
+release:
+  extends: .rollout
+  script:
+    - exec rollout blue-green web --image "$IMAGE" --id "$RELEASE" --check-cmd 'curl -fsS "$ROLLOUT_URL/"' --report rollout.md
