@@ -1,0 +1,80 @@
+import { cp, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { basename, delimiter, join } from 'node:path';
+import { afterAll, beforeAll, expect } from 'vitest';
+import packageJson from '../../package.json' with { type: 'json' };
+import { cluster, test } from '../support/app.js';
+import { temporaryFolder } from '../support/roles.js';
+import { ROOT, startScript } from '../support/shell.js';
+
+const TARBALL = `${packageJson.name}-${packageJson.version}.tgz`;
+// As in a user's shell: what `npm test` has set would steer the npm that these tests run.
+const env = {
+  ...Object.fromEntries(
+    Object.entries(cluster.env).filter(
+      ([name]) => !/^(npm_(config_(local_|global_)?prefix|package|lifecycle)|NODE_ENV)/.test(name),
+    ),
+  ),
+  PATH: cluster.env.PATH.split(delimiter)
+    .filter((folder) => !folder.includes('node_modules'))
+    .join(delimiter),
+  ...{ npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' },
+};
+let clone: string;
+
+async function sh(script: string, cwd: string, more = {}) {
+  const { code, stdout, stderr } = await startScript(script, { cwd, env: { ...env, ...more } }).ended;
+  expect(code, `${script}\n${stdout}${stderr}`).toBe(0);
+  return stdout.trim();
+}
+
+beforeAll(async () => {
+  clone = await mkdtemp(join(tmpdir(), 'rollout-clone-'));
+  const filter = (path: string) => !['node_modules', 'dist', '.git'].includes(basename(path));
+  await cp(ROOT, clone, { recursive: true, filter });
+  await sh(
+    'git init -q && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm test',
+    clone,
+  );
+  await sh('npm pack', clone);
+});
+afterAll(() => rm(clone, { recursive: true, force: true }));
+
+const readmeCommand = async () =>
+  /^npm install --global .*?(?= +#|$)/m.exec(await readFile(join(ROOT, 'README.md'), 'utf8'))[0];
+
+test.for([
+  ['a packed file, globally', async () => `npm install --global ${clone}/${TARBALL}`],
+  ['a packed file, locally', async () => `npm install ${clone}/${TARBALL}`],
+  [
+    'a git URL, globally, as the README says',
+    async () => (await readmeCommand()).replace(/git\+\S+/, `git+file://${clone}`),
+  ],
+  ['a git URL, locally', async () => `npm install git+file://${clone}`],
+])('installed from %s, it releases', async ([way, install], { app, onTestFinished }) => {
+  const folder = await temporaryFolder(onTestFinished);
+  await writeFile(join(folder, 'package.json'), '{"type": "module"}');
+  await Promise.all([app.deploy({ replicas: 1 }), sh(await install(), folder, { npm_config_prefix: folder })]);
+  const rollout = join(folder, way.includes('globally') ? 'bin' : 'node_modules/.bin', 'rollout');
+
+  expect(await sh(`${rollout} --version`, folder)).toBe(packageJson.version);
+  await sh(
+    `${rollout} canary web -n ${app.namespace} --image lab/web:v2 --steps 50 --interval 0 --settle 0 --drain 0 --check-http /`,
+    folder,
+  );
+  expect(await app.versions()).toEqual({ v2: 1 });
+  if (way.includes('globally')) return;
+
+  // The manual's program, which must compile against the published types, and a misuse, which must not.
+  const [, program] = /```ts\n([\s\S]*?)```/.exec(await readFile(join(ROOT, 'docs/library.md'), 'utf8'));
+  const misuse = '// @ts-expect-error\nexport const mistyped = () => release(canary, { wieght: 5 });\n';
+  await writeFile(
+    join(folder, 'program.ts'),
+    program.replace("'shop'", `'${app.namespace}', settle: 0, drain: 0`).replace('shop/web:2', 'lab/web:v3') + misuse,
+  );
+  await sh(
+    `${ROOT}/node_modules/.bin/tsc --strict --module nodenext --target es2022 --typeRoots ${ROOT}/node_modules/@types --types node --skipLibCheck program.ts && node program.js`,
+    folder,
+  );
+  expect(await app.versions()).toEqual({ v3: 1 });
+});
