@@ -43,10 +43,18 @@ export class Reporters {
   }
 
   readonly emit = (event: ReleaseEvent): void => {
-    for (const reporter of this.all) reporter.hear?.(event);
+    for (const reporter of this.all) harmless(() => reporter.hear?.(event));
   };
 
-  readonly show = (picture: () => Picture, context?: string): void => this.view.show?.(picture, context);
+  readonly show = (picture: () => Picture, context?: string): void =>
+    harmless(() => {
+      let last = picture();
+      const latest = (): Picture => {
+        last = harmless(picture) ?? last;
+        return last;
+      };
+      this.view.show?.(latest, context);
+    });
 
   warn(text: string): void {
     this.view.hear?.({ type: 'notice', level: 'warning', text });
@@ -55,5 +63,14 @@ export class Reporters {
   async end(ended: Result): Promise<void> {
     const endings = this.all.map(async (reporter) => reporter.end(ended));
     await Promise.all(endings.map((ending) => ending.catch((error: unknown) => this.warn(messageOf(error)))));
+  }
+}
+
+/** A fault in showing a release is no reason to leave it half-way. */
+function harmless<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
   }
 }
