@@ -1,4 +1,4 @@
-import type { Result } from '../release/result.js';
+import { isDone, type Result } from '../release/result.js';
 
 export const SIGNAL_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
 export type Signal = keyof typeof SIGNAL_CODES;
@@ -11,9 +11,9 @@ export const EXIT_CODES_HELP = `Exit codes:
   4         another run holds this workload
   130, 143  interrupted; the rollback began`;
 
-export function exitCodeOf({ outcome, reason, restored }: Result, signal?: Signal): number {
-  const endedAnyway = outcome === 'succeeded' || outcome === 'paused' || outcome === 'unchanged';
-  if (signal && !endedAnyway) return SIGNAL_CODES[signal];
+export function exitCodeOf(ended: Result, signal?: Signal): number {
+  const { outcome, reason, restored } = ended;
+  if (signal && !isDone(ended)) return SIGNAL_CODES[signal];
   if (reason === 'Locked') return 4;
   if (outcome === 'refused') return 2;
   if (outcome === 'failed') return restored ? 1 : 3;

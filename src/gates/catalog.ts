@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { duration, flag, flagName, flagTextOf, parseOptions } from '../plan/options.js';
+import { flag, flagName, flagTextOf, parseOptions } from '../plan/options.js';
+import { atLeast } from '../plan/settings.js';
 import { Refusal } from '../refusal.js';
 import type { Gate, GatedWorkload, Traits } from './gate.js';
 
@@ -12,7 +13,7 @@ const PREFIX = new RegExp(`^(${Object.values(KINDS).join('|')})/([a-z\\d][a-z\\d
 const SHORTEST_SECRET = 6;
 
 export const checkTimeout = z.object({
-  checkTimeout: flag(duration.refine((ms) => ms >= 1000, 'is less than 1s').prefault('5m'), {
+  checkTimeout: flag(atLeast(1000).prefault('5m'), {
     value: 'duration',
     help: 'how long a gate may take to get its answer (default: 5m)',
   }),

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../kube/errors.js';
 import { fail } from '../member/turn.js';
 import { formatDuration } from '../plan/duration.js';
 import { type Finding, type Gate, type Outset, pass } from './gate.js';
@@ -28,7 +29,7 @@ async function inTime(work: () => Promise<Finding | undefined>, { timeoutMs, sig
     throw new Error('it returned neither pass() nor fail()');
   } catch (error) {
     signal.throwIfAborted();
-    const detail = error instanceof Error ? error.message : String(error);
+    const detail = messageOf(error);
     return fail({ reason: 'GateBroken', message: 'the gate itself has failed', detail, hint: 'Fix the plugin.' });
   } finally {
     over.abort();

@@ -6,7 +6,7 @@ export const drain = flag(duration.prefault('5s'), {
   help: 'how long a pod keeps running after it has left its Services (default: 5s)',
 });
 
-function atLeast(leastMs: number): typeof duration {
+export function atLeast(leastMs: number): typeof duration {
   return duration.refine((ms) => ms >= leastMs, `is less than ${leastMs / 1000}s`);
 }
 

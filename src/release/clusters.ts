@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import pMap from 'p-map';
 import { groupBy } from '../group-by.js';
 import type { ReleaseEvent } from './events.js';
-import { type ClusterResult, type Result, result } from './result.js';
+import { type ClusterResult, isDone, type Result, result } from './result.js';
 import { type Environment, inSession, type Session, shellWord } from './session.js';
 
 type Work = (session: Session) => Promise<Result>;
@@ -88,10 +88,6 @@ async function inCluster(context: string, environment: Environment, work: Work):
     show: show && ((picture) => show(picture, context)),
   };
   return { context, ...(await inSession(own, work)) };
-}
-
-function isDone({ outcome }: Result): boolean {
-  return outcome === 'succeeded' || outcome === 'paused' || outcome === 'unchanged';
 }
 
 function calledOff(ended: ClusterResult): ClusterResult {

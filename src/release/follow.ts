@@ -10,7 +10,8 @@ import type { Order } from './holding.js';
 import type { Picture, ReleaseStatus } from './picture.js';
 import { type Result, result } from './result.js';
 import type { Session } from './session.js';
-import { describeWorkloads, type Status, status, statusOf } from './status.js';
+import { isGoingBack } from './state.js';
+import { describeWorkloads, type Status, statusOf } from './status.js';
 import { involved, survey } from './survey.js';
 
 /** A change is read at most this often, and without one the run's Lease still is, to tell whether it lives. */
@@ -19,7 +20,7 @@ const READ_MS = { soonest: 500, latest: 10_000 };
 /** Follows a release that runs elsewhere, through its pauses, and ends as it did. It needs only the `view` role. */
 export async function follow(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Result> {
   const first = await survey(session, order.target, order.id);
-  if (!first.record) return status(session, order);
+  if (!first.record) return statusOf(session, first, order.id);
   const { key, settings } = first.record.state;
   session.client.connection.patienceMs = settings.timeout;
   const target = { objects: [...first.record.addresses('workloads'), ...first.record.addresses('objects')] };
@@ -59,14 +60,13 @@ function podsOf(workloads: Workload[]): Interest[] {
 }
 
 function tellChanges({ emit }: Session, now: ReleaseStatus, before?: ReleaseStatus): void {
-  const isGoingBack = (release?: ReleaseStatus): boolean => /^(aborting|failing)$/.test(release?.phase ?? '');
   const { step: number, steps, failure, gates } = now;
   if (number !== before?.step) emit({ type: 'step', number, of: steps.length, description: steps[number - 1] ?? '' });
   const told = new Set(before?.gates.map((each) => JSON.stringify(each)));
   for (const { gate, workload, passed } of gates.filter((each) => !told.has(JSON.stringify(each))))
     if (passed) emit({ type: 'passed', workload, gate, text: passed });
   if (failure && !before?.failure) emit({ type: 'failure', failure });
-  if (isGoingBack(now) && !isGoingBack(before)) emit({ type: 'rollback' });
+  if (isGoingBack(now) && !(before && isGoingBack(before))) emit({ type: 'rollback' });
 }
 
 /** The record is gone, so only the workloads know how it ended. A first install that failed has left none. */

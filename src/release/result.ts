@@ -58,6 +58,10 @@ export function result(outcome: Outcome, reason: string, message: string, more: 
   };
 }
 
+export function isDone({ outcome }: Result): boolean {
+  return outcome === 'succeeded' || outcome === 'paused' || outcome === 'unchanged';
+}
+
 export function reasonFor(error: unknown): string {
   if (error instanceof Refusal) return error.reason;
   if (error instanceof Unreachable) return error.cause instanceof NoCredentials ? 'Unauthorized' : 'ClusterUnreachable';

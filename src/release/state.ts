@@ -63,7 +63,7 @@ export interface GateFinding {
   passed: string | null;
 }
 
-export function isGoingBack({ phase }: ReleaseState): boolean {
+export function isGoingBack({ phase }: Pick<ReleaseState, 'phase'>): boolean {
   return phase === 'aborting' || phase === 'failing';
 }
 

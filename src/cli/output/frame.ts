@@ -1,6 +1,7 @@
 import { groupBy } from '../../group-by.js';
 import { roughly } from '../../plan/duration.js';
 import type { Picture, ReleaseStatus } from '../../release/picture.js';
+import { isGoingBack } from '../../release/state.js';
 import { type Line, span } from './spans.js';
 import { workloadLines } from './workload-lines.js';
 
@@ -38,7 +39,6 @@ function titleLine({ id, strategy, startedAt, phase, holder, lastHeardFrom }: Re
 /** A long plan shows the steps around the current one. */
 function planLines(release: ReleaseStatus, { rows, now, isFinished }: Setting): Line[] {
   const { steps, step, phase, waiting, failure } = release;
-  const isGoingBack = phase === 'aborting' || phase === 'failing';
   const shown = Math.max(1, Math.floor(rows / 3));
   const first = Math.max(0, Math.min(step - 1 - Math.floor(shown / 3), steps.length - shown));
   const remaining = waiting?.until ? Date.parse(waiting.until) - now : 0;
@@ -51,8 +51,8 @@ function planLines(release: ReleaseStatus, { rows, now, isFinished }: Setting): 
     if (number < step || isFinished) return [[span(' ✔ ', 'green'), span(label)]];
     if (number > step) return [[span(`   ${label}`, 'dim')]];
     if (phase === 'paused') return [[span(' ⏸ ', 'yellow'), span(label, 'bold')]];
-    if (!isGoingBack && !failure) return [[span(' ▸ ', 'cyan'), span(label, 'bold')], ...wait];
-    const back: Line[] = isGoingBack ? [[span(' ↩     rolling back', 'yellow')], ...wait] : [];
+    if (!isGoingBack(release) && !failure) return [[span(' ▸ ', 'cyan'), span(label, 'bold')], ...wait];
+    const back: Line[] = isGoingBack(release) ? [[span(' ↩     rolling back', 'yellow')], ...wait] : [];
     return [[span(' ✖ ', 'red'), span(label)], ...back];
   });
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { duration, flag } from '../../plan/options.js';
+import { flag } from '../../plan/options.js';
+import { atLeast } from '../../plan/settings.js';
 import { environmentOf } from '../environment.js';
 import { checks, defineGate } from '../gate.js';
 import { RUNNING_JOBS } from '../shared-options.js';
@@ -14,7 +15,7 @@ export const beforeJob = defineGate({
       goesTo: 'first default',
       isFile: true,
     }),
-    beforeJobTimeout: flag(duration.refine((ms) => ms >= 1000, 'is less than 1s').prefault('1h'), {
+    beforeJobTimeout: flag(atLeast(1000).prefault('1h'), {
       value: 'duration',
       help: 'how long that Job may take (default: 1h)',
     }),
