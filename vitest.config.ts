@@ -25,9 +25,9 @@ export default defineConfig({
           ...onCluster,
           name: 'cluster',
           include: ['test/e2e/**/*.test.ts'],
-          // These tests mostly wait on pods: two cores carry eight, as two files of four. With more, requests time out.
+          // Six tests keep two cores busy. More would finish no sooner, and hold each other's pods up.
           maxWorkers: 2,
-          maxConcurrency: 4,
+          maxConcurrency: 3,
           sequence: { groupOrder: 1 },
         },
       },

@@ -28,6 +28,8 @@ export interface TrafficReport {
   errors: Record<string, number>;
   /** Answers by version, with the times (as `Date.now()`) at which the first and the last were asked for. */
   versions: Record<string, { count: number; first: number; last: number }>;
+  /** The longest wait for an answer. */
+  slowestMs: number;
 }
 
 export interface Traffic {

@@ -1,14 +1,12 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../cluster/run.js';
-import { asList, cluster, test } from '../support/app.js';
+import { asList, cluster, NO_WAITS, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { asAccount, temporaryFolder } from '../support/roles.js';
 import { routesIn } from '../support/routes.js';
 import { deploySet, webDaemonSet, webStatefulSet } from '../support/sets.js';
 import { ROOT } from '../support/shell.js';
-
-const NO_WAITS = '--settle 0 --drain 0';
 
 /** Installs the chart with these switches, and gives a way to run the command under its account. */
 async function underChart(app, switches: string[], onTestFinished) {

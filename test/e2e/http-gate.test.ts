@@ -1,9 +1,7 @@
-import { cluster, QUICK, test } from '../support/app.js';
+import { cluster, NO_WAITS, QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { webStatefulSet } from '../support/sets.js';
-
-const NO_WAITS = '--settle 0 --drain 0';
 
 test('--check-http stops a green that is ready but wrong before any client sees it, and passes a sound one', async ({
   app,
@@ -60,23 +58,34 @@ test('gates judge a StatefulSet, a first install and a second Deployment', async
   expect(pair.json).toMatchObject({ reason: 'WorseThanOld', restored: true });
 });
 
-test('status, body, port, error rate and latency are held to what is asked', async ({ app, expect }) => {
+const reasonOf = async (app, image, options, code) =>
+  (await app.rollout(`canary web --weight 50 --image ${image} --check-http / ${options} ${NO_WAITS}`, code)).json
+    .reason;
+
+test('status, body and latency are held to what is asked', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+
+  expect(await reasonOf(app, 'lab/web:v2', '--check-http-status 204,3xx', 1)).toBe('HttpCheckFailed');
+  expect(await reasonOf(app, 'lab/web:v2', '--check-http-body v3', 1)).toBe('HttpCheckFailed');
+  expect(await reasonOf(app, 'lab/web:v2', '--check-http-max-p95 0', 1)).toBe('HttpCheckSlow');
+});
+
+test('the port that is named is the one that is checked', async ({ app, expect }) => {
   await cluster.publishImage('lab/two-ports:v2', { PORT: '80 81' });
   await app.deploy({
     replicas: 1,
     container: { ports: [{ containerPort: 80 }, { name: 'admin', containerPort: 81 }] },
   });
-  const reasonOf = async (image, options, code) =>
-    (await app.rollout(`canary web --weight 50 --image ${image} --check-http / ${options} ${NO_WAITS}`, code)).json
-      .reason;
 
-  expect(await reasonOf('lab/web:v2', '--check-http-status 204,3xx', 1)).toBe('HttpCheckFailed');
-  expect(await reasonOf('lab/web:v2', '--check-http-body v3', 1)).toBe('HttpCheckFailed');
-  expect(await reasonOf('lab/web:v2', '--check-http-max-p95 0', 1)).toBe('HttpCheckSlow');
-  expect(await reasonOf('lab/web:v2', '--check-port admin --check-timeout 2s', 1)).toBe('PortForwardFailed');
-  expect(await reasonOf('lab/two-ports:v2', '--check-port admin --check-http-body v2', 0)).toBe('AwaitingPromotion');
-  await app.rollout('abort web');
-  expect(await reasonOf('lab/web:errors', '--check-http-max-errors 60%', 0)).toBe('AwaitingPromotion');
+  expect(await reasonOf(app, 'lab/web:v2', '--check-port admin --check-timeout 2s', 1)).toBe('PortForwardFailed');
+  expect(await reasonOf(app, 'lab/two-ports:v2', '--check-port admin --check-http-body v2', 0)).toBe(
+    'AwaitingPromotion',
+  );
+});
+
+test('the error rate is held to what is asked, and a promotion may ask for more', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+  expect(await reasonOf(app, 'lab/web:errors', '--check-http-max-errors 60%', 0)).toBe('AwaitingPromotion');
 
   // The gates come from the record, and an option that is given again wins.
   expect((await app.rollout('promote web --check-http-max-errors 1%', 1)).json.reason).toBe('HttpCheckFailed');

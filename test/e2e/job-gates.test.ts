@@ -1,11 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { test as base, cluster } from '../support/app.js';
+import { test as base, cluster, NO_WAITS } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { temporaryFolder, withRole } from '../support/roles.js';
-
-const NO_WAITS = '--settle 0 --drain 0';
 
 const test = base.extend<{ jobFile }>({
   async jobFile({ task }, use) {

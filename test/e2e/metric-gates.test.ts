@@ -44,9 +44,9 @@ test.for([
 test('under blue/green, metrics are judged after the switch, and undo it', async ({ app, prometheus, expect }) => {
   await app.traffic();
   const release = 'blue-green web --image lab/web:errors --no-switch --hold 0';
-  const paused = await app.rollout(
-    line(release, prometheus, [...FEW_ERRORS, '--check-idle-metric', 'up{pod=~"{{new}}"} == 1']),
-  );
+  // Not the value of `up`: on a busy machine a scrape may time out.
+  const isScraped = ['--check-idle-metric', 'count(up{pod=~"{{new}}"}) == 1'];
+  const paused = await app.rollout(line(release, prometheus, [...FEW_ERRORS, ...isScraped]));
   expect(paused.stderr).toContain('the last: 1 == 1');
 
   const { json } = await app.rollout('promote web', 1);

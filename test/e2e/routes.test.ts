@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { test as base, QUICK } from '../support/app.js';
+import { test as base, NO_WAITS, QUICK } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { backend, routesIn, underPath } from '../support/routes.js';
@@ -12,7 +12,6 @@ const test = base.extend<{ routes: ReturnType<typeof routesIn> }>({
   },
 });
 
-const NO_WAITS = '--settle 0 --drain 0';
 const HEADER = '--route-header X-Canary:1';
 const CHOSEN = { headers: { 'X-Canary': '1' } };
 const weightsOf = ({ json }) => json.workloads.map(({ actualWeight }) => actualWeight);

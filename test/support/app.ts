@@ -8,6 +8,8 @@ export const cluster = first;
 
 /** Short waits, for tests that are not about waiting. The drain still has to cover kube-proxy on a busy machine. */
 export const QUICK = '--settle 0 --drain 3s';
+/** For tests without traffic. */
+export const NO_WAITS = '--settle 0 --drain 0';
 
 const APPS = ['deployments', 'replicasets', 'statefulsets', 'daemonsets', 'controllerrevisions'];
 const GROUPS = {

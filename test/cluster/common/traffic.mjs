@@ -8,7 +8,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 
 const WARM_UP_LIMIT_MS = 30_000;
-const REQUEST_TIMEOUT_MS = 3000;
+// A busy machine can hold a pod, or this process, up for seconds. That is not a lost request: one that went to a pod
+// which is gone stays bound to that pod, and gets no answer however long it waits.
+const REQUEST_TIMEOUT_MS = 20_000;
 // Requests leave in small batches: waking for each one costs more than sending it.
 const TICK_MS = 20;
 const LONGEST_CATCH_UP_SECONDS = 0.25;
@@ -69,7 +71,7 @@ async function warmUp(signal) {
   }
 }
 
-const report = { sent: 0, failed: 0, errors: {}, versions: {} };
+const report = { sent: 0, failed: 0, errors: {}, versions: {}, slowestMs: 0 };
 
 async function sendAndCount() {
   const at = Date.now();
@@ -81,6 +83,7 @@ async function sendAndCount() {
     report.errors[why] = (report.errors[why] ?? 0) + 1;
     return;
   }
+  report.slowestMs = Math.max(report.slowestMs, Date.now() - at);
   const [version] = body.split(' ');
   report.versions[version] ??= { count: 0, first: at, last: at };
   const seen = report.versions[version];
