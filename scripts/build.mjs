@@ -11,9 +11,60 @@ const leaveOutUnused = {
     bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir }) =>
       /client-node.dist.gen/.test(resolveDir) ? { path: resolve(resolveDir, path), sideEffects: false } : undefined,
     );
+    // Its readers of YAML and its fetch.
+    bundler.onResolve({ filter: /^(js-yaml|node-fetch)$/ }, ({ path }) => ({ path, namespace: 'unused' }));
+    bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
     // zod's messages in other languages.
     bundler.onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({
       contents: "export { default as en } from './en.js';",
+    }));
+  },
+};
+
+/** What client-node calls in libraries that few kubeconfigs need. */
+const RARELY_CALLED = {
+  'socks-proxy-agent': ['SocksProxyAgent'],
+  'jsonpath-plus': ['JSONPath'],
+  'openid-client': ['discovery', 'refreshTokenGrant'],
+};
+
+const deferRarelyCalled = {
+  name: 'defer-rarely-called',
+  setup(bundler) {
+    bundler.onResolve({ filter: new RegExp(`^(${Object.keys(RARELY_CALLED).join('|')})$`) }, (asked) =>
+      asked.namespace === 'file'
+        ? { path: asked.path, namespace: 'deferred', pluginData: asked.resolveDir }
+        : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: 'deferred' }, ({ path, pluginData }) => ({
+      resolveDir: pluginData,
+      contents: RARELY_CALLED[path]
+        .map(
+          (name) => `export function ${name}(...args) {
+            const real = require('${path}').${name};
+            return new.target ? new real(...args) : real(...args);
+          }`,
+        )
+        .join('\n'),
+    }));
+  },
+};
+
+/**
+ * esbuild makes a file for each set of modules that the same lazy imports reach, which is dozens, and each costs a
+ * start milliseconds. Told what is loaded by then anyway, it keeps that together.
+ */
+const keepTogether = {
+  name: 'keep-together',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\./ }, ({ kind, path, resolveDir }) => {
+      if (kind !== 'dynamic-import' || resolveDir.includes('node_modules')) return undefined;
+      const loaded = resolve('src/commands', resolveDir === resolve('src/cli') ? 'repertoire.ts' : 'run.ts');
+      return { path: resolve(resolveDir, path).replace(/js$/, 'ts'), namespace: 'lazy', pluginData: loaded };
+    });
+    bundler.onLoad({ filter: /./, namespace: 'lazy' }, ({ path, pluginData }) => ({
+      resolveDir: '.',
+      contents: `import ${JSON.stringify(pluginData)}; export * from ${JSON.stringify(path)};`,
     }));
   },
 };
@@ -29,9 +80,7 @@ await build({
   target: 'node20',
   minifySyntax: true,
   minifyWhitespace: true,
-  plugins: [leaveOutUnused],
-  // node-fetch brings a copy of the URL class that Node has.
-  alias: { 'whatwg-url': 'node:url' },
+  plugins: [leaveOutUnused, deferRarelyCalled, keepTogether],
   // The CommonJS packages in the bundle need a require for Node's own modules.
   banner: {
     js: "import { createRequire as __requireFrom } from 'node:module'; const require = __requireFrom(import.meta.url);",

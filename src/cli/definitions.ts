@@ -18,6 +18,8 @@ export interface Definition extends Pick<Strategy, 'name' | 'summary' | 'example
   group: string;
   /** It writes nothing, so a signal simply ends it. */
   isReadOnly?: boolean;
+  /** With their help. Left out, the command takes a target. */
+  arguments?: Record<string, string>;
   addFlags(command: Command, repertoire: Repertoire): void;
 }
 
@@ -164,19 +166,16 @@ const OTHERS: Definition[] = [
     group: BY_HAND,
     summary: 'Move a Service between two Deployments of your own',
     examples: { 'switch web version=green': 'refuses if no ready pod has that label' },
+    arguments: { '<service>': 'web or svc/web', '<key=value>': 'the label to set in its selector' },
     addFlags: (command) =>
-      addDirectFlags(
-        command
-          .argument('<service>', 'web or svc/web')
-          .argument('<key=value>', 'the label to set in its selector')
-          .option('--allow-gitops', 'switch even though a GitOps controller manages the Service'),
-      ),
+      addDirectFlags(command.option('--allow-gitops', 'switch even though a GitOps controller manages the Service')),
   },
   {
     name: 'isolate',
     group: BY_HAND,
     summary: 'Take a pod out of its Services and its controller, and leave it running',
     examples: { 'isolate web-7c9f5d-x2k4p': 'its controller starts another in its place' },
-    addFlags: (command) => addDirectFlags(command.argument('<pod>', 'its name, or pod/NAME')),
+    arguments: { '<pod>': 'its name, or pod/NAME' },
+    addFlags: addDirectFlags,
   },
 ];

@@ -81,9 +81,7 @@ export function addSettingsFlags(command: Command, without: (keyof typeof settin
 }
 
 export function addTargetFlags(command: Command, idHelp?: string): void {
-  command
-    .argument('[target...]', 'web, deploy/web, sts/db or ds/agent (default: the one release under way)')
-    .option('-l, --selector <labels>', 'choose workloads by their labels, instead of a target');
+  command.option('-l, --selector <labels>', 'choose workloads by their labels, instead of a target');
   if (idHelp) command.option('--id <id>', idHelp);
 }
 

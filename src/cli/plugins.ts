@@ -14,6 +14,11 @@ const RESOLVER = `let own;
 export const initialize = (given) => { own = given; };
 export const resolve = (name, context, next) => next(name === own.name ? own.url : name, context);`;
 
+/** Whether a file may be read that adds plugins or values to this command line. */
+export function mayBeExtended(words: string[]): boolean {
+  return words.some((word) => /^--(plugin|config)\b/.test(word)) || existsSync(USUAL_CONFIG);
+}
+
 /** Plugins bring commands and flags, so they are found before the command line is parsed. `known` has our own. */
 export async function loadRepertoire(words: string[], known: Command): Promise<Repertoire> {
   const { plugin = [], config = existsSync(USUAL_CONFIG) && USUAL_CONFIG } = earlyFlags(words, known);

@@ -6,7 +6,7 @@ import { COMPLETIONS } from './completion.js';
 import { definitionsOf, type Invocation } from './definitions.js';
 import { EXIT_CODES_HELP } from './exit-codes.js';
 import { addClusterFlags, addPluginFlag, type Flags, givenFlags } from './flags.js';
-import { loadRepertoire } from './plugins.js';
+import { loadRepertoire, mayBeExtended } from './plugins.js';
 
 const EXAMPLES = {
   'rolling web --image shop/web:2': 'rolls back by itself if the new pods fail',
@@ -14,6 +14,8 @@ const EXAMPLES = {
   'promote web': 'finishes that canary',
   'blue-green -f k8s/': 'releases a whole application, and switches all traffic at once',
 };
+
+const TARGET = { '[target...]': 'web, deploy/web, sts/db or ds/agent (default: the one release under way)' };
 
 const COMPLETION_EXAMPLES = {
   'completion bash > ~/.local/share/bash-completion/completions/rollout': 'for bash',
@@ -26,10 +28,14 @@ export async function runProgram(words: string[]): Promise<number> {
   const onParsed = (parsed: Invocation): void => {
     invocation = parsed;
   };
-  let program = defineProgram(onParsed);
+  let program: Command;
   let repertoire: Repertoire;
   try {
-    repertoire = await loadRepertoire(words, program);
+    const isExtended = mayBeExtended(words);
+    // There are hundreds of flags. Only files and completion need those of the commands that are not named.
+    const needsFlags = (name: string): boolean => isExtended || words.includes(name) || words.includes('completion');
+    program = defineProgram(onParsed, builtIn, needsFlags);
+    repertoire = isExtended ? await loadRepertoire(words, program) : builtIn;
     if (repertoire !== builtIn) program = withPluginCommands(onParsed, repertoire);
     program.parse(words, { from: 'user' });
   } catch (error) {
@@ -62,6 +68,7 @@ function withPluginCommands(onParsed: (invocation: Invocation) => void, repertoi
 export function defineProgram(
   onParsed: (invocation: Invocation) => void = () => undefined,
   repertoire: Repertoire = builtIn,
+  needsFlags: (command: string) => boolean = () => true,
 ): Command {
   const program = new Command('rollout')
     .description(
@@ -81,9 +88,12 @@ export function defineProgram(
       .description(definition.summary)
       .addHelpText('after', examplesHelp(definition.examples))
       .action(() => onParsed({ definition, words: command.args, flags: flagsOf(command) }));
-    definition.addFlags(command, repertoire);
-    addClusterFlags(command, definition.isReadOnly);
-    addConfigFlags(command);
+    for (const [name, help] of Object.entries(definition.arguments ?? TARGET)) command.argument(name, help);
+    if (needsFlags(definition.name)) {
+      definition.addFlags(command, repertoire);
+      addClusterFlags(command, definition.isReadOnly);
+      addConfigFlags(command);
+    }
     addPluginFlag(command);
   }
   program
