@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
 import { connectCluster, startCluster } from '../cluster/index.js';
 import { run } from '../cluster/run.js';
-import { appIn, asList, test as base, cluster } from '../support/app.js';
-import { webDeployment, webService } from '../support/manifests.js';
+import { appIn, test as base, cluster } from '../support/app.js';
+import { asList, webDeployment, webService } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
 
 const BOTH = '--context east --context west';

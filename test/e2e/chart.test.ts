@@ -1,8 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../cluster/run.js';
-import { asList, cluster, NO_WAITS, test } from '../support/app.js';
-import { webDeployment, webService } from '../support/manifests.js';
+import { cluster, NO_WAITS, test } from '../support/app.js';
+import { asList, webDeployment, webService } from '../support/manifests.js';
 import { asAccount, temporaryFolder } from '../support/roles.js';
 import { routesIn } from '../support/routes.js';
 import { deploySet, webDaemonSet, webStatefulSet } from '../support/sets.js';

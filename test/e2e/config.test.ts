@@ -1,9 +1,9 @@
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { asList, test as base, cluster } from '../support/app.js';
+import { test as base, cluster } from '../support/app.js';
 import { startCommand } from '../support/command.js';
-import { webDeployment, webService } from '../support/manifests.js';
+import { asList, webDeployment, webService } from '../support/manifests.js';
 
 const test = base.extend({
   async repository({ task }, use) {

@@ -1,7 +1,7 @@
 import { cp, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { asList, cluster, test } from '../support/app.js';
-import { webDeployment, webService } from '../support/manifests.js';
+import { cluster, test } from '../support/app.js';
+import { asList, webDeployment, webService } from '../support/manifests.js';
 import { routesIn } from '../support/routes.js';
 import { ROOT, startScript, userOf } from '../support/shell.js';
 

@@ -1,6 +1,6 @@
 import { describe } from 'vitest';
 import { cluster, test } from '../support/app.js';
-import { readinessProbe, webDeployment, webService } from '../support/manifests.js';
+import { readinessProbe, SICKENING, webDeployment, webService } from '../support/manifests.js';
 
 const FULL_RATE = { rate: 200 };
 const onlyImage = (pods, tag) => pods.filter(({ image }) => image.endsWith(`:${tag}`));
@@ -100,12 +100,7 @@ describe('under 200 requests a second', { concurrent: false }, () => {
     expect,
   }) => {
     // The probe fails while the server still answers, so any lost request is the release's fault.
-    const probe = {
-      exec: { command: ['sh', '-c', '[ ! -e /tmp/sick ] && wget -qO- 127.0.0.1/healthz'] },
-      periodSeconds: 2,
-      timeoutSeconds: 20,
-    };
-    await app.deploy({ container: { readinessProbe: probe } });
+    await app.deploy({ container: SICKENING });
     const [before, blue] = await Promise.all([app.footprint(), app.pods()]);
     const traffic = await app.traffic(FULL_RATE);
 

@@ -1,5 +1,6 @@
 import type { ExpectStatic } from 'vitest';
-import { type appIn, asList } from '../support/app.js';
+import type { appIn } from '../support/app.js';
+import { asList } from '../support/manifests.js';
 import { behindGateway } from '../support/routes.js';
 import type { Call, FaultProxy } from './proxy.js';
 import { exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK } from './scenarios.js';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { test as base, cluster as first } from '../cluster/fixtures.js';
 import { startCommand } from './command.js';
-import { webDeployment, webService } from './manifests.js';
+import { asList, webDeployment, webService } from './manifests.js';
 
 export const cluster = first;
 
@@ -19,8 +19,6 @@ const GROUPS = {
 const KINDS = `${APPS},pods,services,configmaps,secrets,leases`;
 const KUBERNETES_OWN =
   /^(deployment\.kubernetes\.io\/|deprecated\.daemonset\.|kubernetes\.io\/change-cause$|kube-rollout\/last-release$)/;
-
-export const asList = (items: object[]) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
 
 /** The user's side of a test: their namespace, their kubectl, and the built command. */
 export function appIn(namespace: string, kubectl: (...args: string[]) => Promise<string>, expect, cluster = first) {

@@ -16,6 +16,15 @@ export const readinessProbe = { httpGet: { path: '/healthz', port: 80 }, periodS
 /** For a container that dies: on a busy machine, its probe could otherwise fail before its exit is noticed. */
 export const PATIENT = { readinessProbe: { ...readinessProbe, failureThreshold: 60 } };
 
+/** For a container that stops being ready, and goes on answering, once it has a file /tmp/sick. */
+export const SICKENING = {
+  readinessProbe: {
+    exec: { command: ['sh', '-c', '[ ! -e /tmp/sick ] && wget -qO- 127.0.0.1/healthz'] },
+    periodSeconds: 2,
+    timeoutSeconds: 20,
+  },
+};
+
 /** A web server with a readiness probe and no preStop hook. */
 export function webDeployment(options: WebOptions = {}) {
   const { name = 'web', replicas = 2, image = 'lab/web:v1', labels = { app: name } } = options;
@@ -38,3 +47,5 @@ export function webDeployment(options: WebOptions = {}) {
 export function webService(name = 'web', selector: object | undefined = { app: name }, spec = {}) {
   return { apiVersion: 'v1', kind: 'Service', metadata: { name }, spec: { selector, ports: [{ port: 80 }], ...spec } };
 }
+
+export const asList = (items: object[]) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });

@@ -1,6 +1,6 @@
-import { asList, cluster } from './app.js';
+import { cluster } from './app.js';
 import { startCommand } from './command.js';
-import { webDeployment } from './manifests.js';
+import { asList, webDeployment } from './manifests.js';
 
 export const configMap = (name, data) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data });
 export const secret = (name, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
