@@ -50,7 +50,9 @@ async function perform(name: string, work: typeof startUp): Promise<void> {
   const newStage = () => stages[stages.push(new Stage(cluster)) - 1].open();
   console.error(`Measuring ${name}`);
   try {
-    figures.push(...(await work({ cluster, runs, newStage })).map(summarize));
+    const found = (await work({ cluster, runs, newStage })).map(summarize);
+    figures.push(...found);
+    if (works.length > 1) console.error(`${tableOf(found)}\n`);
   } catch (error) {
     console.error(`${name} could not be measured: ${error.message}`);
     process.exitCode = 1;

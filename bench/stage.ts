@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { TestCluster } from '../test/cluster/index.js';
@@ -25,7 +25,7 @@ export class Stage {
   readonly namespace = `bench-${randomUUID().slice(0, 5)}`;
   /** The number of pods that belong to no Deployment. */
   bystanders = 0;
-  private readonly watchers = [];
+  private readonly closing = new AbortController();
   private releases = 0;
 
   constructor(readonly cluster: TestCluster) {}
@@ -84,18 +84,28 @@ export class Stage {
 
   /** Calls back with every change to these objects, of which one must exist already. */
   async watch(resource: string, onChange: (object, at: number, type: string) => void): Promise<() => void> {
-    const url = `${this.path(resource)}?watch=1&timeoutSeconds=7200`;
-    const watcher = spawn('kubectl', ['get', '--raw', url], { env: this.cluster.env });
-    this.watchers.push(watcher);
-    const lines = createInterface(watcher.stdout).on('line', (line) => {
-      const { object, type } = JSON.parse(line);
-      onChange(object, performance.now(), type);
-    });
-    await once(lines, 'line');
-    return () => {
-      lines.close();
-      watcher.kill();
+    const stopping = new AbortController();
+    const signal = AbortSignal.any([stopping.signal, this.closing.signal]);
+    const opened = new EventEmitter();
+    let version = 0;
+    // The API server drops a watcher that falls behind, so it goes on from the last version it saw.
+    const follow = () => {
+      const url = `${this.path(resource)}?watch=1&resourceVersion=${version || ''}`;
+      const watcher = spawn('kubectl', ['get', '--raw', url], { env: this.cluster.env, signal });
+      watcher.on('error', (error) => signal.aborted || console.error(error.message));
+      watcher.on('close', (code) => code === 0 && !signal.aborted && follow());
+      createInterface(watcher.stdout).on('line', (line) => {
+        if (signal.aborted) return;
+        const { object, type } = JSON.parse(line);
+        if (type === 'ERROR') throw new Error(`the watch of ${resource} failed: ${object.message}`);
+        version = Math.max(version, Number(object.metadata.resourceVersion));
+        onChange(object, performance.now(), type);
+        opened.emit('object');
+      });
     };
+    follow();
+    await once(opened, 'object');
+    return () => stopping.abort();
   }
 
   async open(): Promise<this> {
@@ -107,7 +117,7 @@ export class Stage {
   }
 
   async close(): Promise<void> {
-    for (const watcher of this.watchers) watcher.kill();
+    this.closing.abort();
     await this.cluster.api('DELETE', `/api/v1/namespaces/${this.namespace}`);
     await until(`the end of ${this.namespace}`, async () => {
       return (await this.cluster.api('GET', `${this.path('pods')}?limit=1`)).items.length === 0;

@@ -65,7 +65,9 @@ export class Mirror {
 
   /** Checks the watches against a fresh read, for when one may have gone silent. */
   async refresh(kinds?: Kind[]): Promise<void> {
-    const chosen = this.watches.filter((watch) => kinds?.includes(watch.interest.kind) ?? true);
+    const chosen = this.watches.filter(
+      ({ interest, isDormant }) => !kinds || (kinds.includes(interest.kind) && !isDormant),
+    );
     await Promise.all([kinds ? undefined : this.readings.read(), ...chosen.map((watch) => watch.refresh())]);
   }
 

@@ -7,6 +7,8 @@ import { formatSelector, matches } from './selectors.js';
 
 /** The API server sends a bookmark about once a minute, so a longer silence is a dead connection. */
 const SILENCE_MS = 75_000;
+/** Left to itself, the API server ends a watch within the hour. */
+const LIFETIME_SECONDS = String(24 * 3600);
 const KEEP_ALIVE_MS = 5000;
 const LONGEST_BACKOFF_MS = 1500;
 
@@ -18,6 +20,8 @@ export interface Interest<K extends Kind = Kind> {
   fields?: string;
   /** Skip what exists already, and follow only what happens from now on. */
   fromNow?: boolean;
+  /** Nothing matches until we make it so, and until then no request is spent on it. */
+  isEmptyUntilWritten?: boolean;
 }
 
 /** An object's last known state. One that is gone keeps its entry, so that late news cannot bring it back. */
@@ -28,6 +32,7 @@ interface Entry<T> {
 
 /** A copy of some objects that follows the cluster, and never goes back in time. */
 export class Watch<K extends Kind = Kind> {
+  isDormant: boolean;
   private readonly entries = new Map<string, Entry<Objects[K]>>();
   private readonly filter: Filter;
   private resourceVersion = '';
@@ -39,6 +44,7 @@ export class Watch<K extends Kind = Kind> {
     private readonly onChange: () => void,
     private readonly signal: AbortSignal,
   ) {
+    this.isDormant = interest.isEmptyUntilWritten ?? false;
     this.filter = {
       labelSelector: interest.labels && formatSelector(interest.labels),
       fieldSelector: interest.name ? `metadata.name=${interest.name}` : interest.fields,
@@ -52,12 +58,14 @@ export class Watch<K extends Kind = Kind> {
 
   /** Resolves once the copy is complete, and keeps it so until the signal ends the watch. */
   async start(): Promise<void> {
+    if (this.isDormant) return;
     await this.list();
-    void this.follow();
+    void this.follow(false);
   }
 
   /** Reads everything again. If that shows news which the stream had not brought, the stream is replaced. */
   async refresh(): Promise<void> {
+    this.wake();
     if (!this.interest.fromNow && (await this.list())) this.stream.abort();
   }
 
@@ -68,10 +76,16 @@ export class Watch<K extends Kind = Kind> {
     if (!isKind(object, kind) || metadata.namespace !== namespace || (name && metadata.name !== name)) return;
     const inView = matches(labels ?? {}, metadata.labels);
     this.note(metadata.uid, Number(metadata.resourceVersion), inView ? object : undefined);
+    if (inView) this.wake();
   }
 
   forget(object: AnyObject): void {
     this.note(object.metadata.uid, Number.POSITIVE_INFINITY, undefined);
+  }
+
+  private wake(): void {
+    if (this.isDormant) void this.follow(true);
+    this.isDormant = false;
   }
 
   private note(uid: string, version: number, object: Objects[K] | undefined): boolean {
@@ -98,8 +112,8 @@ export class Watch<K extends Kind = Kind> {
     return news.includes(true);
   }
 
-  private async follow(): Promise<void> {
-    let expired = false;
+  private async follow(mustList: boolean): Promise<void> {
+    let expired = mustList;
     let backoffMs = 0;
     while (!this.signal.aborted) {
       const opened = performance.now();
@@ -123,12 +137,20 @@ export class Watch<K extends Kind = Kind> {
   private async read(signal: AbortSignal): Promise<void> {
     const response = await this.client.connection.open({
       path: collectionPath(RESOURCES[this.interest.kind], this.interest.namespace),
-      query: { ...this.filter, watch: 'true', allowWatchBookmarks: 'true', resourceVersion: this.resourceVersion },
+      query: {
+        ...this.filter,
+        watch: 'true',
+        allowWatchBookmarks: 'true',
+        resourceVersion: this.resourceVersion,
+        timeoutSeconds: LIFETIME_SECONDS,
+      },
       silenceMs: SILENCE_MS,
       signal,
     });
     // Finds a broken route long before a bookmark is missed.
     response.socket.setKeepAlive(true, KEEP_ALIVE_MS);
+    // Events have no watch cache, and so no bookmarks: their silence means nothing.
+    if (this.interest.kind === 'Event') response.setTimeout(0);
     try {
       for await (const line of createInterface({ input: response })) {
         const { type, object } = JSON.parse(line);

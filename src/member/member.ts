@@ -190,8 +190,11 @@ export interface Split {
 /** One sort of member. A subject is its part in a release, as found and as wanted: it is stored, and never changes. */
 export interface MemberType<Subject = unknown> {
   member(subject: Subject, release: ReleaseFacts): Member;
-  /** What these members of one namespace follow. The number of watches must not grow with theirs. */
-  interests(subjects: Subject[], namespace: string, key: string): (Interest | Reading)[];
+  /**
+   * What these members of one namespace follow. The number of watches must not grow with theirs.
+   * `isNew` says that the release has written nothing yet.
+   */
+  interests(subjects: Subject[], namespace: string, key: string, isNew: boolean): (Interest | Reading)[];
   /** Whether it acts on `stage` and `shift`, or sits those out and needs a `replace`, or needs neither. */
   movesBy(subject: Subject): 'shift' | 'replace' | 'apply';
   /** The pods on each side at the end of each step. Nothing for a member without pods. */

@@ -36,10 +36,11 @@ export function membersOf(record: ReleaseRecord, all: Listed[], owners: Map<stri
 
 /** All that the members follow, each thing once. */
 export function interestsOf(record: ReleaseRecord, all: Listed[]): { watched: Interest[]; read: Reading[] } {
+  const { key, phase } = record.state;
   const wanted = groupBy(all, ({ entry }) => `${entry.namespace} ${entry.role ?? entry.kind}`).flatMap((group) => {
     const [{ entry }] = group;
     const subjects = group.map(({ subject }) => subject);
-    return typeOf(entry).interests(subjects, entry.namespace ?? record.namespace, record.state.key);
+    return typeOf(entry).interests(subjects, entry.namespace ?? record.namespace, key, phase === 'new');
   });
   const unique = groupBy(wanted, (each) => JSON.stringify(each)).map(([first]) => first);
   return {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, Unreachable } from '../kube/errors.js';
 import type { Mirror } from '../kube/mirror.js';
-import { WORKLOAD_KINDS } from '../kube/objects.js';
+import { type Kind, WORKLOAD_KINDS } from '../kube/objects.js';
 import type { Failure, Goal, Member } from '../member/member.js';
 import { describeStep, type Step, verify } from '../plan/steps.js';
 import type { ReleaseEvent } from './events.js';
@@ -21,6 +21,10 @@ import { Writer } from './writer.js';
 
 /** Events that arrive together are decided on together. */
 const GATHER_MS = 5;
+/** A round costs as much as there are pods, and so do the events. Resting in proportion keeps the product linear. */
+const REST_PER_WORK = 10;
+const LONGEST_REST_MS = 200;
+const SERVING_KINDS: Kind[] = [...WORKLOAD_KINDS, 'Pod', 'Service', 'HTTPRoute'];
 
 export const INTERRUPTED: Failure = { reason: 'Interrupted', message: 'the release was interrupted' };
 
@@ -178,7 +182,9 @@ export class Runner {
       this.lock.lost.throwIfAborted();
       if (interrupt.aborted) return INTERRUPTED;
       const awaitsGates = this.gates.arePending;
+      const askedAt = performance.now();
       const { failed, waits, writes, wakeAt } = this.ask(goal, patience, { ...terms, awaitsGates });
+      const restsUntil = askedAt + Math.min(LONGEST_REST_MS, REST_PER_WORK * (performance.now() - askedAt));
       if (failed && (isFresh || !failed.byTheClock)) return failed.failure;
       const refusal = failed ? undefined : this.gates.attend(waits);
       if (refusal) return refusal;
@@ -189,9 +195,10 @@ export class Runner {
       // A silent watch looks like pods that stay ready, or stay blocked. No verdict by the clock rests on one.
       if (isReached && (isFresh || goal.kind !== 'verify')) return undefined;
       if (untilTimeout <= 0 && isFresh) return timedOut(waits, this.state.settings.timeout);
-      isFresh = failed !== undefined || isReached || untilTimeout <= 0 || untilDoubt <= 0;
-      if (isFresh) {
-        await this.mirror.refresh(isReached ? [...WORKLOAD_KINDS, 'Pod', 'Service', 'HTTPRoute'] : undefined);
+      const doubtsController = untilDoubt <= 0 && waits.some(({ on }) => on === 'controller');
+      isFresh = failed !== undefined || isReached || untilTimeout <= 0 || doubtsController;
+      if (isFresh || untilDoubt <= 0) {
+        await this.mirror.refresh(isReached ? SERVING_KINDS : isFresh ? undefined : ['Pod']);
         patience.checked();
         for (const { workload, why, routine } of waits) if (routine) this.tellOnce({ type: 'waiting', workload, why });
         continue;
@@ -204,7 +211,7 @@ export class Runner {
           Math.min(untilTimeout, untilDoubt, wakeAt - performance.now()),
           awaitsGates ? wakeForGates : wake,
         );
-        await sleep(GATHER_MS);
+        await sleep(Math.max(GATHER_MS, restsUntil - performance.now()));
         continue;
       }
       // Something may undo each write as it lands, and that must not become a flood of requests.

@@ -10,7 +10,7 @@ import { podEvents } from '../scene.js';
 import type { Subject } from './state.js';
 
 /** What must be watched to release these Deployments. The number of watches does not grow with theirs. */
-export function interestsOf(subjects: Subject[], namespace: string, key: string): Interest[] {
+export function interestsOf(subjects: Subject[], namespace: string, key: string, isNew: boolean): Interest[] {
   const services = subjects.flatMap((subject) =>
     subject.candidate
       ? [
@@ -28,12 +28,19 @@ export function interestsOf(subjects: Subject[], namespace: string, key: string)
       labels: { matchExpressions: [{ key: SLICE_OWNER_LABEL, operator: 'In', values: services }] },
     },
   ];
+  // Without a candidate no pod is drained, and most releases need no pull check either.
+  const isEmptyUntilWritten = isNew && subjects.every(({ candidate }) => !candidate);
   return [
     ...podInterests(
       subjects.map(({ before }) => before),
       namespace,
     ),
-    { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
+    {
+      kind: 'Pod',
+      namespace,
+      labels: { matchLabels: { [RELEASE_LABEL]: key } },
+      ...(isEmptyUntilWritten && { isEmptyUntilWritten }),
+    },
     ...(services.length > 0 ? traffic : []),
     ...routeInterests(
       subjects.flatMap(({ candidate, routing }) => (candidate && routing?.routes) || []),

@@ -88,9 +88,9 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     const scene = deployment && new Scene(this.subject, this.release, deployment, observed, memory, new Turn(0, {}));
     const ready = scene?.pods.filter(isReady) ?? [];
     const service = scene?.switched[0];
-    const inService = ready.filter((pod) => !service || selects(service, pod.metadata.labels));
-    const fresh = scene?.freshPods.filter((pod) => inService.includes(pod)).length ?? 0;
-    const ofPods = shareOf({ old: inService.length - fresh, new: fresh });
+    const inService = new Set(ready.filter((pod) => !service || selects(service, pod.metadata.labels)));
+    const fresh = scene?.freshPods.filter((pod) => inService.has(pod)).length ?? 0;
+    const ofPods = shareOf({ old: inService.size - fresh, new: fresh });
     const preview = observed.Service?.find((each) => isPreview(each) && nameOf(each) === previewName(name));
     return {
       kind: 'Deployment',

@@ -36,12 +36,13 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
   const { template, replicas, cause } = intent;
   checkLimits(before, intent.plan);
 
+  const mayShift = usesCandidate(intent.plan);
   const labelSelector = formatSelector(before.spec.selector);
   const [replicaSets, pods, all, autoscaler] = await Promise.all([
     client.list('ReplicaSet', namespace, { labelSelector }),
     client.list('Pod', namespace, { labelSelector }),
     around.services(namespace),
-    around.autoscalerOf(before),
+    mayShift ? around.autoscalerOf(before) : undefined,
   ]);
   const selecting = servicesFor(all, before.spec.template.metadata.labels);
   if (!intent.isReplacing) {
@@ -68,15 +69,15 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
     replicas,
     cause,
     services: [],
-    addOnly: live.length > 1 || (await around.isAutoscaled(before)),
+    addOnly: live.length > 1 || (mayShift && (await around.isAutoscaled(before))),
     policyKeys: [],
   };
   const isSame = fingerprint(template) === fingerprint(before.spec.template) && replicas === undefined;
   const named = intent.isAmongOthers
     ? intent.services.filter((name) => selecting.map(nameOf).includes(name) || !all.map(nameOf).includes(name))
     : intent.services;
-  const fallback = usesCandidate(intent.plan) ? reasonForNoCandidate(subject, live, selecting, intent) : undefined;
-  if (usesCandidate(intent.plan) && !fallback)
+  const fallback = mayShift ? reasonForNoCandidate(subject, live, selecting, intent) : undefined;
+  if (mayShift && !fallback)
     await addCandidate(
       around,
       subject,

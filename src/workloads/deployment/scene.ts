@@ -171,8 +171,8 @@ export class Scene implements WorkloadScene {
 
   /** A process that has just started cannot know when a pod left its Services, and takes it to be now. */
   private assumedExposure(): Exposure {
-    const unexposed = this.saved.staged ? this.candidatePods : [];
-    const suspects = [...this.pods, ...this.strays].filter((pod) => isReady(pod) && !unexposed.includes(pod));
+    const unexposed = new Set(this.saved.staged ? this.candidatePods : []);
+    const suspects = [...this.pods, ...this.strays].filter((pod) => isReady(pod) && !unexposed.has(pod));
     return Object.fromEntries(suspects.map((pod) => [pod.metadata.uid, 'serving']));
   }
 }
