@@ -3,6 +3,8 @@ import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import type { Agent, RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
+import { checkServerIdentity } from 'node:tls';
+import { urlToHttpOptions } from 'node:url';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { z } from 'zod';
 import { messageOf, NoCredentials } from './errors.js';
@@ -21,8 +23,11 @@ const execCredential = z.object({
 });
 type PluginCredential = z.infer<typeof execCredential>['status'];
 
-/** What every request needs: headers that prove who we are, and one pool of kept-alive connections. */
-export type Credentials = Pick<RequestOptions, 'headers' | 'auth'> & { agent: Agent };
+/** What every request needs: proof of who we are, and one pool of kept-alive connections. */
+export type Credentials = Pick<
+  RequestOptions,
+  'headers' | 'auth' | 'ca' | 'cert' | 'key' | 'rejectUnauthorized' | 'servername' | 'checkServerIdentity'
+> & { agent: Agent };
 
 export async function obtainCredentials(context: Context): Promise<Credentials> {
   try {
@@ -32,10 +37,30 @@ export async function obtainCredentials(context: Context): Promise<Credentials> 
     const agent = Object.assign(options.agent as Agent, { keepAlive: true });
     const { 'as-groups': groups, 'as-uid': uid } = context.user;
     const impersonation = { ...(groups && { 'Impersonate-Group': groups }), ...(uid && { 'Impersonate-Uid': uid }) };
-    return { agent, auth: options.auth, headers: { ...options.headers, ...impersonation } };
+    const tls = proxyOf(context.cluster)?.startsWith('socks') && tlsThroughSocks(options, context.cluster);
+    return { ...tls, agent, auth: options.auth, headers: { ...options.headers, ...impersonation } };
   } catch (cause) {
     throw new NoCredentials(`Cannot get credentials for context "${context.name}": ${messageOf(cause)}`, { cause });
   }
+}
+
+/** kubectl leaves it to a SOCKS proxy to look the server up, which here takes `socks5h`. */
+function proxyOf(cluster: Context['cluster']): string | undefined {
+  return (cluster['proxy-url'] || proxyFor(new URL(cluster.server), process.env))?.replace(/^socks5:/, 'socks5h:');
+}
+
+/** The SOCKS agent ignores the certificates that it was built with, and takes an IP address for `localhost`. */
+function tlsThroughSocks(options: RequestOptions, cluster: Context['cluster']): Partial<Credentials> {
+  const { ca, cert, key, rejectUnauthorized = true, servername } = options;
+  const name = servername ?? urlToHttpOptions(new URL(cluster.server)).hostname ?? '';
+  return {
+    ca,
+    cert,
+    key,
+    rejectUnauthorized,
+    servername,
+    checkServerIdentity: (_, peer) => checkServerIdentity(name, peer),
+  };
 }
 
 async function toKubeConfig({ cluster, user }: Context): Promise<KubeConfig> {
@@ -51,7 +76,7 @@ async function toKubeConfig({ cluster, user }: Context): Promise<KubeConfig> {
       caData: cluster['certificate-authority-data'] ?? undefined,
       skipTLSVerify: cluster['insecure-skip-tls-verify'] || server.protocol === 'http:',
       tlsServerName: cluster['tls-server-name'] ?? undefined,
-      proxyUrl: cluster['proxy-url'] || proxyFor(server, process.env),
+      proxyUrl: proxyOf(cluster),
     },
     {
       name: 'user',

@@ -37,11 +37,10 @@ export async function forward(
   }
 }
 
-function open(url: URL, { agent, auth, headers }: Credentials, signal: AbortSignal): Promise<Duplex> {
+function open(url: URL, { headers, ...access }: Credentials, signal: AbortSignal): Promise<Duplex> {
   signal.throwIfAborted();
   const socket = new WebSocket(url, PROTOCOL, {
-    agent,
-    auth,
+    ...(access as WebSocket.ClientOptions),
     headers: { ...(headers as Record<string, string>), 'User-Agent': FIELD_MANAGER },
     perMessageDeflate: false,
   });

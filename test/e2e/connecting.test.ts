@@ -7,7 +7,7 @@ import { promisify } from 'node:util';
 import { stringify } from 'yaml';
 import { succeeds } from '../cluster/run.js';
 import { type FrontOptions, startTlsFront } from '../faults/tls-front.js';
-import { startTunnel } from '../faults/tunnel.js';
+import { startSocksTunnel, startTunnel } from '../faults/tunnel.js';
 import { test as base, cluster } from '../support/app.js';
 import { BIN, startCommand } from '../support/command.js';
 import { webDeployment } from '../support/manifests.js';
@@ -74,6 +74,10 @@ const test = base.extend<{ machine: ReturnType<typeof machineIn> }>({
   },
 });
 
+const PROXIES = [
+  ['CONNECT', startTunnel],
+  ['SOCKS', startSocksTunnel],
+] as const;
 const FOUND = { code: 0, json: { workloads: [{ name: 'web' }] } };
 const REFUSED = { code: 2, json: { outcome: 'refused' } };
 const firstLine = ({ stderr }) => stderr.split('\n')[0];
@@ -210,31 +214,48 @@ test('an exec plugin that is missing gives exit 2 and its install hint', async (
   expect(ended.json.message).toMatch(/no-such-plugin.*Ask the platform team\./);
 });
 
-test('proxy-url sends requests through a CONNECT proxy', async ({ machine, expect, onTestFinished }) => {
+test("an auth-provider's command is asked for a token", async ({ machine, expect }) => {
   const front = await machine.front();
-  const tunnel = await startTunnel(front.port);
-  onTestFinished(() => void tunnel.close());
+  const command = await machine.write(
+    'signer',
+    `#!/bin/sh\necho '{"token":"${TOKEN}","until":"2100-01-01T00:00:00Z"}'`,
+  );
+  const config = { 'cmd-path': command, 'token-key': '{.token}', 'expiry-key': '{.until}' };
 
-  expect(await machine.statusAs({ ...front.cluster, 'proxy-url': tunnel.url }, { token: TOKEN })).toMatchObject(FOUND);
-  expect(new Set(tunnel.asked)).toEqual(new Set([`127.0.0.1:${front.port}`]));
+  expect(await machine.statusAs(front.cluster, { 'auth-provider': { name: 'gcp', config } })).toMatchObject(FOUND);
 });
 
-test("the server's certificate is checked against tls-server-name, through a proxy too", async ({
-  machine,
-  expect,
-  onTestFinished,
-}) => {
-  const front = await machine.front({ token: TOKEN, altName: 'DNS:api.test' });
-  const tunnel = await startTunnel(front.port);
-  onTestFinished(() => void tunnel.close());
-  const named = { ...front.cluster, 'tls-server-name': 'api.test' };
+test.for(PROXIES)(
+  'proxy-url sends requests through a %s proxy',
+  async ([, start], { machine, expect, onTestFinished }) => {
+    const front = await machine.front();
+    const tunnel = await start(front.port);
+    onTestFinished(() => void tunnel.close());
 
-  const unnamed = await machine.statusAs(front.cluster, { token: TOKEN });
-  expect(unnamed).toMatchObject(REFUSED);
-  expect(unnamed.json.message).toContain('certificate');
-  expect(await machine.statusAs(named, { token: TOKEN })).toMatchObject(FOUND);
-  expect(await machine.statusAs({ ...named, 'proxy-url': tunnel.url }, { token: TOKEN })).toMatchObject(FOUND);
-});
+    expect(await machine.statusAs({ ...front.cluster, 'proxy-url': tunnel.url }, { token: TOKEN })).toMatchObject(
+      FOUND,
+    );
+    expect(new Set(tunnel.asked)).toEqual(new Set([`127.0.0.1:${front.port}`]));
+  },
+);
+
+test.for(PROXIES)(
+  "the server's certificate is checked against tls-server-name, through a %s proxy too",
+  async ([, start], { machine, expect, onTestFinished }) => {
+    const front = await machine.front({ token: TOKEN, altName: 'DNS:api.test' });
+    const tunnel = await start(front.port);
+    onTestFinished(() => void tunnel.close());
+
+    for (const server of [front.cluster, { ...front.cluster, 'proxy-url': tunnel.url }]) {
+      const unnamed = await machine.statusAs(server, { token: TOKEN });
+      expect(unnamed).toMatchObject(REFUSED);
+      expect(unnamed.json.message).toContain('certificate');
+      expect(await machine.statusAs({ ...server, 'tls-server-name': 'api.test' }, { token: TOKEN })).toMatchObject(
+        FOUND,
+      );
+    }
+  },
+);
 
 test('in a pod, without a kubeconfig, the service account is used', async ({ machine, namespace, expect, skip }) => {
   // The service account's path is fixed, so it is made on a tmpfs that only the command can see.
