@@ -36,13 +36,14 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
   const { template, replicas, cause } = intent;
   checkLimits(before, intent.plan);
 
-  const mayShift = usesCandidate(intent.plan);
+  // An autoscaler matters only to a release that sizes the sides itself.
+  const isLeftToController = !usesCandidate(intent.plan) && intent.plan.some(({ kind }) => kind === 'replace');
   const labelSelector = formatSelector(before.spec.selector);
   const [replicaSets, pods, all, autoscaler] = await Promise.all([
     client.list('ReplicaSet', namespace, { labelSelector }),
     client.list('Pod', namespace, { labelSelector }),
     around.services(namespace),
-    mayShift ? around.autoscalerOf(before) : undefined,
+    isLeftToController ? undefined : around.autoscalerOf(before),
   ]);
   const selecting = servicesFor(all, before.spec.template.metadata.labels);
   if (!intent.isReplacing) {
@@ -69,15 +70,15 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
     replicas,
     cause,
     services: [],
-    addOnly: live.length > 1 || (mayShift && (await around.isAutoscaled(before))),
+    addOnly: live.length > 1 || (!isLeftToController && (await around.isAutoscaled(before))),
     policyKeys: [],
   };
   const isSame = fingerprint(template) === fingerprint(before.spec.template) && replicas === undefined;
   const named = intent.isAmongOthers
     ? intent.services.filter((name) => selecting.map(nameOf).includes(name) || !all.map(nameOf).includes(name))
     : intent.services;
-  const fallback = mayShift ? reasonForNoCandidate(subject, live, selecting, intent) : undefined;
-  if (mayShift && !fallback)
+  const fallback = usesCandidate(intent.plan) ? reasonForNoCandidate(subject, live, selecting, intent) : undefined;
+  if (usesCandidate(intent.plan) && !fallback)
     await addCandidate(
       around,
       subject,
