@@ -28,6 +28,8 @@ export async function exchange(
   { over, body, timeoutMs, mostBytes, signal, ...rest }: Exchange,
 ): Promise<Reply> {
   signal.throwIfAborted();
+  // A request over a connection that has failed already emits nothing, not even when it is destroyed.
+  if (over?.destroyed) throw over.errored ?? new Error('socket hang up');
   const request = (url.protocol === 'https:' ? https : http).request(url, {
     ...rest,
     headers: { 'user-agent': FIELD_MANAGER, ...(over && { connection: 'keep-alive' }), ...rest.headers },

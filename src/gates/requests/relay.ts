@@ -44,6 +44,7 @@ export async function openRelay(trial: Trial, askedPorts: string[]): Promise<Rel
       drop,
     );
     if (!remote) return;
+    if (remote.destroyed) return drop(remote.errored);
     if (local.destroyed) return void remote.destroy();
     local.on('close', () => remote.destroy());
     local.pipe(remote.on('error', drop)).pipe(local);
