@@ -71,14 +71,14 @@ test('status, body and latency are held to what is asked', async ({ app, expect 
 });
 
 test('the port that is named is the one that is checked', async ({ app, expect }) => {
-  await cluster.publishImage('lab/two-ports:v2', { PORT: '80 81' });
+  await cluster.publishImage('lab/admin-port:v2', { PORT: '80 81' });
   await app.deploy({
     replicas: 1,
     container: { ports: [{ containerPort: 80 }, { name: 'admin', containerPort: 81 }] },
   });
 
   expect(await reasonOf(app, 'lab/web:v2', '--check-port admin --check-timeout 2s', 1)).toBe('PortForwardFailed');
-  expect(await reasonOf(app, 'lab/two-ports:v2', '--check-port admin --check-http-body v2', 0)).toBe(
+  expect(await reasonOf(app, 'lab/admin-port:v2', '--check-port admin --check-http-body v2', 0)).toBe(
     'AwaitingPromotion',
   );
 });

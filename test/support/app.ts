@@ -48,7 +48,10 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
     /** Starts `rollout LINE -o json` in the namespace. */
     start(line: string | string[], env = {}, input?: string) {
       const command = startCommand([...words(line), '-n', namespace, '-o', 'json'], { ...cluster.env, ...env }, input);
-      running.add(() => command.child.kill('SIGKILL'));
+      running.add(() => {
+        // Without this, a test that times out would not say what its command was waiting for.
+        if (command.child.kill('SIGKILL')) console.error(`rollout ${words(line).join(' ')}\n${command.output.stderr}`);
+      });
       return command;
     },
 

@@ -33,5 +33,5 @@ export function startCommand(args: string[], env: NodeJS.ProcessEnv, input = '',
       await Promise.race([once(child.stderr, 'data'), over]);
     }
   }
-  return { child, ended, said };
+  return { child, ended, said, output };
 }
