@@ -67,6 +67,14 @@ test('an unknown registry fails on the network until an image is published there
   await expect.poll(() => kubectl('logs', 'web'), patiently).toContain('serving published');
 });
 
+test('a published name keeps its image', async ({ namespace, expect }) => {
+  const image = `lab/${namespace}:1`;
+  const digest = await cluster.publishImage(image, { PORT: 81 });
+
+  await expect(cluster.publishImage(image, { PORT: 82 })).rejects.toThrow('already published with other variables');
+  expect(await cluster.publishImage(image, { PORT: 81 })).toBe(digest);
+});
+
 test("the audit log shows a namespace's requests, and none of the cluster's own", async ({
   namespace,
   kubectl,

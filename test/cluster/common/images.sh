@@ -55,7 +55,7 @@ route_host() {
 }
 
 publish() {
-  local name=${1:?name the image} tag=latest host=docker.io layers config
+  local name=${1:?name the image} tag=latest host=docker.io layers config published
   shift
   [[ $name != *@* ]] || die "a digest cannot be chosen: give a tag, and use the digest that is printed"
   if [[ ${name##*/} == *:* ]]; then tag=${name##*:}; name=${name%:*}; fi
@@ -72,6 +72,11 @@ publish() {
     config: {Env: ($ARGS.positional | reverse | unique_by(split("=")[0])), Cmd: ["/bin/web"]},
     rootfs: {type: "layers", diff_ids: [$layers[].digest]}}' --args PATH=/bin "VERSION=$tag" "$@" >"$IMAGE_DIR/config.json"
   config=$(push_blob "$name" "$IMAGE_DIR/config.json" application/vnd.oci.image.config.v1+json)
+  # A node keeps what it pulled first, so a tag that moved would run either image, by the order of the tests.
+  if published=$(request -H "Accept: $MANIFEST_TYPE" "http://$REGISTRY/v2/$name/manifests/$tag" 2>/dev/null); then
+    jq -e --argjson config "$config" '.config == $config' <<<"$published" >/dev/null ||
+      die "$name:$tag is already published with other variables: choose another name"
+  fi
   request -X PUT -H "Content-Type: $MANIFEST_TYPE" -w '%header{docker-content-digest}\n' \
     --data-binary "{\"schemaVersion\": 2, \"mediaType\": \"$MANIFEST_TYPE\", \"config\": $config, \"layers\": [$layers]}" \
     "http://$REGISTRY/v2/$name/manifests/$tag"
