@@ -1,9 +1,9 @@
 import { delimiter, join } from 'node:path';
-import pRetry from 'p-retry';
 import { apiOf } from './api.js';
 import { type AuditEntry, readAuditLog } from './audit-log.js';
 import { type GATEWAY, startGateway } from './gateway.js';
 import type { ClusterHandle, Provider, StartedCluster } from './provider.js';
+import { restartApiServer } from './restart.js';
 import { run } from './run.js';
 import { startTraffic, type Traffic, type TrafficOptions } from './traffic.js';
 
@@ -25,7 +25,7 @@ export interface TestCluster {
   gateway(): Promise<typeof GATEWAY>;
   /** Resolves once the Service or the route answers and requests are being counted. */
   startTraffic(options: TrafficOptions): Promise<Traffic>;
-  /** Kills the API server, and resolves when it is back. */
+  /** Kills the API server, and resolves when it is back and new Services work again. */
   restartApiServer(): Promise<void>;
   /** Every request so far, except those of the cluster's own components. */
   auditLog(namespace?: string): Promise<AuditEntry[]>;
@@ -70,15 +70,7 @@ export function connectCluster(handle: ClusterHandle): TestCluster {
       return gateway;
     },
     startTraffic: (options) => startTraffic(handle, env, options),
-    async restartApiServer() {
-      await run(commands.killApiServer);
-      await pRetry(() => run(['kubectl', 'get', '--raw', '/readyz', '--request-timeout', '5s'], env), {
-        retries: Number.POSITIVE_INFINITY,
-        factor: 1,
-        minTimeout: 250,
-        maxRetryTime: 120_000,
-      });
-    },
+    restartApiServer: () => restartApiServer(handle, env),
     auditLog: (namespace) => readAuditLog(handle.auditLogFile, namespace),
   };
 }
