@@ -1,13 +1,14 @@
 #!/usr/bin/env node
 // Steady requests to one address, from inside the test cluster.
 //   traffic.mjs URL [--seconds 60] [--rate 200] [--keep-alive] [--header NAME:VALUE]... [--await-success] [--until-stdin-ends]
-// It waits for a first answer (a 200, if asked), prints the line "counting", and prints a JSON report when it ends:
+// It waits for steady answers (ending in a 200, if asked), prints the line "counting", and prints a JSON report when it ends:
 // after --seconds, at SIGTERM or SIGINT, or, if asked, when its standard input ends.
 import http from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 
 const WARM_UP_LIMIT_MS = 30_000;
+const WARM_UP_ANSWERS = 40;
 // A busy machine can hold a pod, or this process, up for seconds. That is not a lost request: one that went to a pod
 // which is gone stays bound to that pod, and gets no answer however long it waits.
 const REQUEST_TIMEOUT_MS = 20_000;
@@ -56,11 +57,17 @@ function get(timeout) {
   });
 }
 
-/** kube-proxy learns of a new Service a moment after the API server does, which is nobody's failure. */
+/**
+ * kube-proxy learns of a new Service, and of a pod that a test's set-up has stopped, a moment after the API server does,
+ * which is nobody's failure. One answer could come from any pod, so it takes many in a row.
+ */
 async function warmUp(signal) {
   const deadline = Date.now() + WARM_UP_LIMIT_MS;
+  let inARow = 0;
   while (!signal.aborted) {
     const answer = await get(1000);
+    inARow = answer.error ? 0 : inARow + 1;
+    if (inARow > 0 && inARow < WARM_UP_ANSWERS) continue;
     const error = answer.error ?? (values['await-success'] && answer.status !== 200 && `HTTP ${answer.status}`);
     if (!error) return;
     if (Date.now() > deadline) {
