@@ -12,6 +12,7 @@ export const CRD = 'apiextensions.k8s.io/CustomResourceDefinition';
 export interface Input {
   manifests: Manifest[];
   notes: string[];
+  warnings?: { workload: string; text: string }[];
   faults: string[];
 }
 

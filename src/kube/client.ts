@@ -89,12 +89,14 @@ export class Client {
    */
   async delete(
     object: AnyObject,
-    options: CallOptions & { ifUnchanged?: boolean } = {},
+    options: CallOptions & { ifUnchanged?: boolean; dryRun?: boolean } = {},
   ): Promise<AnyObject | undefined> {
     const { uid, resourceVersion } = object.metadata;
     const preconditions = options.ifUnchanged ? { uid, resourceVersion } : { uid };
-    const body = { preconditions, propagationPolicy: 'Background' };
-    const request: Request = { method: 'DELETE', path: this.objectPath(object), body, ...options };
+    // The server reads the options from the body, and from the query only if the body has been lost.
+    const dryRun = options.dryRun ? 'All' : undefined;
+    const body = { preconditions, propagationPolicy: 'Background', dryRun: dryRun && [dryRun] };
+    const request: Request = { method: 'DELETE', path: this.objectPath(object), body, query: { dryRun }, ...options };
     const reply = await this.call<AnyObject>(request).catch(ignoring(404));
     return reply?.metadata.deletionGracePeriodSeconds ? reply : undefined;
   }

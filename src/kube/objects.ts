@@ -49,6 +49,7 @@ export type Quota = Stored<'ResourceQuota', k8s.V1ResourceQuota> & { spec: Plain
 export type Claim = Stored<'PersistentVolumeClaim', k8s.V1PersistentVolumeClaim> & {
   spec: Plain<k8s.V1PersistentVolumeClaimSpec>;
 };
+export type Job = Stored<'Job', k8s.V1Job>;
 export type ClusterNode = Plain<k8s.V1Node>;
 
 /** Of the Gateway API, which client-node has no types for. Fields that are not named here travel along. */
@@ -91,6 +92,7 @@ export interface Objects {
   NetworkPolicy: NetworkPolicy;
   ResourceQuota: Quota;
   PersistentVolumeClaim: Claim;
+  Job: Job;
   HTTPRoute: HttpRoute;
 }
 export type Kind = keyof Objects;
@@ -113,6 +115,8 @@ export interface Resource {
 
 /** Enough to find an object. */
 export interface Address<K extends string = string> {
+  /** May be left out for the kinds in `RESOURCES`. */
+  apiVersion?: string;
   kind: K;
   metadata: { name: string; namespace: string };
 }
@@ -139,6 +143,7 @@ export const RESOURCES: Record<Kind, Resource> = {
   NetworkPolicy: { apiVersion: 'networking.k8s.io/v1', plural: 'networkpolicies' },
   ResourceQuota: { apiVersion: 'v1', plural: 'resourcequotas' },
   PersistentVolumeClaim: { apiVersion: 'v1', plural: 'persistentvolumeclaims' },
+  Job: { apiVersion: 'batch/v1', plural: 'jobs' },
   HTTPRoute: { apiVersion: 'gateway.networking.k8s.io/v1', plural: 'httproutes' },
 };
 
@@ -155,9 +160,9 @@ export function isWorkload(object: Draft): object is Workload {
   return WORKLOAD_KINDS.some((kind) => isKind(object, kind));
 }
 
-/** Equal for two addresses of one object. */
-export function placeOf({ kind, metadata }: Address): string {
-  return `${kind}/${metadata.namespace ?? ''}/${metadata.name}`;
+/** Equal for two addresses of one object. The API group counts, since two groups may each have a Gateway. */
+export function placeOf({ kind, apiVersion = RESOURCES[kind as Kind]?.apiVersion ?? '', metadata }: Address): string {
+  return `${groupOf(apiVersion)}/${kind}/${metadata.namespace ?? ''}/${metadata.name}`;
 }
 
 export function addressOf<K extends string>(kind: K, namespace: string, name: string): Address<K> {

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { Client } from './client.js';
-import { type Address, type AnyObject, groupOf, placeOf, type Resource } from './objects.js';
+import { type Address, type AnyObject, placeOf, type Resource } from './objects.js';
 
 /** An object that is read and not watched, so that the number of watches does not grow with a release. */
 export interface Reading {
@@ -9,7 +9,7 @@ export interface Reading {
 }
 
 export function identityOf(apiVersion: string, address: Address): string {
-  return `${groupOf(apiVersion)}/${placeOf(address)}`;
+  return placeOf({ ...address, apiVersion });
 }
 
 /** The last known state of some objects. One that is out of date fails a write's precondition, and is read again. */

@@ -6,7 +6,6 @@ import {
   isDeleted,
   isWorkload,
   type ManagedFields,
-  placeOf,
   type Resource,
   titleOf,
 } from '../kube/objects.js';
@@ -151,7 +150,7 @@ export class ObjectMember implements Member<ObjectMemory> {
   private putBack(observed: Observed, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
     const { draft, edits, managedFields, address } = this.subject;
     const live = this.find(observed);
-    saved.rejection = observed.rejections?.[placeOf(address)];
+    saved.rejection = observed.rejections?.[identityOf(this.subject.resource.apiVersion, address)];
     if (!live || isDeleted(live) || saved.rejection) return undefined;
     const attempt = (why: string, writes: Write[]): Obstacle | undefined =>
       this.write(

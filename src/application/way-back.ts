@@ -1,0 +1,77 @@
+import pMap from 'p-map';
+import { groupBy } from '../group-by.js';
+import type { Client } from '../kube/client.js';
+import { hasStatus } from '../kube/errors.js';
+import { type AnyObject, isWorkload, titleOf } from '../kube/objects.js';
+import type { ManifestObject } from '../manifests/manifest.js';
+import { withoutSecrets } from '../manifests/redaction.js';
+import { addsStoredVersion } from '../objects/irreversible.js';
+import { isNeverDeleted, typeOf } from '../objects/order.js';
+import { Refusal } from '../refusal.js';
+import { AT_ONCE, editsOf, type Wish } from './wish.js';
+
+/**
+ * Refuses a release whose plain objects a rollback could not put back. One that writes a single object needs no way
+ * back, since nothing can fail after that write. `wishes` have been checked.
+ */
+export async function checkWayBack(client: Client, wishes: Wish[]): Promise<void> {
+  const changing = wishes.filter((wish) => !wish.live || editsOf(wish).length > 0);
+  const updated = changing.filter(({ live, wanted }) => live && !isWorkload(wanted));
+  const created = changing.filter(({ live, wanted }) => !live && !isNeverDeleted(wanted));
+  if (changing.filter(changesMoreThanItsCause).length < 2) return;
+  const problems = [
+    ...(await pMap(updated, (wish) => whyNotRestored(client, wish), AT_ONCE)),
+    ...(await pMap(groupBy(created, collectionOf), (group) => whyNotDeleted(client, group, wishes), AT_ONCE)),
+  ].flat();
+  if (problems.length === 0) return;
+  const remedy = 'Release such an object by itself first, and then the rest.';
+  throw new Refusal('Rejected', ['This release could not be rolled back:', ...problems, remedy].join('\n'));
+}
+
+function changesMoreThanItsCause(wish: Wish): boolean {
+  return (
+    !wish.live || editsOf(wish).some(({ path }) => !/\/(change-cause|last-applied-configuration)$/.test(path.join('/')))
+  );
+}
+
+/** A patch that changes nothing shows admission the object as a rollback would write it. */
+async function whyNotRestored(client: Client, { resource, live, stored }: Wish): Promise<string[]> {
+  const object = live as AnyObject;
+  if (addsStoredVersion(object, stored))
+    return [`${titleOf(object)}: once it stores objects in a new version, that version cannot be taken out again`];
+  const denial = await denialOf(client.at(resource).patch(object, [], { dryRun: true }), object);
+  return denial ? [`${titleOf(object)}: its present state may not be written back: ${denial}`] : [];
+}
+
+/**
+ * Admission is not asked about deleting what does not exist, so the release's other objects of that kind stand in.
+ * One that may be deleted shows that the kind as such is not protected.
+ */
+async function whyNotDeleted(client: Client, created: [Wish, ...Wish[]], all: Wish[]): Promise<string[]> {
+  const [first] = created;
+  const standIns = all.flatMap((wish) => (collectionOf(wish) === collectionOf(first) && wish.live) || []);
+  let denial: string | undefined;
+  for (const object of standIns) {
+    denial = await denialOf(client.at(first.resource).delete(object, { dryRun: true }), object);
+    if (!denial) return [];
+  }
+  return denial
+    ? created.map(({ wanted }) => `${titleOf(wanted)}: once created, it may not be deleted: ${denial}`)
+    : [];
+}
+
+function collectionOf({ wanted }: Wish): string {
+  return `${typeOf(wanted)} ${wanted.metadata.namespace}`;
+}
+
+async function denialOf(dryRun: Promise<unknown>, object: AnyObject): Promise<string | undefined> {
+  try {
+    await dryRun;
+    return undefined;
+  } catch (error) {
+    if (!hasStatus(error, 400, 403, 422)) throw error;
+    // Missing rights are listed together by the check of rights, which follows.
+    if (/ cannot \w+ resource /.test(error.message)) return undefined;
+    return withoutSecrets(error.message, object as ManifestObject);
+  }
+}

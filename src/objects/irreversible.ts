@@ -1,0 +1,26 @@
+import { type AnyObject, type Draft, isKind } from '../kube/objects.js';
+import { valueAt } from '../manifests/manifest.js';
+import type { Edit } from './edits.js';
+import { typeOf } from './order.js';
+
+/** The edits that no later write takes back. They wait until all else in the release has succeeded. */
+export function irreversibleAmong(edits: Edit[], live: AnyObject): Edit[] {
+  const at = (pattern: RegExp): Edit[] => edits.filter(({ path }) => pattern.test(path.join('.')));
+  if (isKind(live, 'ConfigMap') || isKind(live, 'Secret')) return at(/^immutable$/).filter(({ wanted }) => wanted);
+  // A claim cannot shrink, and its other fields can be set only once.
+  if (isKind(live, 'PersistentVolumeClaim')) return at(/^spec\./);
+  // The first can be set only once, and the second may delete the data.
+  if (typeOf(live) === '/PersistentVolume') return at(/^spec\.(nodeAffinity|persistentVolumeReclaimPolicy)\b/);
+  // The provider gives the load balancer's address away. The fields that go with the type must change with it.
+  if (isKind(live, 'Service') && live.spec.type === 'LoadBalancer' && at(/^spec\.type$/).length > 0)
+    return at(/^spec\.(?!selector\b|ports$)/);
+  return [];
+}
+
+/** The server lists every version that a definition has ever stored, and keeps those from being removed. */
+export function addsStoredVersion(live: AnyObject, wanted: Draft): boolean {
+  if (typeOf(live) !== 'apiextensions.k8s.io/CustomResourceDefinition') return false;
+  const versionsOf = (object: Draft): { name: string; storage?: boolean }[] =>
+    (valueAt(object, ['spec', 'versions']) ?? []) as { name: string }[];
+  return versionsOf(wanted).some(({ name, storage }) => storage && !versionsOf(live).some((had) => had.name === name));
+}
