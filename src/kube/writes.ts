@@ -35,11 +35,20 @@ export function edit<T extends AnyObject>(object: T, change: (draft: T) => void)
 export function differences<T extends AnyObject>(object: T, change: (draft: T) => void): Operation[] {
   const draft = structuredClone(object);
   change(draft);
-  const operations = jsonPatch.compare(object, draft, true);
+  const operations = jsonPatch.compare(object, draft, true).filter(isSafeToSend);
   if (operations.length === 0) return [];
   // A busy workload's status, and so its resourceVersion, can change faster than a write travels.
   const isBusy = isWorkload(object) || isKind(object, 'ReplicaSet');
   return [expect(object, 'uid'), expect(object, isBusy ? 'generation' : 'resourceVersion'), ...operations];
+}
+
+/**
+ * The server compares a `test` byte by byte with its own JSON, in which `<` is `\u003c`, so free text would never
+ * match. Only metadata needs such tests, since a generation does not cover it.
+ */
+function isSafeToSend(operation: Operation): boolean {
+  if (operation.op !== 'test') return true;
+  return operation.path.startsWith('/metadata/') && /^"?[\w./:-]*"?$/.test(JSON.stringify(operation.value));
 }
 
 function expect({ metadata }: AnyObject, field: 'uid' | 'generation' | 'resourceVersion'): Operation {

@@ -45,3 +45,27 @@ test.each([
   expect(apply(object(kind), writes).spec).toEqual({ paused: true });
   expect(() => apply(object(kind, changed), writes)).toThrow('Test operation failed');
 });
+
+test.for(['Jo <jo@example.com>', 'db?a=1&b=2', 'line\u2028break', 'bell\b', '{"note":"a && b"}'])(
+  'an edit does not ask the server to compare the text %j',
+  (text) => {
+    const before = {
+      ...object('StatefulSet', { annotations: { cause: text } }),
+      spec: { args: [text], more: { text } },
+    };
+    const [{ operations }] = edit(before, (draft) => {
+      draft.metadata.annotations.cause = 'other';
+      draft.spec = { args: ['other'] };
+    });
+    expect(operations.filter(({ op }) => op === 'test').map(({ path }) => path)).toEqual([
+      '/metadata/uid',
+      '/metadata/generation',
+    ]);
+  },
+);
+
+test("an edit of a ReplicaSet's owner does not land once another has taken it", () => {
+  const ownedBy = (uid) => object('ReplicaSet', { ownerReferences: [{ uid }] });
+  const writes = edit(ownedBy('a'), ({ metadata }) => Object.assign(metadata.ownerReferences[0], { uid: 'b' }));
+  expect(() => apply(ownedBy('c'), writes)).toThrow('Test operation failed');
+});
