@@ -1,0 +1,62 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Operation } from 'fast-json-patch';
+import { type Client, collectionPath } from '../kube/client.js';
+import { hasStatus } from '../kube/errors.js';
+import { type AnyObject, type Kind, RESOURCES } from '../kube/objects.js';
+import type { Write } from '../kube/writes.js';
+import { Refusal } from '../refusal.js';
+
+/** One kind of write that a release will make, on its way forward or back. */
+export interface Rehearsal {
+  /** Follows "The release needs to", as in `pause deployment/web`. */
+  purpose: string;
+  /** Its object may stand in for one like it that does not exist yet. */
+  write: Write;
+}
+
+/** Tries the writes as dry runs, so that an admission policy refuses the release and does not strand it half-way. */
+export async function rehearse(client: Client, rehearsals: Rehearsal[], remedy = ''): Promise<void> {
+  const denials = await Promise.all(rehearsals.map(({ write }) => denialOf(client, write)));
+  const index = denials.findIndex(Boolean);
+  if (index >= 0) throw rejected(rehearsals[index]?.purpose ?? '', denials[index] ?? '', remedy);
+}
+
+export function rejected(purpose: string, denial: string, remedy: string): Refusal {
+  const problem = `The release needs to ${purpose}, and the cluster rejects that: ${denial}`;
+  return new Refusal('Rejected', [problem, remedy].filter(Boolean).join('\n'));
+}
+
+/** The server's reason, if it would refuse the write. An object that is gone, or is there already, tells nothing. */
+export async function denialOf(client: Client, write: Write): Promise<string | undefined> {
+  try {
+    await dryRun(client, write);
+    return undefined;
+  } catch (error) {
+    if (hasStatus(error, 400, 403, 422)) return error.message;
+    if (hasStatus(error, 404, 409)) return undefined;
+    throw error;
+  }
+}
+
+/** A patch for a rehearsal. It sets whole fields of `metadata` and `spec`, so it fits whatever has changed since. */
+export function overwrite<T extends AnyObject>(object: T, change: (draft: T) => void): Write {
+  const draft = structuredClone(object);
+  change(draft);
+  const operations = ['metadata', 'spec'].flatMap((part) => {
+    const [before, after] = [object, draft].map((each): Record<string, unknown> => Reflect.get(each, part) ?? {});
+    return Object.keys({ ...before, ...after })
+      .filter((key) => !isDeepStrictEqual(before?.[key], after?.[key]))
+      .map((key): Operation => ({ op: 'add', path: `/${part}/${key}`, value: after?.[key] ?? null }));
+  });
+  return { verb: 'patch', object, operations };
+}
+
+function dryRun(anyClient: Client, write: Write): Promise<unknown> {
+  const client = anyClient.at(write.resource);
+  if (write.verb === 'create') return client.create<string>(write.object, { dryRun: true });
+  if (write.verb === 'patch') return client.patch(write.object, write.operations, { dryRun: true });
+  const { kind, metadata } = write.object;
+  const path = `${collectionPath(write.resource ?? RESOURCES[kind as Kind], metadata.namespace)}/${metadata.name}`;
+  // The server reads the options from the body if there is one, so there is none.
+  return client.call({ method: 'DELETE', path, query: { dryRun: 'All' } });
+}
