@@ -20,6 +20,8 @@ export interface Intent {
   plan: Plan;
   /** With the server's defaults and its webhooks' changes. */
   template: PodTemplate;
+  /** The template after the commit, if until then it names copies of configuration. */
+  finalTemplate?: PodTemplate;
   /** Set only if a manifest changes them. */
   replicas?: number;
   cause: string | undefined;
