@@ -1,7 +1,7 @@
 import stringify from 'safe-stable-stringify';
 import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
-import { COPY_LABEL, RELEASE_LABEL, shortHash } from '../kube/marks.js';
+import { COPY_LABEL, RECORD_SELECTOR, RELEASE_LABEL, shortHash } from '../kube/marks.js';
 import { type ConfigMap, type Draft, nameOf, type Secret, titleOf, WORKLOAD_KINDS } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 
@@ -46,7 +46,7 @@ export async function unusedCopies(client: Client, namespace: string, ownKey: st
     if (copies.flat().length === 0) return [];
     // A release names its copies before it makes them, and keeps its record until a revision does.
     const records = await client.list('ConfigMap', namespace, {
-      labelSelector: `${RELEASE_LABEL},${RELEASE_LABEL}!=${ownKey}`,
+      labelSelector: `${RECORD_SELECTOR},${RELEASE_LABEL}!=${ownKey}`,
     });
     if (records.some(({ data }) => data?.home)) return [];
     const users = await Promise.all(

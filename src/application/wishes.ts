@@ -10,6 +10,7 @@ import { Configuration, notRestored, pointAtOriginals, RESTARTED_AT, reasonToSpa
 import { CRD, type Located } from './locate.js';
 import { namedWishes } from './named.js';
 import { checkServicesStay } from './service-changes.js';
+import { checkWayBack } from './way-back.js';
 import { AT_ONCE, check, editsOf, isForWorkload, type Wish, type WorkloadWish, waveFor, wishFor } from './wish.js';
 
 /** What the user asks of the cluster. */
@@ -80,7 +81,9 @@ export async function gatherWishes(around: Surroundings, request: Request): Prom
 
   for (const wish of workloads) if (needsRestart(wish, configuration)) stampRestart(wish.stored.spec.template);
   for (const { stored } of plain) if (isKind(stored, 'Service')) around.expect(stored);
-  return { wishes: [...plain, ...copies, ...workloads].sort((a, b) => waveFor(a) - waveFor(b)), notes };
+  const wishes = [...plain, ...copies, ...workloads];
+  await checkWayBack(around.client, wishes);
+  return { wishes: wishes.sort((a, b) => waveFor(a) - waveFor(b)), notes };
 }
 
 export function invalidManifests(faults: string[]): Refusal {

@@ -5,6 +5,10 @@ export const FIELD_MANAGER = 'kube-rollout';
 
 /** On every object that belongs to a release under way. Its value is the release's key. */
 export const RELEASE_LABEL = 'kube-rollout/release';
+/** On the ConfigMaps of a run's lock. */
+export const LOCK_LABEL = 'kube-rollout/lock';
+/** Selects the ConfigMaps that are records. A lock may carry the release label too. */
+export const RECORD_SELECTOR = `${RELEASE_LABEL},!${LOCK_LABEL}`;
 /** On pods of a release that no controller owns. Its value is the uid of the workload they came from. */
 export const WORKLOAD_LABEL = 'kube-rollout/workload';
 /** On a workload or Service that a release has changed for the time being. */

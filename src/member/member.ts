@@ -123,6 +123,8 @@ export interface Summary {
   replicas: number;
   readyPods: number;
   stoppingPods: string[];
+  /** The pods that a StatefulSet's own partition keeps on an earlier version. Absent if there are none. */
+  heldPods?: number;
 }
 
 /** What a member has to say once its release has stopped. */
@@ -159,6 +161,8 @@ export interface Member<M extends Memory = Memory> {
 
 /** A member as the release's record lists it. Anyone who may view the namespace can read this. */
 export interface Entry<Saved = unknown> {
+  /** Of a plain object. A record may lack it. */
+  apiVersion?: string;
   kind: string;
   name: string;
   /** Left out, it is the record's own, or the object belongs to the whole cluster. */

@@ -149,11 +149,12 @@ function describeReturn(summary: Summary, { entry, wasDisturbed }: Accounted): s
   return `rolled back to revision ${previousRevision}${renumbered}; ${describePods(summary)}`;
 }
 
-export function describePods({ replicas, readyPods, stoppingPods }: Summary): string {
+export function describePods({ replicas, readyPods, stoppingPods, heldPods }: Summary): string {
   if (replicas === 0) return 'it has no replicas, so nothing was verified';
   const stopping =
     stoppingPods.length > 0
       ? `, and ${pods(stoppingPods.length)} ${stoppingPods.length === 1 ? 'is' : 'are'} still stopping`
       : '';
-  return `${readyPods} of ${replicas} pods are ready${stopping}`;
+  const held = heldPods ? `; its partition holds ${pods(heldPods)} on an earlier version` : '';
+  return `${readyPods} of ${replicas} pods are ready${stopping}${held}`;
 }

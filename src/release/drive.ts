@@ -32,7 +32,14 @@ export async function drive(
   const images = Object.fromEntries(
     workloads.map(({ kind, name, images }) => [titleOf(addressOf(kind, '', name)), images]),
   );
-  session.emit({ type: 'started', id, strategy, resumed: state.phase !== 'new', images });
+  session.emit({
+    type: 'started',
+    id,
+    strategy,
+    resumed: state.phase !== 'new',
+    aborting: state.phase === 'aborting',
+    images,
+  });
   session.client.connection.patienceMs = settings.timeout;
   const all = listed(record, subjects);
   const { watched, read } = interestsOf(record, all);

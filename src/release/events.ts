@@ -4,7 +4,14 @@ import type { Failure, Notice } from '../member/member.js';
 export type ReleaseEvent = { context?: string } & (
   | { type: 'connected'; context: string; namespace: string }
   | { type: 'planned'; diff: string[] }
-  | { type: 'started'; id: string; strategy: string; resumed: boolean; images: Record<string, Record<string, string>> }
+  | {
+      type: 'started';
+      id: string;
+      strategy: string;
+      resumed: boolean;
+      aborting?: boolean;
+      images: Record<string, Record<string, string>>;
+    }
   | { type: 'step'; number: number; of: number; description: string }
   | { type: 'waiting'; workload: string; why: string }
   | { type: 'passed'; workload: string; gate: string; text: string }

@@ -2,7 +2,7 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Client } from '../kube/client.js';
 import type { Fence } from '../kube/connection.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
-import { RELEASE_LABEL } from '../kube/marks.js';
+import { RECORD_SELECTOR, RELEASE_LABEL } from '../kube/marks.js';
 import {
   type Address,
   addressOf,
@@ -54,7 +54,7 @@ export class ReleaseRecord {
     isWanted: (configMap: ConfigMap) => boolean = () => true,
   ): Promise<ReleaseRecord[]> {
     const list = (namespace: string): Promise<ConfigMap[]> =>
-      client.list('ConfigMap', namespace, { labelSelector: RELEASE_LABEL });
+      client.list('ConfigMap', namespace, { labelSelector: RECORD_SELECTOR });
     // An anchor whose home is gone stands in for it, as a record without Secrets.
     const followHome = async (each: ConfigMap): Promise<ConfigMap> =>
       (each.data?.home && (await client.get(addressOf('ConfigMap', each.data.home, each.metadata.name)))) || each;
@@ -80,7 +80,7 @@ export class ReleaseRecord {
     const configMap = await store<'ConfigMap'>(client, fence, {
       kind: 'ConfigMap',
       metadata: { name: `rollout-${state.key}`, namespace, labels, ownerReferences: owners },
-      data: { [STATE_KEY]: JSON.stringify({ ...state, chunks }) },
+      data: { [STATE_KEY]: JSON.stringify({ ...state, chunks }), savedBy: state.holder ?? '' },
     });
     const record = new ReleaseRecord(client, configMap);
     record.secrets = [];
@@ -102,6 +102,11 @@ export class ReleaseRecord {
 
   get namespace(): string {
     return this.configMap.metadata.namespace;
+  }
+
+  /** The run that last saved it. Version 0.1.0 names none, and drops the name of another. */
+  get savedBy(): string | undefined {
+    return this.configMap.data?.savedBy;
   }
 
   /** Its workloads, or its plain objects. */
@@ -135,7 +140,7 @@ export class ReleaseRecord {
   async save(fence: Fence): Promise<void> {
     if (this.isLost || JSON.stringify(this.state) === this.configMap.data?.[STATE_KEY]) return;
     this.state.updatedAt = new Date().toISOString();
-    const data = { [STATE_KEY]: JSON.stringify(this.state) };
+    const data = { [STATE_KEY]: JSON.stringify(this.state), savedBy: this.state.holder ?? '' };
     while (this.configMap.data?.[STATE_KEY] !== data[STATE_KEY]) {
       // We hold the lock, so a conflict is a reply that got lost, or someone's label.
       const stored =

@@ -14,8 +14,12 @@ export interface ReleaseState {
   id: string;
   key: string;
   strategy: string;
+  /** Set if it was begun by one of these, and not by its strategy's own command. */
+  command?: 'undo' | 'restart';
   startedAt: string;
   updatedAt: string;
+  /** The run that last opened it under the lock. */
+  holder?: string;
   settings: Settings;
   plan: Plan;
   /** The index of the step under way. */
@@ -70,8 +74,8 @@ export function isGoingBack({ phase }: Pick<ReleaseState, 'phase'>): boolean {
 export function addressesOf({ members }: ReleaseState, home: string, of: 'workloads' | 'objects'): Address[] {
   return members
     .filter(({ role }) => (role === 'object') === (of === 'objects'))
-    .flatMap(({ kind, name, second, namespace = home }) =>
-      [name, ...(second ? [second] : [])].map((each) => addressOf(kind, namespace, each)),
+    .flatMap(({ apiVersion, kind, name, second, namespace = home }) =>
+      [name, ...(second ? [second] : [])].map((each) => ({ ...addressOf(kind, namespace, each), apiVersion })),
     );
 }
 

@@ -7,7 +7,8 @@ import type { Interest } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
 import type { Entry, MemberType, Observed, Summary } from '../member/member.js';
 import type { Plan } from '../plan/steps.js';
-import type { Hold } from './annotations.js';
+import type { Hold, LastRelease } from './annotations.js';
+import type { UpdateStrategy } from './sets/kind.js';
 import type { WorkloadStatus } from './status.js';
 import type { Surroundings } from './surroundings.js';
 
@@ -24,6 +25,8 @@ export interface Intent {
   finalTemplate?: PodTemplate;
   /** Set only if a manifest changes them. */
   replicas?: number;
+  /** A StatefulSet's or DaemonSet's, as the manifest has it. */
+  updateStrategy?: UpdateStrategy;
   cause: string | undefined;
   /** The Services that the user named. */
   services: string[];
@@ -42,7 +45,7 @@ export interface Prepared<Subject = unknown> {
   /** Why a strategy that runs two versions falls back to a rolling update. */
   fallback?: string;
   /** The workload as it is now. */
-  summary: Pick<Summary, 'revision' | 'replicas' | 'readyPods'>;
+  summary: Pick<Summary, 'revision' | 'replicas' | 'readyPods'> & Partial<Summary>;
   /** Those of its revisions. */
   templates: PodTemplate[];
   /** What may go wrong under the plan that is finally chosen. */
@@ -56,6 +59,8 @@ export interface Revision {
   cause: string | null;
   /** As the workload had it. */
   template: PodTemplate;
+  /** The copy that its controller made of the workload's annotation. */
+  lastRelease?: LastRelease;
 }
 
 /** How to free a workload whose release has lost its record, from the annotations that were left. */

@@ -1,6 +1,7 @@
 import { ignoring } from '../../kube/errors.js';
 import type { Deployment } from '../../kube/objects.js';
 import { formatSelector, widen } from '../../kube/selectors.js';
+import { lastReleaseOf } from '../annotations.js';
 import type { Census, Driver, Revision } from '../driver.js';
 import type { WorkloadStatus } from '../status.js';
 import { CHANGE_CAUSE, withoutHash } from '../template.js';
@@ -62,6 +63,7 @@ export const deploymentDriver: Driver<Deployment, Subject> = {
         createdAt: replicaSet.metadata.creationTimestamp ?? '',
         cause: replicaSet.metadata.annotations?.[CHANGE_CAUSE] ?? null,
         template: withoutHash(replicaSet.spec.template),
+        lastRelease: lastReleaseOf(replicaSet),
       }))
       .filter(({ number }) => number > 0)
       .reverse();

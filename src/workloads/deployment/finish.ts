@@ -1,4 +1,4 @@
-import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
+import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
 import { annotate, nameOf, type ReplicaSet, type Service } from '../../kube/objects.js';
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import type { Ending, Obstacle } from '../../member/member.js';
@@ -20,6 +20,7 @@ export function finish(scene: Scene, ending: Ending): Obstacle | undefined {
     letGo(scene, ending) ??
     scene.awaitController() ??
     turn.write(WHY, scene.revisions.flatMap(removeCopiedHold)) ??
+    (ending === 'succeeded' ? undefined : turn.write(WHY, shareLastRelease(scene))) ??
     turn.write(WHY, returnAllFields(scene))
   );
 }
@@ -34,6 +35,12 @@ function removePreview({ observed, deployment, release }: Scene): Write[] {
 /** The controller copies a Deployment's annotations to its ReplicaSets, and `kubectl rollout undo` copies them back. */
 export function removeCopiedHold(replicaSet: ReplicaSet): Write[] {
   return edit(replicaSet, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined }));
+}
+
+/** Or `kubectl rollout undo` would bring back an annotation that does not know of this failure. */
+function shareLastRelease({ deployment, revisions }: Scene): Write[] {
+  const last = deployment.metadata.annotations?.[LAST_RELEASE_ANNOTATION];
+  return revisions.flatMap((each) => edit(each, (draft) => annotate(draft, { [LAST_RELEASE_ANNOTATION]: last })));
 }
 
 function returnAllFields({ deployment, subject, revisions, switched }: Scene): Write[] {
