@@ -7,6 +7,7 @@ const env = { KUBECONFIG: devNull, GITHUB_ACTIONS: '' };
 const onCluster = {
   env,
   globalSetup: 'test/cluster/global-setup.ts',
+  setupFiles: 'test/support/unfinished-commands.ts',
   testTimeout: 240_000,
   hookTimeout: 240_000,
 };

@@ -21,6 +21,7 @@ test('history tells how each release ended, and undo goes to the last revision t
   expect,
   onTestFinished,
 }) => {
+  app.addsMessages = false;
   await app.deploy({ replicas: 1 });
   await app.rollout(`blue-green web --image lab/web:v2 -m second --hold 0 ${FAST}`);
   await app.rollout('rolling web --image lab/web:no', 1);
@@ -56,6 +57,7 @@ test('history tells how each release ended, and undo goes to the last revision t
 });
 
 test('undo and restart take a strategy, and pause like any release', async ({ app, expect }) => {
+  app.addsMessages = false;
   await app.deploy({ replicas: 1 });
   await app.rollout('rolling web --image lab/web:v2 --settle 0');
   const before = await app.footprint();

@@ -267,7 +267,7 @@ test('a write that is rejected at the very end still takes the whole release bac
 
   expect(json).toMatchObject({ restored: true, message: expect.stringMatching(/cronjobs.* quota/) });
   expect(await app.versions()).toEqual({ v1: 1 });
-  expect((await app.get('configmap/settings')).data).toEqual({ value: '1' });
+  expect((await app.get('configmap/settings')).data).toEqual(configMap('settings', { value: '1' }).data);
   expect(await app.footprint()).toEqual(before);
 });
 
@@ -344,7 +344,7 @@ test('the stock edit role releases workloads, Services and configuration, and is
   const { json } = await release('rolling', [...shop('3'), role], 2);
 
   expect(json).toMatchObject({ reason: 'Forbidden', message: expect.stringContaining('create roles.rbac') });
-  expect((await app.get('configmap/settings')).data).toEqual({ A: '2' });
+  expect((await app.get('configmap/settings')).data).toEqual(configMap('settings', { A: '2' }).data);
 });
 
 test('-l takes the whole selector grammar, and releases every match together', async ({ app, expect }) => {

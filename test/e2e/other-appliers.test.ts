@@ -29,8 +29,7 @@ async function keysIn(app) {
     Object.keys(web.metadata.labels).filter((key) => !key.includes('/')),
     namesOf(web.spec.template.spec.containers[0].env),
     namesOf(service.spec.ports),
-    Object.keys(settings.data),
-    Object.keys(keys.data),
+    ...[settings, keys].map(({ data }) => Object.keys(data).filter((key) => key !== 'NOTE')),
   ];
   return { keys: lists.map((list) => list.sort().join()), value: settings.data.kept, strategy: web.spec.strategy.type };
 }

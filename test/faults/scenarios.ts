@@ -1,4 +1,4 @@
-import { webDeployment, webService } from '../support/manifests.js';
+import { awkward, webDeployment, webService } from '../support/manifests.js';
 import { webDaemonSet, webStatefulSet } from '../support/sets.js';
 
 /** A command to put faults in the way of. `IMAGE` stands for the version that is not running. */
@@ -130,11 +130,13 @@ export const scenarios: Scenario[] = [
   },
 ];
 
+export const settingsAt = (version: string) => ({ RELEASE: version, NOTE: awkward(version) });
+
 /** One workload that blue/green serves, one that it has to roll, and the configuration of both. */
 function application(version: string) {
   const container = { envFrom: [{ configMapRef: { name: 'settings' } }] };
   return [
-    { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' }, data: { RELEASE: version } },
+    { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' }, data: settingsAt(version) },
     ...['web', 'worker'].map((name) => webDeployment({ name, replicas: 1, image: `lab/web:${version}`, container })),
     webService(),
   ];

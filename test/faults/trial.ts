@@ -3,7 +3,7 @@ import type { appIn } from '../support/app.js';
 import { asList } from '../support/manifests.js';
 import { behindGateway } from '../support/routes.js';
 import type { Call, FaultProxy } from './proxy.js';
-import { exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK } from './scenarios.js';
+import { exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK, settingsAt } from './scenarios.js';
 
 const REQUESTS_A_SECOND = 20;
 
@@ -86,7 +86,7 @@ export class Bench {
     const { items } = await app.get('deployments');
     const used = items.map(({ spec }) => spec.template.spec.containers[0].envFrom[0].configMapRef.name);
     for (const name of ['settings', ...used])
-      expect((await app.get('configmap', name)).data, name).toEqual({ RELEASE: version });
+      expect((await app.get('configmap', name)).data, name).toEqual(settingsAt(version));
   }
 
   /** Manifests rightly change the objects, and leave copies of the configuration for `undo`. */

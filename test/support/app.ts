@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { test as base, cluster as first } from '../cluster/fixtures.js';
-import { startCommand } from './command.js';
+import { startCommand, withAwkwardMessage } from './command.js';
 import { asList, webDeployment, webService } from './manifests.js';
 
 export const cluster = first;
@@ -45,14 +45,13 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
     kubectl,
     get,
 
+    /** A test of the change cause that a release writes by itself turns this off. */
+    addsMessages: true,
+
     /** Starts `rollout LINE -o json` in the namespace. */
     start(line: string | string[], env = {}, input?: string) {
-      const command = startCommand([...words(line), '-n', namespace, '-o', 'json'], { ...cluster.env, ...env }, input);
-      running.add(() => {
-        // Without this, a test that times out would not say what its command was waiting for.
-        if (command.child.kill('SIGKILL')) console.error(`rollout ${words(line).join(' ')}\n${command.output.stderr}`);
-      });
-      return command;
+      const args = app.addsMessages ? withAwkwardMessage(words(line)) : words(line);
+      return startCommand([...args, '-n', namespace, '-o', 'json'], { ...cluster.env, ...env }, input);
     },
 
     /** Runs it to its end, and expects this exit code. */
@@ -150,7 +149,7 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
         objects: Object.fromEntries(
           kept
             .filter(({ metadata }) => metadata.name !== 'kube-root-ca.crt')
-            .map(({ kind, metadata, spec = {} }) => [
+            .map(({ kind, metadata, spec = {}, data, binaryData, immutable }) => [
               `${kind}/${metadata.name}`,
               {
                 uid: metadata.uid,
@@ -158,6 +157,7 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
                 annotations: Object.entries(metadata.annotations ?? {}).filter(([key]) => !KUBERNETES_OWN.test(key)),
                 owners: metadata.managedFields.filter(({ subresource }) => subresource !== 'status'),
                 spec: withoutImages(spec),
+                contents: { data, binaryData, immutable },
               },
             ]),
         ),

@@ -1,8 +1,22 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
+import { awkward } from './manifests.js';
 
 export const BIN = fileURLToPath(new URL('../../dist/rollout.js', import.meta.url));
+
+/** Collects the commands that the current test starts. */
+export const startedCommands = new AsyncLocalStorage<ReturnType<typeof startCommand>[]>();
+
+const RELEASES = ['rolling', 'recreate', 'canary', 'blue-green', 'undo', 'restart'];
+
+/** Gives a release that has no message an awkward one, which differs from one command line to the next. */
+export function withAwkwardMessage(args: string[]) {
+  const [verb, ...rest] = args;
+  if (!RELEASES.includes(verb) || rest.some((word) => /^(-m|--message)(=|$)/.test(word))) return args;
+  return [verb, '-m', awkward(args), ...rest];
+}
 
 /** Starts the built command. `ended` resolves when it has exited, with its JSON if it printed any. */
 export function startCommand(args: string[], env: NodeJS.ProcessEnv, input = '', cwd?: string) {
@@ -33,5 +47,7 @@ export function startCommand(args: string[], env: NodeJS.ProcessEnv, input = '',
       await Promise.race([once(child.stderr, 'data'), over]);
     }
   }
-  return { child, ended, said, output };
+  const command = { args, child, ended, said, output };
+  startedCommands.getStore()?.push(command);
+  return command;
 }

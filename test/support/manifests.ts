@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+
 interface WebOptions {
   name?: string;
   replicas?: number;
@@ -9,6 +11,22 @@ interface WebOptions {
   pod?: object;
   container?: object;
 }
+
+/** Text that JSON, YAML, a JSON pointer, a shell or Go's encoder would each escape or expand. */
+export const AWKWARD = `Jo <jo@example.com> & "Zoë's" C:\\new $HOME ~/a~1b\n日本語 🚀`;
+
+/** The same with a mark of the subject. Only a value that differs is written over, and that is where escaping matters. */
+export const awkward = (subject: unknown) =>
+  `${AWKWARD} ${createHash('sha256')
+    .update(JSON.stringify([subject]))
+    .digest('hex')
+    .slice(0, 8)}`;
+
+const annotations = { 'example.com/note': AWKWARD };
+const AWKWARD_CONTAINER = {
+  command: ['sh', '-c', 'test -n "$0" && exec web </dev/null 2>&1', AWKWARD],
+  env: [{ name: 'GREETING', value: AWKWARD }],
+};
 
 // A busy machine must not make a healthy pod look unready.
 export const readinessProbe = { httpGet: { path: '/healthz', port: 80 }, periodSeconds: 1, timeoutSeconds: 10 };
@@ -25,19 +43,20 @@ export const SICKENING = {
   },
 };
 
-/** A web server with a readiness probe and no preStop hook. */
+/** A web server with a readiness probe, no preStop hook, and awkward text wherever a user may write some. */
 export function webDeployment(options: WebOptions = {}) {
   const { name = 'web', replicas = 2, image = 'lab/web:v1', labels = { app: name } } = options;
+  const container = { name: 'app', image, readinessProbe, ...structuredClone(AWKWARD_CONTAINER), ...options.container };
   return {
     apiVersion: 'apps/v1',
     kind: 'Deployment',
-    metadata: { name, labels, ...options.metadata },
+    metadata: { name, labels, annotations: { ...annotations }, ...options.metadata },
     spec: {
       replicas,
       selector: { matchLabels: labels },
       template: {
-        metadata: { labels },
-        spec: { containers: [{ name: 'app', image, readinessProbe, ...options.container }], ...options.pod },
+        metadata: { labels, annotations: { ...annotations } },
+        spec: { containers: [container], ...options.pod },
       },
       ...options.spec,
     },

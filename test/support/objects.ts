@@ -1,9 +1,24 @@
 import { cluster } from './app.js';
-import { startCommand } from './command.js';
-import { asList, webDeployment } from './manifests.js';
+import { startCommand, withAwkwardMessage } from './command.js';
+import { asList, awkward, webDeployment } from './manifests.js';
 
-export const configMap = (name, data) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data });
-export const secret = (name, stringData) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData });
+/** Adds the key `NOTE`, whose awkward value changes whenever the others do. */
+function withNote(data) {
+  return { NOTE: awkward(data), ...data };
+}
+
+export const configMap = (name, data) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name },
+  data: withNote(data),
+});
+export const secret = (name, stringData) => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  metadata: { name },
+  stringData: withNote(stringData),
+});
 export const namespaceNamed = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
 export const inNamespace = (namespace, object) => ({ ...object, metadata: { ...object.metadata, namespace } });
 
@@ -13,7 +28,11 @@ export const idle = (options = {}) => webDeployment({ replicas: 0, ...options })
 
 /** Runs the command without `--namespace`, as manifests that name their own namespaces need. */
 export async function rolloutAnywhere(expect, line: string, items: object[], code = 0) {
-  const ended = await startCommand([...line.split(' '), '-f', '-', '-o', 'json'], cluster.env, asList(items)).ended;
+  const ended = await startCommand(
+    [...withAwkwardMessage(line.split(' ')), '-f', '-', '-o', 'json'],
+    cluster.env,
+    asList(items),
+  ).ended;
   expect(ended.code, ended.stderr).toBe(code);
   return ended;
 }
