@@ -16,6 +16,8 @@ const MOST_BYTES = 256 * 1024;
 export interface Config {
   general: Layer;
   section: Layer;
+  /** What another command's section says for the keys of this one. */
+  sectionOf(command: string): Layer;
 }
 
 export async function readConfig(file: string, catalog: Catalog, command: string): Promise<Config> {
@@ -26,7 +28,8 @@ export async function readConfig(file: string, catalog: Catalog, command: string
         isMap(part) && key.name in part ? [[key.name, asTyped(key, part[key.name], dirname(file))]] : [],
       ),
     );
-  return { general: layerOf(content), section: layerOf(isMap(content) && content[command]) };
+  const sectionOf = (name: string): Layer => layerOf(isMap(content) && content[name]);
+  return { general: layerOf(content), section: sectionOf(command), sectionOf };
 }
 
 export async function readText(file: string): Promise<string> {
@@ -42,7 +45,9 @@ export async function readText(file: string): Promise<string> {
 function parseConfig(file: string, text: string, catalog: Catalog): unknown {
   const [document, second] = splitDocuments(file, text);
   if (!document) return null;
-  const { value, faults } = document.read();
+  const { value, faults, repeats } = document.read();
+  // The last would win, and a check that the first one names would not run.
+  faults.push(...repeats);
   for (const { path, cause } of problemsOf(value, catalog)) {
     if (faults.push(`${document.place(path)}: ${cause}`) > MOST_FAULTS) break;
   }

@@ -1,11 +1,17 @@
 import { Refusal } from '../refusal.js';
 
 /** The one document of each file, by its path. */
-export async function readGateFiles(files: { file: string }[], signal: AbortSignal): Promise<Record<string, unknown>> {
-  return Object.fromEntries(await Promise.all(files.map(async ({ file }) => [file, await readDocument(file, signal)])));
+export async function readGateFiles(
+  files: { file: string }[],
+  signal: AbortSignal,
+  warn: (text: string) => void,
+): Promise<Record<string, unknown>> {
+  return Object.fromEntries(
+    await Promise.all(files.map(async ({ file }) => [file, await readDocument(file, signal, warn)])),
+  );
 }
 
-async function readDocument(file: string, signal: AbortSignal): Promise<unknown> {
+async function readDocument(file: string, signal: AbortSignal, warn: (text: string) => void): Promise<unknown> {
   const [{ isUrl, nameOf, readSources }, { splitDocuments }] = await Promise.all([
     import('../manifests/sources.js'),
     import('../manifests/yaml.js'),
@@ -18,6 +24,7 @@ async function readDocument(file: string, signal: AbortSignal): Promise<unknown>
     for (const document of 'text' in found ? splitDocuments(found.file, found.text) : []) {
       const read = document.read();
       faults.push(...read.faults);
+      for (const warning of read.warnings) warn(warning);
       if (read.value !== null) values.push(read.value);
     }
   }

@@ -71,6 +71,11 @@ export class Mirror {
     await Promise.all([kinds ? undefined : this.readings.read(), ...chosen.map((watch) => watch.refresh())]);
   }
 
+  /** Reads again the objects that are not watched. */
+  reread(): Promise<void> {
+    return this.readings.read();
+  }
+
   learn(object: AnyObject): void {
     if (this.readings.note(object, object)) this.announce();
     for (const watch of this.watches) watch.learn(object);

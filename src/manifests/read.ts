@@ -16,21 +16,23 @@ import { MOST_FAULTS, splitDocuments, type YamlDocument } from './yaml.js';
 interface Reading {
   manifests: Manifest[];
   notes: string[];
+  warnings: { workload: string; text: string }[];
   /** Each is `FILE:LINE: cause`. An object with a fault is not among the manifests. */
   faults: string[];
 }
 
 /** Reads and checks all that `-f` names. It throws only when the signal aborts. */
 export async function readManifests(sources: string[], options: SourceOptions): Promise<Reading> {
-  const reading: Reading = { manifests: [], notes: [], faults: [] };
+  const reading: Reading = { manifests: [], notes: [], warnings: [], faults: [] };
   const expansion = { bytes: 0 };
   for await (const found of readSources(sources, options)) {
     if ('note' in found) reading.notes.push(found.note);
     else if ('fault' in found) reading.faults.push(found.fault);
     else {
       for (const document of splitDocuments(found.file, found.text)) {
-        const { value, faults } = document.read(expansion);
+        const { value, faults, warnings } = document.read(expansion);
         reading.faults.push(...faults);
+        reading.warnings.push(...warnings.map((text) => ({ workload: titleOf(value) ?? 'manifests', text })));
         if (faults.length === 0) collect(value, document, [], reading);
         if (reading.faults.length >= MOST_FAULTS) {
           const faults = [...reading.faults.slice(0, MOST_FAULTS), `${found.file}: stopped at ${MOST_FAULTS} faults`];
@@ -59,12 +61,16 @@ function collect(value: unknown, document: YamlDocument, root: FieldPath, readin
       reading.faults.push(`${place(['items'])}: ${mismatch(['items'], 'a list', items).cause}`);
     else
       for (const [at, item] of items.entries()) collect(typed(item, value), document, [...root, 'items', at], reading);
-  } else if (isHelmHook(value)) {
-    reading.notes.push(`${place()}: ${titleOf(value)}skipped, since it is a Helm hook or test`);
+  } else if (helmHookOf(value) !== undefined) {
+    reading.notes.push(`${place()}: ${prefixOf(value)}skipped, since it is a Helm hook or test`);
+    const hook = String(helmHookOf(value));
+    const text = `it is a Helm hook (${excerpt(hook)}), and does not run; if the release needs it, run it first, or give a Job to --before-job`;
+    if (/(?:pre|post)-(?:install|upgrade)/.test(hook))
+      reading.warnings.push({ workload: titleOf(value) ?? place(), text });
   } else {
     const before = reading.faults.length;
     for (const { path, cause } of problemsOf(value)) {
-      if (reading.faults.push(`${place(path)}: ${titleOf(value)}${cause}`) >= MOST_FAULTS) break;
+      if (reading.faults.push(`${place(path)}: ${prefixOf(value)}${cause}`) >= MOST_FAULTS) break;
     }
     if (reading.faults.length === before) reading.manifests.push({ object: value as ManifestObject, place });
   }
@@ -83,12 +89,17 @@ function typed(item: unknown, list: Record<string, unknown>): unknown {
   return { apiVersion: list.apiVersion, kind: String(list.kind).replace(/List$/, ''), ...item };
 }
 
-function isHelmHook(value: Record<string, unknown>): boolean {
-  return valueAt(value, ['metadata', 'annotations', 'helm.sh/hook']) !== undefined;
+function helmHookOf(value: Record<string, unknown>): unknown {
+  return valueAt(value, ['metadata', 'annotations', 'helm.sh/hook']);
 }
 
-function titleOf(value: Record<string, unknown>): string {
-  const name = valueAt(value, ['metadata', 'name']);
-  if (typeof value.kind !== 'string' || typeof name !== 'string' || !value.kind || !name) return '';
-  return `${excerpt(`${value.kind.toLowerCase()}/${name}`)}: `;
+function titleOf(value: unknown): string | undefined {
+  const [kind, name] = [valueAt(value, ['kind']), valueAt(value, ['metadata', 'name'])];
+  if (typeof kind !== 'string' || typeof name !== 'string' || !kind || !name) return undefined;
+  return excerpt(`${kind.toLowerCase()}/${name}`);
+}
+
+function prefixOf(value: unknown): string {
+  const title = titleOf(value);
+  return title ? `${title}: ` : '';
 }

@@ -1,8 +1,10 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { extname, join, resolve } from 'node:path';
 import { addAbortSignal, type Readable } from 'node:stream';
 import { getSystemErrorMap } from 'node:util';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../kube/errors.js';
 
 const MOST_INPUT_MB = 64;
@@ -76,13 +78,16 @@ export async function* readSources(sources: string[], options: SourceOptions): A
   }
 }
 
+/** UTF-8, or what a byte-order mark says. kubectl lets bytes that are neither through as U+FFFD, which spoils a password. */
 export function decode(bytes: Uint8Array): string {
-  return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  const text = legacyHookDecode(bytes);
+  if (text.includes('\0') || (text.includes('\uFFFD') && !isUtf8(bytes)))
+    throw new Error('it is not UTF-8 text; save it as UTF-8');
+  return text;
 }
 
 export function whyUnread(error: unknown): string {
-  const { code, errno = 0, name, cause } = error as NodeJS.ErrnoException;
-  if (code === 'ERR_ENCODING_INVALID_ENCODED_DATA') return 'it is not UTF-8 text; save it as UTF-8';
+  const { errno = 0, name, cause } = error as NodeJS.ErrnoException;
   if (name === 'TimeoutError') return `it did not arrive within ${URL_DEADLINE_SECONDS} s`;
   return getSystemErrorMap().get(errno)?.[1] ?? messageOf(cause ?? error).trim();
 }

@@ -1,7 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Alias, isAlias, isScalar, isSeq, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
+import { resolvePlain } from '../yaml/scalars.js';
+import { DEEPEST_NESTING, tooDeep, YamlFault } from '../yaml/syntax.js';
 import { excerpt, isMap } from './manifest.js';
-import { resolvePlain } from './yaml-scalars.js';
-import { DEEPEST_NESTING, tooDeep, YamlFault } from './yaml-syntax.js';
 
 const MOST_EXPANDED_MB = 16;
 const BYTES_A_NODE = 32;
@@ -12,9 +13,12 @@ export interface Expansion {
   bytes: number;
 }
 
+export type Remark = Pick<YamlFault, 'offset' | 'message'>;
+
 /** Turns a tree into JSON values as kubectl does. Each alias gives a copy, so that objects can be edited apart. */
 export class ValueBuilder {
   readonly faults: YamlFault[] = [];
+  readonly repeats: (Remark & { differs: boolean })[] = [];
   private readonly anchors = new Map<string, ParsedNode>();
   private readonly targets = new Map<Alias, ParsedNode | undefined>();
   /** The outermost alias that is being expanded. */
@@ -67,7 +71,8 @@ export class ValueBuilder {
 
   private map(node: YAMLMap.Parsed, depth: number): Record<string, unknown> {
     const entries: [string, unknown][] = [];
-    const written = new Set<string>();
+    const written = new Map<string, unknown>();
+    const repeated = new Map<string, ParsedNode>();
     for (const pair of node.items) {
       if (isScalar(pair.key) && pair.key.type === 'PLAIN' && pair.key.source === '<<') {
         // As in kubectl, a merge overrides the keys above it, and the first of a list of maps wins.
@@ -86,11 +91,21 @@ export class ValueBuilder {
         continue;
       }
       const name = String(key);
-      if (written.has(name)) this.fault(pair.key, `the key "${excerpt(name)}" is given twice${twiceHint(name)}`);
       if (name.startsWith('\u00A0')) this.fault(pair.key, 'this line is indented with no-break spaces; use plain ones');
-      written.add(name);
-      entries.push([name, this.build(pair.value, depth, name)]);
+      const value = this.build(pair.value, depth, name);
+      if (written.has(name)) {
+        const differs = !isDeepStrictEqual(written.get(name), value);
+        const message = `the key "${excerpt(name)}" is given twice`;
+        repeated.set(name, pair.key);
+        if (!this.alias) this.repeats.push({ offset: pair.key.range[0], message, differs });
+      }
+      written.set(name, value);
+      entries.push([name, value]);
     }
+    // kubectl would make one object of the two, and say nothing.
+    const secondKind = depth === 1 && repeated.has('metadata') && repeated.get('kind');
+    if (secondKind)
+      this.fault(secondKind, 'kind and metadata are given twice; is a line of --- missing between two objects?');
     // Unlike assignment, this keeps `__proto__` as data.
     return Object.fromEntries(entries);
   }
@@ -98,8 +113,4 @@ export class ValueBuilder {
   private fault(node: ParsedNode, cause: string): void {
     if (!this.alias) this.faults.push(new YamlFault(node.range[0], cause));
   }
-}
-
-function twiceHint(key: string): string {
-  return key === 'apiVersion' ? '; is a line of --- missing between two objects?' : '';
 }

@@ -1,10 +1,20 @@
 import { isMap, isScalar, isSeq, type ParsedNode } from 'yaml';
+import { resolvePlain } from '../yaml/scalars.js';
+import { parseDocument, withPlainLineEnds, YamlFault } from '../yaml/syntax.js';
 import type { FieldPath } from './manifest.js';
-import { resolvePlain } from './yaml-scalars.js';
-import { parseTree, YamlFault } from './yaml-syntax.js';
-import { type Expansion, ValueBuilder } from './yaml-values.js';
+import { type Expansion, type Remark, ValueBuilder } from './yaml-values.js';
 
 export const MOST_FAULTS = 100;
+
+/** Each text is `FILE:LINE: cause`. */
+interface Content {
+  value: unknown;
+  faults: string[];
+  /** The keys that are given twice. */
+  repeats: string[];
+  /** Those of them that lose a value by it. */
+  warnings: string[];
+}
 
 /** One document of a file. It keeps its text and not its tree, which is some fifty times as large. */
 export class YamlDocument {
@@ -22,22 +32,29 @@ export class YamlDocument {
   }
 
   /** The value as kubectl reads it, which is null for an empty document and of no use if there are faults. */
-  read(expansion: Expansion = { bytes: 0 }): { value: unknown; faults: string[] } {
+  read(expansion: Expansion = { bytes: 0 }): Content {
     const builder = new ValueBuilder(expansion);
     let value: unknown = null;
     try {
-      value = builder.build(parseTree(this.text));
+      value = builder.build(this.parse());
     } catch (error) {
       if (!(error instanceof YamlFault)) throw error;
       builder.faults.push(error);
     }
-    const faults = builder.faults.slice(0, MOST_FAULTS);
-    return { value, faults: faults.map(({ offset, message }) => `${this.placeAt(offset)}: ${message}`) };
+    const placed = (all: Remark[]): string[] =>
+      all.slice(0, MOST_FAULTS).map(({ offset, message }) => `${this.placeAt(offset)}: ${message}`);
+    const overrides = builder.repeats.filter(({ differs }) => differs);
+    return {
+      value,
+      faults: placed(builder.faults),
+      repeats: placed(builder.repeats),
+      warnings: placed(overrides).map((text) => `${text} with different values; the last one is used`),
+    };
   }
 
   /** `FILE:LINE` of a field, or of its nearest ancestor that is written. */
   place(path: FieldPath = []): string {
-    let node = this.cachedTree?.deref() ?? parseTree(this.text);
+    let node = this.cachedTree?.deref() ?? this.parse();
     if (node) this.cachedTree = new WeakRef(node);
     let offset = node?.range[0] ?? 0;
     for (const step of path) {
@@ -48,6 +65,10 @@ export class YamlDocument {
     return this.placeAt(offset);
   }
 
+  private parse(): ParsedNode | null {
+    return parseDocument(this.text)?.contents ?? null;
+  }
+
   private placeAt(offset: number): string {
     return `${this.file}:${this.firstLine + countLineEnds(this.text.slice(0, Math.min(offset, this.text.length - 1)))}`;
   }
@@ -55,15 +76,14 @@ export class YamlDocument {
 
 /** Splits as kubectl does, before parsing: at each line of `---`, and between the objects of a JSON stream. */
 export function* splitDocuments(file: string, content: string): Generator<YamlDocument> {
-  // Files that were joined with `cat` keep a byte-order mark each.
-  const text = content.replace(/\r\n?/g, '\n').replaceAll('\n\uFEFF', '\n');
-  const boundary = /^\s*\{/.test(text) ? /\n(?=---(?:\s|$))|\}\s*(?=\{\s*")(?<=\n[ \t]*)/g : /\n(?=---(?:\s|$))/g;
+  const text = withPlainLineEnds(content).replace(/(?<=^|\n)---[^\S\n]*(?:#[^\n]*)?(?=\n)/g, '---');
+  const boundary = /^\s*\{\s*"/.test(text) ? /\n(?=---\s)|\}\s*(?=\{\s*"\w)/g : /\n(?=---\s)/g;
   let start = 0;
   let line = 1;
   while (start < text.length) {
     const end = boundary.test(text) ? boundary.lastIndex : text.length;
     const part = text.slice(start, end);
-    if (/^(?!---[ \t]*(?:#|$)|%YAML )[ \t]*[^\s#]/m.test(part)) yield new YamlDocument(file, part, line);
+    if (/^(?!---$|%YAML )[ \t]*[^\s#]/m.test(part)) yield new YamlDocument(file, part, line);
     line += countLineEnds(part);
     start = end;
   }

@@ -30,7 +30,7 @@ export async function proposeGates(
 ): Promise<Gating | undefined> {
   const given = session.gates.givenAmong(order.options);
   if (!session.gates.check(given) || members.length === 0) return undefined;
-  const files = await readGateFiles(session.gates.filesIn(given), session.signal);
+  const files = await readFiles(session, given);
   const { checkGates, surveyParts } = await import('./preflight.js');
   const found = await surveyParts(session, order, members);
   const gating = gatingOf(session.gates, firstState(found, 0), given, files, files);
@@ -77,7 +77,7 @@ export async function inheritGates(
   const given = { ...session.gates.givenAmong(state.gates?.options ?? {}), ...anew };
   if (isGoingBack(state) || !session.gates.check(given)) return undefined;
   const stored = (subjects[state.members.length] ?? {}) as Gating['files'];
-  const files = { ...stored, ...(await readGateFiles(session.gates.filesIn(anew), session.signal)) };
+  const files = { ...stored, ...(await readFiles(session, anew)) };
   const { checkGates, surveyRecord } = await import('./preflight.js');
   const found = await surveyRecord(session, record);
   // What comes before any pod changes cannot be made up for.
@@ -87,6 +87,10 @@ export async function inheritGates(
   for (const warning of gating.warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
   state.gates = gating.state;
   return gating;
+}
+
+function readFiles({ gates, signal, emit }: Session, given: Given): Promise<Gating['files']> {
+  return readGateFiles(gates.filesIn(given), signal, (text) => emit({ type: 'notice', level: 'warning', text }));
 }
 
 function firstState(found: Found[], round: number): Omit<GateState, 'options' | 'withheld'> {

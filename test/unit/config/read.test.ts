@@ -25,7 +25,7 @@ test('all faults are told at once and in order, up to a hundred', async () => {
 
 test('a file that is too large, not text or not there is refused', async () => {
   expect((await configured('#'.repeat(300_000))).faults).toEqual(['FILE: it is larger than 256 KB']);
-  expect((await configured(Buffer.from([0xff, 0xfe]))).faults).toEqual([expect.stringContaining('not UTF-8')]);
+  expect((await configured(Buffer.from([0xff, 0xd8]))).faults).toEqual([expect.stringContaining('not UTF-8')]);
   await expect(configuredBy('none.yaml', 'status')).rejects.toThrow('none.yaml: no such file or directory');
 });
 

@@ -60,7 +60,7 @@ test('options among manifests are skipped, but a manifest is read whatever its n
 
 test('sources that cannot be read are all named at once', async ({ folderOf }) => {
   const folder = await folderOf({ 'kustomization.yaml': 'resources: []' });
-  const stdin = Readable.from([Buffer.from(`\uFEFF${configMap('a')}`, 'utf16le')]);
+  const stdin = Readable.from([Buffer.from(configMap('a', 'data: {drink: café}'), 'latin1')]);
   expect((await read(['-', '-', '', join(folder, 'none.yaml'), folder], { stdin })).faults).toEqual([
     expect.stringContaining('given twice'),
     'stdin: it is not UTF-8 text; save it as UTF-8',

@@ -14,8 +14,26 @@ test.each([
   ['{<<: [{p: 1}, {p: 2, q: 3}]}', { p: 1, q: 3 }],
   ['[&a 1, &b [*a], &a 2, *b, *a]', [1, [1], 2, [1], 2]],
   ['|\n  a  \n\n  ---\n  b', 'a  \n\n---\nb\n'],
+  ['"a\nb\n"', 'a b '],
+  ['[\n-, host:,#note\n"it\\\'s"\n]#note', ['-', 'host:', "it's"]],
+  ['\n|\n  a', 'a\n'],
 ])('%j is read as kubectl reads it', async (yaml, value) => {
   expect(await valueIn(yaml)).toEqual(value);
+});
+
+test('what the standard allows is read, though kubectl refuses it', async () => {
+  expect(await valueIn('[http://a/b?c=1, :80, "\\/", {a:[1]}]')).toEqual(['http://a/b?c=1', ':80', '/', { a: [1] }]);
+});
+
+test('of a key given twice the last wins, with a warning that shows no value if they differ', async () => {
+  const { manifests, warnings } = await readText(configMap('a', 'data:\n  p: q\n  p: q\n  r: hunter2\n  r: s\n'));
+  expect(manifests[0].object.data).toEqual({ p: 'q', r: 's' });
+  expect(warnings).toEqual([
+    {
+      workload: 'configmap/a',
+      text: 'stdin:8: the key "r" is given twice with different values; the last one is used',
+    },
+  ]);
 });
 
 test('__proto__ stays data, and an alias is a copy', async () => {
@@ -27,6 +45,8 @@ test('__proto__ stays data, and an alias is a copy', async () => {
 test.each([
   ['CRLF', (text) => text.replaceAll('\n', '\r\n')],
   ['a byte-order mark', (text) => `\uFEFF${text}`],
+  ['UTF-16', (text) => Buffer.from(`\uFEFF${text}`, 'utf16le')],
+  ['big-endian UTF-16', (text) => Buffer.from(`\uFEFF${text}`, 'utf16le').swap16()],
   ['a byte-order mark from a joined file', (text) => `# first\n---\n\uFEFF${text}`],
   ['a version directive', (text) => `%YAML 1.1\n---\n${text}`],
   ['blank lines and trailing spaces', (text) => text.replaceAll('\n', '  \n\n')],
@@ -58,7 +78,7 @@ test('a field is placed on its line, or on that of its nearest ancestor', async 
 });
 
 test.each([
-  ['x: 1\nx: hunter2', /^stdin:5: the key "x" is given twice$/],
+  [configMap('hunter2'), /^stdin:5: kind and metadata are given twice; is a line of --- missing/],
   ['x: "hunter2\\q"', /^stdin:4: not valid YAML: a backslash/],
   ['x: @hunter2', /^stdin:4: .*needs quotes/],
   ['x: *hunter2', /^stdin:4: this alias has no anchor/],

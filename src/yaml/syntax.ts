@@ -1,4 +1,5 @@
-import { Composer, type CST, type ErrorCode, Lexer, type ParsedNode, Parser } from 'yaml';
+import { Composer, type CST, type Document, type ErrorCode, Parser, type SchemaOptions } from 'yaml';
+import { KubectlLexer } from './lexer.js';
 
 export const DEEPEST_NESTING = 200;
 /** A syntax tree takes a few hundred bytes a token. The largest object that a cluster stores has far fewer. */
@@ -28,24 +29,35 @@ export class YamlFault extends Error {
   }
 }
 
-/** The tree of one document, with every scalar still as text. Only the first error is thrown: the rest follow from it. */
-export function parseTree(text: string): ParsedNode | null {
+/** Every line ends in `\n`, the last too, as kubectl's reader has it. Files joined with `cat` keep a byte-order mark each. */
+export function withPlainLineEnds(text: string): string {
+  const lines = text.replace(/\r\n?/g, '\n').replace(/(?<=^|\n)\uFEFF/g, '');
+  return lines.endsWith('\n') ? lines : `${lines}\n`;
+}
+
+/** One document, by default with every scalar still as text. Only the first error is thrown: the rest follow from it. */
+export function parseDocument(
+  text: string,
+  schema: SchemaOptions = { schema: 'failsafe' },
+): Document.Parsed | undefined {
   // The package's own search for duplicate keys takes quadratic time.
-  const composer = new Composer({ schema: 'failsafe', resolveKnownTags: false, uniqueKeys: false });
+  const composer = new Composer({ ...schema, resolveKnownTags: false, uniqueKeys: false });
   const [document, second] = composer.compose(boundedTokens(text));
   const [error] = document?.errors ?? [];
   if (error) {
-    const cause = CAUSES[error.code] ?? 'something unexpected is here; check the indentation and the quotes';
+    const code = error.message.startsWith('Implicit map keys') ? 'MULTILINE_IMPLICIT_KEY' : error.code;
+    const cause = CAUSES[code] ?? 'something unexpected is here; check the indentation and the quotes';
     throw new YamlFault(error.pos[0], `not valid YAML: ${cause}`);
   }
   if (second) throw new YamlFault(second.range[0], 'not valid YAML: a second document needs a line of --- before it');
-  return document?.contents ?? null;
+  return document;
 }
 
 function* boundedTokens(text: string): Generator<CST.Token> {
   const parser = new Parser();
   let count = 0;
-  for (const lexeme of new Lexer().lex(text)) {
+  for (const [offset, lexeme] of new KubectlLexer(text).lex()) {
+    parser.offset = offset;
     for (const token of parser.next(lexeme)) {
       yield token;
       if (token.type === 'error') return;
