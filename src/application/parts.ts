@@ -28,7 +28,7 @@ export interface Part extends Pick<Prepared, 'subject' | 'state' | 'fallback' | 
   templates: PodTemplate[];
 }
 
-export type Terms = Omit<Intent, 'template' | 'replicas' | 'cause'>;
+export type Terms = Omit<Intent, 'template' | 'replicas' | 'cause' | 'finalTemplate'>;
 
 /** A workload's member moves these itself. */
 const MOVED_FIELDS = new RegExp(`^spec/(template|replicas)(/|$)|^metadata/annotations/${CHANGE_CAUSE}$`);
@@ -52,6 +52,7 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
     template,
     replicas: wanted === had ? undefined : wanted,
     cause,
+    finalTemplate: wish.finalTemplate,
   });
   const pods: Part = {
     ...prepared,
@@ -69,12 +70,15 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
     : [pods];
 }
 
-function objectSubject({ resource, live, wanted, isLate, isDeferred }: Wish, edits: Edit[]): ObjectSubject {
+function objectSubject(
+  { resource, live, wanted, isLate, isDeferred, isUndoneFirst }: Wish,
+  edits: Edit[],
+): ObjectSubject {
   const address = addressOf(wanted.kind, wanted.metadata.namespace, wanted.metadata.name);
   const wave = isLate ? WAVES.late : waveOf(wanted, live !== undefined);
   return live
     ? { resource, address, wave, edits, managedFields: live.metadata.managedFields, followsSchema: isDeferred }
-    : { resource, address, wave, edits: [], draft: wanted };
+    : { resource, address, wave, edits: [], draft: wanted, isUndoneFirst };
 }
 
 function objectPart(wish: Wish, edits: Edit[]): Part {

@@ -6,6 +6,7 @@ import {
   type AnyObject,
   type Draft,
   isWorkload,
+  type PodTemplate,
   RESOURCES,
   type Resource,
   titleOf,
@@ -37,6 +38,10 @@ export interface Wish {
   isLate?: boolean;
   /** The name of the ConfigMap or Secret that this is a copy of. */
   copyOf?: string;
+  /** The pod template after the commit, if until then it names copies of configuration. */
+  finalTemplate?: PodTemplate;
+  /** It is created, and the old pods would read it as optional, so a rollback deletes it before they start. */
+  isUndoneFirst?: boolean;
 }
 
 export interface WorkloadWish extends Wish {

@@ -30,6 +30,8 @@ export interface ObjectSubject {
   managedFields?: ManagedFields[];
   /** The release changes its definition too, and only the old schema is sure to take its old fields back. */
   followsSchema?: boolean;
+  /** The old pods would read it, so a rollback deletes it before they start. */
+  isUndoneFirst?: boolean;
 }
 
 export interface ObjectSaved {
@@ -70,9 +72,9 @@ export class ObjectMember implements Member<ObjectMemory> {
    * way back, configuration is there before old pods start, and what was created goes once no new pod needs it.
    */
   wave(goal: Goal): number {
-    const { wave, draft, followsSchema } = this.subject;
+    const { wave, draft, followsSchema, isUndoneFirst } = this.subject;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
-    if (wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
+    if (isUndoneFirst || wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
     // A route's rules are as the manifest had them only once the workloads have taken their weights out.
     if (!draft && this.subject.address.kind === 'HTTPRoute') return 0.5;
     return draft || followsSchema || this.isWorkload ? 1 : 0;

@@ -3,17 +3,20 @@ import { ignoring } from '../kube/errors.js';
 import {
   type Address,
   type Autoscaler,
+  isWorkload,
   type Kind,
   nameOf,
   type Objects,
   placeOf,
   type Service,
+  WORKLOAD_KINDS,
+  type Workload,
 } from '../kube/objects.js';
 
 /** What a namespace holds besides a workload. Each kind is listed once, however many workloads ask. */
 export class Surroundings {
   private readonly lists = new Map<string, Promise<unknown>>();
-  private readonly expected = new Map<string, Service>();
+  private readonly expected = new Map<string, Service | Workload>();
 
   constructor(readonly client: Client) {}
 
@@ -23,16 +26,22 @@ export class Surroundings {
     return this.lists.get(key) as Promise<Objects[K][]>;
   }
 
-  /** A Service that the release creates or changes before any pod moves. */
-  expect(service: Service): void {
-    this.expected.set(placeOf(service), service);
+  /** A Service or workload as the release will have it. */
+  expect(object: Service | Workload): void {
+    this.expected.set(placeOf(object), object);
   }
 
-  /** The Services as they will be by then. */
+  /** The Services as they will be before any pod moves. */
   async services(namespace: string): Promise<Service[]> {
-    const expected = [...this.expected.values()].filter(({ metadata }) => metadata.namespace === namespace);
+    const expected = this.expectedIn(namespace).filter((object) => object.kind === 'Service');
     const live = await this.list('Service', namespace);
     return [...live.filter((service) => !this.expected.has(placeOf(service))), ...expected];
+  }
+
+  /** The workloads as they are, and then those of the release as they will be. */
+  async workloads(namespace: string): Promise<Workload[]> {
+    const lists = await Promise.all(WORKLOAD_KINDS.map((kind) => this.list(kind, namespace).catch(ignoring(403))));
+    return [...lists.flatMap((list): Workload[] => list ?? []), ...this.expectedIn(namespace).filter(isWorkload)];
   }
 
   /** The workload's autoscaler, or `unknown` without the right to list them. */
@@ -50,5 +59,9 @@ export class Surroundings {
     return (workload.metadata.managedFields ?? []).some(
       ({ manager, subresource }) => subresource === 'scale' && manager === 'kube-controller-manager',
     );
+  }
+
+  private expectedIn(namespace: string): (Service | Workload)[] {
+    return [...this.expected.values()].filter(({ metadata }) => metadata.namespace === namespace);
   }
 }
