@@ -31,7 +31,7 @@ export interface Part extends Pick<Prepared, 'subject' | 'state' | 'fallback' | 
 export type Terms = Omit<Intent, 'template' | 'replicas' | 'cause' | 'finalTemplate'>;
 
 /** A workload's member moves these itself. */
-const MOVED_FIELDS = new RegExp(`^spec/(template|replicas)(/|$)|^metadata/annotations/${CHANGE_CAUSE}$`);
+const MOVED_FIELDS = new RegExp(`^spec/(template|replicas|updateStrategy)(/|$)|^metadata/annotations/${CHANGE_CAUSE}$`);
 
 /** A workload that exists has up to two parts: its pods, and the rest of it as a plain object. */
 export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): Promise<Part[]> {
@@ -51,6 +51,7 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
     ...terms,
     template,
     replicas: wanted === had ? undefined : wanted,
+    updateStrategy: stored.kind === 'Deployment' ? undefined : stored.spec.updateStrategy,
     cause,
     finalTemplate: wish.finalTemplate,
   });
@@ -59,7 +60,7 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
     entry: { ...entryFor(live), images: newImages(wish), fingerprint: fingerprint(template), ...prepared.entry },
     address: live,
     live,
-    summary: summaryOf(live, { ...prepared.summary, actualWeight: prepared.state === 'changed' ? 0 : 100 }),
+    summary: summaryOf(live, { actualWeight: prepared.state === 'changed' ? 0 : 100, ...prepared.summary }),
     diff: prepared.state === 'changed' ? diffFor(wish) : [],
     needs: needsOf(driver.rights(terms.plan)),
     templates: [...prepared.templates, template],

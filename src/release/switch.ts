@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf } from '../kube/errors.js';
-import { addressOf, type Labels, nameOf, type Pod, type Service, titleOf } from '../kube/objects.js';
+import { ignoring, messageOf } from '../kube/errors.js';
+import { addressOf, type Labels, nameOf, type Pod, type Service, titleOf, type Workload } from '../kube/objects.js';
 import { containersOf, isReady } from '../kube/pods.js';
 import { formatSelector } from '../kube/selectors.js';
 import { edit, returnFields, type Write } from '../kube/writes.js';
@@ -9,9 +9,11 @@ import { listChoices, Refusal, suggest } from '../refusal.js';
 import { endpointsAgree, selects, slicesOf } from '../traffic/services.js';
 import { holdOn } from '../workloads/annotations.js';
 import { checkNotManaged } from '../workloads/gitops.js';
+import { overwrite, rehearse } from '../workloads/rehearsal.js';
 import { converge } from './converge.js';
 import { type Result, reasonFor, result } from './result.js';
 import type { Session } from './session.js';
+import { listWorkloads } from './survey.js';
 
 export interface SwitchOrder {
   service: string;
@@ -38,13 +40,19 @@ export async function switchService(session: Session, order: SwitchOrder): Promi
   if (has === 0) throw noReadyPods(service, order, pods);
   const state = `${key}=${value}, which is ${countOf(has, 'ready')}`;
   if (earlier === value) return result('unchanged', 'AlreadySwitched', `${title} already selects ${state}`);
-  if (has < had)
-    session.emit({
-      type: 'notice',
-      level: 'warning',
-      workload: title,
-      text: `${countOf(has)} will have the traffic of ${had}`,
-    });
+  const write = overwrite(service, ({ spec }) => Object.assign(spec, { selector: wanted }));
+  await rehearse(session.client, [{ purpose: `change the selector of ${title}`, write }]);
+  const unready = pods.filter((pod) => selects(service, pod.metadata.labels, wanted) && !isReady(pod)).length;
+  const warnings = [
+    has < had && `${countOf(has)} will have the traffic of ${had}`,
+    service.spec.publishNotReadyAddresses &&
+      unready > 0 &&
+      `it has publishNotReadyAddresses, so ${countOf(unready, 'unready')} will get traffic too`,
+    ...(await shutOut(session, service, key)).map(
+      (each) => `it will no longer select ${titleOf(each)}, whose pods lack the label "${key}"`,
+    ),
+  ];
+  for (const text of warnings) if (text) session.emit({ type: 'notice', level: 'warning', workload: title, text });
   if (order.dryRun)
     return result('unchanged', 'DryRun', `Dry run: nothing was changed. ${title} would select ${state}.`);
 
@@ -65,6 +73,15 @@ export async function switchService(session: Session, order: SwitchOrder): Promi
       next: restored ? [] : back,
     });
   }
+}
+
+/** The workloads that the Service selects and that are on neither side, whether or not they have pods just now. */
+async function shutOut(session: Session, service: Service, key: string): Promise<Workload[]> {
+  if (key in (service.spec.selector ?? {})) return [];
+  const all = (await listWorkloads(session).catch(ignoring(403))) ?? [];
+  return all.filter(
+    ({ spec }) => selects(service, spec.template.metadata.labels) && !(key in spec.template.metadata.labels),
+  );
 }
 
 interface Move {

@@ -51,13 +51,14 @@ function releaseLines({ steps, step, phase, holder, lastHeardFrom, failure, gate
 }
 
 function workloadLines(workload: WorkloadStatus): string[] {
-  const { replicas, paused, lastRelease, revisions, services } = workload;
+  const { replicas, heldPods, paused, lastRelease, revisions, services } = workload;
   const label = (name: string): string => {
     const revision = revisions.find((each) => each.name === name)?.revision;
     return revision ? `revision ${revision}` : 'the candidate';
   };
   const facts = [
     `${replicas} replicas`,
+    ...(heldPods ? [`${heldPods} held by its partition`] : []),
     ...(paused ? ['paused'] : []),
     ...(lastRelease ? [`last release ${lastRelease.id} ${lastRelease.outcome}`] : []),
   ];

@@ -1,4 +1,4 @@
-import { titleOf } from '../../kube/objects.js';
+import { placeOf, titleOf } from '../../kube/objects.js';
 import { remove } from '../../kube/writes.js';
 import type { Ending, Obstacle } from '../../member/member.js';
 import { finish } from '../deployment/finish.js';
@@ -30,11 +30,17 @@ function keepSizes({ saved, second, subject, turn }: Pair): void {
 }
 
 /** A second that keeps pods after a promotion keeps the new template, or they would go on serving the old version. */
-function finishSecond({ subject, saved, turn }: Pair, second: Scene, ending: Ending): Obstacle | undefined {
+function finishSecond({ subject, saved, turn, observed }: Pair, second: Scene, ending: Ending): Obstacle | undefined {
   const isSpent = second.replicas === 0 && !second.saved.disturbance;
   const writingBack = isSpent && second.holdsTemplate ? writeVersion(second, earlierVersion(second)) : undefined;
   const finishing = writingBack ?? finish(second, ending);
   if (finishing || !isSpent || !subject.draft) return finishing;
+  const title = titleOf(second.deployment);
+  const rejection = observed.rejections?.[placeOf(second.deployment)];
+  if (rejection !== undefined) {
+    turn.warn(`${title} is left with no pods, since it cannot be deleted: ${rejection}`);
+    return undefined;
+  }
   saved.sent = 'delete';
-  return turn.write(`removing ${titleOf(second.deployment)}`, [remove(second.deployment)]);
+  return turn.write(`removing ${title}`, [{ ...remove(second.deployment), optional: true }]);
 }

@@ -10,14 +10,16 @@ import { revisionsOf } from '../deployment/revisions.js';
 import type { Intent } from '../driver.js';
 import type { Surroundings } from '../surroundings.js';
 import { probeWarnings } from '../template.js';
+import { unreadyWarnings } from '../unready.js';
 import { isNamedForItsSide, type Match } from './match.js';
-import { withLabel } from './routing.js';
+import { rehearsePair } from './rehearsals.js';
+import { mixesVersions, withLabel } from './routing.js';
 import type { PairSubject } from './state.js';
 
 /** The containers, and what they cannot start without. */
 const PROMOTED_FIELDS = ['containers', 'initContainers', 'volumes', 'imagePullSecrets'];
 
-type Terms = Pick<Intent, 'plan' | 'services' | 'isReplacing'>;
+type Terms = Pick<Intent, 'key' | 'plan' | 'services' | 'isReplacing'>;
 type Sides = Pick<PairSubject, 'first' | 'second' | 'draft' | 'secondReplicas'>;
 
 export function withContainersOf(template: PodTemplate, { spec }: PodTemplate): PodTemplate {
@@ -76,16 +78,25 @@ export async function preparePair(
     endsOn: endsOn(terms),
     isSecondAutoscaled,
   };
-  if (!terms.isReplacing) checkPair(subject, all, terms);
+  if (!terms.isReplacing) {
+    checkPair(subject, all, terms);
+    await rehearsePair(around.client, subject, all, terms);
+  }
   const others = selecting[0]?.filter((each) => !switched.includes(each) && !terms.isReplacing) ?? [];
-  return { subject, warnings: warningsFor(subject, others, await around.isAutoscaled(first)) };
+  // Only a Service that is switched at once keeps starting pods away.
+  const exposed = [
+    ...(selecting[1]?.filter((each) => !switched.includes(each)) ?? []),
+    ...(mixesVersions(terms.plan) ? switched : []),
+  ];
+  const warnings = [...warningsFor(subject, others, await around.isAutoscaled(first)), ...unreadyWarnings(exposed)];
+  return { subject, warnings };
 }
 
 async function chooseSwitched(around: Surroundings, sides: Sides, match: Match, terms: Terms): Promise<Service[]> {
   const [first, second] = [sides.first.before, sides.second.before];
   const { key } = match.label;
   const isStaged = endsOn(terms) === 'second';
-  const isMixed = !isStaged || terms.plan.some((step) => step.kind === 'shift' && step.percent < 100);
+  const isMixed = mixesVersions(terms.plan);
   const selecting = isStaged && terms.services.length === 0 ? liveServices(match) : match.onFirst;
   const reach = selecting.map((service) =>
     isMixed ? { ...service, spec: { selector: withLabel(service.spec.selector ?? {}, key, undefined) } } : service,

@@ -1,13 +1,16 @@
 import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
-import { annotate, type Labels, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { annotate, type Labels, nameOf, type Pod, type Service, titleOf } from '../../kube/objects.js';
+import { isStopping } from '../../kube/pods.js';
 import { create, edit, returnFields } from '../../kube/writes.js';
 import type { Waiting } from '../../member/member.js';
 import { waitFor } from '../../member/turn.js';
+import type { Plan } from '../../plan/steps.js';
 import { previewName, previewService } from '../../traffic/preview.js';
 import { endpointsAgree, selects } from '../../traffic/services.js';
 import { describeHold, holdOn } from '../annotations.js';
 import { intend } from '../borrowed.js';
 import type { Scene } from '../deployment/scene.js';
+import { stuckStopping } from '../scene.js';
 import type { Pair } from './pair.js';
 
 /** Gives the selector that a Service is to have, from the user's own and the one that it has now. */
@@ -16,6 +19,11 @@ type Choice = (own: Labels, current: Labels) => Labels;
 export function withLabel(selector: Labels, key: string, value: string | undefined): Labels {
   const { [key]: _, ...rest } = selector;
   return value === undefined ? rest : { ...rest, [key]: value };
+}
+
+/** Whether the Services are to select both Deployments at some point. */
+export function mixesVersions(plan: Plan): boolean {
+  return !plan.some(({ kind }) => kind === 'stage') || plan.some((step) => step.kind === 'shift' && step.percent < 100);
 }
 
 /** Sets the pair's label in the Services' selectors, or takes it out for `both`. Nothing else in a Service changes. */
@@ -56,6 +64,8 @@ export function releaseServices({ switched, subject, release, turn }: Pair): Wai
 }
 
 function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
+  const lingering = awaitStopped(pair, choose);
+  if (lingering) return lingering;
   const note = describeHold(pair.release.id, pair.subject.first.before);
   const writes = pair.switched.flatMap((service) => {
     const [borrowed, current] = [pair.saved.selectors[nameOf(service)], service.spec.selector ?? {}];
@@ -72,6 +82,20 @@ function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
     });
   });
   return pair.turn.write(why, writes) ?? awaitEndpoints(pair, pair.switched, why);
+}
+
+/** Under publishNotReadyAddresses a stopping pod counts as ready, so a selector must not take one in. */
+function awaitStopped({ switched, saved, sides }: Pair, choose: Choice): Waiting | undefined {
+  const stopping = sides.flatMap((side) => side.pods).filter(isStopping);
+  const wouldServe = (pod: Pod): boolean =>
+    switched.some((service) => {
+      const { selector = {}, publishNotReadyAddresses } = service.spec;
+      const wanted = choose(saved.selectors[nameOf(service)]?.own ?? selector, selector);
+      const { labels } = pod.metadata;
+      return publishNotReadyAddresses && selects(service, labels, wanted) && !selects(service, labels);
+    });
+  const pod = stopping.find(wouldServe);
+  return pod && waitFor('pods', 'waiting for the stopping pods to end', stuckStopping(pod));
 }
 
 function awaitEndpoints({ observed, sides }: Pair, services: Service[], why: string): Waiting | undefined {

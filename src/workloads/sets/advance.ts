@@ -23,11 +23,13 @@ export function advance(scene: Scene, step: Step): Obstacle | undefined {
   if (preparing) return preparing;
 
   const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
-  const verdict = scene.judge('new', scene.freshPods, canarySize(course.percent, scene.replicas), mustStayReady);
+  const wanted = canarySize(course.percent, scene.replicas, scene.partition);
+  const verdict = scene.judge('new', scene.freshPods, wanted, mustStayReady);
   if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
   const obstacle = move(scene, step, course, verdict);
   switch (step.kind) {
     case 'verify':
+      if (wanted === 0 && scene.replicas > 0) return obstacle ?? noteAllHeld(scene);
       return verify(scene, step.holdMs, { ...verdict, obstacle }) ?? scene.once('tried', () => undefined);
     case 'pause':
       return obstacle ?? rememberVetted(scene);
@@ -36,6 +38,11 @@ export function advance(scene: Scene, step: Step): Obstacle | undefined {
     default:
       return obstacle;
   }
+}
+
+function noteAllHeld({ turn }: Scene): undefined {
+  turn.warn('its partition holds every pod, so nothing was verified');
+  return undefined;
 }
 
 /** Nothing until its own kind of step has come: it sits out those that move the other members. */

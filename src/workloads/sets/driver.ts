@@ -9,7 +9,7 @@ import { podEvents } from '../scene.js';
 import type { WorkloadStatus } from '../status.js';
 import { canarySize } from './canary.js';
 import { freeingWrites } from './free.js';
-import type { PodSet, SetKind } from './kind.js';
+import { type PodSet, partitionOf, type SetKind } from './kind.js';
 import { SetMember } from './member.js';
 import { prepare, readPods } from './prepare.js';
 import { describeRevision, revisionsOf } from './revisions.js';
@@ -32,7 +32,7 @@ export function setDriver(kind: SetKind): Driver<PodSet, Subject> {
       { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
     ],
     movesBy: ({ movesBy }) => movesBy,
-    forecast,
+    forecast: (subject, plan) => forecast(kind, subject, plan),
     rights: () => ({
       [kind.name]: [...FOLLOW, 'patch'],
       ControllerRevision: ['list', 'watch'],
@@ -90,13 +90,15 @@ function podInterests(kind: SetKind, workloads: PodSet[], namespace: string): In
   ];
 }
 
-function forecast({ size, replicas = size, movesBy }: Subject, plan: Plan): Split[] {
+function forecast(kind: SetKind, subject: Subject, plan: Plan): Split[] {
+  const { before, size, replicas = size, movesBy, strategy = kind.strategyOf(before) } = subject;
   let split: Split = { old: size, new: 0 };
   return plan.map((step) => {
     const percent = step.kind === 'shift' ? step.percent : 100;
     if (step.kind !== movesBy && step.kind !== 'commit') return split;
-    const fresh = canarySize(percent, size);
-    split = percent === 100 ? { old: 0, new: replicas } : { old: size - fresh, new: fresh };
+    const total = percent === 100 ? replicas : size;
+    const fresh = canarySize(percent, total, partitionOf(strategy));
+    split = { old: total - fresh, new: fresh };
     return split;
   });
 }

@@ -3,9 +3,9 @@ import { annotate, nameOf } from '../../kube/objects.js';
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import { describeEnding, type Hold, holdOn } from '../annotations.js';
 import { fingerprint } from '../template.js';
-import { ON_DELETE, replicasOf } from './kind.js';
+import { ON_DELETE, partitionOf, replicasOf } from './kind.js';
 import { describeRevision, versionOf } from './revisions.js';
-import { isUp, livePodsOf, type Roster } from './roster.js';
+import { isUp, type Roster } from './roster.js';
 import { grant, type Wish } from './steering.js';
 import { podsToStop } from './turnover.js';
 
@@ -36,18 +36,22 @@ function undoingWrites(roster: Roster, hold: Hold): Write[] | undefined {
   const earlier = roster.revisions.find((each) => nameOf(each) === to);
   const isOurs = earlier && [from, versionOf(earlier)].includes(fingerprint(workload.spec.template));
   if (!isOurs || versionOf(earlier) === from) return undefined;
+  const own = hold.updateStrategy ?? {};
+  // The release may have kept to a rolling update because of a partition, or because OnDelete is denied.
+  const strategy = kind.strategyOf(workload).type === 'OnDelete' && partitionOf(own) === 0 ? ON_DELETE : own;
   const { template, cause } = describeRevision(earlier);
   const version = earlier === roster.current ? undefined : { template, cause: cause ?? undefined };
-  const writes = edit(workload, (draft) =>
-    grant(kind, draft, { version, strategy: ON_DELETE, replicas: sizeOf(roster, hold) }),
-  );
+  const writes = edit(workload, (draft) => grant(kind, draft, { version, strategy, replicas: sizeOf(roster, hold) }));
   if (writes.length > 0 || !roster.isCaughtUp) return writes;
-  const due = livePodsOf(slots).filter((pod) => roster.runs(pod, from));
-  return due.length > 0 || !slots.every(isUp) ? podsToStop(roster, due, 1).map(remove) : undefined;
+  const due = roster.replaceable(own).filter((pod) => roster.runs(pod, from));
+  return due.length > 0 || !slots.every(isUp)
+    ? podsToStop(roster, due, strategy.type === 'OnDelete' ? 1 : 0).map(remove)
+    : undefined;
 }
 
 function sizeOf({ workload }: Roster, hold: Hold): number | undefined {
-  return replicasOf(workload) || hold.replicas;
+  const replicas = replicasOf(workload);
+  return (replicas ?? 0) > partitionOf(hold.updateStrategy ?? {}) ? replicas : hold.replicas;
 }
 
 function unlessEmpty(writes: Write[]): Write[] | undefined {

@@ -12,6 +12,19 @@ export interface UpdateStrategy {
 /** The controller starts pods from the template, and replaces none by itself. */
 export const ON_DELETE: UpdateStrategy = { type: 'OnDelete' };
 
+export function surging(maxSurge: Amount): UpdateStrategy {
+  return { type: 'RollingUpdate', rollingUpdate: { maxSurge, maxUnavailable: 0 } };
+}
+
+export function limitsIn(plan: Plan): Limits {
+  return plan.flatMap((step) => ('limits' in step && step.limits) || []).at(-1) ?? {};
+}
+
+/** How many of a StatefulSet's lowest ordinals stay on their revision, whatever its template says. */
+export function partitionOf({ rollingUpdate }: UpdateStrategy): number {
+  return rollingUpdate?.partition ?? 0;
+}
+
 /** The place of one pod: an ordinal or a node. */
 export interface Slot {
   name: string;
@@ -54,7 +67,11 @@ export interface SetKind<W extends PodSet = PodSet> {
   /** In a form that the server's defaults do not change. */
   strategyOf(workload: W): UpdateStrategy;
   pace(question: PaceQuestion): Pace;
-  warnings(workload: W, wanted: { template: PodTemplate; replicas?: number }, plan: Plan): string[];
+  warnings(
+    workload: W,
+    wanted: { template: PodTemplate; replicas?: number; strategy?: UpdateStrategy },
+    plan: Plan,
+  ): string[];
 }
 
 export function isZero(amount: Amount | undefined): boolean {

@@ -15,12 +15,12 @@ import type { Saved, SetMemory, Subject } from './state.js';
 import { claimsOf } from './stateful-set.js';
 import { finish } from './steering.js';
 
-export function initialMemory(kind: SetKind, { before, replicas }: Subject): Saved {
+export function initialMemory(kind: SetKind, { before, replicas, strategy }: Subject): Saved {
   const had = replicasOf(before);
   return {
     passed: [],
     replicas: had === undefined ? undefined : { own: replicas ?? had, expected: [had] },
-    strategy: untouched(kind.strategyOf(before)),
+    strategy: { own: strategy ?? kind.strategyOf(before), expected: [kind.strategyOf(before)] },
     template: untouched(fingerprint(before.spec.template)),
   };
 }
@@ -65,6 +65,7 @@ export class SetMember implements Member<SetMemory> {
       previewService: null,
       replicas: scene?.replicas ?? 0,
       readyPods: ready,
+      heldPods: scene?.heldBack(scene.held),
       stoppingPods: scene?.pods.filter(isStopping).map(nameOf) ?? [],
     };
     return {

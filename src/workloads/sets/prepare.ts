@@ -1,19 +1,24 @@
+import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../group-by.js';
 import type { Client } from '../../kube/client.js';
 import type { Snapshot } from '../../kube/mirror.js';
-import { type ControllerRevision, isDeleted, titleOf } from '../../kube/objects.js';
+import { type ControllerRevision, isDeleted, type Service, titleOf } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { formatSelector, widen } from '../../kube/selectors.js';
 import { targetFor } from '../../manifests/target.js';
-import { keepsVersionsApart, type Limits, type Plan, usesCandidate } from '../../plan/steps.js';
+import { keepsVersionsApart, type Plan, usesCandidate } from '../../plan/steps.js';
 import { Refusal } from '../../refusal.js';
+import { servicesFor } from '../../traffic/services.js';
 import { holdOn } from '../annotations.js';
 import type { Intent, Prepared } from '../driver.js';
 import type { Surroundings } from '../surroundings.js';
 import { CHANGE_CAUSE, fingerprint, probeWarnings } from '../template.js';
+import { unreadyWarnings } from '../unready.js';
+import { shareOf } from '../weights.js';
 import { canarySize } from './canary.js';
-import type { PodSet, SetKind, Slot } from './kind.js';
+import { limitsIn, type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
 import { initialMemory } from './member.js';
+import { rehearseSet } from './rehearsals.js';
 import { describeRevision } from './revisions.js';
 import { isUp, livePodsOf, Roster } from './roster.js';
 import type { Subject } from './state.js';
@@ -35,31 +40,46 @@ export async function prepare(
   const { slots, current } = roster;
   const version = fingerprint(template);
   const wereFresh = slots.filter(({ pods }) => pods.some((pod) => isLive(pod) && roster.runs(pod, version)));
-  const objection = objectionTo(roster, intent);
+  const had = kind.strategyOf(before);
+  const strategy = kind.strategyOf({
+    ...before,
+    spec: { ...before.spec, updateStrategy: intent.updateStrategy ?? had },
+  } as PodSet);
+  const isSameStrategy = isDeepStrictEqual(strategy, had);
+  const { open, held } = roster.slotsUnder(strategy);
+  const openAndFresh = wereFresh.filter((slot) => open.includes(slot));
+  const objection = objectionTo(roster, strategy, intent);
   if (!intent.isAmongOthers) checkAlone(before, intent.plan, objection);
-  const fallback = usesCandidate(intent.plan) ? reasonForRolling(roster, intent, wereFresh.length) : undefined;
+  const fallback = usesCandidate(intent.plan) ? reasonForRolling(roster, intent, openAndFresh.length) : undefined;
   const subject: Subject = {
     ...{ before, template, replicas, cause },
+    strategy: isSameStrategy ? undefined : strategy,
     earlier: { template: before.spec.template, cause: before.metadata.annotations?.[CHANGE_CAUSE] },
     revision: current?.revision,
     movesBy: usesCandidate(intent.plan) && !fallback ? 'shift' : 'replace',
     size: slots.length,
     wereDown: slots.filter((slot) => !isUp(slot)).map(({ name }) => name),
     wereFresh: wereFresh.map(({ name }) => name),
-    serving: otherServing(roster),
+    serving: otherServing(roster, roster.slotsUnder(had).open),
   };
-  const isSame = version === fingerprint(before.spec.template) && replicas === undefined;
-  const isSettled = roster.isCaughtUp && wereFresh.filter(isUp).length - roster.unripe === slots.length;
+  const isSame = version === fingerprint(before.spec.template) && replicas === undefined && isSameStrategy;
+  const isSettled = roster.isCaughtUp && openAndFresh.filter(isUp).length - roster.unripe === open.length;
+  const heldPods = isSame ? roster.heldBack(held) : undefined;
+  if (!isSame || !isSettled) subject.avoids = await rehearseSet(around.client, roster, subject, intent);
   return {
     subject,
     entry: { memory: initialMemory(kind, subject), previousRevision: subject.revision },
     state: isSame ? (isSettled ? 'unchanged' : 'unsettled') : 'changed',
     fallback,
-    summary: { revision: subject.revision ?? null, replicas: slots.length, readyPods: slots.filter(isUp).length },
+    summary: {
+      ...{ revision: subject.revision ?? null, replicas: slots.length, readyPods: slots.filter(isUp).length },
+      ...(heldPods && { heldPods, actualWeight: shareOf({ old: heldPods, new: slots.length - heldPods }) }),
+    },
     templates: roster.revisions.map((each) => describeRevision(each).template),
     warnings: async (plan) => [
       ...(objection ? [`${objection}; its pods are replaced without a surge`] : []),
       ...(intent.services.length > 0 ? ['no Service is switched for it, so --service does not apply'] : []),
+      ...unreadyWarnings(await servicesForClients(around, subject)),
       ...(slots.length > 0 ? warningsFor(kind, subject, plan) : []),
     ],
   };
@@ -74,6 +94,13 @@ export async function readPods(client: Client, workloads: PodSet[]): Promise<Sna
     client.list('Pod', namespace, { labelSelector }),
   ]);
   return { ControllerRevision, Pod };
+}
+
+/** A headless Service publishes unready pods on purpose, so that peers find each other. */
+async function servicesForClients(around: Surroundings, { before, template }: Subject): Promise<Service[]> {
+  const selecting = servicesFor(await around.services(before.metadata.namespace), template.metadata.labels);
+  const forPeers = before.kind === 'StatefulSet' ? before.spec.serviceName : undefined;
+  return selecting.filter(({ metadata, spec }) => spec.clusterIP !== 'None' || metadata.name !== forPeers);
 }
 
 function checkFree(workload: PodSet): void {
@@ -95,13 +122,17 @@ function checkAlone(workload: PodSet, plan: Plan, objection: string | undefined)
   throw new Refusal('StrategyUnsupported', `${problem}. Use \`rollout canary\` or \`rollout rolling\`.`);
 }
 
-function objectionTo({ kind, workload, slots }: Roster, { plan, template }: Intent): string | undefined {
-  const limits: Limits = plan.flatMap((step) => ('limits' in step && step.limits) || []).at(-1) ?? {};
+function objectionTo(
+  { kind, workload, slots }: Roster,
+  own: UpdateStrategy,
+  { plan, template }: Intent,
+): string | undefined {
+  const limits = limitsIn(plan);
   const amounts = [limits.maxSurge, limits.maxUnavailable].filter((amount) => amount !== undefined);
   const excess = amounts.find((amount) => typeof amount === 'string' && Number.parseInt(amount, 10) > 100);
   if (excess) throw new Refusal('InvalidOption', `"${excess}" of the pods of ${titleOf(workload)} is more than 100%.`);
   const templates = [workload.spec.template, template];
-  const { objection } = kind.pace({ own: kind.strategyOf(workload), limits, slots: slots.length, templates });
+  const { objection } = kind.pace({ own, limits, slots: slots.length, templates });
   return amounts.length > 0 ? objection : undefined;
 }
 
@@ -114,13 +145,11 @@ function reasonForRolling({ workload, slots }: Roster, intent: Intent, freshPods
   return keepsVersionsApart(intent.plan) ? undefined : `--drain does not apply to a ${workload.kind}`;
 }
 
-function otherServing(roster: Roster): Subject['serving'] {
+function otherServing(roster: Roster, open: Slot[]): Subject['serving'] {
   const revisionOf = ({ pods }: Slot): ControllerRevision | undefined =>
     pods.filter(isReady).map((pod) => roster.revisionOf(pod))[0];
   const isOwn = (group: Slot[]): number => Number(group.some((slot) => revisionOf(slot) === roster.current));
-  const [most] = groupBy(roster.slots.filter(isUp), revisionOf).sort(
-    (a, b) => b.length - a.length || isOwn(b) - isOwn(a),
-  );
+  const [most] = groupBy(open.filter(isUp), revisionOf).sort((a, b) => b.length - a.length || isOwn(b) - isOwn(a));
   const revision = most && revisionOf(most[0]);
   if (!revision || revision === roster.current) return undefined;
   const { template, cause } = describeRevision(revision);
@@ -128,16 +157,18 @@ function otherServing(roster: Roster): Subject['serving'] {
 }
 
 function warningsFor(kind: SetKind, subject: Subject, plan: Plan): string[] {
-  const { before, size, wereDown } = subject;
+  const { before, size, wereDown, strategy = kind.strategyOf(before) } = subject;
   const ownPlan = plan.filter((step) => step.kind !== (subject.movesBy === 'shift' ? 'replace' : 'shift'));
   const shares = ownPlan.flatMap((step) => (step.kind === 'shift' ? step.percent : []));
   const warnings = [...probeWarnings(subject.template), ...kind.warnings(before, subject, ownPlan)];
   if (usesCandidate(plan))
     warnings.push('its pods are replaced in place and not drained: a preStop hook that sleeps does what --drain would');
-  if (shares.some((percent) => percent < 100 && canarySize(percent, size) === size))
+  if (shares.some((percent) => percent < 100 && canarySize(percent, size, partitionOf(strategy)) === size))
     warnings.push('it has one pod, so the canary replaces all of it');
-  if (kind.strategyOf(before).type === 'OnDelete')
+  if (strategy.type === 'OnDelete')
     warnings.push('its update strategy is OnDelete, and this release deletes its pods to replace them');
+  else if (subject.avoids?.onDelete)
+    warnings.push('the cluster rejects OnDelete for it, so its controller replaces the pods, at its own pace');
   if (wereDown.length > 0) warnings.push(`${wereDown.length} of its ${size} pods are not ready, which may hold it up`);
   return warnings;
 }

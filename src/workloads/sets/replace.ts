@@ -10,8 +10,8 @@ import type { Step } from '../../plan/steps.js';
 import { replicasOf, type Slot } from './kind.js';
 import { isUp, livePodsOf } from './roster.js';
 import type { Scene } from './scene.js';
-import { deletesClaims } from './stateful-set.js';
-import { steer, type Wish } from './steering.js';
+import { deletesClaims, partitionAt } from './stateful-set.js';
+import { alignRevisions, steer, type Wish } from './steering.js';
 import { awaitSlots, podsToStop, stopAll, turnoverOf } from './turnover.js';
 
 export const WRITING = 'writing the new template';
@@ -19,19 +19,44 @@ export const WRITING = 'writing the new template';
 /** Brings every slot to the new version. */
 export function replaceAll(scene: Scene, step: Step, verdict: Verdict): Obstacle | undefined {
   const { subject } = scene;
-  const old = scene.pods.filter((pod) => !scene.isFresh(pod));
+  const held = new Set(scene.held.flatMap(({ pods }) => pods));
+  const old = scene.pods.filter((pod) => !scene.isFresh(pod) && !held.has(pod));
   const { strategy, most } = turnoverOf(scene);
   const isNew = !scene.has(subject.template);
-  const wish = { version: subject, ...((isNew || old.some(isLive)) && { strategy }), ...sizeAt(scene, step) };
+  const isTurning = isNew || old.some(isLive) || scene.partition > 0;
+  const wish = { version: subject, ...(isTurning && { strategy }), ...sizeAt(scene, step) };
+  const why = isNew ? WRITING : 'updating it';
   return (
     scene.awaitController() ??
+    (scene.partition > 0 ? alignRevisions(scene) : undefined) ??
     stopAll(scene, old, 'old') ??
-    steer(scene, isNew ? WRITING : 'updating it', wish) ??
-    renew(scene, scene.slots, most, verdict) ??
+    (scene.partition > 0 && old.some(isReady) ? tryHighestPod(scene, why, wish, verdict) : undefined) ??
+    steer(scene, why, wish) ??
+    renew(scene, scene.open, most, verdict) ??
+    awaitHeld(scene) ??
     (scene.surplus.some(isLive)
       ? awaitSlots(scene, `scaling it down: ${scene.surplus.length} too many`, [])
       : undefined)
   );
+}
+
+/** Behind a partition the controller goes from pod to pod by itself, so a higher one stops it after the first. */
+function tryHighestPod(scene: Scene, why: string, wish: Wish, verdict: Verdict): Obstacle | undefined {
+  const size = wish.replicas ?? scene.replicas;
+  if (scene.subject.avoids?.partition || scene.hasPassed('tried')) return undefined;
+  if (size - 1 <= scene.partition || size !== scene.subject.size) return undefined;
+  return (
+    steer(scene, why, { ...wish, strategy: partitionAt(size - 1) }) ??
+    scene.awaitController() ??
+    renew(scene, scene.slots.slice(0, 1), 1, verdict) ??
+    tryFirstPods(scene)
+  );
+}
+
+/** A manifest may add pods below the partition. */
+function awaitHeld(scene: Scene): Waiting | undefined {
+  const added = scene.held.slice(0, Math.max(0, scene.held.length - scene.subject.size));
+  return added.every(isUp) ? undefined : awaitSlots(scene, 'starting the pods below its partition', added);
 }
 
 /** No rollback could bring back the claims that a smaller size deletes, so that waits until all else has worked. */

@@ -6,7 +6,7 @@ import type { Obstacle } from '../../member/member.js';
 import { fail } from '../../member/turn.js';
 import { awaitRecovery } from '../scene.js';
 import { fingerprint } from '../template.js';
-import { replicasOf } from './kind.js';
+import { replicasOf, type Slot } from './kind.js';
 import { isUp, livePodsOf } from './roster.js';
 import type { Scene } from './scene.js';
 import type { Version } from './state.js';
@@ -20,6 +20,7 @@ const STOPPING = 'stopping the new pods';
 export function restore(scene: Scene): Obstacle | undefined {
   const { saved, subject, turn } = scene;
   if (saved.replicas && saved.replicas.own === subject.replicas) saved.replicas.own = replicasOf(subject.before) ?? 0;
+  saved.strategy.own = scene.earlierStrategy;
   if (saved.disturbance) turn.warn(`someone else ${saved.disturbance}; their change is kept`);
   if (!saved.hasSteered) return undefined;
   const isSuperseded = saved.template.own !== fingerprint(subject.earlier.template);
@@ -27,15 +28,15 @@ export function restore(scene: Scene): Obstacle | undefined {
 }
 
 function goBack(scene: Scene): Obstacle | undefined {
-  const { saved, subject } = scene;
   const version = earlierVersion(scene);
-  const isSame = fingerprint(version.template) === fingerprint(subject.template);
-  const spared = new Set(saved.backToServing ? [] : subject.wereFresh);
-  const sparedPods = new Set(scene.slots.filter(({ name }) => spared.has(name)).flatMap(({ pods }) => pods));
-  const unwanted = isSame ? [] : scene.freshPods.filter((pod) => !sparedPods.has(pod));
+  const unwanted = unwantedPods(scene, version);
   const { strategy, most } = turnoverOf(scene);
   const isOld = scene.has(version.template);
-  const wish = { version, ...((!isOld || unwanted.some(isLive)) && { strategy }), ...earlierSize(scene) };
+  const wish = {
+    version,
+    ...((!isOld || unwanted.some(isLive) || scene.partition > 0) && { strategy }),
+    ...earlierSize(scene),
+  };
   return awaitRecovery(
     scene,
     stopAll(scene, unwanted, 'new') ??
@@ -43,6 +44,23 @@ function goBack(scene: Scene): Obstacle | undefined {
       scene.awaitController() ??
       bringBackOldPods(scene, new Set(unwanted), most),
   );
+}
+
+/** The pods that the release has put on another version than they had. */
+function unwantedPods(scene: Scene, version: Version): Pod[] {
+  const { saved, subject, held } = scene;
+  const earlier = fingerprint(version.template);
+  const podsIn = (slots: Slot[]): Pod[] => slots.flatMap(({ pods }) => pods);
+  const heldPods = new Set(podsIn(held));
+  const replaceable = new Set(scene.replaceable(saved.strategy.own));
+  const spared = new Set(podsIn(scene.slots.filter(({ name }) => subject.wereFresh.includes(name))));
+  const isNewVersion = earlier !== fingerprint(subject.template);
+  return scene.pods.filter((pod) => {
+    if (heldPods.has(pod)) return scene.isFresh(pod) && replaceable.has(pod) && !spared.has(pod);
+    if (scene.isFresh(pod)) return isNewVersion && (saved.backToServing || !spared.has(pod));
+    // A pod that started behind a canary's partition runs the version of the held pods.
+    return held.length > 0 && !subject.serving && !scene.runs(pod, earlier);
+  });
 }
 
 /** The pods that the release added may have data already, so their claims stay whatever the policy says. */

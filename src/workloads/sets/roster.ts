@@ -3,7 +3,7 @@ import type { Snapshot } from '../../kube/mirror.js';
 import { type ControllerRevision, controllerOf, isObserved, nameOf, type Pod } from '../../kube/objects.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { fingerprint } from '../template.js';
-import type { PodSet, SetKind, Slot } from './kind.js';
+import { type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
 import { REVISION_LABEL, revisionsOf, versionOf } from './revisions.js';
 
 /** The revisions and the pods of a StatefulSet or DaemonSet at one moment. A version is a template's fingerprint. */
@@ -46,6 +46,25 @@ export class Roster {
     if (!this.workload.spec.minReadySeconds) return 0;
     const { ready, available, uncounted } = this.kind.countsOf(this.workload);
     return Math.max(0, Math.max(ready, this.slots.filter(isUp).length - uncounted) - available);
+  }
+
+  /** The slots in which pods get the workload's template under this strategy, and those that its partition holds. */
+  slotsUnder(strategy: UpdateStrategy): { open: Slot[]; held: Slot[] } {
+    const count = Math.max(0, this.slots.length - partitionOf(strategy));
+    return { open: this.slots.slice(0, count), held: this.slots.slice(count) };
+  }
+
+  /** How many pods of these slots run another template than the workload's, if any do. */
+  heldBack(held: Slot[]): number | undefined {
+    return livePodsOf(held).filter((pod) => this.revisionOf(pod) !== this.current).length || undefined;
+  }
+
+  /** The pods that a deletion can change. One that a partition holds comes back on the "current" revision. */
+  replaceable(strategy: UpdateStrategy): Pod[] {
+    const { workload } = this;
+    const { open, held } = this.slotsUnder(strategy);
+    const kept = workload.kind === 'StatefulSet' ? workload.status?.currentRevision : undefined;
+    return [...livePodsOf(open), ...livePodsOf(held).filter((pod) => pod.metadata.labels?.[REVISION_LABEL] !== kept)];
   }
 
   revisionWith(version: string): ControllerRevision | undefined {

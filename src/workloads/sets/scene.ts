@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type PodHistories, updateHistories } from '../../gates/readiness/pod-history.js';
 import { judge, type Verdict } from '../../gates/readiness/verdict.js';
 import { WORKLOAD_LABEL } from '../../kube/marks.js';
@@ -6,7 +7,7 @@ import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../member/mem
 import { type Turn, waitFor } from '../../member/turn.js';
 import { once, type WorkloadScene } from '../scene.js';
 import { fingerprint } from '../template.js';
-import type { Pace, PodSet, SetKind } from './kind.js';
+import { type Pace, type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
 import { Roster } from './roster.js';
 import type { Milestone, Saved, SetMemory, Subject, Version } from './state.js';
 import { noteOthersChanges } from './steering.js';
@@ -51,6 +52,26 @@ export class Scene extends Roster implements WorkloadScene {
 
   get replicas(): number {
     return this.slots.length;
+  }
+
+  /** The user's own. It is a hold: the pods below it keep their version. */
+  get partition(): number {
+    return partitionOf(this.saved.strategy.own);
+  }
+
+  /** The slots whose pods the release may replace. */
+  get open(): Slot[] {
+    return this.slotsUnder(this.saved.strategy.own).open;
+  }
+
+  get held(): Slot[] {
+    return this.slotsUnder(this.saved.strategy.own).held;
+  }
+
+  /** The update strategy as the release found it. */
+  get earlierStrategy(): UpdateStrategy {
+    const { own } = this.saved.strategy;
+    return isDeepStrictEqual(own, this.subject.strategy) ? this.kind.strategyOf(this.subject.before) : own;
   }
 
   get pace(): Pace {

@@ -18,6 +18,10 @@ export interface Subject extends Version {
   revision?: number;
   /** Set only if a manifest changes them. */
   replicas?: number;
+  /** Set only if a manifest changes it. */
+  strategy?: UpdateStrategy;
+  /** The update strategies that the cluster does not let it have. */
+  avoids?: { onDelete: boolean; partition: boolean };
   movesBy: 'shift' | 'replace';
   /** The number of its slots. */
   size: number;
@@ -25,7 +29,7 @@ export interface Subject extends Version {
   wereDown: string[];
   /** The slots that ran the wanted version already. A rollback leaves them so. */
   wereFresh: string[];
-  /** The revision that had most ready pods, and their slots, if it was not that of the workload's template. */
+  /** The revision that had most ready pods above the partition, and their slots, if it was not that of the workload's template. */
   serving?: Version & { revision: number; slots: string[] };
 }
 

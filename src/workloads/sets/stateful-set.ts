@@ -1,6 +1,6 @@
 import { nameOf, type Pod, type StatefulSet } from '../../kube/objects.js';
 import { scaled } from '../weights.js';
-import { isZero, type Pace, type PodSet, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
+import { isZero, type Pace, type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
 
 export const statefulSet: SetKind<StatefulSet> = {
   name: 'StatefulSet',
@@ -35,13 +35,22 @@ export const statefulSet: SetKind<StatefulSet> = {
     return { unavailable: Math.max(1, unavailable), objection };
   },
 
-  warnings(workload, { replicas = workload.spec.replicas }): string[] {
-    const partition = workload.spec.updateStrategy?.rollingUpdate?.partition ?? 0;
+  warnings(
+    workload,
+    { replicas = workload.spec.replicas, strategy = workload.spec.updateStrategy ?? {} },
+    plan,
+  ): string[] {
+    const partition = partitionOf(strategy);
+    const held = Math.min(partition, replicas);
     const warnings: string[] = [];
-    if (partition > 0)
+    if (held > 0) {
+      const rest = 'To release to the others too, lower the partition';
       warnings.push(
-        `its own partition of ${partition} is set aside for this release, which ends with every pod replaced`,
+        `its partition of ${partition} is a hold, so ${replicas - held} of its ${replicas} pods get the new version. ${rest}`,
       );
+    }
+    if (held > 0 && plan.some((step) => step.kind === 'replace' && step.method === 'recreate'))
+      warnings.push('the pods that its partition holds go on running beside the recreated ones');
     if (replicas < workload.spec.replicas && deletesClaims(workload))
       warnings.push(
         'its whenScaled policy deletes the claims of the pods that it loses, so it shrinks only at the commit',

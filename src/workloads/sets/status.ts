@@ -47,6 +47,7 @@ export function statusOf(roster: Roster, services: Service[], release?: Entry): 
     replicas: roster.slots.length,
     readyPods: ready.length,
     stoppingPods: pods.filter(isStopping).map(nameOf),
+    heldPods: release ? undefined : roster.heldBack(roster.slotsUnder(roster.kind.strategyOf(workload)).held),
     paused: false,
     lastRelease: lastReleaseOf(workload) ?? null,
     revisions: shown.map(describe),

@@ -1,14 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FIELD_MANAGER, HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
 import { annotate, nameOf } from '../../kube/objects.js';
+import { isReady } from '../../kube/pods.js';
 import { edit, returnFields } from '../../kube/writes.js';
 import type { Ending, Waiting } from '../../member/member.js';
+import { waitFor } from '../../member/turn.js';
 import { describeEnding, describeHold } from '../annotations.js';
 import { intend, observe } from '../borrowed.js';
 import { CHANGE_CAUSE, fingerprint } from '../template.js';
 import { type PodSet, replicasOf, type SetKind, type UpdateStrategy } from './kind.js';
 import type { Scene } from './scene.js';
 import type { Version } from './state.js';
+import { partitionAt } from './stateful-set.js';
 
 export interface Wish {
   strategy?: UpdateStrategy;
@@ -55,6 +58,18 @@ export function finish(scene: Scene, ending: Ending): Waiting | undefined {
   );
 }
 
+/** Under OnDelete the controller leaves the "current" revision behind for good. Under a partition it catches up. */
+export function alignRevisions(scene: Scene): Waiting | undefined {
+  const { workload, current, slots } = scene;
+  if (workload.kind !== 'StatefulSet' || scene.has(scene.subject.template)) return undefined;
+  const isRolledOut = slots.every(({ pods: [pod] }) => pod && isReady(pod) && scene.revisionOf(pod) === current);
+  if (scene.subject.avoids?.partition) return undefined;
+  const { currentRevision, updateRevision } = workload.status ?? {};
+  if (currentRevision === updateRevision || !isRolledOut || scene.surplus.length > 0) return undefined;
+  const why = 'setting a partition';
+  return steer(scene, why, { strategy: partitionAt(slots.length) }) ?? waitFor('controller', why);
+}
+
 export function grant(kind: SetKind, draft: PodSet, { strategy, replicas, version, whenScaled }: Wish): void {
   if (strategy && !isDeepStrictEqual(strategy, kind.strategyOf(draft))) draft.spec.updateStrategy = strategy;
   if (version) {
@@ -75,10 +90,11 @@ function holdFor(scene: Scene, wish: Wish): string {
   const served = scene.revisionWith(fingerprint(scene.served.template));
   // With no history, the earlier revision goes with its last pod.
   const isLasting = served && (workload.spec.revisionHistoryLimit !== 0 || saved.course?.percent !== 100);
-  const isStopped = (wish.replicas ?? replicasOf(workload)) === 0;
+  const size = wish.replicas ?? replicasOf(workload);
+  const isStopped = size !== undefined && size <= scene.partition;
   return describeHold(scene.release.id, workload, {
     replicas: isStopped ? saved.replicas?.own : undefined,
-    updateStrategy: saved.strategy.own,
+    updateStrategy: scene.earlierStrategy,
     retainsClaims: saved.retainsClaims,
     ...(isLasting ? { undo: { from: freshVersion, to: nameOf(served) } } : { template: freshVersion }),
   });

@@ -6,7 +6,7 @@ import { remove } from '../../kube/writes.js';
 import type { Failure, Waiting } from '../../member/member.js';
 import { waitFor } from '../../member/turn.js';
 import { stuckStopping } from '../scene.js';
-import { ON_DELETE, type Slot, type UpdateStrategy } from './kind.js';
+import { ON_DELETE, type Slot, surging, type UpdateStrategy } from './kind.js';
 import { isUp, type Roster } from './roster.js';
 import type { Scene } from './scene.js';
 import { deletesClaims } from './stateful-set.js';
@@ -31,21 +31,29 @@ export function podsToStop(roster: Roster, due: Pod[], most: number, counted = r
  * down. We delete them ourselves, because the controllers' own rolling updates stall on a pod that is not ready.
  */
 export function turnoverOf(scene: Scene): { strategy: UpdateStrategy; most: number } {
-  if (scene.saved.course?.method === 'recreate') return { strategy: ON_DELETE, most: Number.POSITIVE_INFINITY };
+  // Under OnDelete, a held pod that is evicted would come back on the new version.
+  const isDenied = scene.subject.avoids?.onDelete && scene.saved.strategy.own.type !== 'OnDelete';
+  const strategy = scene.partition > 0 || isDenied ? scene.saved.strategy.own : ON_DELETE;
+  if (scene.saved.course?.method === 'recreate') return { strategy, most: Number.POSITIVE_INFINITY };
   const { surge, unavailable } = scene.pace;
-  if (surge === undefined) return { strategy: ON_DELETE, most: unavailable };
-  return { strategy: { type: 'RollingUpdate', rollingUpdate: { maxSurge: surge, maxUnavailable: 0 } }, most: 0 };
+  if (surge === undefined) return { strategy, most: isDenied ? 0 : unavailable };
+  return { strategy: surging(surge), most: 0 };
 }
 
-/** Under `recreate` a StatefulSet goes to zero: otherwise each pod would be back before the others had ended. */
+/**
+ * Under `recreate` a StatefulSet goes to zero, or to its partition: otherwise each pod would be back before the
+ * others had ended.
+ */
 export function stopAll(scene: Scene, unwanted: Pod[], side: 'old' | 'new'): Waiting | undefined {
   const { workload, saved, subject } = scene;
-  const running = unwanted.filter((pod) => isLive(pod) || isStopping(pod));
+  const held = scene.held.flatMap(({ pods }) => pods);
+  const running = unwanted.filter((pod) => (isLive(pod) || isStopping(pod)) && !held.includes(pod));
   if (workload.kind !== 'StatefulSet' || saved.course?.method !== 'recreate' || running.length === 0) return undefined;
   const why = `stopping the ${side} pods`;
+  const replicas = Math.min(scene.partition, workload.spec.replicas);
   const stopping = running.find(isStopping);
   return (
-    steer(scene, why, { replicas: 0, whenScaled: deletesClaims(subject.before) ? 'Retain' : undefined }) ??
+    steer(scene, why, { replicas, whenScaled: deletesClaims(subject.before) ? 'Retain' : undefined }) ??
     scene.awaitController() ??
     scene.turn.write(why, podsToStop(scene, [], 0).map(remove)) ??
     waitFor('pods', `${why}: ${running.length} left`, stopping && whyStuck(scene, stopping))

@@ -1,0 +1,87 @@
+import type { Client } from '../../kube/client.js';
+import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
+import { annotate, type Deployment, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { isLive } from '../../kube/pods.js';
+import { formatSelector } from '../../kube/selectors.js';
+import { create, remove } from '../../kube/writes.js';
+import { labelsToRemove } from '../../traffic/drain.js';
+import { previewName, previewService } from '../../traffic/preview.js';
+import { servicesFor } from '../../traffic/services.js';
+import { describeHold } from '../annotations.js';
+import type { Intent } from '../driver.js';
+import { overwrite, type Rehearsal, rehearse } from '../rehearsal.js';
+import { fingerprint } from '../template.js';
+import { mixesVersions, withLabel } from './routing.js';
+import type { PairSubject } from './state.js';
+
+type Terms = Pick<Intent, 'key' | 'plan'>;
+
+/** Tries each kind of write that the pair needs, forwards and back. `all` are the Services of its namespace. */
+export async function rehearsePair(client: Client, subject: PairSubject, all: Service[], terms: Terms): Promise<void> {
+  const switched = all.filter((service) => subject.switched.some(({ name }) => name === nameOf(service)));
+  const others = all.filter((service) => !switched.includes(service));
+  const { labels } = subject.first.before.spec.template.metadata;
+  // A switch takes a whole side out of its Services at once.
+  const drainsSingly = subject.endsOn === 'first' ? !subject.first.addOnly : servicesFor(others, labels).length > 0;
+  await rehearse(client, [
+    ...scalings(subject, terms),
+    ...switched.flatMap((service) => selections(subject, service, terms)),
+    ...previews(subject, switched, terms),
+    ...(drainsSingly ? await drains(client, subject, all, terms) : []),
+  ]);
+}
+
+function scalings({ first, second, draft, endsOn }: PairSubject, { key }: Terms): Rehearsal[] {
+  const scaling = (deployment: Deployment, replicas: number): Rehearsal => ({
+    purpose: `scale ${titleOf(deployment)} to ${replicas}`,
+    write: overwrite(deployment, (each) => {
+      each.spec.replicas = replicas;
+      annotate(each, { [HELD_ANNOTATION]: describeHold(key, deployment) });
+    }),
+  });
+  const isRefitted = fingerprint(second.template) !== fingerprint(second.before.spec.template);
+  return [
+    ...(endsOn === 'second' || !first.addOnly ? [scaling(first.before, 0)] : []),
+    ...(draft ? [] : [scaling(second.before, first.before.spec.replicas)]),
+    ...(isRefitted ? [scaling(second.before, 0)] : []),
+  ];
+}
+
+function selections({ label, first, endsOn }: PairSubject, service: Service, { key, plan }: Terms): Rehearsal[] {
+  const own = service.spec.selector ?? {};
+  const isNarrowed = endsOn === 'second' || first.addOnly;
+  const values = [...(mixesVersions(plan) ? [undefined] : []), ...(isNarrowed ? [label.first, label.second] : [])];
+  return values
+    .filter((value) => value !== own[label.key])
+    .map((value) => ({
+      purpose: `change the selector of ${titleOf(service)}`,
+      write: overwrite(service, (draft) => {
+        draft.spec.selector = withLabel(own, label.key, value);
+        annotate(draft, { [HELD_ANNOTATION]: describeHold(key, first.before) });
+      }),
+    }));
+}
+
+function previews({ second: { before } }: PairSubject, switched: Service[], { key, plan }: Terms): Rehearsal[] {
+  if (!plan.some((step) => step.kind === 'stage' && step.preview)) return [];
+  const [name, namespace] = [previewName(nameOf(before)), before.metadata.namespace];
+  const metadata = { name, namespace, labels: { [RELEASE_LABEL]: key } };
+  const write = create(previewService(metadata, before.spec.template.metadata.labels, switched));
+  return [{ purpose: `create service/${name}`, write }];
+}
+
+async function drains(client: Client, { first }: PairSubject, all: Service[], { key }: Terms): Promise<Rehearsal[]> {
+  const { metadata, spec } = first.before;
+  const pods = await client.list('Pod', metadata.namespace, { labelSelector: formatSelector(spec.selector) });
+  const pod = pods.find(isLive);
+  if (!pod) return [];
+  const removed = labelsToRemove(pod.metadata.labels ?? {}, all, first.policyKeys);
+  const kept = Object.entries(pod.metadata.labels ?? {}).filter(([name]) => !removed.includes(name));
+  const relabelling = overwrite(pod, (draft) => {
+    draft.metadata.labels = { ...Object.fromEntries(kept), [RELEASE_LABEL]: key };
+  });
+  return [
+    { purpose: 'take labels off a pod to drain it', write: relabelling },
+    { purpose: 'delete a pod that has drained', write: remove(pod) },
+  ];
+}

@@ -1,0 +1,8 @@
+import { type Service, titleOf } from '../kube/objects.js';
+
+/** For Services that select pods while they start and stop. */
+export function unreadyWarnings(services: Service[]): string[] {
+  return services
+    .filter(({ spec }) => spec.publishNotReadyAddresses)
+    .map((each) => `${titleOf(each)} has publishNotReadyAddresses, so pods get its traffic while they start and stop`);
+}
