@@ -1,4 +1,4 @@
-import { type Draft, isWorkload, type PodSpec, titleOf } from '../kube/objects.js';
+import { type Container, type Draft, isWorkload, type PodSpec, titleOf } from '../kube/objects.js';
 import { containersOf } from '../kube/pods.js';
 import { assignImages, type ImageChange, splitImage } from '../manifests/image.js';
 import { valueAt } from '../manifests/manifest.js';
@@ -22,22 +22,28 @@ export function setImages(object: Draft, changes: ImageChange[]): Record<string,
   return images;
 }
 
+function containersIn(object: Draft): Container[] {
+  return containersOf(podSpecOf(object) ?? { containers: [] });
+}
+
+/** Whether it runs the image's repository, in the container that the change names, if it names one. */
+export function takesImage(object: Draft, change: ImageChange): boolean {
+  const { repository } = splitImage(change.image);
+  return containersIn(object).some(
+    ({ name, image = '' }) =>
+      name === (change.container ?? name) && splitImage(String(image)).repository === repository,
+  );
+}
+
 /** Among several objects, an image goes to those that run its repository, CronJobs too. A container's name narrows that. */
 export function changesByObject(objects: Draft[], changes: ImageChange[]): Map<Draft, ImageChange[]> {
   const runners = objects.filter(podSpecOf);
   const workloads = runners.filter(isWorkload);
   const chosen = new Map<Draft, ImageChange[]>();
   for (const change of changes) {
-    const having = (needsRepository: boolean): Draft[] =>
-      runners.filter((object) =>
-        containersOf(podSpecOf(object) ?? { containers: [] }).some(
-          ({ name, image = '' }) =>
-            name === (change.container ?? name) &&
-            (!needsRepository || splitImage(String(image)).repository === splitImage(change.image).repository),
-        ),
-      );
-    const guesses = [change.container === undefined ? [] : having(false), workloads];
-    const takers = having(true).length > 0 ? having(true) : guesses.find(({ length }) => length === 1);
+    const running = runners.filter((object) => takesImage(object, change));
+    const named = runners.filter((object) => containersIn(object).some(({ name }) => name === change.container));
+    const takers = running.length > 0 ? running : [named, workloads].find(({ length }) => length === 1);
     if (!takers) {
       const remedy =
         workloads.length > 0 ? 'Name the workload that it is for as the target.' : 'They hold no workload.';

@@ -11,9 +11,10 @@ import type { Result } from '../release/result.js';
 import { shellWord } from '../release/session.js';
 import { catalogOf, flagValue, optionsOf, targetWords } from './catalog.js';
 import type { Invocation } from './definitions.js';
-import { USUAL_CONFIG } from './flags.js';
+import { type Flags, USUAL_CONFIG } from './flags.js';
 
-const FOLLOW_UPS = ['promote', 'resume', 'abort'];
+const GOING_ON = ['promote', 'resume'];
+const FOLLOW_UPS = [...GOING_ON, 'abort'];
 
 export interface Configured {
   /** With the file's values. */
@@ -39,7 +40,7 @@ export async function configure(typed: Invocation, program: Command, strategies:
     return { invocation: typed, notes, scope: plugins };
   }
   const file = flags.config ?? USUAL_CONFIG;
-  const { general, section } = await readConfig(file, catalogOf(program), definition.name);
+  const { general, section, sectionOf } = await readConfig(file, catalogOf(program), definition.name);
 
   const options = optionsOf(program.commands.find((each) => each.name() === definition.name) as Command);
   const namesOf = (attributes: string[]): string[] =>
@@ -52,15 +53,27 @@ export async function configure(typed: Invocation, program: Command, strategies:
     takesStrategy ? namesOf(ofOtherStrategies(flags.strategy ?? merged.strategy, strategies)) : [],
   );
 
-  const values = options.flatMap((option) => {
-    const value = used[option.name()];
-    return value === undefined ? [] : [[option.attributeName(), flagValue(option, value)]];
-  });
+  const flagsIn = (layer: Layer): Flags =>
+    Object.fromEntries(
+      options.flatMap((option) => {
+        const value = layer[option.name()];
+        return value === undefined ? [] : [[option.attributeName(), flagValue(option, value)]];
+      }),
+    );
+  const starters = GOING_ON.includes(definition.name) ? [...strategies.map(({ name }) => name), 'undo', 'restart'] : [];
+  const sections = starters
+    .map((name) => [name, flagsIn(without(sectionOf(name), [...given, ...Object.keys(section)]))] as const)
+    .filter(([, values]) => Object.keys(values).length > 0);
   return {
     invocation: {
       definition,
       words: typeof used.target === 'string' ? targetWords(used.target) : words,
-      flags: { ...Object.fromEntries(values), ...flags, config: file },
+      flags: {
+        ...flagsIn(used),
+        ...flags,
+        config: file,
+        ...(sections.length > 0 && { sections: Object.fromEntries(sections) }),
+      },
     },
     notes: [describeUse(file, used, without({ ...general, ...section }, Object.keys(used)))],
     scope: plugins + (flags.config === undefined ? '' : ` --config ${shellWord(file)}`),

@@ -23,6 +23,22 @@ const COMPLETION_EXAMPLES = {
   'completion fish > ~/.config/fish/completions/rollout.fish': 'for fish',
 };
 
+/** What kubectl, Helm and their like call a thing, and how it is done here. */
+const OTHER_TOOLS_WORDS: [RegExp, string][] = [
+  [/^(rollback|revert)$/, '`rollout undo` releases an earlier revision, and `rollout abort` undoes one under way.'],
+  [
+    /^(diff|plan|preview)$/,
+    'Add --dry-run to a release to see its diff and plan: `rollout rolling -f k8s/ --dry-run`.',
+  ],
+  [
+    /^(apply|deploy|install|upgrade|release|set)$/,
+    'Name a strategy: `rollout rolling`, `canary`, `blue-green` or `recreate`.',
+  ],
+  [/^(cancel|stop)$/, '`rollout abort` undoes the release under way.'],
+  [/^(approve|continue)$/, '`rollout promote` goes on past a pause.'],
+  [/^(get|list|describe|watch)$/, '`rollout status` shows a workload, and `rollout status -A` all releases under way.'],
+];
+
 export async function runProgram(words: string[]): Promise<number> {
   let invocation: Invocation | undefined;
   const onParsed = (parsed: Invocation): void => {
@@ -51,10 +67,11 @@ export async function runProgram(words: string[]): Promise<number> {
 function usageFault(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
   if (!(error instanceof CommanderError)) throw error;
-  return new Refusal(
-    'Usage',
-    error.code === 'commander.help' ? 'Name a command.' : error.message.replace(/^error: /, ''),
-  );
+  if (error.code === 'commander.help') return new Refusal('Usage', 'Name a command.');
+  const message = error.message.replace(/^error: /, '');
+  const [unknown, word = ''] = /^unknown command '(.*?)'/.exec(message) ?? [];
+  const advice = OTHER_TOOLS_WORDS.find(([words]) => words.test(word))?.[1];
+  return new Refusal('Usage', advice ? `${unknown}. ${advice}` : message);
 }
 
 function withPluginCommands(onParsed: (invocation: Invocation) => void, repertoire: Repertoire): Command {

@@ -2,6 +2,8 @@
 export interface Options extends Record<string, unknown> {
   /** The file that gave some of them, which `-f` must not take for a manifest. False with `--no-config`. */
   config?: string | false;
+  /** For `promote` and `resume`: what the file's section for each command that begins a release adds to them. */
+  sections?: Record<string, Record<string, unknown>>;
   namespace?: string;
   context?: string[];
   kubeconfig?: string;

@@ -3,6 +3,7 @@ import { loadContext } from '../kube/kubeconfig.js';
 import { parseOptions } from '../plan/options.js';
 import { Refusal } from '../refusal.js';
 import { acrossClusters, inEachCluster, notStarted } from '../release/clusters.js';
+import type { Emit, ReleaseEvent } from '../release/events.js';
 import { type Result, refused } from '../release/result.js';
 import { type Environment, inSession } from '../release/session.js';
 import { MAYBE_ANOTHER_RUN } from '../release/start.js';
@@ -17,9 +18,10 @@ export type Audience = Pick<Environment, 'log' | 'emit' | 'show' | 'signal'>;
 /** Runs one command in each cluster that it names. It prints nothing, and every ending is a result. */
 export async function run(request: Request, repertoire: Repertoire, audience: Audience): Promise<Result> {
   const { kubeconfig, namespace, context: contexts = [] } = request.options;
-  const environment = { ...audience, kubeconfig, namespace, gates: repertoire.gates };
   try {
     const work = await workFor(request, repertoire, audience.signal);
+    const emit: Emit = (event) => audience.emit(namespace === undefined ? inNamespacesOf(work, event) : event);
+    const environment = { ...audience, emit, kubeconfig, namespace, gates: repertoire.gates };
     const { parallel, undoOthers } = parseOptions(clusterOptions, request.options);
     if (contexts.length <= 1) return await inSession({ ...environment, context: contexts[0] }, work.run);
 
@@ -32,6 +34,15 @@ export async function run(request: Request, repertoire: Repertoire, audience: Au
   } catch (error) {
     return refused(error, audience.signal);
   }
+}
+
+/** The first line says where the command works, which for manifests need not be the context's namespace. */
+function inNamespacesOf({ namespaces: named = [] }: Work, event: ReleaseEvent): ReleaseEvent {
+  if (event.type !== 'connected') return event;
+  const namespaces = [...new Set(named.map((each) => each ?? event.namespace))];
+  const [first = event.namespace] = namespaces;
+  const namespace = namespaces.includes(event.namespace) ? event.namespace : first;
+  return { ...event, namespace, ...(namespaces.length > 1 && { namespaces }) };
 }
 
 function checkContexts(contexts: string[], { name, options: { kubeconfig } }: Request, { across }: Work): void {

@@ -2,7 +2,9 @@ import { z } from 'zod';
 import { recreate } from '../../strategies/recreate.js';
 import { rolling } from '../../strategies/rolling.js';
 import { invalidManifests } from '../application/wishes.js';
+import { type Kind, RESOURCES } from '../kube/objects.js';
 import { parseImageChange } from '../manifests/image.js';
+import type { ManifestObject } from '../manifests/manifest.js';
 import { parseTarget } from '../manifests/target.js';
 import { flagName, parseOptions, revision } from '../plan/options.js';
 import { settings } from '../plan/settings.js';
@@ -22,6 +24,7 @@ import { revise } from '../release/revise.js';
 import type { Session } from '../release/session.js';
 import { release } from '../release/start.js';
 import { status } from '../release/status.js';
+import { survey } from '../release/survey.js';
 import { switchService } from '../release/switch.js';
 import type { Repertoire } from './repertoire.js';
 import type { Options, Request } from './request.js';
@@ -38,6 +41,8 @@ export interface Work {
   across: 'all' | 'each' | 'none';
   /** The same as a dry run. */
   rehearse?: Run;
+  /** Those that the manifests' objects name, with `undefined` for the context's own. */
+  namespaces?: (string | undefined)[];
 }
 
 /** Checks all that needs no cluster, and returns the work that does. */
@@ -50,7 +55,10 @@ export async function workFor(request: Request, { strategies }: Repertoire, sign
   switch (name) {
     case 'promote':
     case 'resume':
-      return { run: (session) => ({ promote, resume })[name](session, order), across: 'all' };
+      return {
+        run: async (session) => ({ promote, resume })[name](session, await withItsGates(session, order, flags)),
+        across: 'all',
+      };
     case 'abort':
       return { run: (session) => abort(session, order), across: 'each' };
     case 'status':
@@ -70,6 +78,21 @@ export async function workFor(request: Request, { strategies }: Repertoire, sign
   parseOptions(strategy.options, flags);
   const change = await readChange(flags, signal);
   return starting(order, flags, change, (session, given) => release(session, { ...given, strategy }));
+}
+
+/**
+ * The gates that a release began with win over the file's top level now, as they did then. The record has most of
+ * them. Those that it does not keep, such as commands, come from the section that gave them.
+ */
+async function withItsGates(session: Session, order: Order, { sections = {} }: Options): Promise<Order> {
+  const gatesIn = (section: Record<string, unknown> = {}): [string, unknown][] =>
+    Object.entries(section).filter(([key]) => session.gates.knows(key));
+  if (Object.values(sections).flatMap(gatesIn).length === 0) return order;
+  const state = (await survey(session, order.target, order.id)).record?.state;
+  if (!state) return order;
+  const given = gatesIn(sections[state.command ?? state.strategy]);
+  const gates = given.map(([key, value]) => [key, state.gates?.withheld.includes(key) ? value : undefined]);
+  return { ...order, options: { ...order.options, ...Object.fromEntries(gates) } };
 }
 
 function byHand({ name, words, options: flags }: Request): Run {
@@ -137,7 +160,14 @@ function starting(
     run: (session) => start(session, given),
     across: dryRun ? 'each' : 'all',
     rehearse: (session) => start(session, { ...given, dryRun: true }),
+    namespaces: change.input?.manifests.flatMap(({ object }) => namespaceOf(object)),
   };
+}
+
+/** Only the cluster knows whether a kind of its own is namespaced, so such an object counts if it names one. */
+function namespaceOf({ kind, metadata: { namespace } }: ManifestObject): (string | undefined)[] {
+  const isNamespaced = Object.hasOwn(RESOURCES, kind) && !RESOURCES[kind as Kind].isClusterWide;
+  return namespace || isNamespaced ? [namespace || undefined] : [];
 }
 
 /** `undo` and `restart` have the flags of every strategy, and one that would be ignored is a mistake. */

@@ -2,6 +2,7 @@ import { type Address, WORKLOAD_KINDS, type WorkloadKind } from '../kube/objects
 import { Refusal } from '../refusal.js';
 
 const SHORT_NAMES: Record<WorkloadKind, string> = { Deployment: 'deploy', StatefulSet: 'sts', DaemonSet: 'ds' };
+const OTHER_KINDS = /^((pod|job|cronjob|replicaset|service|rollout)s?|po|cj|rs|svc)$/i;
 const OBJECT_NAME = /^[a-z\d](?:[a-z\d.-]{0,251}[a-z\d])?$/i;
 const NAMESPACE = /^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/;
 
@@ -23,18 +24,33 @@ export function parseTarget(words: string[], selector: string | undefined): Targ
     return { selector };
   }
   if (words.length === 0) return {};
+  if (namesSeveral(words)) {
+    const remedy = 'Run the command for each, or choose them together by a label, with -l KEY=VALUE.';
+    throw invalid(`A target is one workload, and ${JSON.stringify(words.join(' '))} names several. ${remedy}`);
+  }
   const parts = words.flatMap((word) => word.split('/'));
   const [name = '', typed, ...extra] = parts.toReversed();
   if (extra.length > 0 || !OBJECT_NAME.test(name)) {
     throw invalid(`${JSON.stringify(words.join(' '))} is not a target. Write web, deploy/web, sts/db or ds/agent.`);
   }
   if (typed === undefined) return { name };
-  const kind = WORKLOAD_KINDS.find((each) =>
-    new RegExp(`^(${SHORT_NAMES[each]}|${each}s?)((\\.v1)?\\.apps)?$`, 'i').test(typed),
-  );
+  const kind = kindNamed(typed);
   if (kind) return { name, kind };
   throw invalid(
     `${JSON.stringify(typed)} is not a kind that can be released: only Deployments, StatefulSets and DaemonSets are.`,
+  );
+}
+
+/** `api worker`, `api,worker`, `deploy api worker` or `deploy/api deploy/worker`, but not `cronjob report`. */
+function namesSeveral(words: string[]): boolean {
+  const [first = '', ...rest] = words;
+  const names = kindNamed(first) || OTHER_KINDS.test(first) ? rest : words;
+  return names.flatMap((word) => word.split(',')).filter(Boolean).length > 1;
+}
+
+function kindNamed(word: string): WorkloadKind | undefined {
+  return WORKLOAD_KINDS.find((each) =>
+    new RegExp(`^(${SHORT_NAMES[each]}|${each}s?)((\\.v1)?\\.apps)?$`, 'i').test(word),
   );
 }
 

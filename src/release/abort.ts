@@ -1,12 +1,15 @@
+import { titleOf, type Workload } from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
 import { listChoices, Refusal } from '../refusal.js';
+import { lastReleaseOf, releaseBehind } from '../workloads/annotations.js';
+import { commandFor } from './commands.js';
 import { drive } from './drive.js';
 import { type Held, holding, isLocked, type Order } from './holding.js';
 import { free, lostHolds } from './lost-record.js';
 import { nothingUnderWay } from './proceed.js';
 import type { Result } from './result.js';
 import type { Session } from './session.js';
-import { checkId, listWorkloads, survey } from './survey.js';
+import { checkId, listWorkloads, type Survey, survey } from './survey.js';
 
 /** Undoes the release under way, from wherever it is. */
 export async function abort(session: Session, order: Order): Promise<Result> {
@@ -15,7 +18,7 @@ export async function abort(session: Session, order: Order): Promise<Result> {
   else {
     const isNamed = first.workloads.length > 0;
     const lost = await lostHolds(session, isNamed ? first.workloads : await listWorkloads(session));
-    if (lost.length === 0 && !(await isLocked(session, first))) return nothingUnderWay(session, first);
+    if (lost.length === 0 && !(await isLocked(session, first))) return nothingToAbort(session, first, order.id);
     const workloads = lost.map(({ workload }) => workload);
     if (!isNamed && new Set(lost.map(({ hold }) => hold.id)).size > 1)
       throw new Refusal(
@@ -32,7 +35,25 @@ export async function abort(session: Session, order: Order): Promise<Result> {
 
 export async function abortHeld(session: Session, held: Held, id?: string): Promise<Result> {
   const { lock, record, contents } = held;
-  if (!record || !contents) return (await free(session, held, id)) ?? nothingUnderWay(session, held);
+  if (!record || !contents) return (await free(session, held, id)) ?? nothingToAbort(session, held, id);
   record.state.phase = 'aborting';
   return drive(session, { lock, record, subjects: contents.subjects });
+}
+
+/** A pipeline that aborts a release believes it gone, so it must be told when that release has succeeded instead. */
+async function nothingToAbort(session: Session, found: Survey, id: string | undefined): Promise<Result> {
+  const idle = await nothingUnderWay(session, found);
+  if (id === undefined) return idle;
+  const hasSucceeded = (workload: Workload): boolean => {
+    const last = lastReleaseOf(workload);
+    if (releaseBehind(workload)?.id === id) return true;
+    return last?.id === id && last.outcome === 'succeeded';
+  };
+  const live = (found.workloads.length > 0 ? found.workloads : await listWorkloads(session)).filter(hasSucceeded);
+  if (live.length === 0) return idle;
+  const where = live.map(titleOf).join(', ');
+  const text = `Release ${id} has succeeded, so its version stays live in ${where}. To go back, use \`rollout undo\`.`;
+  session.emit({ type: 'notice', level: 'warning', text });
+  const next = live.map((workload) => commandFor('undo', workload, session));
+  return { ...idle, message: `${idle.message}\n${text}`, next };
 }

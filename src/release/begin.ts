@@ -44,6 +44,7 @@ export async function begin(
     ...{ format: FORMAT, id, key, strategy: order.strategy.name, startedAt: now, updatedAt: now },
     ...{ settings: settingsOf(order), plan, place: 0, phase: 'new' },
     members: members.map(({ entry }) => entry),
+    command: order.change.undo ? 'undo' : order.change.restart ? 'restart' : undefined,
     gates: gating?.state,
     ...{ anchors, foundations, copiesIn: [...new Set(copiesIn)] },
   };

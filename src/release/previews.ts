@@ -3,13 +3,16 @@ import { describeAssignments } from '../gates/assignments.js';
 import { titleOf } from '../kube/objects.js';
 import { hasMovingTag } from '../manifests/image.js';
 import type { Split } from '../member/member.js';
+import { Turn } from '../member/turn.js';
 import { describeStep, type Plan, type Step } from '../plan/steps.js';
 import { lastReleaseOf } from '../workloads/annotations.js';
+import { announceShare } from '../workloads/weights.js';
 import { commandFor } from './commands.js';
 import { describePods, titleFor, titlesAmong } from './conclusion.js';
 import { type Listed, typeOf } from './members.js';
 import type { Proposal } from './proposal.js';
 import { objectsOf, type Result, result } from './result.js';
+import { routesOf } from './routing.js';
 import type { Session } from './session.js';
 
 export interface DryRun extends Result {
@@ -21,7 +24,8 @@ export interface DryRun extends Result {
   warnings: string[];
 }
 
-export function alreadyThere(session: Session, { unchanged }: Proposal): Result {
+export function alreadyThere(session: Session, { unchanged, warnings }: Proposal): Result {
+  for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
   const lines = unchanged.flatMap(({ address, entry, summary }) => {
     const images = Object.values(entry.images).join(', ');
     return summary
@@ -51,12 +55,13 @@ export function diffOf(members: Part[]): string[] {
 }
 
 export function dryRunOf({ plan, members, gating, warnings }: Proposal, remark?: string): DryRun {
+  const forecast = dryRun(plan, members, remark);
   return {
-    ...dryRun(plan, members, remark),
+    ...forecast,
     workloads: members.flatMap(({ summary }) => summary ?? []),
     gates: describeAssignments(gating?.assignments ?? []),
     diff: diffOf(members),
-    warnings: warnings.map(({ workload, text }) => `${workload}: ${text}`),
+    warnings: [...warnings.map(({ workload, text }) => `${workload}: ${text}`), ...forecast.warnings],
   };
 }
 
@@ -77,6 +82,20 @@ export function dryRun(plan: Plan, members: Listed[], remark?: string): DryRun {
     plan: plan.map((step, index) => ({ step, description: describeStep(step), pods: podsAfter(index) })),
     gates: [],
     diff: [],
-    warnings: [],
+    warnings: members.flatMap((member) => farShares(plan, member).map((text) => `${title(member.entry)}: ${text}`)),
   };
+}
+
+/** What the release would say as it comes to a share that its pods cannot make. A route can make any. */
+function farShares(plan: Plan, member: Listed): string[] {
+  const { entry, subject } = member;
+  const type = typeOf(entry);
+  if (type.movesBy(subject) !== 'shift' || routesOf(member).length > 0) return [];
+  const turn = new Turn(0, {});
+  for (const [index, split] of type.forecast(subject, plan).entries()) {
+    const step = plan[index];
+    if (step?.kind === 'shift' && step.percent < 100 && split.new > 0)
+      announceShare(turn, step.percent, split, 'its pods allow no nearer share');
+  }
+  return turn.notices.filter(({ level }) => level === 'warning').map(({ text }) => text);
 }

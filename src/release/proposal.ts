@@ -24,6 +24,7 @@ import type { ReleaseRecord } from './record.js';
 import { checkRights } from './rights.js';
 import { checkRouting } from './routing.js';
 import { pairingOf } from './second.js';
+import { chooseTargets } from './selection.js';
 import type { Session } from './session.js';
 import { isGoingBack } from './state.js';
 import { checkId, homeOf, recordOf, type Survey } from './survey.js';
@@ -89,7 +90,8 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
   const asked = planOf(order);
   const key = randomBytes(5).toString('hex');
   const around = new Surroundings(session.client);
-  const request = requestOf(session, order, found, asked);
+  const chosen = await chooseTargets(session, order, found);
+  const request = requestOf(session, order, { ...found, workloads: chosen.workloads }, asked);
   const pairing = await pairingOf(around, order, found, asked);
   const { wishes, notes } = await (pairing
     ? gatherPairWishes(around, request, pairing)
@@ -125,7 +127,13 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
     unchanged,
     foundations: wishes.filter(isFoundation),
     gating,
-    warnings: [...notes, ...warnings.flat(), ...(gating?.warnings ?? [])],
+    warnings: [
+      ...(order.change.input?.warnings ?? []),
+      ...chosen.notes,
+      ...notes,
+      ...warnings.flat(),
+      ...(gating?.warnings ?? []),
+    ],
   };
 }
 

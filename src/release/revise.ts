@@ -4,6 +4,7 @@ import { Refusal } from '../refusal.js';
 import { lastReleaseOf } from '../workloads/annotations.js';
 import type { ReleaseOrder } from './proposal.js';
 import { type Result, result } from './result.js';
+import { chooseTargets } from './selection.js';
 import type { Session } from './session.js';
 import { release } from './start.js';
 import { describeWorkloads } from './status.js';
@@ -22,13 +23,17 @@ export async function revise(
   // Neither verb is harmless to repeat, so only the id can tell a retried job.
   const isDone = (workload: Workload): boolean =>
     lastReleaseOf(workload)?.id === order.id && lastReleaseOf(workload)?.outcome === 'succeeded';
-  if (!record && workloads.length > 0 && workloads.every(isDone)) {
+  const isRepeated = order.change.undo ? workloads.some(isDone) : workloads.length > 0 && workloads.every(isDone);
+  if (!record && isRepeated) {
     const more = { id: order.id, workloads: await describeWorkloads(session, found) };
     return result('unchanged', 'AlreadyReleased', `Release ${order.id} has succeeded already.`, more);
   }
   // A release under way may have borrowed the workload's strategy.
   const name = record ? (record.state.strategy === 'recreate' ? 'recreate' : 'rolling') : undefined;
-  return release(session, { ...order, strategy: order.strategy ?? own[name ?? ownStrategy(workloads)] });
+  const chosen = async (): Promise<Workload[]> => (await chooseTargets(session, order, found)).workloads;
+  const strategy = order.strategy ?? own[name ?? ownStrategy(await chosen())];
+  // A restart changes nothing that Git declares, so a sync has nothing to revert.
+  return release(session, { ...order, strategy, allowGitops: order.allowGitops || order.change.restart === true });
 }
 
 function ownStrategy(workloads: Workload[]): 'rolling' | 'recreate' {

@@ -57,6 +57,6 @@ function isRoutable({ entry }: Listed): boolean {
   return entry.kind === 'Deployment' && entry.role === undefined;
 }
 
-function routesOf(part: Listed): string[] {
+export function routesOf(part: Listed): string[] {
   return (isRoutable(part) && (part.subject as Subject).routing?.routes) || [];
 }

@@ -39,6 +39,8 @@ const lastRelease = z.object({
   startedAt: z.string().optional(),
   /** How recent templates fared, by fingerprint, oldest first. The `edit` role cannot mark every kind of revision. */
   versions: z.array(z.tuple([z.string(), outcome])).optional(),
+  /** The last release that gave it another template, and that template's fingerprint. Null if none has. */
+  changedBy: z.object({ id: z.string(), startedAt: z.string().optional(), version: z.string() }).nullish(),
 });
 
 export type Hold = z.infer<typeof hold>;
@@ -73,8 +75,23 @@ export function describeEnding(
     versions.delete(version);
     versions.set(version, ending);
   }
-  const last: LastRelease = { id, outcome: ending, startedAt, versions: [...versions].slice(-MOST_VERSIONS) };
-  return JSON.stringify(last);
+  const isChange = version && ending === 'succeeded' && version !== fingerprint(before.spec.template);
+  return JSON.stringify({
+    ...{ id, outcome: ending, startedAt },
+    versions: [...versions].slice(-MOST_VERSIONS),
+    changedBy: isChange ? { id, startedAt, version } : (releaseBehind(before) ?? null),
+  } satisfies LastRelease);
+}
+
+/** The release that gave the workload the template that it has, unless someone else did. */
+export function releaseBehind(workload: Workload): NonNullable<LastRelease['changedBy']> | undefined {
+  const last = lastReleaseOf(workload);
+  if (!last) return undefined;
+  const { id, startedAt, outcome, versions } = last;
+  // An annotation from before `changedBy` tells of the last release alone.
+  const inferred = outcome === 'succeeded' ? { id, startedAt, version: versions?.at(-1)?.[0] ?? '' } : undefined;
+  const release = last.changedBy === undefined ? inferred : last.changedBy;
+  return release?.version === fingerprint(workload.spec.template) ? release : undefined;
 }
 
 /** Anyone may edit an annotation, and one that makes no sense counts as none. */

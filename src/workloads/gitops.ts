@@ -1,4 +1,4 @@
-import { type AnyObject, titleOf } from '../kube/objects.js';
+import { type AnyObject, type Labels, titleOf } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 
 /** The labels, annotations and field managers by which each controller is known. */
@@ -9,16 +9,24 @@ const GITOPS_SIGNS: Record<string, RegExp> = {
   Fleet: /^fleetagent$/,
 };
 
+/** By sign: the labels or annotations that tell its controller to leave this one object as it finds it. */
+const EXEMPTIONS: Record<string, Labels> = {
+  'kustomize.toolkit.fluxcd.io/name': {
+    'kustomize.toolkit.fluxcd.io/reconcile': 'disabled',
+    'kustomize.toolkit.fluxcd.io/ssa': 'ifnotpresent',
+  },
+  'configmanagement.gke.io/managed': { 'configmanagement.gke.io/managed': 'disabled' },
+};
+
 /** The GitOps controller that manages the object, and the sign of it. */
 export function managerOf({ metadata }: AnyObject): { controller: string; sign: string } | undefined {
   const { labels = {}, annotations = {}, managedFields = [] } = metadata;
-  const signs = [
-    ...Object.keys(labels),
-    ...Object.keys(annotations),
-    ...managedFields.map(({ manager = '' }) => manager),
-  ];
+  const marks = [...Object.entries(labels), ...Object.entries(annotations)];
+  const signs = [...marks.map(([key]) => key), ...managedFields.map(({ manager = '' }) => manager)];
+  const isExempt = (sign: string): boolean =>
+    marks.some(([key, value]) => EXEMPTIONS[sign]?.[key] === value.toLowerCase());
   return Object.entries(GITOPS_SIGNS).flatMap(([controller, pattern]) =>
-    signs.filter((sign) => pattern.test(sign)).map((sign) => ({ controller, sign })),
+    signs.filter((sign) => pattern.test(sign) && !isExempt(sign)).map((sign) => ({ controller, sign })),
   )[0];
 }
 

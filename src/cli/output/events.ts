@@ -8,8 +8,10 @@ export function eventLines(event: ReleaseEvent): string[] {
 
 function linesOf(event: ReleaseEvent): string[] {
   switch (event.type) {
-    case 'connected':
-      return [`context ${event.context}, namespace ${event.namespace}`];
+    case 'connected': {
+      const { context, namespace, namespaces } = event;
+      return [`context ${context}, ${namespaces ? `namespaces ${namespaces.join(', ')}` : `namespace ${namespace}`}`];
+    }
     case 'planned':
       return [];
     case 'started':
@@ -29,8 +31,9 @@ function linesOf(event: ReleaseEvent): string[] {
   }
 }
 
-export function startLines({ resumed, strategy, id, images }: Extract<ReleaseEvent, { type: 'started' }>): string[] {
-  const release = `${resumed ? 'continuing ' : ''}${strategy} release ${id}`;
+export function startLines(event: Extract<ReleaseEvent, { type: 'started' }>): string[] {
+  const { resumed, aborting, strategy, id, images } = event;
+  const release = `${aborting ? 'aborting ' : resumed ? 'continuing ' : ''}${strategy} release ${id}`;
   const workloads = Object.entries(images).map(([workload, byContainer]) => {
     const changes = Object.entries(byContainer).map((pair) => pair.join('='));
     return changes.length > 0 ? `${workload} to ${changes.join(', ')}` : workload;

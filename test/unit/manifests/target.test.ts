@@ -36,3 +36,13 @@ test.each([
 test.each(['', 'Shop', 'a/b', 'a'.repeat(64)])('"%s" is no namespace', (namespace) => {
   expect(refusalOf(() => checkNamespace(namespace)).reason).toBe('InvalidOption');
 });
+
+test.each([
+  ['api worker', /names several.* -l /],
+  ['api,worker', /names several/],
+  ['deploy api worker', /names several/],
+  ['deploy/api sts/db', /names several/],
+  ['cronjob report', /"cronjob" is not a kind that can be released/],
+])('"%s" is refused for its real fault', (line, message) => {
+  expect(refusalOf(() => parseTarget(line.split(' '), undefined)).message).toMatch(message);
+});
