@@ -8,6 +8,7 @@ import {
   PUBLIC_MANIFESTS,
   podSpecsOf,
   standInFor,
+  volumeFor,
 } from '../support/public-manifests.js';
 
 const FAST = '--settle 0 --drain 0';
@@ -91,15 +92,7 @@ describe.skipIf(!hasPublicManifests)('the applications in ../shared/manifests', 
     expect(json.message).toMatch(/statefulset\.yaml:\d+: poddisruptionbudget.* it serves policy\/v1$/);
     const { namespace } = app;
     deleteAfter(onTestFinished, `/api/v1/persistentvolumes/${namespace}`);
-    const volume = {
-      ...{ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: namespace } },
-      spec: {
-        ...{ accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' } },
-        hostPath: { path: '/tmp/rollout-test-volume', type: 'DirectoryOrCreate' },
-        claimRef: { namespace, name: 'datadir-cockroachdb-0' },
-      },
-    };
-    const first = [volume, ...(await standInFor('cockroachdb'))];
+    const first = [volumeFor(namespace, 'datadir-cockroachdb-0'), ...(await standInFor('cockroachdb'))];
     first.find(({ kind }) => kind === 'PodDisruptionBudget').apiVersion = 'policy/v1';
     await app.release('rolling --settle 0', first);
 

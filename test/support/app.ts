@@ -114,8 +114,8 @@ export function appIn(namespace: string, kubectl: (...args: string[]) => Promise
       return counts;
     },
 
-    async traffic({ service = 'web', rate = 50 } = {}) {
-      const traffic = await cluster.startTraffic({ namespace, service, rate });
+    async traffic({ service = 'web', port = 80, rate = 50 } = {}) {
+      const traffic = await cluster.startTraffic({ namespace, service, port, rate });
       running.add(() => traffic.stop());
       return traffic;
     },

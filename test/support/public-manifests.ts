@@ -7,34 +7,48 @@ import { cluster } from './app.js';
 
 /** Other projects' manifests, which are not part of this repository. */
 export const PUBLIC_MANIFESTS = fileURLToPath(new URL('../../../shared/manifests', import.meta.url));
+export const PODINFO = join(PUBLIC_MANIFESTS, '../podinfo');
 export const hasPublicManifests = existsSync(PUBLIC_MANIFESTS);
 
 export const podSpecsOf = (items) => items.flatMap(({ spec }) => spec?.template?.spec ?? []);
 
-/**
- * A copy of an application that the test cluster can run: one replica of each workload, stand-ins for its images,
- * and none of the commands and probes that only the real images answer.
- */
+export const objectsIn = (text: string) =>
+  parseAllDocuments(text, { version: '1.1' }).flatMap((one) => one.toJS() ?? []);
+
+/** Takes away the commands and probes that only the real images answer. */
+export function fitToStandIns(pod) {
+  pod.terminationGracePeriodSeconds = 1;
+  for (const container of [...(pod.initContainers ?? []), ...pod.containers]) {
+    for (const key of ['command', 'args', 'lifecycle', 'livenessProbe', 'readinessProbe', 'resources'])
+      delete container[key];
+    container.image = container.image.replace(/@.*/, '');
+    const port = container.ports?.[0].containerPort;
+    if (pod.initContainers?.includes(container)) container.command = ['true'];
+    else if (port) container.readinessProbe = { tcpSocket: { port }, periodSeconds: 1, timeoutSeconds: 10 };
+    else container.env = [...(container.env ?? []), { name: 'MODE', value: 'pause' }];
+  }
+}
+
+/** A copy of an application that the test cluster can run: one replica of each workload, and stand-ins for its images. */
 export async function standInFor(name: string) {
   const folder = join(PUBLIC_MANIFESTS, name);
   const texts = await Promise.all((await readdir(folder)).map((file) => readFile(join(folder, file), 'utf8')));
-  const items = texts.flatMap((text) => parseAllDocuments(text, { version: '1.1' }).flatMap((one) => one.toJS() ?? []));
+  const items = texts.flatMap(objectsIn);
   for (const { spec } of items) if (spec?.replicas) spec.replicas = 1;
-  for (const pod of podSpecsOf(items)) {
-    pod.terminationGracePeriodSeconds = 1;
-    for (const container of [...(pod.initContainers ?? []), ...pod.containers]) {
-      for (const key of ['command', 'args', 'lifecycle', 'livenessProbe', 'readinessProbe', 'resources'])
-        delete container[key];
-      container.image = container.image.replace(/@.*/, '');
-      const port = container.ports?.[0].containerPort;
-      if (pod.initContainers?.includes(container)) container.command = ['true'];
-      else if (port) container.readinessProbe = { tcpSocket: { port }, periodSeconds: 1, timeoutSeconds: 10 };
-      else container.env = [...(container.env ?? []), { name: 'MODE', value: 'pause' }];
-    }
-  }
+  for (const pod of podSpecsOf(items)) fitToStandIns(pod);
   await publish(podSpecsOf(items).flatMap((pod) => [...(pod.initContainers ?? []), ...pod.containers]));
   return items;
 }
+
+/** A volume for this claim, since the test cluster has no provisioner. It is named as the namespace is. */
+export const volumeFor = (namespace: string, claim: string) => ({
+  ...{ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: namespace } },
+  spec: {
+    ...{ accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' } },
+    hostPath: { path: '/tmp/rollout-test-volume', type: 'DirectoryOrCreate' },
+    claimRef: { namespace, name: claim },
+  },
+});
 
 /** The same with this tag on every image but those of init containers. */
 export async function atVersion(items, tag: string) {
