@@ -24,6 +24,8 @@ export type TrafficOptions = Destination & {
 export interface TrafficReport {
   sent: number;
   failed: number;
+  /** When each request that failed was sent, as `Date.now()`. */
+  failedAt: number[];
   /** Failures by kind, such as `ECONNREFUSED`, `timeout` or `HTTP 500`. */
   errors: Record<string, number>;
   /** Answers by version, with the times (as `Date.now()`) at which the first and the last were asked for. */

@@ -128,10 +128,12 @@ export async function startProxy(clusterKubeconfig: string) {
   };
 }
 
+export const isLock = (name?: string) => name?.startsWith('rollout-lock-') ?? false;
+
 function describe({ method = 'GET', url = '' }: IncomingMessage): Call {
   const { pathname, searchParams } = new URL(url, 'http://proxy');
   const [resource, name] = pathname.replace(/^\/(api|apis\/[^/]+)\/[^/]+\/(namespaces\/[^/]+\/)?/, '').split('/');
-  const isRenewal = method === 'PUT' && resource === 'leases';
+  const isRenewal = method === 'PUT' && (resource === 'leases' || isLock(name));
   const isWrite = method !== 'GET' && !searchParams.has('dryRun') && !resource.endsWith('reviews') && !isRenewal;
   return { method, resource, name, isWatch: searchParams.has('watch'), isWrite };
 }

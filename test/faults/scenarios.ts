@@ -21,7 +21,7 @@ export interface Scenario {
 }
 
 export const SHORT_LOCK = '--lock-duration 2s';
-const DRAIN = `--drain ${process.env.FAULT_DRAIN ?? '3s'}`;
+export const DRAIN = `--drain ${process.env.FAULT_DRAIN ?? '3s'}`;
 const ROUTED = `--route web --route-header X-Canary:1 --settle 0 ${DRAIN}`;
 
 export const scenarios: Scenario[] = [

@@ -2,7 +2,7 @@ import type { ExpectStatic } from 'vitest';
 import type { appIn } from '../support/app.js';
 import { asList } from '../support/manifests.js';
 import { behindGateway } from '../support/routes.js';
-import type { Call, FaultProxy } from './proxy.js';
+import { type Call, type FaultProxy, isLock } from './proxy.js';
 import { exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK, settingsAt } from './scenarios.js';
 
 const REQUESTS_A_SECOND = 20;
@@ -124,7 +124,10 @@ export class Bench {
 
     // What is due follows from the writes that landed, not from what the next command claims.
     const landed = (method: string, resource: string) =>
-      this.writes.some((write) => write.method === method && write.resource === resource && Number(write.status) < 300);
+      this.writes.some(
+        (write) =>
+          !isLock(write.name) && write.method === method && write.resource === resource && Number(write.status) < 300,
+      );
     const hasBegun = setUp !== undefined || landed('POST', 'secrets');
     const hasEnded = landed('DELETE', 'configmaps');
     const isUnderWay = hasBegun && !hasEnded;

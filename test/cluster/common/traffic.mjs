@@ -78,7 +78,7 @@ async function warmUp(signal) {
   }
 }
 
-const report = { sent: 0, failed: 0, errors: {}, versions: {}, slowestMs: 0 };
+const report = { sent: 0, failed: 0, failedAt: [], errors: {}, versions: {}, slowestMs: 0 };
 
 async function sendAndCount() {
   const at = Date.now();
@@ -87,6 +87,7 @@ async function sendAndCount() {
   if (status !== 200) {
     const why = error ?? `HTTP ${status}`;
     report.failed++;
+    report.failedAt.push(at);
     report.errors[why] = (report.errors[why] ?? 0) + 1;
     return;
   }
