@@ -5,7 +5,7 @@ import { referencesOf } from '../workloads/references.js';
 import { digestOf } from './change.js';
 import { drive } from './drive.js';
 import { withGateFiles } from './gates/gating.js';
-import { claimsFor, settingsOf } from './holding.js';
+import { scopeFor, settingsOf } from './holding.js';
 import type { Lock } from './lock.js';
 import { alreadyThere, diffOf } from './previews.js';
 import type { Proposal, ReleaseOrder } from './proposal.js';
@@ -28,7 +28,7 @@ export async function begin(
   const claims = workloads.map(
     ({ live, address: { kind, metadata } }) => live ?? addressOf(kind, metadata.namespace, metadata.name),
   );
-  await lock.acquire(claimsFor(claims.length > 0 ? claims : [addressOf('Namespace', home, home)], home));
+  await lock.acquire(scopeFor(claims.length > 0 ? claims : members.map(({ address }) => address), home));
   session.signal.throwIfAborted();
   session.emit({ type: 'planned', diff: diffOf(members) });
   for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
@@ -42,7 +42,7 @@ export async function begin(
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {
     ...{ format: FORMAT, id, key, strategy: order.strategy.name, startedAt: now, updatedAt: now },
-    ...{ settings: settingsOf(order), plan, place: 0, phase: 'new' },
+    ...{ holder: lock.holder, settings: settingsOf(order), plan, place: 0, phase: 'new' },
     members: members.map(({ entry }) => entry),
     command: order.change.undo ? 'undo' : order.change.restart ? 'restart' : undefined,
     gates: gating?.state,
@@ -51,6 +51,7 @@ export async function begin(
   const subjects = members.map(({ subject }) => subject);
   const contents = { subjects: withGateFiles(subjects, gating), change: digestOf(order.change) };
   const record = await ReleaseRecord.create(session.client, { namespace: home, owners }, state, contents, lock.fence);
+  await lock.open(record);
   // The record has its own copy of the state, and gates write to theirs.
   record.state.gates = gating?.state;
   const ended = await drive(session, { lock, record, subjects, gating });

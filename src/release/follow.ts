@@ -14,7 +14,7 @@ import { isGoingBack } from './state.js';
 import { describeWorkloads, type Status, statusOf } from './status.js';
 import { involved, survey } from './survey.js';
 
-/** A change is read at most this often, and without one the run's Lease still is, to tell whether it lives. */
+/** A change is read at most this often, and without one the run's lock still is, to tell whether it lives. */
 const READ_MS = { soonest: 500, latest: 10_000 };
 
 /** Follows a release that runs elsewhere, through its pauses, and ends as it did. It needs only the `view` role. */

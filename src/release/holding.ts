@@ -1,14 +1,16 @@
-import { type Address, addressOf, type Workload } from '../kube/objects.js';
-import { readMany } from '../kube/read-many.js';
+import { type Address, addressOf } from '../kube/objects.js';
 import type { Target } from '../manifests/target.js';
 import { parseOptions } from '../plan/options.js';
 import { type Settings, settings as settingsSchema } from '../plan/settings.js';
 import { Refusal } from '../refusal.js';
 import { command } from './commands.js';
-import { type Claim, Lock, leaseAddress } from './lock.js';
+import { mayHaveUnseenRun } from './legacy-lock.js';
+import { Lock } from './lock.js';
+import type { Claim, Scope } from './lock-claims.js';
+import { awaitUnseenRun, findHolds } from './lock-rivals.js';
 import type { Contents, ReleaseRecord } from './record.js';
 import type { Session } from './session.js';
-import { distinct, homeOf, involved, isForWorkload, type Survey, survey } from './survey.js';
+import { distinct, homeOf, isForWorkload, type Survey, survey } from './survey.js';
 
 /** What every command that writes is given. `options` are as the user wrote them. */
 export interface Order {
@@ -46,13 +48,12 @@ export async function holding<T>(
   session.client.connection.patienceMs = settingsOf(order, first.record).timeout;
   const lock = new Lock(session, settingsOf(order));
   try {
-    await lock.acquire(claimsOf(session, first, await involved(session, first)));
-    const current = await survey(session, first.target);
-    await lock.acquire(claimsOf(session, current, await involved(session, current)));
+    const current = await acquire(session, lock, first);
     // A run that was killed before its first change has left nothing but its record.
     const contents = await current.record?.loadContents();
     const isEmpty = current.record?.state.phase === 'new' && !contents;
     if (isEmpty) await current.record?.delete(lock.fence);
+    if (contents && current.record) await lock.open(current.record);
     const settings = settingsOf(order, current.record);
     if (current.record) current.record.state.settings = settings;
     return await work({ ...current, record: isEmpty ? undefined : current.record, lock, settings, contents });
@@ -61,29 +62,43 @@ export async function holding<T>(
   }
 }
 
+/** Resolves to a survey that was made with all of its workloads locked. */
+async function acquire(session: Session, lock: Lock, first: Survey): Promise<Survey> {
+  let current = first;
+  for (let isFresh = false; ; isFresh = true) {
+    const mustLookAgain =
+      (await awaitUnseenRun(session, current.record, lock.queueing)) ||
+      (await lock.acquire(scopeOf(session, current), current.record));
+    if (isFresh && !mustLookAgain) return current;
+    current = await survey(session, first.target);
+  }
+}
+
 export async function isLocked(session: Session, found: Survey): Promise<boolean> {
-  return (await readMany(session.client, claimsOf(session, found, found.workloads).map(leaseAddress))).length > 0;
+  const { client } = session;
+  if ((await findHolds(client, scopeOf(session, found).claims)).length > 0) return true;
+  return found.record !== undefined && mayHaveUnseenRun(client, found.record);
 }
 
 /** What to lock for a release of these objects: its workloads, or without any, the namespace of its record. */
-export function claimsFor(objects: Claim[], preferred: string): Claim[] {
+export function scopeFor(objects: Claim[], preferred: string): Scope {
   const workloads = distinct(objects.filter(isForWorkload));
+  if (workloads.length > 0 || objects.length === 0) return { claims: workloads, objects: [] };
   const home = homeOf(objects, preferred);
-  return workloads.length > 0 || objects.length === 0 ? workloads : [addressOf('Namespace', home, home)];
+  return { claims: [addressOf('Namespace', home, home)], objects };
 }
 
-function claimsOf({ namespace }: Session, { target, record }: Survey, existing: Workload[]): Claim[] {
+export function scopeOf({ namespace }: Session, { target, record, workloads }: Survey): Scope {
   const bare = ({ kind, metadata }: Address): Address => addressOf(kind, metadata.namespace, metadata.name);
   const members = record?.addresses('workloads') ?? [];
-  const asked = target.objects ?? [];
-  // Of two claims on one place the later counts, so that a workload which exists owns its Lease.
-  const claims = claimsFor(
-    [...asked.map((each) => (isForWorkload(each) ? bare(each) : each)), ...members, ...existing],
-    namespace,
-  );
-  return record && members.length === 0
-    ? distinct([...claims, addressOf('Namespace', record.namespace, record.namespace)])
-    : claims;
+  const asked = (target.objects ?? []).map((each) => (isForWorkload(each) ? bare(each) : each));
+  // Of two claims on one place the later counts, so that a workload which exists can own the lock.
+  const scope = scopeFor([...asked, ...members, ...workloads], namespace);
+  if (!record || members.length > 0) return scope;
+  return {
+    claims: distinct([...scope.claims, addressOf('Namespace', record.namespace, record.namespace)]),
+    objects: [...scope.objects, ...record.addresses('objects')],
+  };
 }
 
 export function requireSubjects(session: Session, record: ReleaseRecord, { contents }: Held): unknown[] {

@@ -1,31 +1,26 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import pMap from 'p-map';
-import { ignoring } from '../kube/errors.js';
-import { derivedName } from '../kube/marks.js';
-import { Mirror } from '../kube/mirror.js';
-import { type Address, addressOf, type Lease, placeOf, referenceTo, titleOf, type Workload } from '../kube/objects.js';
+import type { CallOptions } from '../kube/client.js';
 import type { Settings } from '../plan/settings.js';
-import { Refusal } from '../refusal.js';
+import { findLeases, LegacyLease } from './legacy-lock.js';
+import { type Claim, claimKey, isAtRest, LockLost, type Scope } from './lock-claims.js';
+import { findLocks, LockConfigMaps } from './lock-config-maps.js';
+import { checkNotTakenOver, outwait, type Queueing, type Tenure } from './lock-rivals.js';
+import type { ReleaseRecord } from './record.js';
 import type { Session } from './session.js';
+
+export { LockLost };
 
 /** A second run learns that the holder is alive from its next renewal, so they are frequent. */
 const LONGEST_RENEWAL_INTERVAL_MS = 2000;
-/** A release of many workloads renews less often, down to what its Leases' duration allows. */
-const RENEWALS_A_SECOND = 5;
-const AT_ONCE = { concurrency: 16 };
-
-/** A workload, or the address of one that does not exist yet. */
-export type Claim = Workload | Address;
-
-export class LockLost extends Error {
-  override readonly name = 'LockLost';
-}
-
-export function leaseAddress({ kind, metadata }: Address): Address<'Lease'> {
-  return addressOf('Lease', metadata.namespace, derivedName(`rollout-${kind.toLowerCase()}-${metadata.name}`, 'lock'));
-}
+/**
+ * A run learns that its lock was deleted from its next renewal. It writes nothing once that is this long in coming, and
+ * another run waits as long before it takes on a release that is being driven and has no lock.
+ */
+const OVERDUE_MS = 3000;
+/** Runs that collide all step back, each for a random part of this. */
+const BACK_OFF_MS = 500;
 
 /** Time by both of this machine's clocks: the monotonic one stops while a laptop sleeps. */
 function stopwatch(): () => number {
@@ -33,14 +28,27 @@ function stopwatch(): () => number {
   return () => Math.max(performance.now() - monotonic, Date.now() - wall);
 }
 
-/** One Lease for each workload. No time that another machine wrote is ever compared with ours. */
+/**
+ * One lock for a run, however many workloads it has. A run writes its claims, and then reads those of the others.
+ * Of two that overlap, the later to write is sure to see the earlier, so at most one finds itself alone.
+ * No time that another machine wrote is ever compared with ours.
+ */
 export class Lock {
   /** Another run was at work, so all that was read before is out of date. */
   hasWaited = false;
-  private readonly holder = `${hostname()}/${process.pid}/${randomBytes(3).toString('hex')}`;
-  private readonly held = new Map<string, { lease: Lease; age: () => number }>();
+  readonly holder: string;
+  readonly queueing: Queueing;
+  private readonly configMaps: LockConfigMaps;
+  private readonly lease: LegacyLease;
   private readonly released = new AbortController();
   private readonly losing = new AbortController();
+  private readonly options: CallOptions;
+  private scope: Scope = { claims: [], objects: [] };
+  private opened?: Tenure['opened'];
+  /** Since the last renewal was sent. */
+  private age = (): number => 0;
+  /** Changes to the lock take turns with its renewals. */
+  private turn: Promise<unknown> = Promise.resolve();
   private renewal?: Promise<void>;
   /** How long renewals have been held up in all, which is how long the API server was away. */
   private outageMs = 0;
@@ -49,6 +57,14 @@ export class Lock {
     private readonly session: Session,
     private readonly settings: Pick<Settings, 'lockDuration' | 'waitForLock'>,
   ) {
+    const { lockDuration: durationMs, waitForLock } = settings;
+    const id = randomBytes(5).toString('hex');
+    const waited = stopwatch();
+    this.holder = `${hostname()}/${process.pid}/${id}`;
+    this.queueing = { isWilling: waitForLock > 0, isOver: () => waited() >= waitForLock };
+    this.configMaps = new LockConfigMaps(session.client, { id, holder: this.holder, durationMs });
+    this.lease = new LegacyLease(session.client, { holder: this.holder, durationMs });
+    this.options = { signal: this.released.signal, silenceMs: Math.max(1000, durationMs / 4) };
     void this.keepRenewing();
   }
 
@@ -60,114 +76,107 @@ export class Lock {
   /** Stands still while the API server is away. */
   readonly clock = (): number => performance.now() - this.outageMs;
 
-  /** In name order, so that two runs cannot each hold what the other waits for. */
-  async acquire(claims: Claim[]): Promise<void> {
-    const waited = stopwatch();
-    const isDue = (claim: Claim): boolean => !this.held.has(placeOf(leaseAddress(claim)));
-    const [first, ...rest] = claims.filter(isDue).sort((a, b) => (placeOf(a) < placeOf(b) ? -1 : 1));
-    if (first) await this.acquireOne(first, waited);
-    // The rest are nearly always free, and are asked for together. No one waits while holding one out of order.
-    await pMap(rest, (claim) => this.attempt(claim).catch(() => undefined), AT_ONCE);
-    const missed = rest.findIndex(isDue);
-    if (missed === -1) return;
-    await this.renewal;
-    await this.letGo(rest.slice(missed).map((claim) => placeOf(leaseAddress(claim))));
-    for (const claim of rest.slice(missed)) await this.acquireOne(claim, waited);
+  /** Adds to what is locked, all of it or none, and says whether there was anything to add. */
+  async acquire({ claims, objects }: Scope, record?: ReleaseRecord): Promise<boolean> {
+    // A record that this run has ended no longer leads a run of 0.1.0 to our Lease, so all is claimed afresh.
+    const held = new Set(this.opened ? [] : this.scope.claims.map(claimKey));
+    const all = new Map([...this.scope.claims, ...claims].map((claim) => [claimKey(claim), claim]));
+    const wanted = { claims: sorted([...all.values()]), objects: objects.length > 0 ? objects : this.scope.objects };
+    const added = wanted.claims.filter((claim) => !held.has(claimKey(claim)));
+    if (added.length === 0) return false;
+    this.opened = undefined;
+    const { holder, queueing } = this;
+    const graceMs = held.size === 0 && record?.savedBy && !isAtRest(record) ? OVERDUE_MS : 0;
+    for (;;) {
+      if (await outwait(this.session, added, { holder, queueing, graceMs })) this.hasWaited = true;
+      if (await this.inTurn(() => this.attempt(wanted, added))) return true;
+      this.hasWaited = true;
+      await sleep(Math.random() * BACK_OFF_MS, null, { signal: this.session.signal });
+    }
   }
 
-  /** Runs before every write. A run that was frozen, or cut off, first proves that the Leases still name it. */
+  /** Takes on the release that this run drives. The record names the run from its next save on. */
+  async open(record: ReleaseRecord): Promise<void> {
+    record.state.holder = this.holder;
+    this.opened = { record, updatedAt: record.state.updatedAt };
+    await this.inTurn(async () => {
+      const [first] = sorted(record.addresses('workloads'));
+      if (first && !this.isLeaseInRecord) await this.takeLease(first);
+      await this.publish(this.scope);
+    });
+  }
+
+  /** Runs before every write. A run that was frozen, or cut off, first proves that the lock is still its own. */
   readonly fence = async (): Promise<void> => {
     this.lost.throwIfAborted();
-    while ([...this.held.values()].some(({ age }) => age() > this.settings.lockDuration * 0.6)) await this.renew();
+    if (this.age() > OVERDUE_MS) await this.renew();
+    while (this.age() > this.settings.lockDuration * 0.6) await this.renew();
   };
 
-  /** A Lease that cannot be deleted now runs out by itself. */
+  /** A lock that cannot be deleted now runs out by itself. */
   async release(): Promise<void> {
     this.released.abort();
-    if (!this.lost.aborted) await this.letGo([...this.held.keys()]);
+    if (this.lost.aborted && !(this.lost.reason instanceof LockLost)) return;
+    const options = { signal: AbortSignal.timeout(this.settings.lockDuration) };
+    await this.inTurn(async () => {
+      // Kubernetes would collect the other run's Lease with our lock.
+      if (await this.lease.release(options)) await this.configMaps.remove(options);
+    }).catch(() => undefined);
   }
 
-  private async letGo(places: string[]): Promise<void> {
-    const { client } = this.session;
-    const leases = places.flatMap((place) => this.held.get(place)?.lease ?? []);
-    for (const place of places) this.held.delete(place);
-    const signal = AbortSignal.timeout(this.settings.lockDuration);
-    const deleteOne = async (lease: Lease): Promise<void> => {
-      const deleted = await client.delete(lease, { signal, ifUnchanged: true }).then(() => true, ignoring(409));
-      const current = deleted ? undefined : await client.get(lease, { signal });
-      if (current?.spec.holderIdentity === this.holder) await client.delete(current, { signal, ifUnchanged: true });
-    };
-    await pMap(leases, (lease) => deleteOne(lease).catch(() => undefined), AT_ONCE);
-  }
-
-  private async acquireOne(claim: Claim, waited: () => number): Promise<void> {
-    let stale: Lease | undefined;
-    while (!this.held.has(placeOf(leaseAddress(claim)))) {
-      const anothers = await this.attempt(claim, stale);
-      stale = anothers && (await this.outwait(anothers, titleOf(claim), waited));
-    }
-  }
-
-  /** Returns the Lease if another run has it. */
-  private async attempt(claim: Claim, stale?: Lease): Promise<Lease | undefined> {
-    const { client } = this.session;
-    const address = leaseAddress(claim);
+  private async attempt(wanted: Scope, added: Claim[]): Promise<boolean> {
     const age = stopwatch();
-    const spec = {
-      holderIdentity: this.holder,
-      leaseDurationSeconds: Math.ceil(this.settings.lockDuration / 1000),
-      acquireTime: microTime(),
-      renewTime: microTime(),
-    };
-    const metadata = { ...address.metadata, ownerReferences: 'spec' in claim ? [referenceTo(claim)] : [] };
-    const written = stale
-      ? client.update({ ...stale, spec }).catch(ignoring(404, 409))
-      : client.create<'Lease'>({ kind: 'Lease', metadata, spec }).catch(ignoring(409));
-    const lease = (await written) ?? (await client.get(address));
-    if (lease?.spec.holderIdentity !== this.holder) return lease;
-    this.held.set(placeOf(lease), { lease, age });
-    return undefined;
+    const isFirst = this.scope.claims.length === 0;
+    await this.publish(wanted);
+    if (await this.isAlone(wanted, added)) {
+      this.scope = wanted;
+      if (isFirst) this.age = age;
+      return true;
+    }
+    if (isFirst) await this.lease.release(this.options);
+    await this.publish(this.scope);
+    return false;
   }
 
-  /** Watches another's Lease until it is gone, or has been silent for its whole duration: then it is returned. */
-  private async outwait(first: Lease, title: string, waited: () => number): Promise<Lease | undefined> {
-    const { client, emit, signal } = this.session;
-    const { name, namespace } = first.metadata;
-    this.hasWaited = true;
-    const heldBy = ({ spec }: Lease): string =>
-      `${spec.holderIdentity} has held ${title} since ${spec.acquireTime?.replace(/\.\d+/, '')}`;
-    const patience = this.settings.waitForLock > 0 ? 'waiting for it' : 'checking whether that run is alive';
-    emit({ type: 'notice', level: 'info', text: `${heldBy(first)}; ${patience}` });
-    const mirror = new Mirror(client, [{ kind: 'Lease', namespace, name }]);
-    try {
-      await mirror.start();
-      let [last, since] = [first, performance.now()];
-      for (;;) {
-        signal.throwIfAborted();
-        const [lease] = mirror.snapshot().Lease ?? [];
-        if (!lease) return undefined;
-        if (lease.metadata.resourceVersion !== last.metadata.resourceVersion) {
-          if (waited() >= this.settings.waitForLock)
-            throw new Refusal(
-              'Locked',
-              `Another run is at work: ${heldBy(lease)}. Pass --wait-for-lock to queue behind it.`,
-            );
-          [last, since] = [lease, performance.now()];
-        }
-        const remaining = since + (lease.spec.leaseDurationSeconds ?? 0) * 1000 - performance.now();
-        if (remaining <= 0) return lease;
-        await mirror.changed(remaining, signal);
-      }
-    } finally {
-      mirror.close();
-    }
+  private async isAlone(wanted: Scope, added: Claim[]): Promise<boolean> {
+    const { client } = this.session;
+    if ((await findLocks(client, added)).some(({ holder }) => holder !== this.holder)) return false;
+    const [first] = wanted.claims;
+    if (first && !this.lease.claim && !(await this.takeLease(first))) return false;
+    // Only now is it known whether a decoy has to stand in for the Lease.
+    await this.publish(wanted);
+    const unleased = added.filter((claim) => !this.isLeased(claim));
+    return (await findLeases(client, unleased)).length === 0;
+  }
+
+  private publish(scope: Scope): Promise<void> {
+    const isLeaseEnough = !this.lease.isForbidden && (scope.claims.length === 1 || this.isLeaseInRecord);
+    return this.configMaps.publish(scope, !isLeaseEnough, this.options);
+  }
+
+  private takeLease(claim: Claim): Promise<boolean> {
+    return this.lease.take(claim, this.configMaps.in(claim.metadata.namespace), this.options);
+  }
+
+  private isLeased(claim: Claim): boolean {
+    return this.lease.claim !== undefined && claimKey(this.lease.claim) === claimKey(claim);
+  }
+
+  private get isLeaseInRecord(): boolean {
+    return this.opened?.record.addresses('workloads').some((each) => this.isLeased(each)) ?? false;
+  }
+
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const done = this.turn.then(work);
+    this.turn = done.catch(() => undefined);
+    return done;
   }
 
   private async keepRenewing(): Promise<void> {
+    const interval = Math.min(LONGEST_RENEWAL_INTERVAL_MS, this.settings.lockDuration / 4);
     try {
       for (;;) {
-        const spared = Math.max(LONGEST_RENEWAL_INTERVAL_MS, (this.held.size / RENEWALS_A_SECOND) * 1000);
-        await sleep(Math.min(spared, this.settings.lockDuration / 4), null, { signal: this.released.signal });
+        await sleep(interval, null, { signal: this.released.signal });
         await this.renew();
       }
     } catch {
@@ -176,46 +185,45 @@ export class Lock {
   }
 
   private renew(): Promise<void> {
-    const started = performance.now();
-    this.renewal ??= Promise.all([...this.held.values()].map(({ lease }) => this.renewOne(lease)))
-      .then(
-        () => {
-          const took = performance.now() - started;
-          if (took > 1000) this.outageMs += took;
-        },
-        (error: unknown) => {
-          if (!this.released.signal.aborted) this.losing.abort(error);
-          throw error;
-        },
-      )
+    this.renewal ??= this.inTurn(() => this.renewOnce())
+      .catch((error: unknown) => {
+        if (!this.released.signal.aborted) this.losing.abort(error);
+        throw error;
+      })
       .finally(() => {
         this.renewal = undefined;
       });
     return this.renewal;
   }
 
-  private async renewOne(lease: Lease): Promise<void> {
-    const { client } = this.session;
-    const options = { signal: this.released.signal, silenceMs: Math.max(1000, this.settings.lockDuration / 4) };
-    const age = stopwatch();
-    if (!this.held.has(placeOf(lease))) return;
-    const renewed = await client
-      .update({ ...lease, spec: { ...lease.spec, renewTime: microTime() } }, options)
-      .catch(ignoring(404, 409));
-    if (renewed) return void this.held.set(placeOf(lease), { lease: renewed, age });
-    const current = await client.get(lease, options);
-    if (current?.spec.holderIdentity === this.holder) return this.renewOne(current);
-    // Kubernetes deletes the Lease with its workload, and the release still has Services to free.
-    const [owner] = lease.metadata.ownerReferences ?? [];
-    if (!current && owner) {
-      const workload = await client.get(addressOf(owner.kind, lease.metadata.namespace, owner.name), options);
-      if (workload?.metadata.uid !== owner.uid) return void this.held.delete(placeOf(lease));
-    }
-    throw new LockLost(`another run took over${current ? `: ${current.spec.holderIdentity}` : ''}`);
+  private async renewOnce(): Promise<void> {
+    if (this.scope.claims.length === 0) return;
+    const [age, started] = [stopwatch(), performance.now()];
+    const [hasLock, hasLease] = await Promise.all([
+      this.configMaps.renew(this.options),
+      this.lease.renew(this.options),
+    ]);
+    if (!hasLock || !hasLease) await this.restore();
+    this.age = age;
+    const took = performance.now() - started;
+    if (took > 1000) this.outageMs += took;
+  }
+
+  /** The first check keeps a run that was taken over from writing at all. The second is that of any claim. */
+  private async restore(): Promise<void> {
+    const { holder, scope, opened } = this;
+    const tenure = { holder, scope, opened, hasLapsed: this.age() >= this.settings.lockDuration };
+    await checkNotTakenOver(this.session, tenure);
+    const { claim } = this.lease;
+    await this.publish(scope);
+    await this.lease.release(this.options);
+    if (claim && !(await this.takeLease(claim))) throw new LockLost();
+    await this.publish(scope);
+    await checkNotTakenOver(this.session, tenure);
   }
 }
 
-/** A Lease takes six fractional digits, no fewer. */
-function microTime(): string {
-  return new Date().toISOString().replace('Z', '000Z');
+/** In the order in which 0.1.0 takes its Leases, so that it meets ours before it holds any. */
+function sorted(claims: Claim[]): Claim[] {
+  return claims.toSorted((a, b) => (claimKey(a) < claimKey(b) ? -1 : 1));
 }

@@ -1,4 +1,4 @@
-import { RELEASE_LABEL } from '../kube/marks.js';
+import { RECORD_SELECTOR } from '../kube/marks.js';
 import { type ConfigMap, isDeleted, RESOURCES, titleOf } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 import { describeState, type ReleaseStatus } from './picture.js';
@@ -13,7 +13,7 @@ export interface Overview extends Result {
 /** Every release under way in the cluster. A record that cannot be read is warned of, and hides no other. */
 export async function overview({ client, emit }: Session): Promise<Overview> {
   const everywhere = client.at({ ...RESOURCES.ConfigMap, isClusterWide: true });
-  const all = await everywhere.list('ConfigMap', '', { labelSelector: RELEASE_LABEL });
+  const all = await everywhere.list('ConfigMap', '', { labelSelector: RECORD_SELECTOR });
   const describe = (record: ConfigMap): Overview['releases'] => {
     const { namespace } = record.metadata;
     try {

@@ -12,7 +12,7 @@ export interface ReleaseStatus extends Pick<ReleaseState, 'id' | 'strategy' | 'p
   /** Counted from 1. */
   step: number;
   steps: string[];
-  /** The run that holds the lock, where Leases may be read. */
+  /** The run that holds the lock. */
   holder: string | null;
   /** By the clock of the machine that ran it. */
   lastHeardFrom: string;

@@ -14,14 +14,8 @@ export interface Demand {
 }
 
 /** The lock, and the record or its anchor. */
-const BESIDE_WORKLOADS = needsOf({
-  ConfigMap: ['get', 'list', 'create', 'delete'],
-  Lease: ['get', 'list', 'watch', 'create', 'update', 'delete'],
-});
-const FOR_THE_RECORD = [
-  ...BESIDE_WORKLOADS,
-  ...needsOf({ ConfigMap: ['update'], Secret: ['get', 'create', 'delete'] }),
-];
+const BESIDE_WORKLOADS = needsOf({ ConfigMap: ['get', 'list', 'create', 'update', 'delete'] });
+const FOR_THE_RECORD = [...BESIDE_WORKLOADS, ...needsOf({ Secret: ['get', 'create', 'delete'] })];
 
 export function demandOf(workload: Address, plan: Plan): Demand {
   return { address: workload, needs: needsOf(drivers[workload.kind as WorkloadKind].rights(plan)) };

@@ -11,7 +11,7 @@ import { command } from './commands.js';
 import { describeLeft } from './conclusion.js';
 import { drive } from './drive.js';
 import { checkGatesGiven, inheritGates } from './gates/gating.js';
-import { type Held, holding, isLocked, requireSubjects } from './holding.js';
+import { type Held, holding, isLocked, requireSubjects, scopeOf } from './holding.js';
 import { fitPlan, listed } from './members.js';
 import { alreadyThere, dryRun, dryRunOf } from './previews.js';
 import { consider, type Proposal, planOf, propose, type ReleaseOrder } from './proposal.js';
@@ -52,7 +52,7 @@ async function withManifests(session: Session, order: ReleaseOrder): Promise<Rel
   return { ...order, target: { ...order.target, objects }, change: { ...order.change, manifests } };
 }
 
-/** Bad input must change nothing, not even a Lease, so all that can be checked before the lock is. */
+/** Bad input must change nothing, not even the lock, so all that can be checked before the lock is. */
 async function preflight(session: Session, order: ReleaseOrder): Promise<{ first: Survey; early?: Proposal }> {
   const { manifests } = order.change;
   const isAimless = manifests?.located.length === 0;
@@ -158,13 +158,10 @@ async function replaceHeld(session: Session, order: ReleaseOrder, held: Held, la
   if (!aborted.restored || session.signal.aborted) return aborted;
   session.emit({ type: 'notice', level: 'info', text: `release ${aborted.id} is aborted` });
   try {
-    return await begin(
-      session,
-      order,
-      held.lock,
-      await propose(session, order, await survey(session, held.target)),
-      laid,
-    );
+    await held.lock.acquire(scopeOf(session, held));
+    const found = await survey(session, held.target);
+    if (found.record) throw new Refusal('ReleaseUnderWay', `release ${found.record.state.id} has begun meanwhile.`);
+    return await begin(session, order, held.lock, await propose(session, order, found), laid);
   } catch (error) {
     // "Refused" would promise that nothing has changed.
     const message = `Release ${aborted.id} is aborted, but the new one cannot start: ${messageOf(error)}`;

@@ -1,5 +1,4 @@
 import { groupBy } from '../group-by.js';
-import { ignoring } from '../kube/errors.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
 import { addressOf, titleOf, type Workload } from '../kube/objects.js';
 import type { Entry } from '../member/member.js';
@@ -10,7 +9,7 @@ import { describePod, type RevisionStatus, type WorkloadStatus } from '../worklo
 import { Surroundings } from '../workloads/surroundings.js';
 import { command, commandFor } from './commands.js';
 import type { Order } from './holding.js';
-import { leaseAddress } from './lock.js';
+import { findHolds } from './lock-rivals.js';
 import { lostHolds } from './lost-record.js';
 import { describeState, entryOf, type ReleaseStatus } from './picture.js';
 import type { ReleaseRecord } from './record.js';
@@ -92,9 +91,8 @@ async function isolatedPods({ client }: Session, workloads: Workload[]): Promise
 async function describeRelease({ client }: Session, record: ReleaseRecord): Promise<ReleaseStatus> {
   const { state, namespace } = record;
   const [claim = addressOf('Namespace', namespace, namespace)] = record.addresses('workloads');
-  const lease = await client.get(leaseAddress(claim)).catch(ignoring(403));
-  const { holderIdentity: holder = null, renewTime: lastHeardFrom = state.updatedAt } = lease?.spec ?? {};
-  return { ...describeState(state), holder, lastHeardFrom };
+  const [hold] = await findHolds(client, [claim]);
+  return { ...describeState(state), holder: hold?.holder ?? null, lastHeardFrom: hold?.heartbeat || state.updatedAt };
 }
 
 function headline(state: ReleaseState): string {

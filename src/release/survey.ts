@@ -70,7 +70,10 @@ export async function recordOf(
   objects: Address[],
 ): Promise<ReleaseRecord | undefined> {
   const uids = new Set(workloads.map(({ metadata }) => metadata.uid));
-  const places = new Set([...workloads, ...objects].map(placeOf));
+  // Older records do not say an object's API group.
+  const places = new Set(
+    [...workloads, ...objects].flatMap((each) => [placeOf(each), placeOf({ ...each, apiVersion: undefined })]),
+  );
   const isWanted = (configMap: ConfigMap): boolean =>
     configMap.metadata.ownerReferences?.some(({ uid }) => uids.has(uid)) ||
     unownedMembers(configMap).some((each) => places.has(placeOf(each)));

@@ -31,7 +31,7 @@ test('--wait-for-lock queues a run behind another', async ({ app, expect }) => {
   expect(await app.versions()).toEqual({ v3: 1 });
 });
 
-test('a run that was frozen past its Lease writes nothing when it wakes', async ({ app, expect }) => {
+test('a run that was frozen past its lock writes nothing when it wakes', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
   const frozen = app.start(`blue-green web --image lab/web:v2 --hold 0 --settle 8 --lock-duration 4`);
@@ -66,10 +66,11 @@ test.for([
 
     await app.rollout('rolling web --image lab/web:v2');
 
-    const [attempt, takeOver] = (await app.writes()).map(({ requestReceivedTimestamp }) =>
-      Date.parse(requestReceivedTimestamp),
-    );
-    expect(takeOver - attempt).toBeGreaterThanOrEqual(4000);
+    const [look, takeOver] = (await app.requests())
+      .filter(({ objectRef }) => objectRef.resource === 'leases')
+      .filter(({ verb }, index) => index === 0 || verb === 'delete')
+      .map(({ requestReceivedTimestamp }) => Date.parse(requestReceivedTimestamp));
+    expect(takeOver - look).toBeGreaterThanOrEqual(4000);
     expect((await app.get('leases')).items).toEqual([]);
   },
 );

@@ -65,7 +65,7 @@ test('missing rights are all named at once, before any write', async ({ app, exp
     'create replicasets.apps',
     'patch services',
     'create secrets',
-    'update leases.coordination.k8s.io',
+    'update configmaps',
   ]) {
     expect(json.message).toContain(right);
   }

@@ -10,13 +10,13 @@ export async function temporaryFolder(onTestFinished) {
 }
 
 /** An environment whose kubeconfig is that of a service account with one of the stock roles. */
-export async function withRole(app, role, onTestFinished) {
+export async function withRole(app, role, onTestFinished, kind = 'ClusterRole') {
   const { namespace } = app;
   const metadata = { name: role };
   await app.post(`/api/v1/namespaces/${namespace}/serviceaccounts`, { metadata });
   await app.post(`/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/rolebindings`, {
     metadata,
-    roleRef: { kind: 'ClusterRole', name: role },
+    roleRef: { kind, name: role },
     subjects: [{ kind: 'ServiceAccount', name: role, namespace }],
   });
   return asAccount(app, role, onTestFinished);
@@ -30,4 +30,14 @@ export async function asAccount(app, name, onTestFinished) {
   const file = join(await temporaryFolder(onTestFinished), 'config');
   await writeFile(file, JSON.stringify(config));
   return { KUBECONFIG: file };
+}
+
+/** The same for a role with the rules of `edit` less Leases, as EKS's access policies have. */
+export async function withoutLeases(app, onTestFinished) {
+  const { rules } = JSON.parse(await app.kubectl('get', 'clusterrole', 'edit', '-o', 'json'));
+  await app.post(`/apis/rbac.authorization.k8s.io/v1/namespaces/${app.namespace}/roles`, {
+    metadata: { name: 'no-leases' },
+    rules: rules.filter(({ apiGroups }) => !apiGroups.includes('coordination.k8s.io')),
+  });
+  return withRole(app, 'no-leases', onTestFinished, 'Role');
 }

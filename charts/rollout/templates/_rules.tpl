@@ -34,6 +34,7 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, create, delete{{ if .manifests }}, list, patch{{ end }}]
+# Optional: with these, a run of version 0.1.0 can be seen, and can queue behind a newer one.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, update, delete]
@@ -45,7 +46,7 @@
 {{- if .jobs }}
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [get, list, create, delete]
+  verbs: [get, list, watch, create, delete]
 {{- end }}
 {{- if .routes }}
 - apiGroups: [gateway.networking.k8s.io]
