@@ -4,6 +4,7 @@ import { ignoring } from '../kube/errors.js';
 import { KUBECTL_MANAGER } from '../kube/marks.js';
 import { type Address, type Draft, titleOf } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
+import { bequest } from '../objects/heir.js';
 import { typeOf, WAVES, waveOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
 import { CRD } from './locate.js';
@@ -22,10 +23,12 @@ export function isFoundation({ live, wanted }: Wish): boolean {
  * `laid` once it exists, so that a failure can list what it leaves.
  */
 export async function layAll(client: Client, wishes: Wish[], laid: Address[], signal: AbortSignal): Promise<void> {
-  for (const { resource, wanted } of wishes) {
+  for (const { resource, wanted, heir } of wishes) {
     signal.throwIfAborted();
-    await client.at(resource).create<string>(wanted, { manager: KUBECTL_MANAGER }).catch(ignoring(409));
+    const created = await client.at(resource).create<string>(wanted, { manager: KUBECTL_MANAGER }).catch(ignoring(409));
     laid.push({ kind: wanted.kind, metadata: { name: wanted.metadata.name } } as Address);
+    // Without a precondition, since controllers write the status at once and no one else knows of it yet.
+    if (created && heir) await client.at(resource).patch(created, [bequest(created, heir)]);
   }
   for (const { resource, wanted } of wishes)
     if (typeOf(wanted) === CRD) await awaitServed(client.at(resource), wanted, signal);

@@ -2,9 +2,12 @@ import pMap from 'p-map';
 import { hasStatus } from '../kube/errors.js';
 import { type Draft, isDeleted, isWorkload, placeOf, titleOf, type Workload } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
-import { asApplied, merge } from '../objects/merge.js';
+import { KUBECTL_SERVER_SIDE } from '../objects/heir.js';
+import { asApplied } from '../objects/last-applied.js';
+import { merge } from '../objects/merge.js';
 import { referencesOf } from '../workloads/references.js';
 import type { Surroundings } from '../workloads/surroundings.js';
+import { joinHelmReleases } from './helm.js';
 import { changesByObject, setImages } from './images.js';
 import type { Located } from './locate.js';
 import { AT_ONCE, check, type Wish, wishFor } from './wish.js';
@@ -29,7 +32,9 @@ export async function namedWishes(around: Surroundings, request: Request, findin
       faults.push(`${manifest.place(path)}: ${titleOf(object)}: ${cause}`);
     };
     const asked = setImages(object, spread?.get(object) ?? (isTarget(object) ? images : []));
-    const applied = asApplied(object);
+    const { applied, isOutlined } = asApplied(object);
+    // A server-side apply takes over from kubectl only the values that it finds in the annotation.
+    const heir = isOutlined ? KUBECTL_SERVER_SIDE : undefined;
     try {
       const read = isWorkload(object) ? known.find((each) => placeOf(each) === placeOf(object)) : undefined;
       const live = read ?? (await around.client.at(resource).get(object));
@@ -38,7 +43,7 @@ export async function namedWishes(around: Surroundings, request: Request, findin
         blame(['spec', 'paused'], 'a paused Deployment starts no new pods; leave out spec.paused');
       const wanted = live ? merge(live, applied) : applied;
       if (live && isWorkload(live)) await spareAutoscaler(around, live, wanted, findings);
-      return [{ resource, live, wanted, stored: wanted, manifest, images: asked }];
+      return [{ resource, live, wanted, stored: wanted, manifest, images: asked, heir }];
     } catch (error) {
       if (!hasStatus(error, 400, 403)) throw error;
       blame([], error.message);
@@ -48,7 +53,9 @@ export async function namedWishes(around: Surroundings, request: Request, findin
   const listed = new Set(objects.filter(isWorkload).map(placeOf));
   const others = targets.filter((target) => !listed.has(placeOf(target))).map(wishFor);
   for (const wish of others) wish.images = setImages(wish.wanted, images);
-  return [...(await pMap(usable, fromManifest, AT_ONCE)).flat(), ...others];
+  const fromManifests = (await pMap(usable, fromManifest, AT_ONCE)).flat();
+  findings.notes.push(...joinHelmReleases(fromManifests));
+  return [...fromManifests, ...others];
 }
 
 function isWellFormed({ spec }: Workload): boolean {
@@ -62,7 +69,7 @@ function isWellFormed({ spec }: Workload): boolean {
 
 /** There is nothing to merge, but the server can say which line has slipped. */
 async function faultsOfMalformed({ client }: Surroundings, { manifest, resource, object }: Located): Promise<string[]> {
-  const wanted = asApplied(object);
+  const wanted = asApplied(object).applied;
   const faults = await check(client, { resource, wanted, stored: wanted, manifest, images: {}, awaitsOther: true });
   const place = manifest.place(['spec', 'template', 'spec', 'containers']);
   return faults.length > 0 ? faults : [`${place}: ${titleOf(object)}: it has no containers; check the indentation`];
@@ -78,6 +85,8 @@ async function spareAutoscaler(
   const { replicas } = live.spec;
   const spec = valueAt(wanted, ['spec']) as { replicas: unknown };
   if (spec.replicas === replicas || !(await around.isAutoscaled(live))) return;
+  // An autoscaler is off at zero replicas, so nothing would ever start the pods.
+  if (replicas === 0 && !(await around.scalesToZero(live))) return;
   const text = `an autoscaler sets its replicas, so it keeps ${replicas} and not the manifest's ${spec.replicas}`;
   notes.push({ workload: titleOf(live), text });
   spec.replicas = replicas;

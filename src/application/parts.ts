@@ -1,12 +1,14 @@
 import { LAST_APPLIED } from '../kube/marks.js';
 import { type Address, addressOf, isKind, type PodTemplate, titleOf, type Workload } from '../kube/objects.js';
 import { type Need, needsOf } from '../kube/rights.js';
-import { valueAt } from '../manifests/manifest.js';
+import { formatPath, valueAt } from '../manifests/manifest.js';
 import type { Entry, Summary } from '../member/member.js';
 import { diffOf } from '../objects/diff.js';
 import { type Edit, setFields } from '../objects/edits.js';
+import { irreversibleAmong } from '../objects/irreversible.js';
+import { JOB_NEEDS } from '../objects/job.js';
 import type { ObjectSubject } from '../objects/member.js';
-import { isNeverDeleted, WAVES, waveOf } from '../objects/order.js';
+import { isCustom, isNeverDeleted, WAVES, waveOf } from '../objects/order.js';
 import type { Plan } from '../plan/steps.js';
 import type { Intent, Prepared } from '../workloads/driver.js';
 import { drivers } from '../workloads/drivers.js';
@@ -35,7 +37,7 @@ const MOVED_FIELDS = new RegExp(`^spec/(template|replicas|updateStrategy)(/|$)|^
 
 /** A workload that exists has up to two parts: its pods, and the rest of it as a plain object. */
 export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): Promise<Part[]> {
-  if (!isForWorkload(wish)) return wish.live && editsOf(wish).length === 0 ? [] : [objectPart(wish, editsOf(wish))];
+  if (!isForWorkload(wish)) return plainParts(around, wish);
   const { live, stored } = wish;
   if (!live) return [installPart(wish, terms.plan)];
 
@@ -71,27 +73,58 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
     : [pods];
 }
 
-function objectSubject(
-  { resource, live, wanted, isLate, isDeferred, isUndoneFirst }: Wish,
-  edits: Edit[],
-): ObjectSubject {
+/** What cannot be undone is a part of its own, which comes last. */
+async function plainParts(around: Surroundings, wish: Wish): Promise<Part[]> {
+  const { live, copyOf } = wish;
+  if (!live) return [objectPart(wish, [])];
+  const edits = editsOf(wish);
+  // A copy that exists already must still be there at the commit.
+  if (edits.length === 0) return copyOf ? [objectPart(wish, [])] : [];
+  const irreversible = irreversibleAmong(edits, live, isCustom(live) ? await around.schemaOf(live) : undefined);
+  if (irreversible.length === 0) return [objectPart(wish, edits)];
+  const rest = edits.filter((edit) => !irreversible.includes(edit));
+  const hasRest = rest.some(({ path }) => path.at(-1) !== LAST_APPLIED);
+  const last = hasRest ? irreversible : edits;
+  const fields = irreversible.map(({ path }) => formatPath(path)).join(' and ');
+  const lastPart: Part = {
+    ...objectPart(wish, last),
+    subject: { ...objectSubject(wish, last), wave: WAVES.late, isIrreversible: true },
+    warnings: async () => [`the change to its ${fields} may not be undone, so it is written last, at the commit`],
+  };
+  return hasRest ? [objectPart(wish, rest), { ...lastPart, diff: [] }] : [lastPart];
+}
+
+function objectSubject(wish: Wish, edits: Edit[]): ObjectSubject {
+  const { resource, live, wanted, isLate, isDeferred, isUndoneFirst, heir } = wish;
   const address = addressOf(wanted.kind, wanted.metadata.namespace, wanted.metadata.name);
-  const wave = isLate ? WAVES.late : waveOf(wanted, live !== undefined);
+  const common = { resource, address, wave: isLate ? WAVES.late : waveOf(wanted, live !== undefined), heir };
   return live
-    ? { resource, address, wave, edits, managedFields: live.metadata.managedFields, followsSchema: isDeferred }
-    : { resource, address, wave, edits: [], draft: wanted, isUndoneFirst };
+    ? { ...common, edits, managedFields: live.metadata.managedFields, followsSchema: isDeferred }
+    : { ...common, edits: [], draft: wanted, isUndoneFirst };
 }
 
 function objectPart(wish: Wish, edits: Edit[]): Part {
-  const { resource, live, wanted, copyOf } = wish;
-  const verbs = live ? ['get', 'patch'] : ['get', 'create', ...(isNeverDeleted(wanted) ? [] : ['delete'])];
+  const { resource, live, wanted, copyOf, heir } = wish;
+  const forNew = ['get', 'create', ...(heir ? ['patch'] : []), ...(isNeverDeleted(wanted) ? [] : ['delete'])];
+  const action = live ? 'update' : 'create';
   return {
     subject: objectSubject(wish, edits),
-    entry: { ...entryFor(wanted), role: 'object', action: live ? 'update' : 'create', copyOf, images: {}, memory: {} },
+    entry: {
+      ...entryFor(wanted),
+      apiVersion: resource.apiVersion,
+      role: 'object',
+      action,
+      copyOf,
+      images: {},
+      memory: {},
+    },
     state: 'changed',
     address: wanted,
     diff: diffFor(wish),
-    needs: [{ resource, verbs }],
+    needs: [
+      { resource, verbs: live ? ['get', 'patch'] : forNew },
+      ...(!live && isKind(wanted, 'Job') ? JOB_NEEDS : []),
+    ],
     templates: [],
     warnings: async () => [],
   };

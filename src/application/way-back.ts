@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
@@ -8,17 +9,17 @@ import { withoutSecrets } from '../manifests/redaction.js';
 import { addsStoredVersion } from '../objects/irreversible.js';
 import { isNeverDeleted, typeOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
-import { AT_ONCE, editsOf, type Wish } from './wish.js';
+import { AT_ONCE, editsOf, isForWorkload, type Wish } from './wish.js';
 
 /**
  * Refuses a release whose plain objects a rollback could not put back. One that writes a single object needs no way
  * back, since nothing can fail after that write. `wishes` have been checked.
  */
 export async function checkWayBack(client: Client, wishes: Wish[]): Promise<void> {
-  const changing = wishes.filter((wish) => !wish.live || editsOf(wish).length > 0);
+  const changing = wishes.filter(isChanging);
+  if (changing.length < 2) return;
   const updated = changing.filter(({ live, wanted }) => live && !isWorkload(wanted));
   const created = changing.filter(({ live, wanted }) => !live && !isNeverDeleted(wanted));
-  if (changing.filter(changesMoreThanItsCause).length < 2) return;
   const problems = [
     ...(await pMap(updated, (wish) => whyNotRestored(client, wish), AT_ONCE)),
     ...(await pMap(groupBy(created, collectionOf), (group) => whyNotDeleted(client, group, wishes), AT_ONCE)),
@@ -28,10 +29,10 @@ export async function checkWayBack(client: Client, wishes: Wish[]): Promise<void
   throw new Refusal('Rejected', ['This release could not be rolled back:', ...problems, remedy].join('\n'));
 }
 
-function changesMoreThanItsCause(wish: Wish): boolean {
-  return (
-    !wish.live || editsOf(wish).some(({ path }) => !/\/(change-cause|last-applied-configuration)$/.test(path.join('/')))
-  );
+function isChanging(wish: Wish): boolean {
+  if (!wish.live) return true;
+  if (!isForWorkload(wish)) return editsOf(wish).length > 0;
+  return !isDeepStrictEqual(wish.live.spec, wish.stored.spec);
 }
 
 /** A patch that changes nothing shows admission the object as a rollback would write it. */

@@ -15,6 +15,7 @@ import {
 import type { Manifest } from '../manifests/manifest.js';
 import { explainRejection } from '../manifests/rejection.js';
 import { type Edit, editsBetween } from '../objects/edits.js';
+import type { Heir } from '../objects/heir.js';
 import { typeOf, WAVES, waveOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
 
@@ -42,6 +43,8 @@ export interface Wish {
   finalTemplate?: PodTemplate;
   /** It is created, and the old pods would read it as optional, so a rollback deletes it before they start. */
   isUndoneFirst?: boolean;
+  /** The field manager that is to own what is written in kubectl's name. */
+  heir?: Heir;
 }
 
 export interface WorkloadWish extends Wish {

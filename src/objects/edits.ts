@@ -12,7 +12,7 @@ export interface Edit {
 }
 
 /** Maps whose keys come and go one by one, so that putting ours back spares everyone else's. */
-const OPEN_MAPS = ['labels', 'annotations', 'data', 'binaryData'];
+const OPEN_MAPS = /^(data|binaryData)$|(^|\/)metadata\/(labels|annotations)$/;
 const NOT_OURS = /^(status|metadata\/(generation|resourceVersion|managedFields))$/;
 
 /**
@@ -23,7 +23,7 @@ export function editsBetween(before: unknown, wanted: unknown, stored: unknown, 
   if (NOT_OURS.test(path.join('/')) || isDeepStrictEqual(before, stored)) return [];
   if (isDeepStrictEqual(before, wanted))
     return stored === undefined || includes(before, stored) ? editsBetween(before, stored, stored, path) : [];
-  const isOpen = OPEN_MAPS.includes(path.at(-1) ?? '');
+  const isOpen = OPEN_MAPS.test(path.join('/'));
   const values = [before, wanted, stored];
   if (!values.every((value) => isMap(value) || (isOpen && value === undefined)))
     return [{ path, before, wanted, stored }];
@@ -41,7 +41,7 @@ export function stateOf(live: unknown, { path, before, wanted, stored }: Edit): 
 }
 
 /** Whether the value has all that was written, and perhaps the server's additions. */
-function includes(value: unknown, written: unknown): boolean {
+export function includes(value: unknown, written: unknown): boolean {
   if (Array.isArray(written))
     return (
       Array.isArray(value) &&

@@ -3,8 +3,16 @@ import { valueAt } from '../manifests/manifest.js';
 import type { Edit } from './edits.js';
 import { typeOf } from './order.js';
 
+/** As much of an OpenAPI schema as tells what may change. */
+export interface Schema {
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema;
+  'x-kubernetes-validations'?: { rule: string }[];
+  'x-kubernetes-group-version-kind'?: { kind: string }[];
+}
+
 /** The edits that no later write takes back. They wait until all else in the release has succeeded. */
-export function irreversibleAmong(edits: Edit[], live: AnyObject): Edit[] {
+export function irreversibleAmong(edits: Edit[], live: AnyObject, schema?: Schema): Edit[] {
   const at = (pattern: RegExp): Edit[] => edits.filter(({ path }) => pattern.test(path.join('.')));
   if (isKind(live, 'ConfigMap') || isKind(live, 'Secret')) return at(/^immutable$/).filter(({ wanted }) => wanted);
   // A claim cannot shrink, and its other fields can be set only once.
@@ -13,8 +21,18 @@ export function irreversibleAmong(edits: Edit[], live: AnyObject): Edit[] {
   if (typeOf(live) === '/PersistentVolume') return at(/^spec\.(nodeAffinity|persistentVolumeReclaimPolicy)\b/);
   // The provider gives the load balancer's address away. The fields that go with the type must change with it.
   if (isKind(live, 'Service') && live.spec.type === 'LoadBalancer' && at(/^spec\.type$/).length > 0)
-    return at(/^spec\.(?!selector\b|ports$)/);
-  return [];
+    return at(/^spec\./);
+  return edits.filter(({ path }) => path[0] !== 'metadata' && hasTransitionRule(schema, path));
+}
+
+/** A rule that looks at the old value, such as `self >= oldSelf`, may allow a change in one direction only. */
+function hasTransitionRule(schema: Schema | undefined, [key, ...rest]: string[]): boolean {
+  if (!schema) return false;
+  if (key === undefined) return /\boldSelf\b/.test(JSON.stringify(schema));
+  const isAboutField = ({ rule }: { rule: string }): boolean =>
+    /\boldSelf\b/.test(rule) && (!schema.properties || rule.includes(`.${key}`) || rule.includes(`?${key}`));
+  const field = (valueAt(schema.properties, [key]) as Schema | undefined) ?? schema.additionalProperties;
+  return (schema['x-kubernetes-validations'] ?? []).some(isAboutField) || hasTransitionRule(field, rest);
 }
 
 /** The server lists every version that a definition has ever stored, and keeps those from being removed. */

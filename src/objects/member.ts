@@ -4,17 +4,22 @@ import {
   type AnyObject,
   type Draft,
   isDeleted,
+  isKind,
   isWorkload,
   type ManagedFields,
+  nameOf,
+  placeOf,
   type Resource,
   titleOf,
 } from '../kube/objects.js';
-import { identityOf } from '../kube/readings.js';
 import { edit, remove, returnFields, type Write } from '../kube/writes.js';
 import { formatPath } from '../manifests/manifest.js';
 import type { Account, Goal, Member, MemberType, Memory, Observed, Obstacle, Progress } from '../member/member.js';
 import { changedByOthers, Turn, waitFor } from '../member/turn.js';
-import { type Edit, setFields, stateOf } from './edits.js';
+import { digestOf, isBorrowed, lostAmong } from './drift.js';
+import { type Edit, includes, setFields, stateOf } from './edits.js';
+import { bequeath, type Heir } from './heir.js';
+import { followingJob, jobInterests } from './job.js';
 import { isNeverDeleted, WAVES } from './order.js';
 
 /** The API server takes up a changed schema a moment later, and does not say when. */
@@ -32,6 +37,10 @@ export interface ObjectSubject {
   followsSchema?: boolean;
   /** The old pods would read it, so a rollback deletes it before they start. */
   isUndoneFirst?: boolean;
+  /** It is written after all else at the commit. */
+  isIrreversible?: boolean;
+  /** Gets the fields that kubectl's name owns, at the commit. */
+  heir?: Heir;
 }
 
 export interface ObjectSaved {
@@ -40,6 +49,13 @@ export interface ObjectSaved {
   /** The resourceVersion that the write was decided on. A new schema can change fields and leave that as it is. */
   sentAt?: string;
   isDone?: boolean;
+  /** Of the object that was created, and a digest of the fields that it was created with. */
+  uid?: string;
+  digest?: string;
+  /** The places among the edits of those that the server set back to a default. */
+  defaulted?: number[];
+  /** Fields were written a second time, and have yet to be given back to their owners. */
+  isRewritten?: boolean;
   /** Someone else wrote a field after us. */
   wasDisturbed?: boolean;
   /** Why the server would not take it back. */
@@ -49,22 +65,36 @@ export interface ObjectSaved {
 type ObjectMemory = Memory<ObjectSaved>;
 
 export const plainObjects: MemberType<ObjectSubject> = {
-  member: (subject) => new ObjectMember(subject),
-  interests: (subjects) => subjects.map(({ resource, address }) => ({ resource, address })),
+  member: (subject) =>
+    isNewJob(subject) ? followingJob(new ObjectMember(subject), subject.address) : new ObjectMember(subject),
+  interests: (subjects, namespace) => [
+    ...subjects.map(({ resource, address }) => ({ resource, address })),
+    ...jobInterests(
+      subjects.filter(isNewJob).map(({ address }) => nameOf(address)),
+      namespace,
+    ),
+  ],
   movesBy: () => 'apply',
   forecast: () => [],
 };
 
-/** A plain object in a release. It is written once, and not watched. */
+function isNewJob({ draft }: ObjectSubject): boolean {
+  return draft !== undefined && isKind(draft, 'Job');
+}
+
+/** A plain object in a release. It is not watched, but read when a run starts and again before the commit. */
 export class ObjectMember implements Member<ObjectMemory> {
   readonly title: string;
   readonly namespace: string;
   private readonly isWorkload: boolean;
+  /** The address, with its API group. */
+  private readonly address: Address;
 
   constructor(private readonly subject: ObjectSubject) {
     this.title = titleOf(subject.address);
     this.namespace = subject.address.metadata.namespace;
-    this.isWorkload = isWorkload({ ...subject.address, apiVersion: subject.resource.apiVersion });
+    this.address = { ...subject.address, apiVersion: subject.resource.apiVersion };
+    this.isWorkload = isWorkload(this.address);
   }
 
   /**
@@ -72,11 +102,14 @@ export class ObjectMember implements Member<ObjectMemory> {
    * way back, configuration is there before old pods start, and what was created goes once no new pod needs it.
    */
   wave(goal: Goal): number {
-    const { wave, draft, followsSchema, isUndoneFirst } = this.subject;
+    const { wave, draft, edits, followsSchema, isUndoneFirst, isIrreversible, heir } = this.subject;
+    if (goal.kind === 'commit' && isIrreversible) return WAVES.irreversible;
+    const isReviewed = (heir && this.isWorkload) || edits.some(({ path }) => isBorrowed(this.address, path));
+    if (goal.kind === 'commit' && isReviewed) return WAVES.review;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
     if (isUndoneFirst || wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
     // A route's rules are as the manifest had them only once the workloads have taken their weights out.
-    if (!draft && this.subject.address.kind === 'HTTPRoute') return 0.5;
+    if (!draft && isKind(this.address, 'HTTPRoute')) return 0.5;
     return draft || followsSchema || this.isWorkload ? 1 : 0;
   }
 
@@ -90,15 +123,13 @@ export class ObjectMember implements Member<ObjectMemory> {
 
   move(goal: Goal, observed: Observed, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
     if (goal.kind === 'restore') return saved.isSent ? this.putBack(observed, saved, turn) : undefined;
-    if (saved.isDone) return undefined;
-    const { draft } = this.subject;
     const live = this.find(observed);
-    const interference = this.interference(live);
-    if (interference) return changedByOthers(interference);
-    if (this.isHeldBack(goal)) return undefined;
-    const obstacle = live ? (draft ? undefined : this.update(live, saved, turn)) : this.create(saved, turn);
-    saved.isDone = !obstacle;
-    return obstacle;
+    const { heir } = this.subject;
+    return (
+      (saved.isDone ? undefined : this.apply(goal, live, saved, turn)) ??
+      (saved.isDone ? this.keep(goal, live, saved, turn) : undefined) ??
+      (goal.kind === 'commit' && live && heir ? this.write(turn, 'cleaning up', bequeath(live, heir)) : undefined)
+    );
   }
 
   account(observed: Observed, { saved }: ObjectMemory): Account {
@@ -117,12 +148,65 @@ export class ObjectMember implements Member<ObjectMemory> {
     return this.subject.wave === WAVES.late && goal.kind !== 'commit';
   }
 
+  private apply(goal: Goal, live: AnyObject | undefined, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    const { draft, edits } = this.subject;
+    const interference = this.interference(live, saved);
+    if (interference) return changedByOthers(interference);
+    if (this.isHeldBack(goal)) return undefined;
+    const obstacle = live ? (draft ? undefined : this.update(live, saved, turn)) : this.create(saved, turn);
+    if (obstacle) return obstacle;
+    const defaulted = edits.flatMap((each, index) => (stateOf(live, each) === 'before' ? [index] : []));
+    Object.assign(saved, { isDone: true, uid: draft && live?.metadata.uid }, defaulted.length > 0 && { defaulted });
+    return undefined;
+  }
+
+  /** What was written must still be so. */
+  private keep(goal: Goal, live: AnyObject | undefined, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    const { draft } = this.subject;
+    // A new workload's own member watches it, and a Job may be set to go once it has ended.
+    if (draft && (this.isWorkload || isNewJob(this.subject))) return undefined;
+    // Anything else comes back as another thing: with a new address, new tokens, or without its data.
+    if (!live && draft && (isKind(draft, 'ConfigMap') || isKind(draft, 'Secret'))) {
+      turn.warn('someone else deleted it, so it is created again');
+      Object.assign(saved, { isDone: false, uid: undefined, digest: undefined });
+      return this.create(saved, turn);
+    }
+    if (!live || isDeleted(live)) return changedByOthers('deleted it');
+    if (!draft) return this.keepEdits(goal, live, saved, turn);
+    saved.digest ??= digestOf(live, draft);
+    return saved.digest === digestOf(live, draft) ? undefined : changedByOthers('changed it');
+  }
+
+  private keepEdits(goal: Goal, live: AnyObject, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
+    const { edits, managedFields, wave } = this.subject;
+    const written = edits.filter((_, index) => !saved.defaulted?.includes(index));
+    const lost = lostAmong(written, live).filter(
+      ({ path }) => goal.kind === 'commit' || !isBorrowed(this.address, path),
+    );
+    const undone = lost.filter((each) => stateOf(live, each) === 'before');
+    for (const each of lost.filter(({ path }) => path.at(-1) !== LAST_APPLIED)) {
+      const field = formatPath(each.path);
+      // Pods may have started with the old configuration, and writing it again would not reach them.
+      if (undone.includes(each) && wave !== WAVES.configuration)
+        turn.warn(`someone else changed its ${field} back, so it is written again`);
+      else if (isBorrowed(this.address, each.path))
+        turn.warn(`someone else changed its ${field}; their change is kept`);
+      else return changedByOthers(`changed its ${field}`);
+    }
+    const writes = edit(live, (draft) => setFields(draft, undone, 'wanted'));
+    if (writes.length === 0 && !saved.isRewritten) return undefined;
+    const obstacle =
+      this.write(turn, 'updating it', writes) ?? this.write(turn, 'updating it', returnFields(live, managedFields));
+    saved.isRewritten = obstacle !== undefined;
+    return obstacle;
+  }
+
   /** What someone else has done to it since the release was checked. */
-  private interference(live: AnyObject | undefined): string | undefined {
+  private interference(live: AnyObject | undefined, saved: ObjectSaved): string | undefined {
     const { draft, edits } = this.subject;
     if (!live) return draft ? undefined : 'deleted it';
     if (isDeleted(live)) return 'began to delete it';
-    if (draft) return this.isOurs(live) ? undefined : 'created it';
+    if (draft) return this.isOurs(live, saved) ? undefined : 'created it';
     const taken = edits.find((each) => stateOf(live, each) === 'theirs');
     return taken && `changed its ${formatPath(taken.path)}`;
   }
@@ -150,9 +234,9 @@ export class ObjectMember implements Member<ObjectMemory> {
 
   /** A refusal must not keep the rest of the release from being undone. */
   private putBack(observed: Observed, saved: ObjectSaved, turn: Turn): Obstacle | undefined {
-    const { draft, edits, managedFields, address } = this.subject;
+    const { draft, edits, managedFields } = this.subject;
     const live = this.find(observed);
-    saved.rejection = observed.rejections?.[identityOf(this.subject.resource.apiVersion, address)];
+    saved.rejection = observed.rejections?.[placeOf(this.address)];
     if (!live || isDeleted(live) || saved.rejection) return undefined;
     const attempt = (why: string, writes: Write[]): Obstacle | undefined =>
       this.write(
@@ -160,7 +244,7 @@ export class ObjectMember implements Member<ObjectMemory> {
         why,
         writes.map((write) => ({ ...write, optional: true })),
       );
-    if (draft) return attempt('removing it', this.isOurs(live) && !isNeverDeleted(live) ? [remove(live)] : []);
+    if (draft) return attempt('removing it', this.isOurs(live, saved) && !isNeverDeleted(live) ? [remove(live)] : []);
 
     for (const { path } of edits.filter((each) => stateOf(live, each) === 'theirs')) {
       saved.wasDisturbed = true;
@@ -177,8 +261,13 @@ export class ObjectMember implements Member<ObjectMemory> {
     );
   }
 
-  private isOurs({ metadata }: AnyObject): boolean {
-    return metadata.annotations?.[LAST_APPLIED] === this.subject.draft?.metadata.annotations?.[LAST_APPLIED];
+  /** Before the answer to the creation is saved, only the content can tell. A copy has no annotation to go by. */
+  private isOurs(live: AnyObject, { uid = live.metadata.uid }: ObjectSaved): boolean {
+    const { metadata, ...content } = this.subject.draft as Draft;
+    const manifest = metadata.annotations?.[LAST_APPLIED];
+    if (uid !== live.metadata.uid) return false;
+    if (manifest) return live.metadata.annotations?.[LAST_APPLIED] === manifest;
+    return includes(live, { ...content, metadata: { labels: metadata.labels ?? {} } });
   }
 
   private write(turn: Turn, why: string, writes: Write[]): Obstacle | undefined {
@@ -192,7 +281,7 @@ export class ObjectMember implements Member<ObjectMemory> {
   }
 
   private find({ read }: Observed): AnyObject | undefined {
-    return read?.get(identityOf(this.subject.resource.apiVersion, this.subject.address));
+    return read?.get(placeOf(this.address));
   }
 }
 

@@ -12,6 +12,10 @@ export const WAVES = {
   service: -2,
   other: -1,
   late: 1,
+  /** The workloads have given back the fields that they borrowed. */
+  review: 3,
+  /** Nothing can fail after this. */
+  irreversible: 4,
 } as const;
 
 const BY_KIND: Record<string, keyof typeof WAVES> = {
@@ -60,6 +64,11 @@ export function waveOf(object: Typed, exists: boolean): number {
   // A claim that has grown cannot be put back.
   if (exists && typeOf(object) === '/PersistentVolumeClaim') return WAVES.late;
   return WAVES[BY_KIND[typeOf(object)] ?? 'other'];
+}
+
+/** Kubernetes' own groups have no domain, or are directly under k8s.io. */
+export function isCustom({ apiVersion = '' }: Typed): boolean {
+  return !/^([a-z]*|([a-z]+|rbac\.authorization|flowcontrol\.apiserver)\.k8s\.io)$/.test(groupOf(apiVersion));
 }
 
 export function isNeverDeleted(object: Typed): boolean {

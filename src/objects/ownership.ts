@@ -1,6 +1,11 @@
-import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
-import { type AnyObject, isKind, type ManagedFields } from '../kube/objects.js';
+import { KUBECTL_MANAGER } from '../kube/marks.js';
+import { type AnyObject, groupOf, isKind, type ManagedFields } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
+import { helmEntriesOf } from './helm.js';
+import { lastAppliedOf } from './last-applied.js';
+
+/** The API groups whose lists kubectl merges by key. It replaces those of all others whole, custom kinds' too. */
+const STRATEGIC_GROUPS = ['', 'apps', 'batch', 'admissionregistration.k8s.io'];
 
 /** A node of `managedFields`: `f:NAME` is a field, `k:{KEYS}` a list's item, and `v:VALUE` a set's. */
 type FieldSet = { [key: string]: FieldSet };
@@ -19,6 +24,8 @@ export class Ownership {
     private readonly appliers: FieldSet[],
     /** Of everyone else, such as controllers and `kubectl set`. */
     private readonly others: FieldSet[],
+    /** Whether the items of a list are merged even if only kubectl has applied it. */
+    private readonly isStrategic: boolean,
   ) {}
 
   static of(live: AnyObject, manifest: object): Ownership {
@@ -26,26 +33,29 @@ export class Ownership {
     const asStored = <T>(fields: T, prefix: string): T =>
       isKind(live, 'Secret') ? withStringDataAsData(fields, prefix) : fields;
     const lastApplied = asStored(lastAppliedOf(live), '');
-    const isApplier = ({ manager, operation, subresource, fieldsV1 }: ManagedFields): boolean => {
+    const fieldsOf = ({ fieldsV1 = {} }: ManagedFields): FieldSet => asStored(fieldsV1 as FieldSet, 'f:');
+    const helm = helmEntriesOf(live);
+    const isApplier = (entry: ManagedFields): boolean => {
+      const { manager, operation, subresource } = entry;
       if (subresource) return false;
       // kubectl also owns the defaults, and its annotation says what the manifest really had.
       if (manager === KUBECTL_MANAGER) return lastApplied === undefined;
       // Controllers apply too, but not the fields that the manifest sets.
-      return (
-        manager === 'helm' ||
-        (operation === 'Apply' && (manager === 'kubectl' || overlaps(fieldsV1 as FieldSet, manifest)))
-      );
+      const hasApplied = operation === 'Apply' && (manager === 'kubectl' || overlaps(fieldsOf(entry), manifest));
+      return hasApplied || helm.includes(entry);
     };
-    const entries = (live.metadata.managedFields ?? []).map((entry) => ({
-      ...entry,
-      fieldsV1: asStored(entry.fieldsV1, 'f:'),
-    }));
-    const setsOf = (chosen: ManagedFields[]): FieldSet[] => chosen.map(({ fieldsV1 = {} }) => fieldsV1 as FieldSet);
+    const entries = live.metadata.managedFields ?? [];
     return new Ownership(
       lastApplied,
-      setsOf(entries.filter(isApplier)),
-      setsOf(entries.filter((each) => !isApplier(each))),
+      entries.filter(isApplier).map(fieldsOf),
+      entries.filter((entry) => !isApplier(entry)).map(fieldsOf),
+      STRATEGIC_GROUPS.includes(groupOf(live.apiVersion ?? '')),
     );
+  }
+
+  /** Whether anyone set it, and not the server itself. */
+  get isOwned(): boolean {
+    return this.wasApplied || this.others.length > 0;
   }
 
   /** Whether the previous manifest set it. */
@@ -66,7 +76,7 @@ export class Ownership {
   /** How to tell the items of a list apart. Nothing for a list that is one value. */
   get sameness(): Sameness | undefined {
     const entry = [...this.appliers, ...this.others].flatMap(Object.keys).find((key) => /^[kv]:/.test(key));
-    if (entry === undefined) return undefined;
+    if (entry === undefined || (!this.isStrategic && this.appliers.length === 0)) return undefined;
     if (entry.startsWith('v:')) return Object.is;
     const keys = Object.keys(JSON.parse(entry.slice(2)));
     // A port's protocol is the one key that has a default.
@@ -76,18 +86,20 @@ export class Ownership {
   }
 
   field(name: string): Ownership {
-    return this.below(valueAt(this.lastApplied, [name]) ?? undefined, (key) => key === `f:${name}`);
+    const applied = valueAt(this.lastApplied, [name]) ?? undefined;
+    // Replacing these would take other controllers' finalizers and owners away.
+    return this.below(applied, (key) => key === `f:${name}`, this.isStrategic || name === 'metadata');
   }
 
   item(item: unknown, isSame: Sameness): Ownership {
     const applied = Array.isArray(this.lastApplied) ? this.lastApplied.find((each) => isSame(each, item)) : undefined;
-    return this.below(applied, (key) => /^[kv]:/.test(key) && isSame(JSON.parse(key.slice(2)), item));
+    return this.below(applied, (key) => /^[kv]:/.test(key) && isSame(JSON.parse(key.slice(2)), item), this.isStrategic);
   }
 
-  private below(lastApplied: unknown, isChild: (key: string) => boolean): Ownership {
+  private below(lastApplied: unknown, isChild: (key: string) => boolean, isStrategic: boolean): Ownership {
     const children = (sets: FieldSet[]): FieldSet[] =>
       sets.flatMap((set) => Object.entries(set).flatMap(([key, child]) => (isChild(key) ? [child] : [])));
-    return new Ownership(lastApplied, children(this.appliers), children(this.others));
+    return new Ownership(lastApplied, children(this.appliers), children(this.others), isStrategic);
   }
 }
 
@@ -107,12 +119,4 @@ function overlaps(set: FieldSet = {}, manifest: unknown): boolean {
 function withStringDataAsData<T>(fields: T, prefix: string): T {
   const [data, stringData] = ['data', 'stringData'].map((name) => valueAt(fields, [prefix + name]));
   return isMap(stringData) ? { ...fields, [`${prefix}data`]: { ...(data as object), ...stringData } } : fields;
-}
-
-function lastAppliedOf({ metadata }: AnyObject): unknown {
-  try {
-    return JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? '');
-  } catch {
-    return undefined;
-  }
 }

@@ -1,4 +1,6 @@
+import { groupBy } from '../group-by.js';
 import { ApiError, messageOf, NoCredentials, Unreachable } from '../kube/errors.js';
+import { addressOf, placeOf } from '../kube/objects.js';
 import type { Entry, Failure, Summary } from '../member/member.js';
 import { Refusal } from '../refusal.js';
 
@@ -13,10 +15,12 @@ export interface ObjectChange {
 
 /** A workload whose pods are released is listed as a workload, and not again for its other fields. */
 export function objectsOf(entries: Entry[]): ObjectChange[] {
-  const placeOf = ({ kind, namespace, name }: Entry): string => `${kind}/${namespace}/${name}`;
-  const workloads = new Set(entries.filter(({ role }) => role !== 'object').map(placeOf));
-  return entries
-    .filter((entry) => !workloads.has(placeOf(entry)))
+  const placeOfEntry = ({ apiVersion, kind, namespace = '', name }: Entry): string =>
+    placeOf({ ...addressOf(kind, namespace, name), apiVersion });
+  // An object has a second entry for what cannot be undone.
+  return groupBy(entries, placeOfEntry)
+    .filter((group) => group.every(({ role }) => role === 'object'))
+    .map(([entry]) => entry)
     .map(({ kind, name, namespace = null, action = 'create' }) => ({ kind, name, namespace, action }));
 }
 

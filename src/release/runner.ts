@@ -124,7 +124,7 @@ export class Runner {
 
   private async take(step: Step): Promise<Failure | undefined> {
     // Plain objects are not watched, and someone may have changed one since it was written.
-    if (step.kind === 'commit') await this.mirror.refresh();
+    if (step.kind === 'commit') await this.mirror.reread();
     if (step.kind !== 'verify') return this.pursue(step, this.session.signal);
     return this.gates.during(() => this.pursue(step, this.session.signal));
   }

@@ -3,6 +3,7 @@ import { ignoring } from '../kube/errors.js';
 import {
   type Address,
   type Autoscaler,
+  controllerOf,
   isWorkload,
   type Kind,
   nameOf,
@@ -12,6 +13,8 @@ import {
   WORKLOAD_KINDS,
   type Workload,
 } from '../kube/objects.js';
+import { valueAt } from '../manifests/manifest.js';
+import type { Schema } from '../objects/irreversible.js';
 
 /** What a namespace holds besides a workload. Each kind is listed once, however many workloads ask. */
 export class Surroundings {
@@ -57,8 +60,26 @@ export class Surroundings {
     const autoscaler = await this.autoscalerOf(workload);
     if (autoscaler !== 'unknown') return autoscaler !== undefined;
     return (workload.metadata.managedFields ?? []).some(
-      ({ manager, subresource }) => subresource === 'scale' && manager === 'kube-controller-manager',
+      ({ manager, subresource }) => subresource === 'scale' && /^(kube-controller-manager|keda)/.test(manager ?? ''),
     );
+  }
+
+  /** Whether zero replicas are its autoscaler's own choice. KEDA makes that choice beside the autoscaler that it owns. */
+  async scalesToZero(workload: Address): Promise<boolean> {
+    const autoscaler = await this.autoscalerOf(workload);
+    // An autoscaler that shows only in who set the replicas has set them to zero.
+    if (typeof autoscaler !== 'object') return autoscaler === 'unknown';
+    const { metadata, spec } = autoscaler;
+    const isKedas = controllerOf(autoscaler)?.kind === 'ScaledObject' || metadata.labels?.['scaledobject.keda.sh/name'];
+    return spec.minReplicas === 0 || Boolean(isKedas);
+  }
+
+  /** The schema of a custom kind. Unlike its definition, this is open to every account. */
+  async schemaOf({ apiVersion = '', kind }: Address): Promise<Schema | undefined> {
+    const path = `/openapi/v3/apis/${apiVersion}`;
+    if (!this.lists.has(path)) this.lists.set(path, this.client.call({ path }).catch(ignoring(403, 404)));
+    const schemas = Object.values(valueAt(await this.lists.get(path), ['components', 'schemas']) ?? {}) as Schema[];
+    return schemas.find((schema) => schema['x-kubernetes-group-version-kind']?.some((each) => each.kind === kind));
   }
 
   private expectedIn(namespace: string): (Service | Workload)[] {

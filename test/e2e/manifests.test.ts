@@ -325,6 +325,51 @@ test("an autoscaler's count outlasts the manifest's, forwards and backwards", as
   expect(rescales).toEqual([]);
 });
 
+test("a workload at zero gets the manifest's count, unless its autoscaler means zero", async ({ app, expect }) => {
+  const autoscaler = (name, labels) => ({
+    ...{ apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscaler', metadata: { name, labels } },
+    spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name }, maxReplicas: 2 },
+  });
+  const kedas = autoscaler('asleep', { 'scaledobject.keda.sh/name': 'asleep' });
+  await app.apply(idle(), autoscaler('web'), idle({ name: 'asleep' }), kedas);
+
+  await app.release('rolling --settle 0', [single(V2), single({ name: 'asleep', ...V2 })]);
+
+  expect(await app.versions()).toEqual({ v2: 1 });
+  expect((await app.get('deployment/asleep')).spec.replicas).toBe(0);
+});
+
+test('a Job that fails while the release runs fails it, with its log', async ({ app, expect }) => {
+  await app.apply(idle());
+  const before = await app.footprint();
+  const migration = { ...job(), spec: { backoffLimit: 0, template: pod('lab/web:crash') } };
+
+  const { json } = await app.release('rolling --settle 3m', [single(V2), migration], 1);
+
+  expect(json).toMatchObject({ reason: 'JobFailed', restored: true, failure: { workload: 'job/migrate' } });
+  expect(json.message).toContain('container "app" exited with code 3');
+  expect(json.failure.logs).toHaveLength(1);
+  expect(await app.footprint()).toEqual(before);
+});
+
+test('kinds of one name in two API groups are told apart', async ({ app, expect, onTestFinished }) => {
+  const groups = ['a', 'b'].map((name) => `${name}.${app.namespace}.example.com`);
+  for (const group of groups)
+    deleteAfter(onTestFinished, `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.${group}`);
+  const items = groups.flatMap((group, size) => [
+    widgets(group, { size: { type: 'integer' } }),
+    { apiVersion: `${group}/v1`, kind: 'Widget', metadata: { name: 'one' }, spec: { size } },
+  ]);
+
+  const { json } = await app.release('rolling', items);
+
+  expect(json.objects.filter(({ kind }) => kind === 'Widget')).toHaveLength(2);
+  for (const [size, group] of groups.entries())
+    expect((await cluster.api('GET', `/apis/${group}/v1/namespaces/${app.namespace}/widgets/one`)).spec).toEqual({
+      size,
+    });
+});
+
 test('the stock edit role releases workloads, Services and configuration, and is told what else it lacks', async ({
   app,
   expect,

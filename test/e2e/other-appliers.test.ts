@@ -1,7 +1,5 @@
-import { mkdir, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
-import { run } from '../cluster/run.js';
-import { cluster, test } from '../support/app.js';
+import { test } from '../support/app.js';
+import { helmUpgrade } from '../support/helm.js';
 import { webService } from '../support/manifests.js';
 import { configMap, idle, secret } from '../support/objects.js';
 import { temporaryFolder } from '../support/roles.js';
@@ -34,20 +32,13 @@ async function keysIn(app) {
   return { keys: lists.map((list) => list.sort().join()), value: settings.data.kept, strategy: web.spec.strategy.type };
 }
 
-async function helm(app, items, folder) {
-  await mkdir(join(folder, 'templates'), { recursive: true });
-  await writeFile(join(folder, 'Chart.yaml'), 'apiVersion: v2\nname: shop\nversion: 1.0.0\n');
-  await writeFile(join(folder, 'templates/all.yaml'), items.map((item) => JSON.stringify(item)).join('\n---\n'));
-  await run(['helm', 'upgrade', '--install', 'shop', folder, '-n', app.namespace], cluster.env);
-}
-
 test.for([
   ['kubectl apply', (app, items) => app.apply(...items)],
   [
     'a server-side apply',
     (app, items) => app.send('apply --server-side --field-manager=ci --validate=false', ...items),
   ],
-  ['Helm', helm],
+  ['Helm', helmUpgrade],
 ])(
   'over objects made by %s, dropped fields go and come back with a rollback, and that tool still works',
   async ([, apply], { app, expect, onTestFinished }) => {
@@ -81,4 +72,38 @@ test('what a release has installed can be taken over by either kind of apply', a
   expect(await keysIn(app)).toMatchObject({ value: '3' });
   await app.apply(...shop('4'));
   expect(await keysIn(app)).toEqual({ keys: Array(5).fill('kept'), value: '4', strategy: 'RollingUpdate' });
+});
+
+test('an object too large for its annotation can be taken over by a server-side apply', async ({ app, expect }) => {
+  const large = (name, letter, more = {}) => configMap(name, { text: letter.repeat(300_000), ...more });
+  await app.release('rolling', [large('created', 'a', { dropped: 'x' }), configMap('grown', { text: 'a' })]);
+  await app.release('rolling', [large('grown', 'b')]);
+
+  await app.send('apply --server-side --validate=false', large('created', 'c'), large('grown', 'c'));
+
+  for (const name of ['created', 'grown']) {
+    const { data } = await app.get('configmap', name);
+    expect([Object.keys(data), data.text[0]]).toEqual([['NOTE', 'text'], 'c']);
+  }
+});
+
+test('Helm adopts what a release has added beside its objects', async ({ app, expect, onTestFinished }) => {
+  const folder = await temporaryFolder(onTestFinished);
+  const chart = (value) => [
+    idle(),
+    idle({ name: 'added', container: { args: [value] } }),
+    configMap('added', { value }),
+  ];
+  const hook = { ...configMap('hook', {}), metadata: { name: 'hook', annotations: { 'helm.sh/hook': 'pre-upgrade' } } };
+  await helmUpgrade(app, [idle()], folder);
+
+  const { stderr } = await app.release('rolling --settle 0', [...chart('1'), hook]);
+  expect(stderr).toContain('Helm\'s record of the release "shop" will be stale');
+  expect(stderr).toContain('configmap/hook: it is a Helm hook (pre-upgrade), and does not run');
+
+  await helmUpgrade(app, chart('1'), folder);
+  await helmUpgrade(app, chart('2'), folder);
+  expect((await app.get('configmap/added')).data).toMatchObject({ value: '2' });
+  await helmUpgrade(app, [idle()], folder);
+  await expect(app.get('configmap/added')).rejects.toThrow('not found');
 });

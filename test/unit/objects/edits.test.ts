@@ -8,7 +8,14 @@ const pathsOf = (...sides) => editsBetween(...sides).map(({ path }) => path.join
 test.for([
   ['a changed field', { a: { b: 1, c: 1 } }, { a: { b: 2, c: 1 } }, { a: { b: 2, c: 1 } }, ['a.b']],
   ['a list, as one value', { a: [1, 2] }, { a: [1, 3] }, { a: [1, 3] }, ['a']],
-  ['the first label, by its key', {}, { labels: { a: '1' } }, { labels: { a: '1' } }, ['labels.a']],
+  ['the first datum, by its key', {}, { data: { a: '1' } }, { data: { a: '1' } }, ['data.a']],
+  [
+    "a custom kind's own data, as one value",
+    { spec: {} },
+    { spec: { data: { a: 1 } } },
+    { spec: { data: { a: 1 } } },
+    ['spec.data'],
+  ],
   ['no field that the server sets back', { a: 1 }, {}, { a: 1 }, []],
   ['no field that only the server or others change', { a: 1 }, { a: 1 }, { a: 2, b: 1 }, []],
   ['no status', { status: 1 }, { status: 2 }, { status: 2 }, []],

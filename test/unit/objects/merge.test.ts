@@ -1,9 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../../../src/kube/marks.js';
-import { asApplied, merge } from '../../../src/objects/merge.js';
+import { asApplied as apply } from '../../../src/objects/last-applied.js';
+import { merge } from '../../../src/objects/merge.js';
 import { check } from '../seeded.js';
 
+const asApplied = (manifest) => apply(manifest).applied;
 const widget = (spec, metadata = {}) => ({
   ...{ apiVersion: 'example.com/v1', kind: 'Widget', spec },
   metadata: { name: 'one', ...metadata },
@@ -39,8 +41,10 @@ test.for([
 
 test.for([
   ['keeps the items of others in their place', named('a', 'b'), named('a', 'theirs', 'b')],
-  ['drops what the last manifest had', named('b'), named('b', 'theirs')],
-  ["takes the manifest's order", named('b', 'new', 'a'), named('b', 'theirs', 'new', 'a')],
+  ['drops what the last manifest had', named('b'), named('theirs', 'b')],
+  ['puts a new item before those of others', named('a', 'new', 'b'), named('a', 'new', 'theirs', 'b')],
+  ['puts it after them if it takes the room of another', named('a', 'new'), named('a', 'theirs', 'new')],
+  ["takes the manifest's order", named('b', 'new', 'a'), named('theirs', 'b', 'new', 'a')],
   ['keeps the items of others when the manifest has none', undefined, named('theirs')],
 ])('a list with keys %s', ([, list, expected]) => {
   const managedFields = [
@@ -78,11 +82,12 @@ test('a list without keys, and a map that is applied as one value, are replaced'
 
 test("Helm's own marks stay, since its next upgrade needs them", () => {
   const fieldsV1 = { 'f:metadata': { 'f:annotations': { 'f:meta.helm.sh/release-name': {}, 'f:note': {} } } };
-  const annotations = { 'meta.helm.sh/release-name': 'shop', note: 'x' };
+  const annotations = { 'meta.helm.sh/release-name': 'shop', 'meta.helm.sh/release-namespace': 'a', note: 'x' };
   const live = widget({}, { annotations, managedFields: [{ manager: 'helm', operation: 'Apply', fieldsV1 }] });
 
   expect(Object.keys(merge(live, asApplied(widget({}))).metadata.annotations)).toEqual([
     'meta.helm.sh/release-name',
+    'meta.helm.sh/release-namespace',
     LAST_APPLIED,
   ]);
 });
@@ -119,6 +124,82 @@ test.for(['x'.repeat(500_000), '語'.repeat(100_000)])('a large object still fit
   const note = asApplied(widget({ text })).metadata.annotations[LAST_APPLIED];
 
   expect(JSON.parse(note).spec).toEqual({ text: '' });
+});
+
+test('an object of very many fields is still known by its annotation', () => {
+  const { applied, isOutlined } = apply(widget({ list: Array(100_000).fill('abc') }));
+
+  expect(JSON.parse(applied.metadata.annotations[LAST_APPLIED])).toEqual(widget(undefined));
+  expect(isOutlined).toBe(true);
+});
+
+test.for([
+  ['the program that set its marks', 'deployer', { a: 2 }],
+  ['another version of that program', 'deployer_v2.1', { a: 2 }],
+  ['a program named after it', 'helm-controller', { a: 2 }],
+  ['no other program', 'operator', { a: 2, b: 1 }],
+  ['not kubectl, which marks an object to have it adopted', 'kubectl-edit', { a: 2, b: 1 }],
+])('Helm is %s', ([, manager, expected]) => {
+  const annotations = { 'meta.helm.sh/release-name': 'shop', 'meta.helm.sh/release-namespace': 'a' };
+  const fieldsV1 = { 'f:metadata': { 'f:annotations': { 'f:meta.helm.sh/release-name': {} } } };
+  const markers = ['deployer_v1.0', 'kubectl-edit'].map((name) => ({ manager: name, operation: 'Update', fieldsV1 }));
+  const live = widget({ a: 1, b: 1 }, { annotations, managedFields: [...markers, owner(manager, 'Update', AB)] });
+
+  expect(merge(live, asApplied(widget({ a: 2 }))).spec).toEqual(expected);
+});
+
+test('a key without a value removes what anyone set, and not what the server gave', () => {
+  const live = widget({ a: 1, given: 1 }, { managedFields: [owner('kubectl-edit', 'Update', AB)] });
+
+  expect(merge(live, widget({ a: null, given: null })).spec).toEqual({ given: 1 });
+});
+
+test("kubectl's lists of a custom kind are replaced whole, but not its finalizers", () => {
+  const fieldsV1 = { 'f:metadata': { 'f:finalizers': { 'v:"theirs"': {} } }, 'f:spec': { 'f:list': byName('theirs') } };
+  const metadata = { finalizers: ['theirs'], managedFields: [{ manager: 'operator', operation: 'Update', fieldsV1 }] };
+
+  const merged = merge(
+    widget({ list: named('theirs') }, metadata),
+    widget({ list: named('a') }, { finalizers: ['a'] }),
+  );
+
+  expect([merged.spec.list, merged.metadata.finalizers]).toEqual([named('a'), ['a', 'theirs']]);
+});
+
+test('a key that a list repeats is merged item by item', () => {
+  const list = [
+    { name: 'a', value: 1 },
+    { name: 'a', from: 2 },
+  ];
+  const live = widget(
+    { list },
+    { managedFields: [owner('helm', 'Update', { 'f:list': { 'k:{"name":"a"}': { '.': {} } } })] },
+  );
+
+  expect(merge(live, widget({ list })).spec.list).toEqual(list);
+});
+
+test.for([
+  [{ serviceAccountName: 'old' }, {}, undefined],
+  [{ serviceAccountName: 'old' }, { serviceAccountName: '' }, undefined],
+  [{ serviceAccount: 'old' }, {}, undefined],
+  [{ serviceAccount: 'old' }, { serviceAccount: 'new' }, 'new'],
+  [{ serviceAccountName: 'old' }, { serviceAccount: 'new' }, 'new'],
+  [{}, {}, 'old'],
+])('both names of the service account change together from %j to %j', ([earlier, later, expected]) => {
+  const deployment = (spec, metadata = {}) => ({
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata,
+    spec: { template: { spec } },
+  });
+  const annotations = lastApplied(deployment(earlier));
+  const live = deployment({ serviceAccountName: 'old', serviceAccount: 'old' }, { annotations });
+
+  expect(merge(live, deployment(later)).spec.template.spec).toEqual({
+    serviceAccountName: expected,
+    serviceAccount: expected,
+  });
 });
 
 const { fields } = fc.letrec((tie) => ({

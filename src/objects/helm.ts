@@ -1,0 +1,50 @@
+import { type AnyObject, annotate, type Draft, type ManagedFields } from '../kube/objects.js';
+import { valueAt } from '../manifests/manifest.js';
+
+const RELEASE_NAME = 'meta.helm.sh/release-name';
+const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace';
+const MANAGED_BY = 'app.kubernetes.io/managed-by';
+
+export interface HelmRelease {
+  name: string;
+  namespace: string;
+}
+
+export function helmReleaseOf({ metadata: { annotations = {} } }: Draft): HelmRelease | undefined {
+  const [name, namespace] = [annotations[RELEASE_NAME], annotations[RELEASE_NAMESPACE]];
+  return name && namespace ? { name, namespace } : undefined;
+}
+
+/** Helm adds these marks to what it installs, and upgrades no object that lacks them. */
+export function markForHelm(object: Draft, { name, namespace }: HelmRelease): void {
+  annotate(object, { [RELEASE_NAME]: name, [RELEASE_NAMESPACE]: namespace });
+  object.metadata.labels = { ...object.metadata.labels, [MANAGED_BY]: 'Helm' };
+}
+
+/** Gives back the marks that a merge has dropped, since no chart's manifest has them. */
+export function keepHelmMarks(live: Draft, merged: Draft): void {
+  const release = helmReleaseOf(live);
+  if (!release) return;
+  const { labels, annotations } = merged.metadata;
+  merged.metadata.annotations = {
+    [RELEASE_NAME]: release.name,
+    [RELEASE_NAMESPACE]: release.namespace,
+    ...annotations,
+  };
+  if (live.metadata.labels?.[MANAGED_BY] === 'Helm') merged.metadata.labels = { [MANAGED_BY]: 'Helm', ...labels };
+}
+
+/**
+ * Helm's entries in `managedFields`. As a library it writes under the name of its program, which may hold a version,
+ * as Terraform's does. So it is also known by its marks, unless kubectl set those to have the object adopted.
+ */
+export function helmEntriesOf(object: AnyObject): ManagedFields[] {
+  const entries = (object.metadata.managedFields ?? []).filter(({ subresource }) => !subresource);
+  const programOf = ({ manager = '' }: ManagedFields): string => manager.replace(/[-_]v?\d.*/, '');
+  const markers = entries
+    .filter(({ fieldsV1 }) => valueAt(fieldsV1, ['f:metadata', 'f:annotations', `f:${RELEASE_NAME}`]))
+    .map(programOf)
+    .filter((program) => !program.startsWith('kubectl'));
+  const named = helmReleaseOf(object) ? /helm/ : /^helm$/;
+  return entries.filter((entry) => named.test(programOf(entry)) || markers.includes(programOf(entry)));
+}
