@@ -95,7 +95,7 @@ function pullProblem(status: ContainerStatus, { pod, events, history, thresholds
   };
   const limit = limits[error];
   const fatal = limit === undefined || (failures >= limit && !isPulling) ? 'now' : 'at-timeout';
-  return { ...failure, fatal, detail: pullErrorCause(words), hint: PULL_HINTS[error] };
+  return { ...failure, fatal, detail: pullErrorCause(words, image), hint: PULL_HINTS[error] };
 }
 
 function occurrences(events: KubeEvent[]): number {

@@ -5,11 +5,18 @@ const unpacking = `failed to pull and unpack image "${IMAGE}"`;
 const resolving = `${unpacking}: failed to resolve reference "${IMAGE}"`;
 const reading = `initializing source docker://${IMAGE}: reading manifest 2 in registry.example/shop/web`;
 const daemon = 'Error response from daemon';
+const notFound = `rpc error: code = NotFound desc = ${unpacking}`;
+const missing = `rpc error: code = NotFound desc = ${resolving}: ${IMAGE}: not found`;
+const anonymous = `${resolving}: failed to authorize: failed to fetch anonymous token: unexpected status: 401 Unauthorized`;
+const noLayer = `${notFound}: failed to copy: httpReadSeeker: failed open: could not fetch content descriptor sha256:ab12 (application/vnd.oci.image.layer.v1.tar+gzip) from remote: not found`;
 
 /** What each container runtime says when a pull fails. */
 export const WORDINGS = {
   hopeless: [
-    ['containerd', `rpc error: code = NotFound desc = ${resolving}: ${IMAGE}: not found`],
+    ['containerd', missing],
+    ['the kubelet', `[${missing}, ${anonymous}]`],
+    ['the kubelet', `[rpc error: code = Unknown desc = ${anonymous}, ${missing}]`],
+    ['the kubelet', `[${reading}: manifest unknown, ${reading}: unauthorized: authentication required]`],
     ['containerd', `${resolving}: ${IMAGE}: not found`],
     ['containerd', `rpc error: code = NotFound desc = ${unpacking}: no match for platform in manifest: not found`],
     ['CRI-O', `${reading}: manifest unknown`],
@@ -25,6 +32,7 @@ export const WORDINGS = {
     ['Docker', 'no matching manifest for linux/arm64/v8 in the manifest list entries'],
   ],
   denied: [
+    ['the kubelet', `[${anonymous}, ${resolving}: pull access denied, repository does not exist]`],
     [
       'containerd',
       `${resolving}: pull access denied, repository does not exist or may require authorization: server message: insufficient_scope: authorization failed`,
@@ -40,6 +48,18 @@ export const WORDINGS = {
     ['Docker', `${daemon}: Head "${MANIFEST}": no basic auth credentials`],
   ],
   passing: [
+    ['containerd', `${notFound}: failed to create lease: lease does not exist: not found`],
+    [
+      'containerd',
+      `${notFound}: failed to prepare extraction snapshot "x": parent snapshot sha256:ab12 does not exist: not found`,
+    ],
+    ['containerd', `${notFound}: content digest sha256:ab12: not found`],
+    ['containerd', noLayer],
+    ['the kubelet', `[${anonymous}, ${noLayer}]`],
+    [
+      'the kubelet',
+      `[${resolving}: unexpected status from HEAD request to ${MANIFEST}: 500 Internal Server Error, ${anonymous}]`,
+    ],
     [
       'containerd',
       `${resolving}: failed to do request: Head "${MANIFEST}": dial tcp: lookup registry.example: no such host`,

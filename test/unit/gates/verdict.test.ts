@@ -116,13 +116,16 @@ describe('pulls', () => {
     expect(watch([pod(waiting(reason))])).toMatchObject({ state: 'failed', reason: 'ImagePullFailed' });
   });
 
-  test("the registry's answer outlives the back-off that hides it", () => {
-    expect(watch(failedPulls(1, WORDINGS.hopeless[0][1]))).toMatchObject({
-      detail: 'not found',
-      pod: 'web-1',
-      node: 'node2',
-    });
-  });
+  test.each(WORDINGS.hopeless.slice(0, 3))(
+    "the registry's answer outlives the back-off that hides %s's: %s",
+    (_, words) => {
+      expect(watch(failedPulls(1, words))).toMatchObject({
+        detail: 'not found',
+        pod: 'web-1',
+        node: 'node2',
+      });
+    },
+  );
 
   test('attempts are counted from events too, and a running pull is given its chance', () => {
     const backOff = failedPulls(1, '').slice(1);
