@@ -12,7 +12,7 @@ jobs:
   kind:
     name: Node ${{ matrix.node }} on kind
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:

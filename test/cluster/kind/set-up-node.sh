@@ -9,6 +9,15 @@ set -euo pipefail
   printf '%s\n' 'cgroupDriver: systemd' 'cgroupRoot: /kubelet' # as the node image has prepared them
 } >/kind/kubeadm.conf
 
+# The node image's containerd reads certs.d only when told to. Its configuration is of version 2.
+cat >>/etc/containerd/config.toml <<'TOML'
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+  config_path = "/etc/containerd/certs.d"
+TOML
+systemctl restart containerd
+timeout 60 sh -c 'until crictl info >/dev/null 2>&1; do sleep 1; done'
+
 # As on the lab, a pull from a host that nothing was published to fails on the network.
 mkdir -p /etc/containerd/certs.d/_default
 echo 'server = "http://127.0.0.1:1"' >/etc/containerd/certs.d/_default/hosts.toml
