@@ -11,8 +11,11 @@ const leaveOutUnused = {
     bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir }) =>
       /client-node.dist.gen/.test(resolveDir) ? { path: resolve(resolveDir, path), sideEffects: false } : undefined,
     );
-    // Its readers of YAML and its fetch.
-    bundler.onResolve({ filter: /^(js-yaml|node-fetch)$/ }, ({ path }) => ({ path, namespace: 'unused' }));
+    // Its readers of YAML, its fetch and its OIDC client.
+    bundler.onResolve({ filter: /^(js-yaml|node-fetch|openid-client)$/ }, ({ path }) => ({
+      path,
+      namespace: 'unused',
+    }));
     bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
     // zod's messages in other languages.
     bundler.onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({
@@ -25,7 +28,6 @@ const leaveOutUnused = {
 const RARELY_CALLED = {
   'socks-proxy-agent': ['SocksProxyAgent'],
   'jsonpath-plus': ['JSONPath'],
-  'openid-client': ['discovery', 'refreshTokenGrant'],
 };
 
 const deferRarelyCalled = {

@@ -15,6 +15,8 @@ const WRITE_SILENCE_MS = 35_000;
 /** A cluster that has never answered is given up on sooner: its address is probably wrong. */
 const FIRST_CONTACT_MS = 7_000;
 const STARTUP_MS = 3_000;
+/** Long enough for a webhook's pod to be replaced. */
+const FAILING_WRITE_MS = 15_000;
 
 /** Runs before every attempt, and stops the request by throwing. */
 export type Fence = (lastError?: unknown) => Promise<void>;
@@ -37,20 +39,27 @@ export class Connection {
   private answered = false;
   private lastCutOff = Number.NEGATIVE_INFINITY;
   private credentials?: Promise<Credentials>;
+  private readonly warned = new Set<string>();
 
   constructor(
     readonly context: Context,
     readonly log: Log,
+    private readonly onWarning?: (text: string) => void,
   ) {}
 
   /**
    * Sends a request until it is answered. Writes may be repeated too, because each carries a precondition
    * or a name: if the first attempt took effect and only its reply was lost, the second gets a conflict.
+   *
+   * A write that keeps getting a 5xx from a server that is ready is no outage, but something like a webhook that is
+   * down, and ends in that error. It does so soon, unless the caller keeps the time with a fence or a signal.
    */
   async send(request: Request): Promise<string> {
     // Signing in may take a person a while, and a first attempt that fails is not worth repeating.
-    if (!this.answered) await this.currentCredentials();
+    if (!this.answered) await (this.credentials ?? this.currentCredentials());
     let lastError: unknown;
+    let failedWrite: { error: ApiError; since: number } | undefined;
+    const isBrief = request.query?.dryRun || !(request.fence ?? request.signal);
     const patience = this.answered ? this.patienceMs : Math.min(this.patienceMs, FIRST_CONTACT_MS);
     const deadline = performance.now() + patience;
     const attempt = async (): Promise<string> => {
@@ -73,6 +82,13 @@ export class Connection {
           if (!worthRetrying(error)) return false;
           lastError = error;
           this.log.warn({ path: request.path, attemptNumber, error: messageOf(error) }, 'retrying');
+          if (request.method && error instanceof ApiError && error.status >= 500) {
+            failedWrite = { error, since: failedWrite?.since ?? performance.now() };
+            if (isBrief && performance.now() - failedWrite.since > FAILING_WRITE_MS) {
+              if (await this.isServerReady()) return false;
+              failedWrite = undefined;
+            }
+          }
           const asked = error instanceof ApiError ? error.retryAfterMs : 0;
           await sleep(Math.max(0, Math.min(asked, deadline - performance.now())), null, { signal: request.signal });
           return true;
@@ -80,6 +96,7 @@ export class Connection {
       });
     } catch (cause) {
       if (request.signal?.aborted || !(isTransient(cause) || isTlsFailure(cause))) throw cause;
+      if (failedWrite && (await this.isServerReady())) throw failedWrite.error;
       const { name, cluster } = this.context;
       const server = new URL(cluster.server).origin;
       throw new Unreachable(`Cannot reach the cluster of context "${name}" at ${server}: ${messageOf(cause)}`, {
@@ -88,32 +105,27 @@ export class Connection {
     }
   }
 
-  /** One attempt, which resolves when a successful response begins. A 401 is tried once with new credentials. */
-  async open(request: Request): Promise<IncomingMessage> {
-    const used = this.currentCredentials();
-    let response = await this.transmit(request, await used);
-    if (response.statusCode === 401) {
-      response.resume();
-      if (this.credentials === used) this.credentials = undefined;
-      response = await this.transmit(request, await this.currentCredentials());
-    }
-    const status = response.statusCode ?? 0;
-    if (status < 300) return response;
-    const retryAfterMs = Number(response.headers['retry-after'] ?? 0) * 1000 || 0;
-    throw new ApiError(status, statusMessage(status, await text(response)), retryAfterMs);
+  /** One attempt, which resolves when a successful response begins. */
+  open(request: Request): Promise<IncomingMessage> {
+    return this.authenticated(async (credentials) => {
+      const response = await this.transmit(request, credentials);
+      const status = response.statusCode ?? 0;
+      if (status < 300) return response;
+      const retryAfterMs = Number(response.headers['retry-after'] ?? 0) * 1000 || 0;
+      throw new ApiError(status, statusMessage(status, await text(response)), retryAfterMs);
+    });
   }
 
-  /** For a protocol of its own, such as a WebSocket. An attempt that throws a 401 is made again with new credentials. */
-  async upgrade<T>(path: string, attempt: (url: URL, credentials: Credentials) => Promise<T>): Promise<T> {
-    const used = this.currentCredentials();
+  /** For a protocol of its own, such as a WebSocket. */
+  upgrade<T>(path: string, attempt: (url: URL, credentials: Credentials) => Promise<T>): Promise<T> {
     this.log.debug({ path }, 'upgrade');
-    try {
-      return await attempt(this.urlOf(path), await used);
-    } catch (error) {
-      if (!hasStatus(error, 401)) throw error;
-      if (this.credentials === used) this.credentials = undefined;
-      return attempt(this.urlOf(path), await this.currentCredentials());
-    }
+    return this.authenticated((credentials) => attempt(this.urlOf(path), credentials));
+  }
+
+  /** Tells the user, once. */
+  warn(text: string): void {
+    if (!this.warned.has(text)) this.onWarning?.(text);
+    this.warned.add(text);
   }
 
   async close(): Promise<void> {
@@ -121,15 +133,44 @@ export class Connection {
   }
 
   /** An API server that has just come back refuses everyone until it has read its roles. */
-  private mayBeStarting(): boolean {
+  mayBeStarting(): boolean {
     return performance.now() - this.lastCutOff < STARTUP_MS;
   }
 
-  private currentCredentials(): Promise<Credentials> {
-    this.credentials ??= obtainCredentials(this.context).catch((error: unknown) => {
-      this.credentials = undefined;
-      throw error;
-    });
+  /** Its own check covers etcd. Whoever may not ask has been answered all the same. */
+  private isServerReady(): Promise<boolean> {
+    return this.open({ path: '/readyz' })
+      .then(text)
+      .then(
+        () => true,
+        (error: unknown) => hasStatus(error, 403, 404),
+      );
+  }
+
+  /** Tries once more with new credentials after a 401, or if those that it had ran out on the way. */
+  private async authenticated<T>(attempt: (credentials: Credentials) => Promise<T>): Promise<T> {
+    const used = await this.currentCredentials();
+    try {
+      return await attempt(used);
+    } catch (error) {
+      const hasRunOut = isTlsFailure(error) && Date.now() >= used.expiresAt;
+      if (!hasStatus(error, 401) && !hasRunOut) throw error;
+      used.expiresAt = 0;
+      return attempt(await this.currentCredentials());
+    }
+  }
+
+  private async currentCredentials(): Promise<Credentials> {
+    const known = this.credentials;
+    const current = await known;
+    if (current && Date.now() < current.expiresAt) return current;
+    if (this.credentials === known || !this.credentials) {
+      if (current) retire(current.agent);
+      this.credentials = obtainCredentials(this.context).catch((error: unknown) => {
+        this.credentials = undefined;
+        throw error;
+      });
+    }
     return this.credentials;
   }
 
@@ -179,6 +220,12 @@ export class Connection {
       outgoing.end(payload);
     });
   }
+}
+
+/** Requests that are under way may end, and no connection outlives them. */
+function retire(agent: https.Agent): void {
+  Object.assign(agent, { keepAlive: false });
+  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
 }
 
 function codeOf(error: unknown): string {

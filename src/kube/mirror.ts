@@ -55,8 +55,16 @@ export class Mirror {
     return byKind as Snapshot;
   }
 
-  /** Resolves when there is news since the last snapshot, the time is up, or the signal fires. */
+  /**
+   * Resolves when there is news since the last snapshot, the time is up, or the signal fires.
+   * It throws the failure of a watch once, so that a rollback can still do with what it knows.
+   */
   async changed(withinMs: number, signal: AbortSignal): Promise<void> {
+    const failure = this.watches.find((watch) => watch.failure)?.failure;
+    if (failure) {
+      for (const watch of this.watches) watch.failure = undefined;
+      throw failure;
+    }
     if (this.changedSinceSnapshot) return;
     const timer = setTimeout(() => this.changes.emit('change'), Math.min(Math.ceil(withinMs), LONGEST_TIMER_MS));
     await once(this.changes, 'change', { signal }).catch(() => undefined);

@@ -11,6 +11,8 @@ const SILENCE_MS = 75_000;
 const LIFETIME_SECONDS = String(24 * 3600);
 const KEEP_ALIVE_MS = 5000;
 const LONGEST_BACKOFF_MS = 1500;
+/** A role that is being replaced, or a CRD that is being upgraded, refuses for a moment. */
+const BLIND_MS = 5000;
 
 export interface Interest<K extends Kind = Kind> {
   kind: K;
@@ -33,6 +35,8 @@ interface Entry<T> {
 /** A copy of some objects that follows the cluster, and never goes back in time. */
 export class Watch<K extends Kind = Kind> {
   isDormant: boolean;
+  /** Set when the objects can be neither watched nor listed any more, so that the copy is out of date. */
+  failure?: ApiError;
   private readonly entries = new Map<string, Entry<Objects[K]>>();
   private readonly filter: Filter;
   private resourceVersion = '';
@@ -115,23 +119,47 @@ export class Watch<K extends Kind = Kind> {
   private async follow(mustList: boolean): Promise<void> {
     let expired = mustList;
     let backoffMs = 0;
+    let refusals = 0;
+    let blindSince: number | undefined;
     while (!this.signal.aborted) {
       const opened = performance.now();
       this.stream = new AbortController();
       try {
         if (expired) await this.list();
         expired = false;
+        blindSince = undefined;
         await this.read(this.stream.signal);
+        refusals = 0;
       } catch (error) {
         if (this.stream.signal.aborted) continue;
-        // 504 is how a restarted server says that it has not reached our version yet.
-        expired ||= hasStatus(error, 410, 504);
+        if (hasStatus(error, 403, 404) && !this.client.connection.mayBeStarting()) {
+          if (++refusals > 1) this.warn(expired ? 'read' : 'watched, so they are polled', error);
+          if (expired) blindSince ??= performance.now();
+          if (blindSince !== undefined && performance.now() - blindSince > BLIND_MS) {
+            this.fail(error);
+            blindSince = Number.POSITIVE_INFINITY;
+          }
+        }
+        // 504 is how a restarted server says that it has not reached our version yet. Lists stand in for a refused watch.
+        expired ||= hasStatus(error, 403, 404, 410, 504);
         this.client.connection.log.warn({ kind: this.interest.kind, error: messageOf(error) }, 'watch interrupted');
       }
       const wasBrief = performance.now() - opened < LONGEST_BACKOFF_MS;
       backoffMs = wasBrief ? Math.min(LONGEST_BACKOFF_MS, backoffMs * 2 + 50) : 0;
       await sleep(backoffMs * (0.5 + Math.random() / 2), null, { signal: this.signal }).catch(() => undefined);
     }
+  }
+
+  private warn(how: string, { message }: ApiError): void {
+    const { kind, namespace } = this.interest;
+    this.client.connection.warn(`${RESOURCES[kind].plural} in namespace ${namespace} cannot be ${how}: ${message}`);
+  }
+
+  /** Events only explain what the other objects show. */
+  private fail(error: ApiError): void {
+    if (this.interest.kind === 'Event') return;
+    this.failure = error;
+    this.onChange();
   }
 
   private async read(signal: AbortSignal): Promise<void> {

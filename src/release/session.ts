@@ -44,7 +44,7 @@ export async function inSession<R extends Result>(
   try {
     const context = loadContext(environment);
     const namespace = checkNamespace(environment.namespace ?? context.namespace);
-    connection = new Connection(context, log);
+    connection = new Connection(context, log, (text) => emit({ type: 'notice', level: 'warning', text }));
     emit({ type: 'connected', context: context.name, namespace });
     const isNamespaceGiven = environment.namespace !== undefined;
     ended = await work({ ...environment, client: new Client(connection), namespace, isNamespaceGiven });

@@ -161,11 +161,12 @@ test('an exec plugin is called once, and is given KUBERNETES_EXEC_INFO', async (
   const { exec } = await machine.plugin(issue({ token: TOKEN }));
 
   expect(await machine.statusAs(front.cluster, { exec: { ...exec, provideClusterInfo: true } })).toMatchObject(FOUND);
-  expect(await machine.pluginCalls()).toMatchObject([
+  const ca = await readFile(join(machine.folder, 'server.crt'), 'base64');
+  expect(await machine.pluginCalls()).toEqual([
     {
       apiVersion: EXEC_VERSION,
       kind: 'ExecCredential',
-      spec: { interactive: false, cluster: { server: front.cluster.server } },
+      spec: { interactive: false, cluster: { server: front.cluster.server, 'certificate-authority-data': ca } },
     },
   ]);
 });
@@ -257,7 +258,12 @@ test.for(PROXIES)(
   },
 );
 
-test('in a pod, without a kubeconfig, the service account is used', async ({ machine, namespace, expect, skip }) => {
+test('in a pod, without a kubeconfig that names a cluster, the service account is used', async ({
+  machine,
+  namespace,
+  expect,
+  skip,
+}) => {
   // The service account's path is fixed, so it is made on a tmpfs that only the command can see.
   const privately = ['--map-root-user', '--mount', '--propagation=private', 'sh', '-ec'];
   const mount = 'mount -t tmpfs tmpfs /var/run';
@@ -268,20 +274,26 @@ test('in a pod, without a kubeconfig, the service account is used', async ({ mac
   const account = '/var/run/secrets/kubernetes.io/serviceaccount';
   const script = `${mount}; mkdir -p ${account}; cp token namespace ${account}; cp server.crt ${account}/ca.crt; exec "$@"`;
 
-  const ended = await promisify(execFile)(
-    'unshare',
-    [...privately, script, 'sh', process.execPath, BIN, 'status', 'web', '-o', 'json'],
-    {
-      cwd: machine.folder,
-      env: {
-        PATH: process.env.PATH,
-        HOME: machine.folder,
-        KUBERNETES_SERVICE_HOST: '127.0.0.1',
-        KUBERNETES_SERVICE_PORT: String(front.port),
-      },
-    },
-  );
+  const env = {
+    PATH: process.env.PATH,
+    HOME: machine.folder,
+    KUBERNETES_SERVICE_HOST: '127.0.0.1',
+    KUBERNETES_SERVICE_PORT: String(front.port),
+  };
+  const statusWith = async (kubeconfig: string) => {
+    const command = [...privately, script, 'sh', process.execPath, BIN, 'status', 'web', '-o', 'json'];
+    const options = { cwd: machine.folder, env: { ...env, KUBECONFIG: kubeconfig } };
+    return promisify(execFile)('unshare', command, options).catch((failure) => failure);
+  };
+  const onlyContext = (context) => ({ 'current-context': 'own', contexts: [{ name: 'own', context }] });
 
-  expect(JSON.parse(ended.stdout)).toMatchObject(FOUND.json);
-  expect(firstLine(ended)).toBe(`context in-cluster, namespace ${namespace}`);
+  for (const kubeconfig of ['', await machine.write('empty', '')]) {
+    const ended = await statusWith(kubeconfig);
+    expect(JSON.parse(ended.stdout)).toMatchObject(FOUND.json);
+    expect(firstLine(ended)).toBe(`context in-cluster, namespace ${namespace}`);
+  }
+  const elsewhere = await statusWith(await machine.write('elsewhere', onlyContext({ namespace: 'other' })));
+  expect(firstLine(elsewhere)).toBe('context in-cluster, namespace other');
+  const mistyped = await statusWith(await machine.write('mistyped', onlyContext({ cluster: 'prod' })));
+  expect(JSON.parse(mistyped.stdout).reason).toBe('InvalidKubeconfig');
 });

@@ -33,7 +33,7 @@ function merge(files, options = {}) {
 
 test('the first current context wins, and files that are missing, empty or name none are passed over', () => {
   const files = [missing, '', save(''), save({ 'current-context': '' }), save(config('dev')), save(config('prod'))];
-  expect(merge(files)).toEqual({
+  expect(merge(files)).toMatchObject({
     name: 'dev',
     namespace: 'default',
     cluster: { server: 'https://dev.example' },
@@ -44,7 +44,7 @@ test('the first current context wins, and files that are missing, empty or name 
 test('of two entries with one name the first is taken whole', () => {
   const later = config('dev', { server: 'https://other.example', user: { username: 'me' } });
   const { cluster, user } = merge([save(config('dev')), save(later)]);
-  expect([cluster.server, user]).toEqual(['https://dev.example', { token: 'dev' }]);
+  expect([cluster.server, user.token, user.username]).toEqual(['https://dev.example', 'dev', undefined]);
 });
 
 test('--context and --kubeconfig win over the environment', () => {
@@ -63,10 +63,20 @@ test('a relative path starts at the file that holds it', () => {
 test.each([
   ['with CRLF', stringify(config('dev')).replaceAll('\n', '\r\n')],
   ['with a byte-order mark', `\uFEFF${stringify(config('dev'))}`],
+  ['as UTF-16', Buffer.from(`\uFEFF${stringify(config('dev'))}`, 'utf16le')],
+  ['with a comment that touches a quote', stringify(config('dev')).replace('token: dev', 'token: "dev"#mine')],
   ['as JSON', JSON.stringify(config('dev'), null, '\t')],
   ['as JSON with a byte-order mark', `\uFEFF${JSON.stringify(config('dev'), null, 2)}`],
 ])('a file saved %s reads the same', (_, text) => {
-  expect(merge([save(text)])).toEqual(merge([save(config('dev'))]));
+  const file = save(config('dev'));
+  const clean = merge([file]);
+  writeFileSync(file, text);
+  expect(merge([file])).toEqual(clean);
+});
+
+test('yes is true, as it is to kubectl', () => {
+  const text = stringify(config('dev')).replace(/( +)server:/, '$1insecure-skip-tls-verify: yes\n$&');
+  expect(merge([save(text)]).cluster['insecure-skip-tls-verify']).toBe(true);
 });
 
 test.each([
