@@ -59,8 +59,13 @@ export interface Outset extends Site {
   /** The gate's own, for this workload. `save` puts it in the record, where anyone who may view can read it. */
   memory: Record<string, unknown>;
   save(): Promise<void>;
-  /** Creates a Job or a Service that ends with the release, or returns the one of that name that exists. */
-  create(object: Made, resource: Resource): Promise<AnyObject>;
+  /**
+   * Creates a Job or a Service that ends with the release, or returns the one of that name that exists. The gate fails
+   * if the server keeps answering with an error for `timeoutMs`, which is by default the gate's own.
+   */
+  create(object: Made, resource: Resource, timeoutMs?: number): Promise<AnyObject>;
+  /** Makes a template read the release's new ConfigMaps and Secrets: from copies, while the originals are held back. */
+  pointAtNewConfiguration(template: PodTemplate, timeoutMs?: number): Promise<void>;
   remove(object: AnyObject, resource: Resource): Promise<void>;
   /** The labels that make a pod end with the release. */
   marks: Record<string, string>;

@@ -35,7 +35,7 @@ export interface JobTerms {
 
 /** The user's Job as it is run: once, under a name of its own, and kept until we have read how it ended. */
 export function jobFrom(document: unknown, workload: GatedWorkload, { identity, marks, variables }: JobTerms): Made {
-  const { metadata, spec } = jobFile.parse(document);
+  const { metadata, spec } = jobFile.parse(structuredClone(document));
   const { template } = spec;
   const stem = metadata.name ?? metadata.generateName?.replace(/-+$/, '') ?? workload.name;
   const complete = (container: Container): Container => {

@@ -1,5 +1,5 @@
 import { Mirror } from '../../kube/mirror.js';
-import { type AnyObject, nameOf, type Pod, titleOf } from '../../kube/objects.js';
+import { type AnyObject, nameOf, type Pod, type PodTemplate, titleOf } from '../../kube/objects.js';
 import { isLive, statusesOf } from '../../kube/pods.js';
 import type { Failure } from '../../member/member.js';
 import { fail, Turn } from '../../member/turn.js';
@@ -41,7 +41,7 @@ export async function runJobs(order: JobOrder, site: Outset): Promise<Finding> {
     if (known[index] === 'passed') continue;
     const identity = [release.key, order.gate, workload.kind, workload.name, round, index].join();
     const draft = jobFrom(site.documentIn(file), workload, { identity, marks, variables: await order.variables() });
-    const job = known[index] ? await client.at(JOBS).get(draft) : await site.create(draft, JOBS);
+    const job = known[index] ? await client.at(JOBS).get(draft) : await start(draft, order, site);
     if (!job) return fail(lost(draft));
     site.tell(`${known[index] ? 'waiting for' : 'running'} ${titleOf(job)}`);
     known[index] = 'started';
@@ -55,6 +55,11 @@ export async function runJobs(order: JobOrder, site: Outset): Promise<Finding> {
     await site.remove(job, JOBS);
   }
   return pass(order.files.length > 1 ? 'the Jobs have succeeded' : 'the Job has succeeded');
+}
+
+async function start(draft: Made, { timeoutMs }: JobOrder, site: Outset): Promise<Job> {
+  await site.pointAtNewConfiguration((draft.spec as { template: PodTemplate }).template, timeoutMs);
+  return site.create(draft, JOBS, timeoutMs);
 }
 
 function lost(job: Made | Job): Failure {

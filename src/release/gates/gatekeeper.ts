@@ -3,12 +3,15 @@ import type { Assignment } from '../../gates/assignments.js';
 import { checkTimeout, describeWithheld } from '../../gates/catalog.js';
 import { type Finding, type Outset, placeOfPod } from '../../gates/gate.js';
 import { NoAnswer } from '../../gates/no-answer.js';
+import { RESOURCES } from '../../kube/objects.js';
 import { excerpt } from '../../manifests/manifest.js';
 import type { Failure, Notice, Sides } from '../../member/member.js';
 import { parseOptions } from '../../plan/options.js';
 import type { Plan } from '../../plan/steps.js';
+import { referencesOf } from '../../workloads/references.js';
 import type { Wait } from '../seats.js';
 import type { GateFinding } from '../state.js';
+import { NewConfiguration } from './configuration.js';
 import type { Gating } from './gating.js';
 import { GateObjects, type Grounds } from './objects.js';
 
@@ -27,6 +30,7 @@ interface Visit {
 /** Runs gates beside the runner's loop, which goes on judging the pods, and hearing signals, while they work. */
 export class Gatekeeper {
   private readonly objects: GateObjects;
+  private readonly configuration: NewConfiguration;
   private readonly hide: (text: string) => string;
   private readonly running: Promise<unknown>[] = [];
   private visit?: Visit;
@@ -36,6 +40,7 @@ export class Gatekeeper {
     private readonly gating: Gating | undefined,
   ) {
     this.objects = new GateObjects(grounds);
+    this.configuration = new NewConfiguration(gating?.objects ?? []);
     this.hide = grounds.session.gates.hiderOf(gating?.given ?? {});
   }
 
@@ -183,22 +188,32 @@ export class Gatekeeper {
     const slot = `${gate.name} ${workload.namespace} ${title}`;
     state.memory[slot] ??= {};
     const warned = new Set<string>();
+    const warn = (text: string): void => {
+      if (!warned.has(text) && !signal.aborted) this.say(assignment, 'warning', text);
+      warned.add(text);
+    };
+    const ownTimeoutMs = parseOptions(checkTimeout, given).checkTimeout;
+    const create: Outset['create'] = (object, resource, timeoutMs = ownTimeoutMs) =>
+      this.objects.create(object, resource, { signal, timeoutMs, warn });
     return {
       ...{ workload, signal, save, client: session.client, round: state.round, memory: state.memory[slot] },
       release: { id, key, startedAt, settings, strategy },
-      timeoutMs: parseOptions(checkTimeout, given).checkTimeout,
+      timeoutMs: ownTimeoutMs,
       isComparing: given.compare === true,
       weight: weightAt(plan, place),
       weights: plan.flatMap(({ kind }, index) => (kind === 'verify' ? weightAt(plan, index) : [])),
       marks: this.objects.marks,
       documentIn: (file) => files[file],
-      create: (object, resource) => this.objects.create(object, resource, signal),
+      create,
+      pointAtNewConfiguration: async (template, timeoutMs) => {
+        for (const reference of referencesOf(template)) {
+          const copy = await this.configuration.copyFor(session.client, reference, workload.namespace, key);
+          if (copy) reference.rename((await create(copy, RESOURCES[reference.kind], timeoutMs)).metadata.name);
+        }
+      },
       remove: (object, resource) => this.objects.remove(object, resource),
       tell: (text) => this.say(assignment, 'info', text),
-      warn: (text) => {
-        if (!warned.has(text) && !signal.aborted) this.say(assignment, 'warning', text);
-        warned.add(text);
-      },
+      warn,
     };
   }
 

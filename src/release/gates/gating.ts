@@ -18,6 +18,8 @@ export interface Gating {
   /** The documents in the files that the options name. */
   files: Record<string, unknown>;
   assignments: Assignment[];
+  /** The subjects of the release's plain objects. */
+  objects: unknown[];
   warnings: { workload: string; text: string }[];
 }
 
@@ -33,7 +35,8 @@ export async function proposeGates(
   const files = await readFiles(session, given);
   const { checkGates, surveyParts } = await import('./preflight.js');
   const found = await surveyParts(session, order, members);
-  const gating = gatingOf(session.gates, firstState(found, 0), given, files, files);
+  const objects = members.filter(({ entry }) => entry.role === 'object').map(({ subject }) => subject);
+  const gating = { ...gatingOf(session.gates, firstState(found, 0), given, files, files), objects };
   await checkGates(session, home, gating, found);
   return gating;
 }
@@ -82,7 +85,8 @@ export async function inheritGates(
   const found = await surveyRecord(session, record);
   // What comes before any pod changes cannot be made up for.
   const begun = state.gates ?? firstState(found, 1);
-  const gating = gatingOf(session.gates, begun, given, files, stored);
+  const objects = subjects.filter((_, at) => state.members[at]?.role === 'object');
+  const gating = { ...gatingOf(session.gates, begun, given, files, stored), objects };
   await checkGates(session, record.namespace, gating, found);
   for (const warning of gating.warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
   state.gates = gating.state;
@@ -103,7 +107,7 @@ function gatingOf(
   given: Given,
   files: Gating['files'],
   stored: Gating['files'],
-): Gating {
+): Omit<Gating, 'objects'> {
   const assignments = assignmentsOf(catalog, given, state.workloads);
   const isUnstored = (file: string): boolean => JSON.stringify(stored[file]) !== JSON.stringify(files[file]);
   const unsaved = Object.keys(given).filter(
