@@ -11,7 +11,7 @@ const AUDIT_LAG_MS = 1500;
 const isCounted = ({ userAgent, verb, stage, objectRef }) =>
   userAgent === 'kube-rollout' &&
   (verb !== 'watch' || stage === 'ResponseStarted') &&
-  !(objectRef?.resource === 'leases' && ['update', 'patch'].includes(verb));
+  !(verb === 'update' && (objectRef.resource === 'leases' || objectRef.name.startsWith('rollout-lock-')));
 
 /** Counts in the API server's audit log. A count does not depend on the machine's load, so the runs are side by side. */
 export async function apiRequests({ cluster, runs, newStage }: Bench): Promise<Figure[]> {
