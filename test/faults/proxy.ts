@@ -12,7 +12,7 @@ import { connectUpstream, relay } from './upstream.js';
 
 const REQUEST_FAULTS = ['429', '500', 'reset', 'lost reply'] as const;
 const WATCH_FAULTS = ['silence', '410'] as const;
-export type Fault = (typeof REQUEST_FAULTS)[number] | (typeof WATCH_FAULTS)[number];
+export type Fault = (typeof REQUEST_FAULTS)[number] | (typeof WATCH_FAULTS)[number] | '403';
 
 /** One request, and what became of it. */
 export interface Call {
@@ -57,6 +57,7 @@ export async function startProxy(clusterKubeconfig: string) {
     call.fault = saboteur(call);
     if (call.fault === '429') return refuse(response, 429, { 'Retry-After': '1' });
     if (call.fault === '500') return refuse(response, 500);
+    if (call.fault === '403') return refuse(response, 403);
     if (call.fault === 'reset') return request.socket.resetAndDestroy();
 
     const forwarded = upstream.forward(request, body).then((reply) => {
