@@ -42,7 +42,6 @@ export class Lock {
   private readonly lease: LegacyLease;
   private readonly released = new AbortController();
   private readonly losing = new AbortController();
-  private readonly options: CallOptions;
   private scope: Scope = { claims: [], objects: [] };
   private opened?: Tenure['opened'];
   /** Since the last renewal was sent. */
@@ -64,7 +63,6 @@ export class Lock {
     this.queueing = { isWilling: waitForLock > 0, isOver: () => waited() >= waitForLock };
     this.configMaps = new LockConfigMaps(session.client, { id, holder: this.holder, durationMs });
     this.lease = new LegacyLease(session.client, { holder: this.holder, durationMs });
-    this.options = { signal: this.released.signal, silenceMs: Math.max(1000, durationMs / 4) };
     void this.keepRenewing();
   }
 
@@ -122,6 +120,12 @@ export class Lock {
       // Kubernetes would collect the other run's Lease with our lock.
       if (await this.lease.release(options)) await this.configMaps.remove(options);
     }).catch(() => undefined);
+  }
+
+  /** Once the lock is held, a request that hangs must be tried again well before the lock runs out. */
+  private get options(): CallOptions {
+    if (this.scope.claims.length === 0) return {};
+    return { signal: this.released.signal, silenceMs: Math.max(1000, this.settings.lockDuration / 4) };
   }
 
   private async attempt(wanted: Scope, added: Claim[]): Promise<boolean> {
