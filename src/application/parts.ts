@@ -68,19 +68,22 @@ export async function partsFor(around: Surroundings, wish: Wish, terms: Terms): 
     templates: [...prepared.templates, template],
   };
   const changesMore = edits.some(({ path }) => path.at(-1) !== LAST_APPLIED || prepared.state === 'changed');
-  return changesMore
-    ? [{ ...objectPart(wish, edits), ...(prepared.state === 'changed' && { diff: [] }) }, pods]
-    : [pods];
+  const others = changesMore ? editParts(wish, edits, irreversibleAmong(edits, live)) : [];
+  return [...others.map((part) => (prepared.state === 'changed' ? { ...part, diff: [] } : part)), pods];
 }
 
-/** What cannot be undone is a part of its own, which comes last. */
 async function plainParts(around: Surroundings, wish: Wish): Promise<Part[]> {
   const { live, copyOf } = wish;
   if (!live) return [objectPart(wish, [])];
   const edits = editsOf(wish);
   // A copy that exists already must still be there at the commit.
   if (edits.length === 0) return copyOf ? [objectPart(wish, [])] : [];
-  const irreversible = irreversibleAmong(edits, live, isCustom(live) ? await around.schemaOf(live) : undefined);
+  const schema = isCustom(live) ? await around.schemaOf(live) : undefined;
+  return editParts(wish, edits, irreversibleAmong(edits, live, schema));
+}
+
+/** What cannot be undone is a part of its own, which comes last. */
+function editParts(wish: Wish, edits: Edit[], irreversible: Edit[]): Part[] {
   if (irreversible.length === 0) return [objectPart(wish, edits)];
   const rest = edits.filter((edit) => !irreversible.includes(edit));
   const hasRest = rest.some(({ path }) => path.at(-1) !== LAST_APPLIED);
@@ -89,7 +92,9 @@ async function plainParts(around: Surroundings, wish: Wish): Promise<Part[]> {
   const lastPart: Part = {
     ...objectPart(wish, last),
     subject: { ...objectSubject(wish, last), wave: WAVES.late, isIrreversible: true },
-    warnings: async () => [`the change to its ${fields} may not be undone, so it is written last, at the commit`],
+    warnings: async () => [
+      `a rollback might not undo the change to its ${fields}, so that is written last, at the commit`,
+    ],
   };
   return hasRest ? [objectPart(wish, rest), { ...lastPart, diff: [] }] : [lastPart];
 }

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
-import { groupBy } from '../group-by.js';
+import { type Group, groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
-import { type AnyObject, isWorkload, titleOf } from '../kube/objects.js';
+import { type AnyObject, type Draft, isWorkload, titleOf } from '../kube/objects.js';
 import type { ManifestObject } from '../manifests/manifest.js';
 import { withoutSecrets } from '../manifests/redaction.js';
 import { addsStoredVersion } from '../objects/irreversible.js';
+import { asApplied } from '../objects/last-applied.js';
 import { isNeverDeleted, typeOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
 import { AT_ONCE, editsOf, isForWorkload, type Wish } from './wish.js';
@@ -19,7 +20,7 @@ export async function checkWayBack(client: Client, wishes: Wish[]): Promise<void
   const changing = wishes.filter(isChanging);
   if (changing.length < 2) return;
   const updated = changing.filter(({ live, wanted }) => live && !isWorkload(wanted));
-  const created = changing.filter(({ live, wanted }) => !live && !isNeverDeleted(wanted));
+  const created = changing.filter(({ live, wanted, copyOf }) => !live && !copyOf && !isNeverDeleted(wanted));
   const problems = [
     ...(await pMap(updated, (wish) => whyNotRestored(client, wish), AT_ONCE)),
     ...(await pMap(groupBy(created, collectionOf), (group) => whyNotDeleted(client, group, wishes), AT_ONCE)),
@@ -48,17 +49,24 @@ async function whyNotRestored(client: Client, { resource, live, stored }: Wish):
  * Admission is not asked about deleting what does not exist, so the release's other objects of that kind stand in.
  * One that may be deleted shows that the kind as such is not protected.
  */
-async function whyNotDeleted(client: Client, created: [Wish, ...Wish[]], all: Wish[]): Promise<string[]> {
+async function whyNotDeleted(client: Client, created: Group<Wish>, all: Wish[]): Promise<string[]> {
   const [first] = created;
-  const standIns = all.flatMap((wish) => (collectionOf(wish) === collectionOf(first) && wish.live) || []);
+  const marks = marksOf(first.wanted);
+  // A policy may protect an object for a label or annotation, which says nothing about one that lacks it.
+  const standIns = all
+    .flatMap((wish) => (collectionOf(wish) === collectionOf(first) && wish.live) || [])
+    .filter((live) => marksOf(live).every((key) => marks.includes(key)));
   let denial: string | undefined;
   for (const object of standIns) {
     denial = await denialOf(client.at(first.resource).delete(object, { dryRun: true }), object);
     if (!denial) return [];
   }
-  return denial
-    ? created.map(({ wanted }) => `${titleOf(wanted)}: once created, it may not be deleted: ${denial}`)
-    : [];
+  return denial ? [`${titleOf(first.wanted)}: once created, it may not be deleted: ${denial}`] : [];
+}
+
+function marksOf({ kind, metadata }: Draft): string[] {
+  const { labels, annotations } = asApplied({ kind, metadata }).applied.metadata;
+  return Object.keys({ ...labels, ...annotations });
 }
 
 function collectionOf({ wanted }: Wish): string {

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import type { Client } from './client.js';
-import { type Address, type AnyObject, placeOf, type Resource } from './objects.js';
+import { type Address, type AnyObject, isWorkload, placeOf, type Resource, type WorkloadKind } from './objects.js';
+import { readMany } from './read-many.js';
 
 /** An object that is read and not watched, so that the number of watches does not grow with a release. */
 export interface Reading {
@@ -28,7 +29,13 @@ export class Readings {
       const object = await this.client.at(resource).get(address, { signal: this.signal });
       this.objects.set(identityOf(resource.apiVersion, address), object);
     };
-    await pMap(this.readings, readOne, { concurrency: 16 });
+    const isOfWorkload = ({ resource, address }: Reading): boolean =>
+      isWorkload({ ...address, apiVersion: resource.apiVersion });
+    const others = this.readings.filter((reading) => !isOfWorkload(reading));
+    await Promise.all([
+      this.readWorkloads(this.readings.filter(isOfWorkload)),
+      pMap(others, readOne, { concurrency: 16 }),
+    ]);
   }
 
   /** Returns whether the object is one of those that are read. */
@@ -37,5 +44,12 @@ export class Readings {
     if (!this.objects.has(identity)) return false;
     this.objects.set(identity, state);
     return true;
+  }
+
+  /** Unlike other kinds, these may be listed by whoever releases them. */
+  private async readWorkloads(readings: Reading[]): Promise<void> {
+    const addresses = readings.map(({ address }) => address as Address<WorkloadKind>);
+    const found = new Map((await readMany(this.client, addresses)).map((workload) => [placeOf(workload), workload]));
+    for (const place of addresses.map(placeOf)) this.objects.set(place, found.get(place));
   }
 }

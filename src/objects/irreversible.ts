@@ -19,6 +19,9 @@ export function irreversibleAmong(edits: Edit[], live: AnyObject, schema?: Schem
   if (isKind(live, 'PersistentVolumeClaim')) return at(/^spec\./);
   // The first can be set only once, and the second may delete the data.
   if (typeOf(live) === '/PersistentVolume') return at(/^spec\.(nodeAffinity|persistentVolumeReclaimPolicy)\b/);
+  // The claims of the pods that this release scales away would be deleted.
+  if (isKind(live, 'StatefulSet'))
+    return at(/^spec\.persistentVolumeClaimRetentionPolicy\.whenScaled$/).filter(({ stored }) => stored === 'Delete');
   // The provider gives the load balancer's address away. The fields that go with the type must change with it.
   if (isKind(live, 'Service') && live.spec.type === 'LoadBalancer' && at(/^spec\.type$/).length > 0)
     return at(/^spec\./);

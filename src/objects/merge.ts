@@ -60,7 +60,7 @@ function remainderOf(live: unknown, owners: Ownership, path: string): unknown {
   if (!owners.wasApplied || live === undefined) return live;
   const isKeyed = Array.isArray(live) && owners.sameness !== undefined;
   if (!isKeyed && owners.isDropped && !SHARED.test(path)) return undefined;
-  if (!isKeyed && !isMap(live)) return live;
+  if (!isKeyed && (!isMap(live) || (owners.isAtomic && !SHARED.test(path)))) return live;
   const rest = mergeValue(live, isKeyed ? [] : {}, owners, path) as object;
   return Object.keys(rest).length > 0 ? rest : undefined;
 }

@@ -40,7 +40,7 @@ test('a write that cannot be undone waits for the commit, or is refused', async 
   const next = objects(2, { immutable: true });
 
   const failed = await app.release('rolling', [BROKEN, ...next], 1);
-  expect(failed.stderr).toContain('disk/data: the change to its spec.size may not be undone');
+  expect(failed.stderr).toContain('disk/data: a rollback might not undo the change to its spec.size');
   expect(await state()).toEqual(['1', undefined, '1', undefined, 1]);
 
   const refused = await app.release('rolling', [BROKEN, disks(group, ['v1', 'v2'])], 2);
@@ -93,6 +93,8 @@ test('a release is refused if a policy would keep an object from being put back'
   expect(json.message).toMatch(/configmap\/settings: its present state may not be written back: .*legacy is banned/);
   expect(json.message).toMatch(/service\/added: once created, it may not be deleted: .*Services stay/);
   expect(await app.writes()).toEqual([]);
+  await app.kubectl('label', 'service/web', 'protected=yes');
+  await app.release('rolling --dry-run', [BROKEN, webService(), webService('added')]);
   await app.release('rolling', [idle(), settings('modern')]);
   expect((await app.get('configmap/settings')).data).toMatchObject({ mode: 'modern' });
 });

@@ -3,7 +3,7 @@ import pRetry from 'p-retry';
 import { cluster, test } from '../support/app.js';
 import { helmUpgrade } from '../support/helm.js';
 import { manifestPairs, widgetDefinition } from '../support/manifest-pairs.js';
-import { deleteAfter } from '../support/objects.js';
+import { deleteAfter, idle } from '../support/objects.js';
 import { temporaryFolder } from '../support/roles.js';
 
 /** `SEED=7 PAIRS=10` searches elsewhere, and further. */
@@ -125,3 +125,27 @@ test.for(
     expect((await app.release('rolling', seconds)).json.outcome).toBe('unchanged');
   },
 );
+
+test('the merge differs from that of kubectl apply where the manual says so', async ({ app, expect }) => {
+  const env = [{ name: 'OURS', value: 'x' }];
+  const first = idle({ pod: { serviceAccountName: 'old', volumes: [{ name: 'data' }] }, container: { env } });
+  const second = idle({
+    metadata: { labels: undefined },
+    spec: { replicas: undefined },
+    container: { env: undefined },
+  });
+  const facts = ({ metadata, spec: { replicas, template } }) => ({
+    replicas,
+    labels: metadata.labels,
+    account: template.spec.serviceAccountName,
+    env: template.spec.containers[0].env?.map(({ name }) => name),
+  });
+  await app.apply(first);
+  await editAll(app, [first], addTheirs);
+
+  const byKubectl = JSON.parse(await app.send('apply --dry-run=server --validate=false -o json', second));
+  await app.release('rolling --settle 0', [second]);
+
+  expect(facts(byKubectl)).toEqual({ replicas: 1, account: 'old' });
+  expect(facts(await app.get('deployment/web'))).toEqual({ replicas: 0, labels: { theirs: 'x' }, env: ['THEIRS'] });
+});

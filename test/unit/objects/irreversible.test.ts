@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
 import { irreversibleAmong } from '../../../src/objects/irreversible.js';
 
+const WHEN_SCALED = 'spec.persistentVolumeClaimRetentionPolicy.whenScaled';
 const core = (kind, spec = {}) => ({ apiVersion: 'v1', kind, metadata: {}, spec });
 const among = (fields, live, schema?) =>
   irreversibleAmong(
-    fields.split(' ').map((field) => ({ path: field.split('.'), wanted: true })),
+    fields.split(' ').map((field) => ({ path: field.split('.'), wanted: true, stored: 'Delete' })),
     live,
     schema,
   )
@@ -18,6 +19,7 @@ test.for([
     'metadata.labels.a spec.resources.requests.storage',
     'spec.resources.requests.storage',
   ],
+  [{ ...core('StatefulSet'), apiVersion: 'apps/v1' }, `spec.minReadySeconds ${WHEN_SCALED}`, WHEN_SCALED],
   [core('PersistentVolume'), 'spec.capacity.storage spec.nodeAffinity', 'spec.nodeAffinity'],
   [core('Service', { type: 'LoadBalancer' }), 'metadata.labels.a spec.type spec.ports', 'spec.type spec.ports'],
   [core('Service', { type: 'LoadBalancer' }), 'spec.ports', ''],

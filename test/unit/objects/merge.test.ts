@@ -148,6 +148,12 @@ test.for([
   expect(merge(live, asApplied(widget({ a: 2 }))).spec).toEqual(expected);
 });
 
+test('a map that is one value stays whole while another manager owns it too', () => {
+  const managedFields = ['helm', 'operator'].map((name) => owner(name, 'Apply', { 'f:selector': {} }));
+
+  expect(merge(widget({ selector: { a: '1' } }, { managedFields }), widget({})).spec).toEqual({ selector: { a: '1' } });
+});
+
 test('a key without a value removes what anyone set, and not what the server gave', () => {
   const live = widget({ a: 1, given: 1 }, { managedFields: [owner('kubectl-edit', 'Update', AB)] });
 
