@@ -37,11 +37,11 @@ function asFarAs(value: unknown, written: unknown): unknown {
   if (isBlank(written)) return undefined;
   if (Array.isArray(written)) return written.map((item, index) => asFarAs(valueAt(value, [index]), item));
   if (!isMap(written)) return value;
-  return Object.entries(written).map(([key, item]) => asFarAs(valueAt(value, [key]), item));
+  return Object.fromEntries(Object.entries(written).map(([key, item]) => [key, asFarAs(valueAt(value, [key]), item)]));
 }
 
 /** What a manifest leaves for a controller to fill in, such as an aggregated role's rules or a `caBundle`. */
 function isBlank(value: unknown): boolean {
-  if (typeof value === 'object') return Object.keys(value ?? {}).length === 0;
+  if (typeof value === 'object') return Object.values(value ?? {}).every((item) => item === undefined);
   return value === undefined || value === '' || value === 'Cg==';
 }

@@ -1,6 +1,8 @@
+import stringify from 'safe-stable-stringify';
 import { expect, test } from 'vitest';
 import { COPY_LABEL, LAST_APPLIED } from '../../../src/kube/marks.js';
 import { addressOf, placeOf } from '../../../src/kube/objects.js';
+import { digestOf } from '../../../src/objects/drift.js';
 import { editsBetween } from '../../../src/objects/edits.js';
 import { asApplied } from '../../../src/objects/last-applied.js';
 import { ObjectMember } from '../../../src/objects/member.js';
@@ -81,4 +83,11 @@ test('a rollback deletes only the object that the release created', () => {
   expect(undoing(stored(copy))).toBe('delete');
   expect(undoing(stored(object('ConfigMap', { data: { a: '1' } })))).toBe('');
   expect(undoing(stored(copy, 'theirs'), { uid: 'ours' })).toBe('');
+});
+
+test('a created object is unchanged to a later run, which has its draft from the record', () => {
+  const draft = object('ConfigMap', { type: undefined, data: { b: '1', a: '2' }, spec: { only: undefined } });
+  const recorded = JSON.parse(stringify(draft));
+
+  expect(digestOf(stored(recorded), recorded)).toBe(digestOf(stored(recorded), draft));
 });
