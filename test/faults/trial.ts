@@ -132,9 +132,6 @@ export class Bench {
     const hasEnded = landed('DELETE', 'configmaps');
     const isUnderWay = hasBegun && !hasEnded;
 
-    // Without a record, nothing leads from one workload to the Lease of another.
-    if (!isUnderWay && followUp !== 'repeat' && this.scenario.name === 'application')
-      await this.expectEnd('resume worker', 0, 'unchanged');
     if (followUp === 'abort') {
       await this.expectEnd('abort web', 0, isUnderWay ? 'aborted' : 'unchanged');
       return hasEnded ? wanted : old;

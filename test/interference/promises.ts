@@ -50,14 +50,23 @@ export function promisesOf(shape: Shape, expect: ExpectStatic) {
         expect(fresh.length, 'exit 0 is true: a full set of new pods').toBeGreaterThanOrEqual(deployment.spec.replicas);
     },
 
+    isUnchanged(snapshot: Snapshot, wanted: Wanted) {
+      expect(
+        runs(snapshot, snapshot.deployment.spec.template.spec, wanted),
+        'exit 0 is true: it was as asked already',
+      ).toBe(true);
+    },
+
     /** No Service is left selecting nothing while the application has ready pods. */
     isServing(snapshot: Snapshot) {
+      if (shape.service === 'shared')
+        expect(snapshot.find('service/web').spec.selector, 'the neighbour keeps its Service').toEqual({ tier: 'shop' });
       if (!snapshot.pods.some(isReady)) return;
       const stranded = servicesIn(snapshot).filter((service) => !snapshot.podsBehind(service).some(isReady));
       expect(stranded.map(titleOf), 'Services that select no ready pod').toEqual([]);
     },
 
-    nothingIsLeft(snapshot: Snapshot, marks: string[], counts: number[]) {
+    nothingIsLeft(snapshot: Snapshot, marks: string[], counts: number[], mayKeepObjects: boolean) {
       const { items, all, deployment } = snapshot;
       const read = [...all('ReplicaSet').map(({ spec }) => spec.template), ...all('Pod')].map(({ spec }) =>
         configurationIn(spec),
@@ -73,7 +82,7 @@ export function promisesOf(shape: Shape, expect: ExpectStatic) {
       ];
       expect(left, 'nothing is left').toEqual([]);
       // Kubernetes may drop the last revision that reads a copy after the release has ended.
-      if (shape.historyLimit === undefined)
+      if (shape.historyLimit === undefined && !mayKeepObjects)
         expect(
           copies.filter((title) => !read.includes(title)),
           'nothing is left: copies that nothing reads',

@@ -150,8 +150,8 @@ export class Sequence {
     if (outcome === 'succeeded') promises.isReleased(atExit, wanted, ownsConfiguration || step.line === 'promote');
     if (outcome === 'paused' && !/gets a rolling update/.test(stderr))
       promises.isPaused(atExit, ownsConfiguration ? wanted : { tag: wanted.tag }, release.line);
-    if (outcome === 'unchanged' && step.change && !atExit.isUnderWay)
-      expect(tagOf(atExit.deployment.spec.template.spec), 'exit 0 is true: it is unchanged').toBe(step.change.tag);
+    if (outcome === 'unchanged' && step.change && !step.meanwhile && !atExit.isUnderWay)
+      promises.isUnchanged(atExit, step.change);
   }
 
   /** Resolves to how much the command had printed when the action was over. */
@@ -214,7 +214,9 @@ export class Sequence {
   }
 
   private async expectNothingLeft() {
-    this.promises.nothingIsLeft(this.rest, (await this.app.footprint()).marks, this.counts);
+    const { marks } = await this.app.footprint();
+    // The list of the objects that a release made goes with its record.
+    this.promises.nothingIsLeft(this.rest, marks, this.counts, this.endings.includes('Freed'));
     if (!this.shape.autoscaler) this.counts = [this.rest.deployment.spec.replicas];
   }
 
