@@ -117,8 +117,8 @@ export class KubectlLexer {
   /** Unquoted text goes on over the lines that are deeper than its collection. */
   private plain(): string {
     const isInFlow = this.flowLevel > 0;
-    let end = this.at;
-    for (let from = this.at; ; ) {
+    let end = this.at + 1;
+    for (let from = end; ; ) {
       const stop = this.find(END_OF_PLAIN[isInFlow ? 'flow' : 'block'], from).index;
       if (stop > from) end = stop;
       if (this.text[stop] !== '\n') break;

@@ -91,6 +91,7 @@ test.each([
   ['x:\n  a:hunter2\n  c: 2', /^stdin:5: .*a colon and a space/],
   ['x: {{ hunter2 }}', /^stdin:4: .*template/],
   ['x: {<<: hunter2}', /^stdin:4: << takes a map/],
+  ['x: [ :[hunter2]]', /^stdin:4: not valid YAML/],
   ['x: .inf', /^stdin:4: JSON has no such number/],
   ['x: 9007199254740993', /^stdin:4: .*would be rounded/],
   ['...\nx: hunter2', /^stdin:5: .*second document/],
