@@ -74,6 +74,11 @@ kind: Deployment
 metadata:
   name: web  
   labels: &labels { app: web }
+  annotations:
+    team: first
+    team: "shop
+  and checkout
+"
 spec:
   replicas: 0
   selector: { matchLabels: *labels }
@@ -96,7 +101,9 @@ metadata: { name: check, annotations: { helm.sh/hook: test } }
   await writeFile(join(folder, 'web.yaml'), saved.replaceAll('\n', '\r\n'));
   await writeFile(join(folder, 'more/list.json'), JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [policy] }));
 
-  const server = createServer((_, response) => response.end(yaml(configMap('settings', {})))).listen(0, '127.0.0.1');
+  const server = createServer((_, response) =>
+    response.end(`\uFEFF${yaml(configMap('settings', {}))}`, 'utf16le'),
+  ).listen(0, '127.0.0.1');
   onTestFinished(() => void server.close());
   await once(server, 'listening');
 
@@ -106,6 +113,8 @@ metadata: { name: check, annotations: { helm.sh/hook: test } }
 
   expect(stderr).toContain('created configmap/settings, service/web, networkpolicy/web');
   expect(stderr).toContain('pod/check: skipped, since it is a Helm hook or test');
+  expect(stderr).toMatch(/web\.yaml:12: the key "team" is given twice with different values/);
+  expect((await app.get('deployment/web')).metadata.annotations.team).toBe('shop and checkout ');
   expect((await app.get('deployment/web')).spec.template).toMatchObject({
     metadata: { labels: { app: 'web', tier: 'front' } },
     spec: { volumes: [{ configMap: { defaultMode: 0o644 } }] },

@@ -17,7 +17,10 @@ export class NewConfiguration {
 
   /** `subjects` are those of the release's plain objects. */
   constructor(subjects: unknown[]) {
-    const changed = (subjects as ObjectSubject[]).filter(({ edits }) => edits.length > 0);
+    // Sealing an object is a change of its own, which leaves the content alone.
+    const changed = (subjects as ObjectSubject[]).filter(
+      ({ edits, isIrreversible }) => edits.length > 0 && !isIrreversible,
+    );
     this.changes = new Map(changed.map((subject) => [placeOf(subject.address), subject]));
   }
 
