@@ -38,6 +38,9 @@ async function credentialsFor(server: Server, user: User = {}): Promise<Credenti
   const options: RequestOptions = {};
   await toKubeConfig(server, user, issued).applyToHTTPSOptions(options);
   const { cert, key, auth, rejectUnauthorized, servername } = options;
+  // OpenSSL would pass over it, and blame the server's certificate.
+  if (options.ca && rejectUnauthorized !== false && !String(options.ca).includes('CERTIFICATE-----'))
+    throw new Error('the certificate authority is not a certificate in PEM form');
   const ca = options.ca ?? (rejectUnauthorized === false ? undefined : await systemRoots(process.env));
   const hasFiles = Boolean(user.tokenFile || user['client-certificate']);
   return {

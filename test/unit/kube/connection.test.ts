@@ -79,6 +79,12 @@ describe("the server's certificate", () => {
     await expect(trusting({ 'certificate-authority': stranger.file })).rejects.toThrow('certificate');
   });
 
+  test('is not blamed for a CA that is no certificate', async () => {
+    await expect(trusting({ 'certificate-authority-data': 'bm9uZQ==' })).rejects.toThrow(
+      'not a certificate in PEM form',
+    );
+  });
+
   test.each(['SSL_CERT_DIR', 'NODE_EXTRA_CA_CERTS'])('is trusted by a root in %s', async (variable) => {
     const store = join(folder, variable);
     await mkdir(store);
