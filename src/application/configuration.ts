@@ -3,6 +3,7 @@ import { ignoring } from '../kube/errors.js';
 import {
   addressOf,
   controllerOf,
+  type Draft,
   isDeleted,
   isKind,
   type PodTemplate,
@@ -16,7 +17,8 @@ import { holdOn } from '../workloads/annotations.js';
 import { managerOf } from '../workloads/gitops.js';
 import { type Reference, referencesOf } from '../workloads/references.js';
 import type { Surroundings } from '../workloads/surroundings.js';
-import { type Config, contentOf, copyName, copyOf, originalOf } from './copies.js';
+import { fingerprint } from '../workloads/template.js';
+import { type Config, contentOf, copyName, copyOf, isCopy, originalOf } from './copies.js';
 import type { Wish, WorkloadWish } from './wish.js';
 
 export const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
@@ -30,6 +32,7 @@ interface ConfigWish extends Wish {
 export class Configuration {
   private readonly known = new Map<string, ConfigWish>();
   private readonly changed = new Map<string, ConfigWish>();
+  private readonly created = new Map<string, Wish>();
   /** Those that get a copy, with the workloads that will use it. */
   private readonly copied = new Map<ConfigWish, WorkloadWish[]>();
 
@@ -39,19 +42,23 @@ export class Configuration {
       this.known.set(placeOf(wish.live), wish);
       if (!isDeepStrictEqual(contentOf(wish.live), contentOf(wish.stored))) this.changed.set(placeOf(wish.live), wish);
     }
+    for (const wish of wishes) if (!wish.live && isConfig(wish.wanted)) this.created.set(placeOf(wish.wanted), wish);
   }
 
-  /** The changed configuration that a template reads, itself or by a copy. */
-  changedFor(template: PodTemplate, namespace: string): Config[] {
-    const read = referencesOf(template).flatMap(
-      (reference) => this.changed.get(placeFor(reference, namespace))?.stored ?? [],
-    );
+  /** The changed configuration that a template reads, itself or by a copy. Pods run without an optional one, so its creation counts. */
+  changedFor(template: PodTemplate, namespace: string): Wish[] {
+    const read = referencesOf(template).flatMap((reference) => {
+      const place = placeFor(reference, namespace);
+      return this.changed.get(place) ?? (reference.isOptional ? this.created.get(place) : undefined) ?? [];
+    });
     return [...new Set(read)];
   }
 
   /** The workloads in the cluster that read changed configuration. */
   async readers(around: Surroundings): Promise<Workload[]> {
-    const namespaces = new Set([...this.changed.values()].map(({ live }) => live.metadata.namespace));
+    const namespaces = new Set(
+      [...this.changed.values(), ...this.created.values()].map(({ wanted }) => wanted.metadata.namespace),
+    );
     const lists = [...namespaces].flatMap((namespace) =>
       WORKLOAD_KINDS.map((kind) => around.list(kind, namespace).catch(ignoring(403))),
     );
@@ -61,17 +68,21 @@ export class Configuration {
 
   /** Where old pods go on serving, they must not see a change, so the new ones read a copy. */
   pointAtCopies(wish: WorkloadWish): void {
-    const { namespace } = wish.wanted.metadata;
-    const inUse = wish.live ? referencesOf(wish.live.spec.template) : [];
     for (const reference of referencesOf(wish.wanted.spec.template)) {
-      const place = placeFor(reference, namespace);
-      const [changed, known] = [this.changed.get(place), this.known.get(place)];
-      const copy = inUse.find((each) => placeFor(each, namespace) === place && each.name !== originalOf(each.name));
-      if (changed) {
-        reference.rename(copyName(changed.stored));
-        this.copied.set(changed, [...(this.copied.get(changed) ?? []), wish]);
-      } else if (copy && (!known || copy.name === copyName(known.live))) reference.rename(copy.name);
+      const changed = this.changed.get(placeFor(reference, wish.wanted.metadata.namespace));
+      if (!changed) continue;
+      reference.rename(copyName(changed.stored));
+      this.copied.set(changed, [...(this.copied.get(changed) ?? []), wish]);
     }
+  }
+
+  /** Whether a template that names copies has, in them, just what the wanted one would read from the originals. */
+  isCoveredBy(running: PodTemplate, wanted: PodTemplate, namespace: string): boolean {
+    const areCurrent = referencesOf(running).every((reference) => {
+      const original = this.known.get(placeFor(reference, namespace))?.stored;
+      return !isCopy(reference.name) || !original || reference.name === copyName(original);
+    });
+    return areCurrent && fingerprint(withOriginals(running)) === fingerprint(wanted);
   }
 
   /** A workload that is not rolled must not see a version that is still on trial either. */
@@ -111,8 +122,10 @@ export class Configuration {
   }
 }
 
-export function pointAtOriginals(template: PodTemplate): void {
-  for (const reference of referencesOf(template)) reference.rename(originalOf(reference.name));
+export function withOriginals(template: PodTemplate): PodTemplate {
+  const renamed = structuredClone(template);
+  for (const reference of referencesOf(renamed)) reference.rename(originalOf(reference.name));
+  return renamed;
 }
 
 /**
@@ -121,9 +134,9 @@ export function pointAtOriginals(template: PodTemplate): void {
  */
 export function notRestored(running: PodTemplate, earlier: PodTemplate): string[] {
   const wasRestarted = running.metadata.annotations?.[RESTARTED_AT] !== earlier.metadata.annotations?.[RESTARTED_AT];
-  const copies = referencesOf(running).filter(({ name }) => name !== originalOf(name));
+  const copies = referencesOf(running).filter(({ name }) => isCopy(name));
   const titles = referencesOf(earlier)
-    .filter(({ name }) => name === originalOf(name))
+    .filter(({ name }) => !isCopy(name))
     .filter(
       ({ kind, name }) => wasRestarted || copies.some((each) => each.kind === kind && originalOf(each.name) === name),
     )
@@ -142,7 +155,11 @@ export function reasonToSpare(workload: Workload, allowGitops: boolean): string 
 }
 
 function isForExistingConfig(wish: Wish): wish is ConfigWish {
-  return wish.live !== undefined && (isKind(wish.live, 'ConfigMap') || isKind(wish.live, 'Secret'));
+  return wish.live !== undefined && isConfig(wish.live);
+}
+
+function isConfig(object: Draft): boolean {
+  return isKind(object, 'ConfigMap') || isKind(object, 'Secret');
 }
 
 function placeFor({ kind, name }: Reference, namespace: string): string {

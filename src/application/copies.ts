@@ -1,9 +1,24 @@
+import { isDeepStrictEqual } from 'node:util';
 import stringify from 'safe-stable-stringify';
+import { groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { COPY_LABEL, RECORD_SELECTOR, RELEASE_LABEL, shortHash } from '../kube/marks.js';
-import { type ConfigMap, type Draft, nameOf, type Secret, titleOf, WORKLOAD_KINDS } from '../kube/objects.js';
+import {
+  addressOf,
+  type ConfigMap,
+  type Draft,
+  nameOf,
+  type PodTemplate,
+  type Secret,
+  titleOf,
+  WORKLOAD_KINDS,
+  type Workload,
+} from '../kube/objects.js';
+import { isLive } from '../kube/pods.js';
+import { matches } from '../kube/selectors.js';
 import { Refusal } from '../refusal.js';
+import { referencesOf } from '../workloads/references.js';
 
 const SUFFIX = /-rollout-[a-f\d]{10}$/;
 const LONGEST_NAME = 253;
@@ -29,6 +44,10 @@ export function originalOf(name: string): string {
   return name.replace(SUFFIX, '');
 }
 
+export function isCopy(name: string): boolean {
+  return SUFFIX.test(name);
+}
+
 /** It has none of the original's labels, by which a sidecar or a pruning apply would find it. */
 export function copyOf(config: Config): Draft {
   const { apiVersion, kind, metadata } = config;
@@ -38,12 +57,11 @@ export function copyOf(config: Config): Draft {
   return { ...copy, ...{ type, immutable: true, ...contentOf(config) } };
 }
 
-/** The copies that no revision uses, and no other release is about to. Without the right to look, there are none. */
+/** The copies that no revision or pod uses, and no other release is about to. Without the right to look, there are none. */
 export async function unusedCopies(client: Client, namespace: string, ownKey: string): Promise<Config[]> {
   const look = async (): Promise<Config[]> => {
-    const kinds = ['ConfigMap', 'Secret'] as const;
-    const copies = await Promise.all(kinds.map((kind) => client.list(kind, namespace, { labelSelector: COPY_LABEL })));
-    if (copies.flat().length === 0) return [];
+    const copies = await copiesIn(client, namespace);
+    if (copies.length === 0) return [];
     // A release names its copies before it makes them, and keeps its record until a revision does.
     const records = await client.list('ConfigMap', namespace, {
       labelSelector: `${RECORD_SELECTOR},${RELEASE_LABEL}!=${ownKey}`,
@@ -52,8 +70,47 @@ export async function unusedCopies(client: Client, namespace: string, ownKey: st
     const users = await Promise.all(
       ([...WORKLOAD_KINDS, 'ReplicaSet', 'ControllerRevision'] as const).map((kind) => client.list(kind, namespace)),
     );
-    const mentions = JSON.stringify([records, users]);
-    return copies.flat().filter((copy) => !mentions.includes(nameOf(copy)));
+    const pods = (await client.list('Pod', namespace)).filter(isLive);
+    const mentions = JSON.stringify([records, users, pods.map(({ spec }) => spec)]);
+    return copies.filter((copy) => !mentions.includes(nameOf(copy)));
   };
   return (await look().catch(ignoring(403))) ?? [];
+}
+
+/** A sentence for each copy that pods of these workloads read, and whose original has changed since. */
+export async function describeStaleCopies(client: Client, workloads: Workload[]): Promise<string[]> {
+  const readers = workloads.filter(({ spec }) => referencesOf(spec.template).length > 0);
+  const lines = groupBy(readers, ({ metadata }) => metadata.namespace).map(async (group) => {
+    const { namespace } = group[0].metadata;
+    const stale = await staleCopies(client, namespace);
+    const pods = stale.length > 0 ? (await client.list('Pod', namespace)).filter(isLive) : [];
+    const reads = (copy: Config, { spec }: Pick<PodTemplate, 'spec'>): boolean =>
+      referencesOf({ spec }).some(({ kind, name }) => kind === copy.kind && name === nameOf(copy));
+    return group.flatMap((workload) =>
+      stale
+        .filter((copy) => pods.some((pod) => matches(workload.spec.selector, pod.metadata.labels) && reads(copy, pod)))
+        .map((copy) => {
+          const original = originalOf(titleOf(copy));
+          return `Pods of ${titleOf(workload)} read a copy of ${original}, which has changed since. \`rollout restart\` gives them the original.`;
+        }),
+    );
+  });
+  return (await Promise.all(lines)).flat();
+}
+
+async function staleCopies(client: Client, namespace: string): Promise<Config[]> {
+  const checked = (await copiesIn(client, namespace)).map(async (copy): Promise<Config[]> => {
+    const original = await client.get(addressOf(copy.kind, namespace, originalOf(nameOf(copy))));
+    return original && !isDeepStrictEqual(contentOf(original), contentOf(copy)) ? [copy] : [];
+  });
+  return (await Promise.all(checked)).flat();
+}
+
+/** The `view` role may not list Secrets. */
+async function copiesIn(client: Client, namespace: string): Promise<Config[]> {
+  const lists = (['ConfigMap', 'Secret'] as const).map(
+    (kind): Promise<Config[] | undefined> =>
+      client.list(kind, namespace, { labelSelector: COPY_LABEL }).catch(ignoring(403)),
+  );
+  return (await Promise.all(lists)).flatMap((list) => list ?? []);
 }

@@ -9,7 +9,7 @@ import { initialPairMemory } from '../workloads/pair/member.js';
 import { endsOn, liveServices, preparePair, withContainersOf } from '../workloads/pair/prepare.js';
 import type { Surroundings } from '../workloads/surroundings.js';
 import { CHANGE_CAUSE, fingerprint, imagesOf } from '../workloads/template.js';
-import { pointAtOriginals } from './configuration.js';
+import { withOriginals } from './configuration.js';
 import { type Part, partsFor, type Terms } from './parts.js';
 import { check, type Wish, type WorkloadWish, wishFor } from './wish.js';
 
@@ -86,9 +86,7 @@ function promotionOf(first: Deployment, { stored }: DeploymentWish): WorkloadWis
 
 /** An earlier promotion may have left the first reading a copy of what the second's manifest names. */
 function runsAlready({ spec }: Deployment, { stored }: WorkloadWish): boolean {
-  const withOriginals = structuredClone(spec.template);
-  pointAtOriginals(withOriginals);
-  return [spec.template, withOriginals].map(fingerprint).includes(fingerprint(stored.spec.template));
+  return [spec.template, withOriginals(spec.template)].map(fingerprint).includes(fingerprint(stored.spec.template));
 }
 
 /** Whether the second is the one that serves. */

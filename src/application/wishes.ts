@@ -1,12 +1,22 @@
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
-import { annotate, isKind, nameOf, type PodTemplate, placeOf, titleOf, type Workload } from '../kube/objects.js';
+import {
+  annotate,
+  isKind,
+  isWorkload,
+  nameOf,
+  type PodTemplate,
+  placeOf,
+  titleOf,
+  type Workload,
+} from '../kube/objects.js';
 import type { ImageChange } from '../manifests/image.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { typeOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
 import type { Surroundings } from '../workloads/surroundings.js';
 import { CHANGE_CAUSE, fingerprint } from '../workloads/template.js';
-import { Configuration, notRestored, pointAtOriginals, RESTARTED_AT, reasonToSpare } from './configuration.js';
+import { Configuration, notRestored, RESTARTED_AT, reasonToSpare, withOriginals } from './configuration.js';
 import { CRD, type Located } from './locate.js';
 import { namedWishes } from './named.js';
 import { checkServicesStay } from './service-changes.js';
@@ -62,7 +72,10 @@ export async function gatherWishes(around: Surroundings, request: Request): Prom
   for (const reader of await configuration.readers(around)) {
     if (workloads.some(({ wanted }) => placeOf(wanted) === placeOf(reader))) continue;
     const reason = reasonToSpare(reader, request.allowGitops);
-    const read = configuration.changedFor(reader.spec.template, reader.metadata.namespace).map(titleOf).join(' and ');
+    const read = configuration
+      .changedFor(reader.spec.template, reader.metadata.namespace)
+      .map(({ wanted }) => titleOf(wanted))
+      .join(' and ');
     notes.push({
       workload: titleOf(reader),
       text: reason
@@ -79,8 +92,9 @@ export async function gatherWishes(around: Surroundings, request: Request): Prom
   if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));
   if (faults.length > 0) throw invalidManifests(faults);
 
-  for (const wish of workloads) if (needsRestart(wish, configuration)) stampRestart(wish.stored.spec.template);
-  for (const { stored } of plain) if (isKind(stored, 'Service')) around.expect(stored);
+  for (const wish of workloads) settleTemplate(wish, request, configuration);
+  for (const { stored } of [...plain, ...workloads])
+    if (isKind(stored, 'Service') || isWorkload(stored)) around.expect(stored);
   const wishes = [...plain, ...copies, ...workloads];
   await checkWayBack(around.client, wishes);
   return { wishes: wishes.sort((a, b) => waveFor(a) - waveFor(b)), notes };
@@ -126,9 +140,9 @@ async function shapeTemplate(wish: WorkloadWish, request: Request, configuration
   const earlier = live && (await request.earlier?.(live));
   if (earlier) wanted.spec.template = earlier.template;
   else {
-    if (request.keepsVersionsApart && !request.restart) configuration.pointAtCopies(wish);
-    else pointAtOriginals(wanted.spec.template);
-    if (request.restart) stampRestart(wanted.spec.template);
+    wanted.spec.template = withOriginals(wanted.spec.template);
+    if (usesCopies(request)) configuration.pointAtCopies(wish);
+    if (request.restart) wanted.spec.template = restarted(wanted.spec.template);
   }
   const given = request.message ?? manifest?.object.metadata.annotations?.[CHANGE_CAUSE];
   annotate(wanted, {
@@ -142,14 +156,36 @@ function notesOnUndo({ live, wanted }: WorkloadWish): Findings['notes'] {
   return read ? [{ workload: titleOf(wanted), text }] : [];
 }
 
-/** Pods read most configuration only when they start. */
-function needsRestart({ live, stored }: WorkloadWish, configuration: Configuration): boolean {
-  const { template } = structuredClone(stored.spec);
-  const isSame = live !== undefined && fingerprint(template) === fingerprint(live.spec.template);
-  return isSame && configuration.changedFor(template, live.metadata.namespace).length > 0;
+function usesCopies({ keepsVersionsApart, restart, earlier }: Request): boolean {
+  return keepsVersionsApart && !restart && !earlier;
+}
+
+/** What can be decided only once the server has filled in the template's defaults. */
+function settleTemplate(wish: WorkloadWish, request: Request, configuration: Configuration): void {
+  const { live, stored } = wish;
+  const { namespace } = stored.metadata;
+  const running = live?.spec.template;
+  const changed = running ? configuration.changedFor(stored.spec.template, namespace) : [];
+  for (const each of changed) each.isUndoneFirst ||= !each.live;
+  const settled = (): PodTemplate =>
+    usesCopies(request) ? withOriginals(stored.spec.template) : structuredClone(stored.spec.template);
+  if (
+    running &&
+    changed.length === 0 &&
+    usesCopies(request) &&
+    configuration.isCoveredBy(running, settled(), namespace)
+  ) {
+    stored.spec.template = running;
+    return;
+  }
+  // Pods read most configuration only when they start.
+  if (running && changed.length > 0 && fingerprint(settled()) === fingerprint(running))
+    stored.spec.template = restarted(stored.spec.template);
+  if (!isDeepStrictEqual(settled(), stored.spec.template)) wish.finalTemplate = settled();
 }
 
 /** As `kubectl rollout restart` does. */
-function stampRestart({ metadata }: PodTemplate): void {
-  metadata.annotations = { ...metadata.annotations, [RESTARTED_AT]: new Date().toISOString() };
+function restarted({ metadata, spec }: PodTemplate): PodTemplate {
+  const annotations = { ...metadata.annotations, [RESTARTED_AT]: new Date().toISOString() };
+  return { metadata: { ...metadata, annotations }, spec };
 }

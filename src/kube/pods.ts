@@ -13,7 +13,7 @@ export function isStopping(pod: Pod): boolean {
   return isDeleted(pod) && !hasEnded(pod);
 }
 
-function hasEnded(pod: Pod): boolean {
+export function hasEnded(pod: Pod): boolean {
   return pod.status?.phase === 'Failed' || pod.status?.phase === 'Succeeded';
 }
 

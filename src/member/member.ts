@@ -149,12 +149,18 @@ export interface ReleaseFacts {
   settings: Settings;
 }
 
+/** After every plain object has been written. */
+export const LAST_WAVE = 100;
+
 /** One part of a release. It decides and never acts: only the runner writes. */
 export interface Member<M extends Memory = Memory> {
   title: string;
   namespace: string;
-  /** Members of a later wave wait until those of the earlier ones have reached the goal. Workloads are wave 0. */
-  wave?(goal: Goal): number;
+  /**
+   * Members of a later wave wait until those of the earlier ones have reached the goal. Workloads are wave 0.
+   * One that has done its part and moves to a later wave is asked again there.
+   */
+  wave?(goal: Goal, memory: M): number;
   next(goal: Goal, observed: Observed, memory: M, now: number): Progress<M>;
   account(observed: Observed, memory: M): Account;
 }

@@ -22,6 +22,14 @@ export class Turn {
     return writes.length > 0 ? waitFor('controller', why) : undefined;
   }
 
+  /** Makes a move whose writes the server may refuse. The next turn finds its reasons in `rejections`. */
+  optionally<T>(move: () => T): T {
+    const earlier = this.writes.length;
+    const outcome = move();
+    for (const write of this.writes.slice(earlier)) write.optional = true;
+    return outcome;
+  }
+
   /** Whether something has lasted this long. Its stopwatch starts over once a turn does not ask. */
   lasted(what: string, ms: number): boolean {
     const since = this.running[what] ?? this.now;

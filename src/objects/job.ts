@@ -20,7 +20,7 @@ export function followingJob<M extends Memory>(object: Member<M>, address: Addre
   return {
     title: object.title,
     namespace: object.namespace,
-    wave: (goal) => object.wave?.(goal) ?? 0,
+    wave: (goal, memory) => object.wave?.(goal, memory) ?? 0,
     account: (observed, memory) => object.account(observed, memory),
     next(goal, observed, memory, now): Progress<M> {
       const progress = object.next(goal, observed, memory, now);

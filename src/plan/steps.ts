@@ -78,6 +78,11 @@ export function keepsVersionsApart(plan: Plan): boolean {
   );
 }
 
+/** Whether the plan has done nothing but pause, up to and with this step. */
+export function isIdleAt(plan: Plan, place: number): boolean {
+  return plan.slice(0, place + 1).every(({ kind }) => kind === 'pause');
+}
+
 export function describeStep(step: Step): string {
   switch (step.kind) {
     case 'apply':

@@ -1,6 +1,7 @@
 import { addressOf, titleOf } from '../kube/objects.js';
 import type { Entry, Failure, Summary } from '../member/member.js';
 import { pods } from '../member/turn.js';
+import { isIdleAt } from '../plan/steps.js';
 import { command } from './commands.js';
 import type { ReleaseRecord } from './record.js';
 import { type ObjectChange, objectsOf, type Result, result } from './result.js';
@@ -9,6 +10,7 @@ import type { Accounted } from './seats.js';
 import type { Session } from './session.js';
 
 const MOST_NAMED = 6;
+const IDLE = 'Nothing here can run beside an old version, so the release is paused before its first change.';
 
 /** Puts into words how a run ended. */
 export function conclude(
@@ -57,10 +59,15 @@ export function conclude(
       return result('succeeded', 'Released', lines.join('\n'), common);
     }
     case 'pause':
-      return result('paused', 'AwaitingPromotion', each(describePause).join('\n'), {
-        ...common,
-        next: [command('promote', record, session), abort],
-      });
+      return result(
+        'paused',
+        'AwaitingPromotion',
+        isIdleAt(state.plan, state.place) ? IDLE : each(describePause).join('\n'),
+        {
+          ...common,
+          next: [command('promote', record, session), abort],
+        },
+      );
     case 'halt':
       return result(
         'failed',
@@ -131,7 +138,7 @@ function describeList(what: string, titles: string[]): string[] {
 function describeCopies(entries: Entry[]): string[] {
   return entries.flatMap(({ kind, name, copyOf }) =>
     copyOf
-      ? `The pods read ${titleFor({ kind, name: copyOf })} from its copy ${name}, until the next \`rolling\`, \`recreate\` or \`restart\`.`
+      ? `The pods read ${titleFor({ kind, name: copyOf })} from its copy ${name}, so after a change to the original, run \`rollout restart\`.`
       : [],
   );
 }

@@ -1,10 +1,11 @@
-import { messageOf } from '../kube/errors.js';
+import { groupBy } from '../group-by.js';
+import { ignoring, messageOf } from '../kube/errors.js';
+import { RELEASE_LABEL } from '../kube/marks.js';
 import type { Snapshot } from '../kube/mirror.js';
 import { titleOf, type Workload } from '../kube/objects.js';
 import type { Write } from '../kube/writes.js';
 import { Refusal } from '../refusal.js';
 import type { Hold } from '../workloads/annotations.js';
-import type { Rescue } from '../workloads/driver.js';
 import { drivers } from '../workloads/drivers.js';
 import { Surroundings } from '../workloads/surroundings.js';
 import { fingerprint } from '../workloads/template.js';
@@ -15,7 +16,7 @@ import { type Result, reasonFor, result } from './result.js';
 import type { Session } from './session.js';
 import { involved } from './survey.js';
 
-type Decide = (rescue: Rescue, workload: Workload, snapshot: Snapshot) => Write[] | undefined;
+type Decide = (workload: Workload, snapshot: Snapshot) => Write[] | undefined;
 
 /** Without a record, all that is known of a release is in the annotations that it left. */
 export async function lostHolds(
@@ -23,9 +24,16 @@ export async function lostHolds(
   workloads: Workload[],
   around = new Surroundings(client),
 ): Promise<{ workload: Workload; hold: Hold }[]> {
-  const found = workloads.map(async (workload) => {
-    const hold = drivers[workload.kind].rescue.hold(workload, await around.services(workload.metadata.namespace));
-    return hold ? [{ workload, hold }] : [];
+  const found = groupBy(workloads, ({ metadata }) => metadata.namespace).map(async (group) => {
+    const { namespace } = group[0].metadata;
+    const [services, candidates = []] = await Promise.all([
+      around.services(namespace),
+      client.list('ReplicaSet', namespace, { labelSelector: RELEASE_LABEL }).catch(ignoring(403)),
+    ]);
+    return group.flatMap((workload) => {
+      const hold = drivers[workload.kind].rescue.hold(workload, services, candidates);
+      return hold ? [{ workload, hold }] : [];
+    });
   });
   return (await Promise.all(found)).flat();
 }
@@ -37,13 +45,14 @@ export async function free(session: Session, held: Held, asked: string | undefin
   if (id === undefined) return undefined;
   if (asked !== undefined && asked !== id)
     throw new Refusal('WrongRelease', `The release under way is ${id}, not ${asked}.`);
-  const convergeAll = async (decide: Decide): Promise<void> => {
-    for (const lost of stuck) await rescueOne(session, held, lost, decide);
-  };
   try {
-    if (held.record) await convergeAll((rescue, ...seen) => rescue.beforeRecordGoes?.(...seen));
+    for (const lost of stuck) {
+      const withdrawal = drivers[lost.workload.kind].rescue.withdrawal?.(lost.hold, held.settings);
+      if (withdrawal) await rescueOne(session, held, lost, (...seen) => withdrawal.next(...seen, performance.now()));
+    }
     await held.record?.delete(held.lock.fence);
-    await convergeAll((rescue, ...seen) => rescue.free(...seen, id));
+    for (const lost of stuck)
+      await rescueOne(session, held, lost, (...seen) => drivers[lost.workload.kind].rescue.free(...seen, id));
   } catch (error) {
     const next = stuck.map(({ workload }) => commandFor('abort', workload, session));
     return result('failed', reasonFor(error), `${messageOf(error)}. To try again, run \`${next[0]}\`.`, { id, next });
@@ -66,15 +75,17 @@ export async function free(session: Session, held: Held, asked: string | undefin
 function rescueOne(
   { client }: Session,
   { lock, settings }: Held,
-  { workload, hold }: { workload: Workload; hold: Hold },
+  lost: { workload: Workload; hold: Hold },
   decide: Decide,
 ): Promise<void> {
+  const { workload, hold } = lost;
   const { rescue } = drivers[workload.kind];
   return converge(client, {
     interests: rescue.interests(workload, hold),
     decide: (snapshot) => {
       const current = snapshot[workload.kind]?.find(({ metadata }) => metadata.uid === workload.metadata.uid);
-      return current && decide(rescue, current, snapshot);
+      lost.workload = current ?? workload;
+      return current && decide(current, snapshot);
     },
     timeoutMs: settings.timeout,
     stuck: `${titleOf(workload)} did not settle`,

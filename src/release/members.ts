@@ -49,15 +49,19 @@ export function interestsOf(record: ReleaseRecord, all: Listed[]): { watched: In
   };
 }
 
-/** Fits a strategy's plan to the members. Workloads that cannot follow it get a rolling update just before the commit. */
+/**
+ * Fits a strategy's plan to the members. Workloads that cannot follow it get a rolling update just before the commit.
+ * If none can, the plan's pauses come first, so that nothing goes live without the approval that they ask for.
+ */
 export function fitPlan(plan: Plan, all: Listed[]): Plan {
   const moves = new Set(all.map(({ entry, subject }) => typeOf(entry).movesBy(subject)));
-  const apply: Plan = moves.has('apply') ? [{ kind: 'apply' }] : [];
+  const pauses = moves.has('shift') ? [] : plan.filter(({ kind }) => kind === 'pause');
+  const opening: Plan = moves.has('apply') ? [...pauses, { kind: 'apply' }] : pauses;
   if (!moves.has('shift') && !moves.has('replace')) {
     const hasPods = all.some(({ entry }) => entry.role !== 'object');
-    return [...apply, ...(hasPods ? [verify()] : []), commit()];
+    return [...opening, ...(hasPods ? [verify()] : []), commit()];
   }
-  if (!usesCandidate(plan) || !moves.has('replace')) return [...apply, ...plan];
+  if (!usesCandidate(plan) || !moves.has('replace')) return [...opening, ...plan];
   const limits = plan.findLast((step) => step.kind === 'shift')?.limits;
-  return [...apply, ...(moves.has('shift') ? plan.slice(0, -1) : []), replace('rolling', limits), verify(), commit()];
+  return [...opening, ...(moves.has('shift') ? plan.slice(0, -1) : []), replace('rolling', limits), verify(), commit()];
 }

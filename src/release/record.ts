@@ -65,7 +65,7 @@ export class ReleaseRecord {
     );
   }
 
-  /** The workloads own the record, so that deleting the app deletes its candidate too. */
+  /** The workloads own the record, so that deleting the app deletes it too. */
   static async create(
     client: Client,
     home: { namespace: string; owners: OwnerReference[] },

@@ -3,7 +3,7 @@ import { messageOf, Unreachable } from '../kube/errors.js';
 import type { Mirror } from '../kube/mirror.js';
 import { type Kind, WORKLOAD_KINDS } from '../kube/objects.js';
 import type { Failure, Goal, Member } from '../member/member.js';
-import { describeStep, type Step, verify } from '../plan/steps.js';
+import { describeStep, isIdleAt, type Step, verify } from '../plan/steps.js';
 import type { ReleaseEvent } from './events.js';
 import { lastLogLines } from './evidence.js';
 import { Gatekeeper } from './gates/gatekeeper.js';
@@ -82,19 +82,21 @@ export class Runner {
   private async goForward(pausesToPass: number): Promise<Stop | undefined> {
     const { state } = this;
     state.phase = 'running';
-    const unprepared = await this.prepare().catch(asFailure);
-    if (unprepared) return this.turnBack(unprepared);
     const start = state.place;
     let passes = pausesToPass;
+    const staysIdle = isIdleAt(state.plan, start + passes);
+    const unprepared = staysIdle ? undefined : await this.prepare().catch(asFailure);
+    if (unprepared) return this.turnBack(unprepared);
     for (const [place, planned] of state.plan.entries()) {
       if (place < start) continue;
       const isPassed = planned.kind === 'pause' && passes-- > 0;
+      const isIdle = isIdleAt(state.plan, place);
       // What the gates found before a pause may be days old.
-      if (isPassed && !(place === start && this.gates.areSet)) continue;
+      if (isPassed && (isIdle || !(place === start && this.gates.areSet))) continue;
       const step = isPassed ? verify() : planned;
       state.place = place;
       this.emit({ type: 'step', number: place + 1, of: state.plan.length, description: describeStep(step) });
-      const failure = await this.take(step).catch(asFailure);
+      const failure = isIdle ? undefined : await this.take(step).catch(asFailure);
       if (failure) return this.turnBack(failure);
       if (step.kind !== 'pause') continue;
       this.gates.pause();

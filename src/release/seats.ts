@@ -1,4 +1,3 @@
-import { groupBy } from '../group-by.js';
 import type { Mirror } from '../kube/mirror.js';
 import type { Write } from '../kube/writes.js';
 import type { Account, Entry, Failed, Goal, Member, Memory, Notice, Observed, Waiting } from '../member/member.js';
@@ -53,13 +52,12 @@ export class Seats {
   ask(goal: Goal, { awaitsGates, beforeWorkloads }: Terms = {}): Round {
     const observe = this.observer(awaitsGates);
     const now = performance.now();
-    const waveOf = ({ member }: Seat): number => member.wave?.(goal) ?? 0;
+    const waveOf = ({ member, memory }: Seat): number => member.wave?.(goal, memory) ?? 0;
     const round: Round = { waits: [], writes: [], notices: [], wakeAt: Number.POSITIVE_INFINITY };
-    for (const wave of groupBy(
-      this.seats.filter((seat) => !beforeWorkloads || waveOf(seat) < 0).sort((a, b) => waveOf(a) - waveOf(b)),
-      waveOf,
-    )) {
-      for (const seat of wave) {
+    const waveAfter = (last: number): number => Math.min(...this.seats.map(waveOf).filter((wave) => wave > last));
+    const end = beforeWorkloads ? 0 : Number.POSITIVE_INFINITY;
+    for (let wave = waveAfter(Number.NEGATIVE_INFINITY); wave < end; wave = waveAfter(wave)) {
+      for (const seat of this.seats.filter((each) => waveOf(each) === wave)) {
         const { title: workload, namespace } = seat.member;
         const { obstacle, writes, notices, memory, wakeAt } = seat.member.next(
           goal,

@@ -96,7 +96,7 @@ export function parseState({ metadata, data }: ConfigMap): ReleaseState {
   if (state?.format !== FORMAT || !Array.isArray(state.members) || !Array.isArray(state.plan)) {
     throw new Refusal(
       'DamagedRecord',
-      `${name} should hold a release, and cannot be read. Delete it, which stops that release's new pods, and run \`rollout abort\`.`,
+      `${name} should hold a release, and cannot be read. Delete it, and run \`rollout abort\`.`,
     );
   }
   return state as ReleaseState;

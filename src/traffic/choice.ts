@@ -8,7 +8,7 @@ export interface ServiceFindings {
   /** Every Service in the namespace, and those that select the workload's pods. */
   all: Service[];
   selecting: Service[];
-  /** For each Service that selects other pods too, the name of one of them. */
+  /** For each Service that selects other pods too, the title of one of them or of their workload. */
   shared: Map<Service, string>;
 }
 

@@ -40,7 +40,7 @@ export function labelsToRemove(labels: Labels, services: readonly Service[], spa
 
 /**
  * Takes a running pod out of its Services and its ReplicaSet. The marks let a later run find it, and the
- * owner has it deleted with the release.
+ * owner has it deleted with its workload.
  */
 export function detach(pod: Pod, remove: string[], marks: Labels, owner: OwnerReference): Write[] {
   return edit(pod, ({ metadata }) => {

@@ -1,4 +1,4 @@
-import type { Labels, Pod, Service } from '../kube/objects.js';
+import type { Labels, OwnerReference, Pod, Service } from '../kube/objects.js';
 import type { Observed, Obstacle, ReleaseFacts } from '../member/member.js';
 import type { Turn } from '../member/turn.js';
 import type { Via } from '../plan/steps.js';
@@ -49,6 +49,8 @@ export interface RouterMemory extends Pick<Routing, 'routes' | 'twins'> {
 export interface RouterScene {
   /** Such as `deployment/web`. */
   workload: string;
+  /** The workload owns what carries requests, which must not go with a record that someone deletes. */
+  owner: OwnerReference;
   /** What only the new pods have. */
   newLabels: Labels;
   release: ReleaseFacts;

@@ -29,6 +29,15 @@ export function servicesFor(services: readonly Service[], labels: Labels): Servi
   return services.filter((service) => !isPreview(service) && selects(service, labels, unpinnedSelector(service)));
 }
 
+/** Such a Service sends requests to every pod that has an address, also while it starts or stops. */
+export function publishesUnready(service: Service): boolean {
+  return service.spec.publishNotReadyAddresses === true;
+}
+
+export function isHeadless(service: Service): boolean {
+  return service.spec.clusterIP === 'None';
+}
+
 export function isPreview(service: Service): boolean {
   return service.metadata.labels?.[RELEASE_LABEL] !== undefined;
 }
@@ -63,8 +72,8 @@ export function endpointsOf(service: Service, slices: readonly EndpointSlice[]):
   const endpoints = slices
     .filter((slice) => slice.metadata.labels?.[SLICE_OWNER_LABEL] === service.metadata.name)
     .flatMap((slice) => slice.endpoints ?? [])
-    // `ready` is always true under publishNotReadyAddresses; `serving` is the pod's own readiness.
-    .filter(({ conditions }) => (conditions?.serving ?? conditions?.ready ?? true) && !conditions?.terminating);
+    // Under publishNotReadyAddresses this holds for pods that start or stop too, and they do get requests.
+    .filter(({ conditions }) => conditions?.ready ?? true);
   return new Set(endpoints.map((endpoint) => endpoint.targetRef?.uid));
 }
 

@@ -31,6 +31,10 @@ const hold = z.object({
   template: z.string().optional(),
   /** The HTTPRoutes that it may have changed. */
   routes: z.array(z.string()).optional(),
+  /** On a candidate: the Services that it may pin. */
+  services: z.array(z.string()).optional(),
+  /** A resourceVersion, which makes the annotation differ when a controller has to be woken. */
+  touchedAt: z.string().optional(),
 });
 const outcome = z.enum(['succeeded', 'aborted', 'failed']);
 const lastRelease = z.object({

@@ -1,4 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { FIELD_MANAGER } from '../kube/marks.js';
+import type { Deployment, ManagedFields } from '../kube/objects.js';
+import { valueAt } from '../manifests/manifest.js';
 
 /** A field of the user's that a release sets for a while, told apart from what others write to it. */
 export interface Borrowed<T> {
@@ -22,4 +25,22 @@ export function observe<T>(field: Borrowed<T>, current: T): boolean {
   if (index === -1) field.own = current;
   if (index === -1 || index === field.expected.length - 1) field.expected = [current];
   return index === -1;
+}
+
+/**
+ * The same for the replicas, where someone may ask for the very count that the release has lowered them to. Our
+ * write took the field from all its owners, so an owner beside us has set it since.
+ */
+export function observeReplicas(field: Borrowed<number>, current: Deployment, before: Deployment): boolean {
+  const { replicas } = current.spec;
+  if (observe(field, replicas)) return true;
+  if (replicas === field.own || replicas === before.spec.replicas) return false;
+  const entries = current.metadata.managedFields ?? [];
+  const isClaim = (entry: ManagedFields): boolean =>
+    entry.manager !== FIELD_MANAGER &&
+    valueAt(entry.fieldsV1, ['f:spec', 'f:replicas']) !== undefined &&
+    (entry.subresource === 'scale' || !before.metadata.managedFields?.some((each) => isDeepStrictEqual(each, entry)));
+  if (!entries.some(({ manager }) => manager === FIELD_MANAGER) || !entries.some(isClaim)) return false;
+  Object.assign(field, untouched(replicas));
+  return true;
 }

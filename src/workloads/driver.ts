@@ -1,11 +1,12 @@
 import type { Evidence } from '../gates/readiness/verdict.js';
 import type { Client } from '../kube/client.js';
 import type { Snapshot } from '../kube/mirror.js';
-import type { PodTemplate, Service, Workload } from '../kube/objects.js';
+import type { PodTemplate, ReplicaSet, Service, Workload } from '../kube/objects.js';
 import type { Rights } from '../kube/rights.js';
 import type { Interest } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
 import type { Entry, MemberType, Observed, Summary } from '../member/member.js';
+import type { Settings } from '../plan/settings.js';
 import type { Plan } from '../plan/steps.js';
 import type { Hold, LastRelease } from './annotations.js';
 import type { UpdateStrategy } from './sets/kind.js';
@@ -65,10 +66,15 @@ export interface Revision {
 
 /** How to free a workload whose release has lost its record, from the annotations that were left. */
 export interface Rescue<W extends Workload = Workload> {
-  hold(workload: W, services: readonly Service[]): Hold | undefined;
+  /** `candidates` are the ReplicaSets that carry a release's label. */
+  hold(workload: W, services: readonly Service[], candidates: readonly ReplicaSet[]): Hold | undefined;
   interests(workload: W, hold: Hold): Interest[];
-  /** Each gives the next writes: none while it waits, and `undefined` when done. This one runs while the record is still there. */
-  beforeRecordGoes?(workload: W, snapshot: Snapshot): Write[] | undefined;
+  /** Takes the release's own pods out of service first, while what is left of its record is still there. */
+  withdrawal?(
+    hold: Hold,
+    settings: Settings,
+  ): { next(workload: W, snapshot: Snapshot, now: number): Write[] | undefined };
+  /** Both give the next writes: none while they wait, and `undefined` when done. */
   free(workload: W, snapshot: Snapshot, id: string): Write[] | undefined;
 }
 

@@ -7,11 +7,12 @@ export type ConfigKind = 'ConfigMap' | 'Secret';
 export interface Reference {
   kind: ConfigKind;
   name: string;
+  isOptional: boolean;
   rename(name: string): void;
 }
 
 /** What the pods read. Pull secrets are left out: a running pod does not need a new one. */
-export function referencesOf({ spec }: PodTemplate): Reference[] {
+export function referencesOf({ spec }: Pick<PodTemplate, 'spec'>): Reference[] {
   const volumes = spec.volumes ?? [];
   const projected = volumes.flatMap((volume) => volume.projected?.sources ?? []);
   const variables = containersOf(spec).flatMap(({ env }) => env ?? []);
@@ -33,13 +34,13 @@ function either(configMap: { name?: string } | undefined, secret: { name?: strin
 
 function at<Key extends string>(
   kind: ConfigKind,
-  holder: Partial<Record<Key, string>> | undefined,
+  holder: (Partial<Record<Key, string>> & { optional?: boolean }) | undefined,
   key: Key,
 ): Reference[] {
   const name = holder?.[key];
   if (!holder || !name) return [];
   const rename = (other: string): void => {
-    holder[key] = other;
+    Object.assign(holder, { [key]: other });
   };
-  return [{ kind, name, rename }];
+  return [{ kind, name, isOptional: holder.optional === true, rename }];
 }

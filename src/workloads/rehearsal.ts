@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Operation } from 'fast-json-patch';
-import { type Client, collectionPath } from '../kube/client.js';
+import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
-import { type AnyObject, type Kind, RESOURCES } from '../kube/objects.js';
+import type { AnyObject } from '../kube/objects.js';
 import type { Write } from '../kube/writes.js';
 import { Refusal } from '../refusal.js';
 
@@ -32,7 +32,8 @@ export async function denialOf(client: Client, write: Write): Promise<string | u
     await dryRun(client, write);
     return undefined;
   } catch (error) {
-    if (hasStatus(error, 400, 403, 422)) return error.message;
+    // Missing rights are listed together by the check of rights, which follows.
+    if (hasStatus(error, 400, 403, 422)) return / cannot \w+ resource /.test(error.message) ? undefined : error.message;
     if (hasStatus(error, 404, 409)) return undefined;
     throw error;
   }
@@ -55,8 +56,5 @@ function dryRun(anyClient: Client, write: Write): Promise<unknown> {
   const client = anyClient.at(write.resource);
   if (write.verb === 'create') return client.create<string>(write.object, { dryRun: true });
   if (write.verb === 'patch') return client.patch(write.object, write.operations, { dryRun: true });
-  const { kind, metadata } = write.object;
-  const path = `${collectionPath(write.resource ?? RESOURCES[kind as Kind], metadata.namespace)}/${metadata.name}`;
-  // The server reads the options from the body if there is one, so there is none.
-  return client.call({ method: 'DELETE', path, query: { dryRun: 'All' } });
+  return client.delete(write.object, { dryRun: true });
 }

@@ -73,43 +73,57 @@ test('under a canary only the new pods see a change, until the promotion', async
   const copy = { immutable: true, metadata: { name: expect.stringMatching(COPY) } };
   expect(await copiesIn(app)).toMatchObject([copy, copy]);
 
+  const tested = (await app.get('pods')).items
+    .filter(({ spec, metadata }) => COPY.test(namesIn(spec)[0]) && !metadata.deletionTimestamp)
+    .map(({ metadata }) => expect.objectContaining({ name: metadata.name }));
+
   const { json } = await app.rollout('promote');
   expect(json.message).toContain('The pods read configmap/settings from its copy');
   expect(await valuesOf(app)).toBe('two two');
-  expect(await readBy(app)).toEqual([expect.stringMatching(COPY), expect.stringMatching(COPY)]);
+  expect(await readBy(app)).toEqual(['settings', 'keys']);
+  expect(await app.pods()).toEqual(tested);
+  expect(await app.send('diff', ...shop('two', history))).toBe('');
   expect((await app.release(canary, shop('two', history))).json.outcome).toBe('unchanged');
 
-  await app.rollout('restart web --settle 0');
-  expect(await readBy(app)).toEqual(['settings', 'keys']);
-  expect(await seenByPods(app)).toEqual(['two two']);
+  await app.apply(...configuration('rotated'));
+  expect((await app.rollout('status web')).json.message).toContain('read a copy of secret/keys, which has changed');
+  await app.kubectl('rollout', 'restart', 'deployment/web');
+  await app.rolledOut();
+  expect(await seenByPods(app)).toEqual(['rotated rotated']);
+  expect((await app.rollout('status web')).json.message).not.toContain('copy');
 });
 
-test('a copy stays while a revision uses it, and rolling or recreate points back', async ({ app, expect }) => {
-  const still = (value) => shop(value, { replicas: 0, spec: { revisionHistoryLimit: 1 } });
-  const pruned = () => app.eventually(async () => (await app.get('replicasets')).items.length).toBe(2);
-  await app.apply(...still('one'));
+test('a copy stays while a pod reads it, and the next release reads the original', async ({ app, expect }) => {
+  const worker = (value) => [single({ name: 'worker', ...READS }), ...shop(value)];
+  await app.release('rolling --settle 0', worker('one'));
 
-  await app.release(`blue-green ${FAST}`, still('two'));
-  const copies = await readBy(app);
+  await app.release(`blue-green --hold 0 ${FAST}`, worker('two'));
+  for (const name of ['web', 'worker']) expect(await readBy(app, name), name).toEqual(['settings', 'keys']);
+  expect((await app.get('replicasets')).items).toHaveLength(4);
   expect((await app.rollout('undo web --dry-run')).json.warnings.join()).toContain(
     'undo restores its template, and not secret/keys and configmap/settings',
   );
-  await app.rollout(`blue-green web --image lab/web:v2 ${FAST}`);
-  expect(await readBy(app)).toEqual(copies);
 
-  await app.release('recreate --settle 0', still('three'));
-  expect(await readBy(app)).toEqual(['settings', 'keys']);
-  await app.rollout('undo web --settle 0');
-  expect(await valuesOf(app, await readBy(app))).toBe('two two');
-
-  await app.rollout('rolling web --image lab/web:v3 --settle 0');
-  expect(await readBy(app)).toEqual(['settings', 'keys']);
-  await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v2');
-  await app.rolledOut();
-  await pruned();
-  expect(await copiesIn(app)).toHaveLength(2);
-  await app.rollout('restart web --settle 0');
+  await app.apply(...configuration('rotated'));
+  await app.rollout(`blue-green web --image lab/web:v2 --hold 0 ${FAST}`);
+  expect(await seenByPods(app)).toEqual(['rotated rotated', 'two two']);
+  await app.rollout('restart worker --settle 0');
   expect(await copiesIn(app)).toEqual([]);
+});
+
+test('creating an optional Secret rolls the pods that have run without it', async ({ app, expect }) => {
+  const container = {
+    envFrom: [{ secretRef: { name: 'extra', optional: true } }],
+    command: ['sh', '-c', '[ "$TOKEN" != bad ] && exec web'],
+  };
+  await app.deploy({ replicas: 1, container });
+
+  const failed = await app.release('recreate --crash-limit 1', [secret('extra', { TOKEN: 'bad' })], 1);
+  expect(failed.json.restored).toBe(true);
+  await app.release('rolling --settle 0', [secret('extra', { TOKEN: 'good' })]);
+
+  const [{ name }] = await app.pods();
+  expect(await app.kubectl('exec', name, '--', 'sh', '-c', 'echo $TOKEN')).toBe('good');
 });
 
 test('readers outside the manifests are rolled, unless they are paused or managed by others', async ({

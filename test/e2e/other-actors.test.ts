@@ -49,11 +49,25 @@ test('a size that someone sets during a canary is kept', async ({ app, expect })
   await app.deploy();
   await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
   await app.kubectl('scale', 'deployment/web', '--replicas=3');
+  expect((await app.rollout('status web')).json.workloads[0].replicas).toBe(3);
 
   const { stderr } = await app.rollout('abort');
 
   expect(stderr).toContain('it was scaled to 3 meanwhile');
   await app.eventually(app.versions).toEqual({ v1: 3 });
+});
+
+test('the very size to which a canary has lowered the old side is kept if someone has claimed it', async ({
+  app,
+  expect,
+}) => {
+  await app.deploy();
+  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
+  const claim = { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec: { replicas: 1 } };
+  await app.send('apply --validate=false --server-side --field-manager=scaler', claim);
+
+  expect((await app.rollout('abort')).stderr).toContain('it was scaled to 1 meanwhile');
+  expect(await app.versions()).toEqual({ v1: 1 });
 });
 
 test('when new pods fail during the promotion, no healthy pod stops before others serve', async ({ app, expect }) => {
@@ -188,19 +202,23 @@ test('a rollback whose old pods cannot start says so, and does not block the nex
   expect(await app.versions()).toEqual({ v3: 1 });
 });
 
-test.for(['canary web --weight 50', 'blue-green web --no-switch'])(
-  'abort frees a workload whose record was deleted during `%s`',
+test.for(['canary web --weight 30', 'canary web --weight 100', 'blue-green web --no-switch'])(
+  'a record that is deleted during `%s` costs no request, and abort frees the workload',
   async (command, { app, expect }) => {
     await app.deploy();
     const { objects } = await app.footprint();
     await app.rollout(`${command} --image lab/web:v2 ${QUICK}`);
+    const [traffic, pods] = await Promise.all([app.traffic(), app.pods()]);
     await app.kubectl('delete', 'configmap', '-l', 'kube-rollout/release');
+    await app.eventually(async () => (await app.get('secrets')).items).toEqual([]);
 
     expect((await app.rollout('status web')).json.reason).toBe('RecordLost');
     expect((await app.rollout('promote web', 2)).json.reason).toBe('RecordLost');
     expect((await app.rollout('rolling web --image lab/web:v3', 2)).json.reason).toBe('RecordLost');
-    expect((await app.rollout('abort')).json).toMatchObject({ outcome: 'aborted', reason: 'Freed' });
+    expect(await app.pods()).toEqual(pods);
+    expect((await app.rollout('abort --drain 3s')).json).toMatchObject({ outcome: 'aborted', reason: 'Freed' });
 
+    await app.expectNoLoss(traffic);
     await app.eventually(app.versions).toEqual({ v1: 2 });
     await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
     const after = (await app.footprint()).objects;

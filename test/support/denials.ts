@@ -1,9 +1,9 @@
 const apiVersion = 'admissionregistration.k8s.io/v1';
-const resources = ['configmaps', 'services', 'pods', 'deployments', 'statefulsets', 'daemonsets'];
+const resources = ['configmaps', 'services', 'pods', 'deployments', 'replicasets', 'statefulsets', 'daemonsets'];
 
 /**
  * Has the API server deny the writes of users, in the test's namespace, for which one of these CEL expressions is
- * true. Each key is the message of its denial. Kubernetes' own controllers are exempt.
+ * true. Each key is the message of its denial. Kubernetes' own controllers are exempt. Resolves to a function that ends the policy.
  */
 export async function deny(app, onTestFinished, rules: Record<string, string>) {
   const metadata = { name: app.namespace };
@@ -23,8 +23,14 @@ export async function deny(app, onTestFinished, rules: Record<string, string>) {
       spec: { policyName: app.namespace, validationActions: ['Deny'], matchResources },
     },
   ];
-  onTestFinished(() => app.send('delete', ...policy));
+  const end = () => app.send('delete --ignore-not-found', ...policy);
+  onTestFinished(end);
   await app.apply(...policy);
   const path = `/api/v1/namespaces/${app.namespace}/configmaps?dryRun=All`;
-  await app.eventually(() => app.post(path, { metadata: { name: 'probe' } }).catch(String)).toMatch(/denied/);
+  const answer = () => app.post(path, { metadata: { name: 'probe' } }).then(() => 'allowed', String);
+  await app.eventually(answer).toMatch(/denied/);
+  return async () => {
+    await end();
+    await app.eventually(answer).toBe('allowed');
+  };
 }

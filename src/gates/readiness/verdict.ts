@@ -117,7 +117,8 @@ function isFatal(problem: Problem, { side, pods, others, thresholds, mustStayRea
   if (problem.reason === 'ReadinessLost' && mustStayReady) return true;
   if (problem.fatal !== 'if-lasting') return problem.fatal === 'now';
   // Stopping pods are about to give their quota back, and each pod that gets in shows that there is a way.
-  if (problem.reason === 'QuotaExceeded' && others.stopping > 0) return false;
+  // A rollback has nothing better to do than to wait for room.
+  if (problem.reason === 'QuotaExceeded' && (others.stopping > 0 || side === 'old')) return false;
   const subject = problem.pod ?? `${side} ${pods.filter(isLive).length}`;
   return turn.lasted(`${problem.reason} ${subject}`, thresholds.blockedTimeout);
 }

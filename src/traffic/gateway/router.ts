@@ -116,7 +116,7 @@ export class GatewayRouter implements Router {
 
   /** It never takes a node port or a load balancer, and so has none of the annotations that could ask for one. */
   private twinOf(service: Service, name: string): Draft<'Service'> {
-    const { release, newLabels } = this.scene;
+    const { release, newLabels, owner } = this.scene;
     const { clusterIP, ipFamilies, ipFamilyPolicy, ports = [] } = service.spec;
     return {
       kind: 'Service',
@@ -124,7 +124,7 @@ export class GatewayRouter implements Router {
         name,
         namespace: service.metadata.namespace,
         labels: { [RELEASE_LABEL]: release.key },
-        ownerReferences: [release.record],
+        ownerReferences: [owner],
       },
       spec: {
         selector: { ...unpinnedSelector(service), ...newLabels },

@@ -5,9 +5,10 @@ import { changedByOthers, waitFor } from '../../member/turn.js';
 import type { Step } from '../../plan/steps.js';
 import { rememberVetted, verify } from '../scene.js';
 import { fingerprint } from '../template.js';
-import { hasCandidate } from './candidate.js';
+import { hasCandidate, isAdopted } from './candidate.js';
 import { finish } from './finish.js';
 import { handOver } from './hand-over.js';
+import { writeFinalTemplate } from './originals.js';
 import { replace } from './replace.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { shift } from './shift.js';
@@ -17,7 +18,7 @@ import { stage } from './stage.js';
 /** Works towards one step of the plan. Whatever the step, the new pods are judged first. */
 export function advance(scene: Scene, step: Step): Obstacle | undefined {
   const hasOurTemplate = scene.holdsTemplate || scene.saved.template.own === fingerprint(scene.subject.template);
-  if (scene.hasPassed('complete') && hasOurTemplate) return finish(scene, 'succeeded');
+  if (scene.hasPassed('complete') && hasOurTemplate) return writeFinalTemplate(scene) ?? finish(scene, 'succeeded');
   // A member without a candidate sits out the steps that move traffic, and is replaced just before the commit.
   const hasBegun = hasCandidate(scene) || step.kind === 'replace' || scene.saved.method !== undefined;
   const interference = findInterference(scene);
@@ -41,7 +42,8 @@ export function advance(scene: Scene, step: Step): Obstacle | undefined {
     case 'commit':
       return (
         scene.once('complete', () => (hasCandidate(scene) ? handOver(scene, verdict) : verdict.obstacle)) ??
-        finish(scene, 'succeeded')
+        // With a final template the member is asked again, once the original configuration has been written.
+        (scene.subject.finalTemplate ? undefined : finish(scene, 'succeeded'))
       );
   }
 }
@@ -50,6 +52,7 @@ function findInterference(scene: Scene): Obstacle | undefined {
   const { saved, deployment, turn } = scene;
   saved.candidateSeen ||= scene.candidate && true;
   if (saved.candidateSeen && !scene.candidate) saved.disturbance ??= 'deleted the ReplicaSet of the new pods';
+  if (isAdopted(scene) && !scene.hasPassed('drained')) saved.disturbance ??= 'deleted the ReplicaSet of the old pods';
   if (hasCandidate(scene) && scene.replicas === 0) saved.disturbance ??= 'scaled it to zero';
   if (saved.disturbance) return changedByOthers(saved.disturbance);
   if (!saved.paused.own) return undefined;

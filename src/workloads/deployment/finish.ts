@@ -6,7 +6,7 @@ import { previewName } from '../../traffic/preview.js';
 import type { Scene } from './scene.js';
 import { awaitDetachedGone } from './shrinking.js';
 import type { Subject } from './state.js';
-import { letGo, unpinAll } from './steering.js';
+import { awaitUnpublished, letGo, unpinAll } from './steering.js';
 
 const WHY = 'cleaning up';
 
@@ -15,6 +15,7 @@ export function finish(scene: Scene, ending: Ending): Obstacle | undefined {
   const { turn } = scene;
   return (
     turn.write(WHY, removePreview(scene)) ??
+    awaitUnpublished(scene) ??
     unpinAll(scene, WHY) ??
     awaitDetachedGone(scene) ??
     letGo(scene, ending) ??

@@ -1,66 +1,50 @@
-import { HASH_LABEL, HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import { HASH_LABEL, HELD_ANNOTATION, LAST_RELEASE_ANNOTATION, WORKLOAD_LABEL } from '../../kube/marks.js';
 import type { Snapshot } from '../../kube/mirror.js';
-import { annotate, type Deployment, isObserved, type Service, titleOf } from '../../kube/objects.js';
+import { annotate, type Deployment, isObserved, type ReplicaSet, type Service, titleOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
-import { isAwaited } from '../../traffic/gateway/acceptance.js';
-import { HeldRoute } from '../../traffic/gateway/held-route.js';
 import { pinOf, servicesFor, unpin } from '../../traffic/services.js';
 import { describeEnding, type Hold, holdOn, lastReleaseOf } from '../annotations.js';
 import type { Rescue } from '../driver.js';
 import { removeCopiedHold } from './finish.js';
 import { routeInterests } from './interests.js';
-import { hashOf, revisionsOf } from './revisions.js';
+import { candidateOf, hashOf, revisionsOf } from './revisions.js';
+import { StrandedRelease } from './stranded.js';
 
 export const rescue: Rescue<Deployment> = {
   hold: lostHold,
-  interests: ({ metadata: { name, namespace }, spec }, { routes = [] }) => [
+  interests: ({ metadata: { name, namespace, uid }, spec }, { routes = [] }) => [
     { kind: 'Deployment', namespace, name },
     { kind: 'ReplicaSet', namespace, labels: spec.selector },
     { kind: 'Pod', namespace, labels: spec.selector },
+    { kind: 'Pod', namespace, labels: { matchLabels: { [WORKLOAD_LABEL]: uid } } },
     { kind: 'Service', namespace },
+    { kind: 'EndpointSlice', namespace },
     ...routeInterests(routes, namespace),
   ],
-  beforeRecordGoes: regrowingWrites,
+  withdrawal: (hold, settings) => new StrandedRelease(hold, settings),
   free: freeingWrites,
 };
 
 /** What a release whose record is gone still holds, going by the annotations that it left. */
-export function lostHold(deployment: Deployment, services: readonly Service[]): Hold | undefined {
+export function lostHold(
+  deployment: Deployment,
+  services: readonly Service[],
+  replicaSets: readonly ReplicaSet[] = [],
+): Hold | undefined {
   const own = holdOn(deployment);
   const isStale = own?.id === lastReleaseOf(deployment)?.id && !deployment.spec.paused;
-  return (isStale ? undefined : own) ?? heldServices(deployment, services).map(holdOn)[0];
+  const candidate = candidateOf(deployment, replicaSets);
+  return (
+    (isStale ? undefined : own) ?? heldServices(deployment, services).map(holdOn)[0] ?? (candidate && holdOn(candidate))
+  );
 }
 
 function heldServices(deployment: Deployment, services: readonly Service[]): Service[] {
   return services.filter((service) => holdOn(service)?.workload === titleOf(deployment));
 }
 
-function freeRoutes(deployment: Deployment, { HTTPRoute = [] }: Snapshot): Write[] {
-  return HTTPRoute.flatMap((route) => new HeldRoute(route).free(titleOf(deployment)));
-}
-
-/** The old pods must serve before the deletion of a record takes its candidate away. */
-function regrowingWrites(deployment: Deployment, snapshot: Snapshot): Write[] | undefined {
-  const hashes = revisionsOf(deployment, snapshot.ReplicaSet ?? []).map(hashOf);
-  const replicas = Math.max(deployment.spec.replicas, holdOn(deployment)?.replicas ?? 0);
-  const writes = [
-    ...freeRoutes(deployment, snapshot),
-    ...heldServices(deployment, snapshot.Service ?? [])
-      .filter((service) => !hashes.includes(pinOf(service)))
-      .flatMap(unpin),
-    ...edit(deployment, (draft) => {
-      draft.spec.replicas = replicas;
-    }),
-  ];
-  const wasLowered = holdOn(deployment)?.replicas !== undefined;
-  const isShort = wasLowered && (deployment.status?.readyReplicas ?? 0) < replicas;
-  return writes.length > 0 || isShort || snapshot.HTTPRoute?.some(isAwaited) ? writes : undefined;
-}
-
 function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): Write[] | undefined {
-  const unrouting = freeRoutes(deployment, snapshot);
-  if (unrouting.length > 0) return unrouting;
   const services = snapshot.Service ?? [];
   const revisions = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
   const hold = holdOn(deployment);

@@ -1,5 +1,6 @@
 import type { Verdict } from '../../gates/readiness/verdict.js';
-import { annotate, controllerOf, type OwnerReference, referenceTo } from '../../kube/objects.js';
+import { RELEASE_LABEL } from '../../kube/marks.js';
+import { annotate, controllerOf, type PodTemplate, referenceTo } from '../../kube/objects.js';
 import { edit, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
@@ -23,7 +24,10 @@ export function handOver(scene: CandidateScene, verdict: Verdict): Obstacle | un
   return (
     scene.once('drained', () => takeAllTraffic(scene, verdict) ?? drainOldSide(scene)) ??
     scene.router.withdraw() ??
-    scene.once('adopted', () => removeTwins(scene) ?? writeTemplate(scene) ?? adopt(scene)) ??
+    scene.once(
+      'adopted',
+      () => removeTwins(scene, scene.subject.template, WHY) ?? writeTemplate(scene) ?? adopt(scene),
+    ) ??
     scene.once('retired', () => retireOldSide(scene, verdict)) ??
     grow(scene, scene.replicas) ??
     verdict.obstacle
@@ -38,11 +42,11 @@ function drainOldSide(scene: Scene): Waiting | undefined {
   );
 }
 
-/** If the history holds the same template, the controller would prefer that ReplicaSet to the candidate. */
-function removeTwins(scene: Scene): Waiting | undefined {
-  const wanted = fingerprint(scene.subject.template);
+/** If the history holds the same template, the controller would prefer that ReplicaSet to the new pods' own. */
+export function removeTwins(scene: Scene, template: PodTemplate, why: string): Waiting | undefined {
+  const wanted = fingerprint(template);
   const twins = scene.old.filter((each) => !isScaledUp(each) && fingerprint(each.spec.template) === wanted);
-  return scene.turn.write(WHY, twins.map(remove));
+  return scene.turn.write(why, twins.map(remove));
 }
 
 function writeTemplate(scene: Scene): Obstacle | undefined {
@@ -57,7 +61,7 @@ function writeTemplate(scene: Scene): Obstacle | undefined {
 
 function adopt(scene: Scene): Waiting | undefined {
   const numbered = revisionOf(scene.candidate) === undefined ? waitFor('controller', WHY) : undefined;
-  return forgetDesiredReplicas(scene, WHY) ?? giveCandidateTo(scene, referenceTo(scene.deployment), WHY) ?? numbered;
+  return forgetDesiredReplicas(scene, WHY) ?? giveCandidate(scene) ?? numbered;
 }
 
 /**
@@ -72,12 +76,14 @@ export function forgetDesiredReplicas(scene: Scene, why: string): Waiting | unde
   return scene.turn.write(why, writes);
 }
 
-export function giveCandidateTo({ candidate, turn }: Scene, owner: OwnerReference, why: string): Waiting | undefined {
-  if (!candidate || controllerOf(candidate)?.uid === owner.uid) return undefined;
-  const writes = edit(candidate, (draft) => {
-    draft.metadata.ownerReferences = [{ ...owner, controller: true }];
+function giveCandidate({ candidate, deployment, turn }: Scene): Waiting | undefined {
+  if (!candidate) return undefined;
+  const writes = edit(candidate, ({ metadata }) => {
+    if (controllerOf(candidate)?.uid !== deployment.metadata.uid)
+      metadata.ownerReferences = [{ ...referenceTo(deployment), controller: true }];
+    delete metadata.labels?.[RELEASE_LABEL];
   });
-  return turn.write(why, writes);
+  return turn.write(WHY, writes);
 }
 
 /** An autoscaler may have raised the replicas meanwhile, so the candidate's size is checked once more. */

@@ -1,6 +1,15 @@
 import { type Deployment, isDeleted, nameOf, titleOf } from '../../kube/objects.js';
 import { isReady, isStopping } from '../../kube/pods.js';
-import type { Account, Goal, Member, Observed, Progress, ReleaseFacts, Summary } from '../../member/member.js';
+import {
+  type Account,
+  type Goal,
+  LAST_WAVE,
+  type Member,
+  type Observed,
+  type Progress,
+  type ReleaseFacts,
+  type Summary,
+} from '../../member/member.js';
 import { fail, Turn } from '../../member/turn.js';
 import { previewName } from '../../traffic/preview.js';
 import { isPreview, selects, unpin } from '../../traffic/services.js';
@@ -16,6 +25,7 @@ import { revisionOf, revisionWith } from './revisions.js';
 import { routerFor } from './routing.js';
 import { Scene, switchedServices } from './scene.js';
 import { reapDetached } from './shrinking.js';
+import { endStalls } from './stalls.js';
 import type { DeploymentMemory, Saved, Subject } from './state.js';
 import { noteOthersChanges } from './steering.js';
 
@@ -44,6 +54,11 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     this.namespace = subject.before.metadata.namespace;
   }
 
+  wave(goal: Goal, { saved }: DeploymentMemory): number {
+    const awaitsOriginals = goal.kind === 'commit' && this.subject.finalTemplate && saved.passed.includes('complete');
+    return awaitsOriginals ? LAST_WAVE : 0;
+  }
+
   next(goal: Goal, observed: Observed, memory: DeploymentMemory, now: number): Progress<DeploymentMemory> {
     const turn = new Turn(now, memory.stopwatches);
     const { writes, notices, stopwatches } = turn;
@@ -64,6 +79,7 @@ export class DeploymentMember implements Member<DeploymentMemory> {
     reapDetached(scene);
     const obstacle = goal.kind === 'restore' ? (restore(scene) ?? finish(scene, goal.ending)) : advance(scene, goal);
     if (goal.kind === 'restore' || scene.hasPassed('pulled')) removePullCheck(scene);
+    if (obstacle?.state === 'waiting' && writes.length === 0) endStalls(scene);
     return {
       obstacle,
       writes,

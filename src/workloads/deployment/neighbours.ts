@@ -1,19 +1,23 @@
-import type { Client } from '../../kube/client.js';
 import { ignoring } from '../../kube/errors.js';
 import { derivedName, HASH_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
-import { controllerOf, type Deployment, nameOf, type Pod, type ReplicaSet, type Service } from '../../kube/objects.js';
+import { controllerOf, type Deployment, type Pod, type ReplicaSet, type Service, titleOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { formatSelector, keysOf, matches } from '../../kube/selectors.js';
-import { unpinnedSelector } from '../../traffic/services.js';
+import { servicesFor, unpinnedSelector } from '../../traffic/services.js';
 import type { Surroundings } from '../surroundings.js';
 
-/** For each of these Services that also selects another workload's pods, the name of one such pod. */
+/**
+ * For each of these Services that also selects another workload, the title of that workload or of one of its pods.
+ * One that has no pods now may get some at any moment. `kin` are the Deployments that count as the same.
+ */
 export async function findShared(
-  client: Client,
+  around: Surroundings,
   deployment: Deployment,
   services: Service[],
   revisions: ReplicaSet[],
+  kin: Deployment[] = [],
 ): Promise<Map<Service, string>> {
+  if (services.length === 0) return new Map();
   const { name, namespace, uid } = deployment.metadata;
   const isOwn = (pod: Pod): boolean => {
     const owner = controllerOf(pod);
@@ -24,12 +28,14 @@ export async function findShared(
       revisions.some((each) => each.metadata.uid === owner?.uid)
     );
   };
+  const family = [deployment, ...kin].map(titleOf);
+  const others = (await around.workloads(namespace)).filter((each) => !family.includes(titleOf(each)));
   const found = services.map(async (service): Promise<[Service, string][]> => {
-    const pods = await client.list('Pod', namespace, {
-      labelSelector: formatSelector({ matchLabels: unpinnedSelector(service) }),
-    });
-    const stranger = pods.find((pod) => isLive(pod) && !isOwn(pod));
-    return stranger ? [[service, nameOf(stranger)]] : [];
+    const labelSelector = formatSelector({ matchLabels: unpinnedSelector(service) });
+    const stranger =
+      others.find(({ spec }) => servicesFor([service], spec.template.metadata?.labels ?? {}).length > 0) ??
+      (await around.client.list('Pod', namespace, { labelSelector })).find((pod) => isLive(pod) && !isOwn(pod));
+    return stranger ? [[service, titleOf(stranger)]] : [];
   });
   return new Map((await Promise.all(found)).flat());
 }

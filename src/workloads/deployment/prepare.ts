@@ -1,5 +1,4 @@
 import type { Client } from '../../kube/client.js';
-import { hasStatus, ignoring } from '../../kube/errors.js';
 import { derivedName, shortHash } from '../../kube/marks.js';
 import {
   type Deployment,
@@ -12,19 +11,19 @@ import {
 } from '../../kube/objects.js';
 import { isReady } from '../../kube/pods.js';
 import { formatSelector } from '../../kube/selectors.js';
-import { differences } from '../../kube/writes.js';
-import { keepsVersionsApart, usesCandidate, viaOf } from '../../plan/steps.js';
-import { Refusal } from '../../refusal.js';
+import { keepsVersionsApart, type Plan, usesCandidate, viaOf } from '../../plan/steps.js';
 import { chooseServices, refusePinned } from '../../traffic/choice.js';
-import { labelsToRemove } from '../../traffic/drain.js';
 import { findRoutes } from '../../traffic/gateway/choice.js';
 import { servicesFor } from '../../traffic/services.js';
 import type { Intent, Prepared } from '../driver.js';
+import { denialOf } from '../rehearsal.js';
 import type { Surroundings } from '../surroundings.js';
 import { fingerprint } from '../template.js';
 import { initialMemory } from './member.js';
+import { chooseMoves } from './moves.js';
 import { findPolicyKeys, findShared } from './neighbours.js';
-import { checkCandidate, checkFree, checkLimits, checkOneSideServes } from './refusals.js';
+import { checkCandidate, checkFree, checkLimits, checkOneSideServes, needsService } from './refusals.js';
+import { pausing, rehearseCandidate, rehearseOldPods, rehearseReplacement } from './rehearsals.js';
 import { hashOf, isScaledUp, mostReady, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import { addRouting } from './routing.js';
 import type { Subject } from './state.js';
@@ -47,7 +46,7 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
   ]);
   const selecting = servicesFor(all, before.spec.template.metadata.labels);
   if (!intent.isReplacing) {
-    checkFree(before, selecting);
+    checkFree(before, selecting, replicaSets);
     refusePinned(selecting);
   }
 
@@ -67,6 +66,7 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
     before,
     serving: oldSide && { replicaSet: oldSide, ready: podsOf(oldSide, pods).filter(isReady).length },
     template,
+    finalTemplate: intent.finalTemplate,
     replicas,
     cause,
     services: [],
@@ -78,21 +78,16 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
     ? intent.services.filter((name) => selecting.map(nameOf).includes(name) || !all.map(nameOf).includes(name))
     : intent.services;
   const fallback = usesCandidate(intent.plan) ? reasonForNoCandidate(subject, live, selecting, intent) : undefined;
-  if (usesCandidate(intent.plan) && !fallback)
-    await addCandidate(
-      around,
-      subject,
-      { ...intent, services: named },
-      { all, selecting, revisions, pods, isRouted: routes.length > 0 },
-    );
-  else chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
+  const found = { all, selecting, revisions, pods, isRouted: routes.length > 0 };
+  const hasCandidate = usesCandidate(intent.plan) && !fallback;
+  const scaler = typeof autoscaler === 'object' ? titleOf(autoscaler) : 'an autoscaler';
+  const othersScale = live.length > 1 ? 'an earlier rollout has not finished' : `${scaler} sets its replicas`;
+  const findings = { subject, services: selecting, addOnlyBecause: subject.addOnly ? othersScale : undefined };
+  if (!hasCandidate) chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
+  const moveWarnings = hasCandidate ? await addCandidate(around, subject, { ...intent, services: named }, found) : [];
+  if (!isSame) await rehearseRest(client, subject, intent.plan, found.isRouted);
   const routeWarnings = via ? await addRouting(around, subject, via, { routes, selecting }) : [];
 
-  const findings = {
-    subject,
-    services: selecting,
-    autoscaler: typeof autoscaler === 'object' ? titleOf(autoscaler) : undefined,
-  };
   return {
     subject,
     entry: { memory: initialMemory(subject), candidate: subject.candidate?.name, previousRevision: revisionOf(before) },
@@ -104,57 +99,57 @@ export async function prepare(around: Surroundings, before: Deployment, intent: 
       readyPods: before.status?.readyReplicas ?? 0,
     },
     templates: revisions.map(({ spec }) => spec.template),
-    warnings: async (plan) => [...routeWarnings, ...(await warningsFor(client, findings, plan))],
+    warnings: async (plan) => [...moveWarnings, ...routeWarnings, ...(await warningsFor(client, findings, plan))],
   };
 }
 
+/** Resolves to warnings. */
 async function addCandidate(
   around: Surroundings,
   subject: Subject,
   intent: Intent,
   found: { all: Service[]; selecting: Service[]; revisions: ReplicaSet[]; pods: Pod[]; isRouted: boolean },
-): Promise<void> {
+): Promise<string[]> {
   const { before } = subject;
   const { all, selecting, revisions, pods, isRouted } = found;
   const live = revisions.filter(isScaledUp);
   checkCandidate(before, intent, { all, selecting, hasHash: live.every(hashOf) });
   const [shared, policyKeys, existing] = await Promise.all([
-    findShared(around.client, before, selecting, revisions),
+    findShared(around, before, selecting, revisions),
     findPolicyKeys(around, before),
     around.list('Service', before.metadata.namespace),
   ]);
   const isStaged = intent.plan.some(({ kind }) => kind === 'stage');
-  const switched = chooseServices({ workload: titleOf(before), all, selecting, shared }, intent.services, isStaged);
+  const own = chooseServices({ workload: titleOf(before), all, selecting, shared }, intent.services, isStaged);
   const ready = live.flatMap((each) => podsOf(each, pods)).filter(isReady);
   if (isStaged || isRouted) checkOneSideServes(subject, ready.length);
-  if (ready[0] && (!isStaged || switched.length < selecting.length))
-    await tryDetaching(around.client, ready[0], selecting, policyKeys);
   const hash = shortHash(`${intent.key} ${before.metadata.uid}`);
   subject.candidate = { name: derivedName(nameOf(before), hash), hash };
   subject.policyKeys = policyKeys;
+  await rehearseCandidate(around.client, subject, subject.candidate);
+  const { switched, warnings, ...sizing } = await chooseMoves(around.client, subject, intent.plan, {
+    ...{ selecting, own, hash, isStaged, isRouted },
+    oldPod: ready[0] ?? podsOf(live[0], pods)[0],
+    hasOneRevision: live.length === 1,
+  });
+  Object.assign(subject, sizing);
   subject.services = selecting.map((service) => {
     const stored = existing.find((each) => nameOf(each) === nameOf(service));
     const { managedFields } = (stored ?? service).metadata;
     return { name: nameOf(service), switched: switched.includes(service), isNew: !stored, managedFields };
   });
+  return warnings;
 }
 
-/** A policy that demands labels would stop a drain half-way, and the rollback's drain with it. */
-async function tryDetaching(client: Client, pod: Pod, services: Service[], policyKeys: string[]): Promise<void> {
-  const labels = labelsToRemove(pod.metadata.labels ?? {}, services, policyKeys);
-  const removals = differences(pod, ({ metadata }) => {
-    for (const key of labels) delete metadata.labels?.[key];
-  }).filter(({ op }) => op !== 'test');
-  try {
-    await client.patch(pod, removals, { dryRun: true }).catch(ignoring(404));
-  } catch (error) {
-    if (!hasStatus(error, 400, 403, 422)) throw error;
-    const problem = `A pod drains by losing the labels ${labels.join(', ')}, and the cluster rejects that: ${error.message}`;
-    throw new Refusal(
-      'Rejected',
-      `${problem}\n\`rollout blue-green\` and plain \`rollout rolling\` change no pod's labels.`,
-    );
-  }
+async function rehearseRest(client: Client, subject: Subject, plan: Plan, isRouted: boolean): Promise<void> {
+  const { candidate, addOnly, before, finalTemplate } = subject;
+  const keepsOldPods = candidate && (addOnly || isRouted || plan.some(({ kind }) => kind === 'stage'));
+  await Promise.all([
+    candidate ? undefined : rehearseReplacement(client, subject, plan),
+    keepsOldPods ? undefined : rehearseOldPods(client, subject),
+  ]);
+  // A template that goes on naming a copy is better than no release.
+  if (!candidate && finalTemplate && (await denialOf(client, pausing(before)))) subject.finalTemplate = undefined;
 }
 
 function isSettled(deployment: Deployment, revisions: ReplicaSet[], pods: Pod[]): boolean {
@@ -176,6 +171,6 @@ function reasonForNoCandidate(
   if (fingerprint(template) === fingerprint(before.spec.template)) return 'it already has this template';
   if (replicas === 0 || before.spec.replicas === 0 || live.length === 0) return 'it has no pods';
   if (revisionWith(template, live)) return 'some of its pods already run this version';
-  const mayDoWithout = intent.isAmongOthers || !keepsVersionsApart(intent.plan);
+  const mayDoWithout = needsService(intent.plan) ? intent.isAmongOthers : !keepsVersionsApart(intent.plan);
   return services.length === 0 && mayDoWithout ? 'no Service selects its pods' : undefined;
 }

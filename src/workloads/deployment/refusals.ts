@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { HASH_LABEL } from '../../kube/marks.js';
-import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { type Deployment, isDeleted, nameOf, type ReplicaSet, type Service, titleOf } from '../../kube/objects.js';
 import type { Limits, Plan } from '../../plan/steps.js';
 import { Refusal } from '../../refusal.js';
 import { previewName } from '../../traffic/preview.js';
@@ -9,17 +9,19 @@ import { holdOn } from '../annotations.js';
 import type { Intent } from '../driver.js';
 import { limitsOf, roomFor, roomForShift } from '../weights.js';
 import { lostHold } from './free.js';
+import { candidateOf } from './revisions.js';
 import type { Subject } from './state.js';
 
 /** A hold on a Deployment that is not paused may be an old copy, and counts only if it has something to give back. */
-export function checkFree(deployment: Deployment, services: Service[]): void {
+export function checkFree(deployment: Deployment, services: Service[], replicaSets: ReplicaSet[] = []): void {
   const { name, namespace } = deployment.metadata;
   const title = titleOf(deployment);
   if (isDeleted(deployment)) throw new Refusal('WorkloadNotFound', `${title} is being deleted.`);
   const { paused, replicas, strategy } = deployment.spec;
   const own = lostHold(deployment, []);
   const isOwed = own && ((own.replicas ?? 0) > replicas || !isDeepStrictEqual(own.strategy, strategy));
-  const hold = [...(paused || isOwed ? [deployment] : []), ...services]
+  const candidate = candidateOf(deployment, replicaSets);
+  const hold = [...(paused || isOwed ? [deployment] : []), ...services, ...(candidate ? [candidate] : [])]
     .map(holdOn)
     .find((each) => each?.workload === title);
   if (hold) {
@@ -50,6 +52,11 @@ export function checkLimits(deployment: Deployment, plan: Plan): void {
   }
 }
 
+/** Without a Service every pod that runs does work, so the new pods cannot be kept from it. */
+export function needsService(plan: Plan): boolean {
+  return plan.some((step) => step.kind === 'stage' || (step.kind === 'shift' && step.percent === 0));
+}
+
 /** What running two versions side by side needs. */
 export function checkCandidate(
   deployment: Deployment,
@@ -58,9 +65,9 @@ export function checkCandidate(
 ): void {
   const title = titleOf(deployment);
   const { replicas, strategy, template } = deployment.spec;
-  if (found.selecting.length === 0) {
+  if (found.selecting.length === 0 && needsService(plan)) {
     const labels = Object.entries(template.metadata.labels).map((pair) => pair.join('='));
-    const remedy = 'Create one, or use `rollout rolling`.';
+    const remedy = 'Create one, or use `rollout canary` or `rollout rolling`.';
     throw new Refusal(
       'NoService',
       `No Service selects the pods of ${title} (${labels.join(',')}), so there is no traffic to switch. ${remedy}`,

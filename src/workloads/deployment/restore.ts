@@ -1,19 +1,19 @@
-import { controllerOf, type Draft, isObserved, type ReplicaSet, referenceTo } from '../../kube/objects.js';
+import { type Draft, isObserved, placeOf, type ReplicaSet, referenceTo } from '../../kube/objects.js';
 import { isFailingToPull, isLive, isReady } from '../../kube/pods.js';
-import { create, remove } from '../../kube/writes.js';
+import { create, edit, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
 import { pinOf } from '../../traffic/services.js';
 import { awaitRecovery } from '../scene.js';
 import { CHANGE_CAUSE, fingerprint, withoutHash } from '../template.js';
 import { limitsOf, roomFor } from '../weights.js';
-import { type CandidateScene, hasCandidate, listServices } from './candidate.js';
-import { forgetDesiredReplicas, giveCandidateTo } from './hand-over.js';
+import { type CandidateScene, hasCandidate, isAdopted, listServices, setApart } from './candidate.js';
+import { forgetDesiredReplicas } from './hand-over.js';
 import { strategyFor } from './replace.js';
 import { DESIRED_REPLICAS, hashOf, isScaledUp, mostReady, revisionOf } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { scale, shrink } from './shrinking.js';
-import { HANDS_OFF, pinTo, steer, unpinAll, type Wish } from './steering.js';
+import { awaitUnpublished, HANDS_OFF, pinTo, steer, unpinAll, type Wish } from './steering.js';
 
 const WRITING_BACK = 'writing the old template back';
 const STOPPING = 'stopping the new pods';
@@ -36,7 +36,7 @@ function writeBack(scene: Scene): Waiting | undefined {
   const strategy = scene.holdsTemplate
     ? strategyFor(saved.method, limitsOf(saved.strategy.own, saved.limits))
     : undefined;
-  return steer(scene, WRITING_BACK, { version: earlierVersion(scene), strategy, replicas });
+  return steer(scene, WRITING_BACK, { version: earlierVersion(scene), strategy, replicas, paused: saved.paused.own });
 }
 
 /** Whether the Deployment runs a template that someone else wrote during the release. */
@@ -80,6 +80,7 @@ function withdrawCandidate(scene: CandidateScene): Obstacle | undefined {
     scene.once('taken-back', () => undoHandOver(scene)) ??
     steer(scene, 'raising the old version to its full size', { replicas: scene.replicas }) ??
     stopCandidate(scene, inService) ??
+    awaitUnpublished(scene) ??
     unpinAll(scene, `unpinning ${listServices(scene)}`) ??
     steer(scene, 'unpausing the Deployment', { paused: scene.saved.paused.own, strategy: scene.saved.strategy.own })
   );
@@ -104,26 +105,45 @@ function enoughOldPods({ saved, replicas, subject }: Scene): number {
 function moveTrafficBack(scene: Scene): Waiting | undefined {
   const { oldSide } = scene;
   const hash = oldSide && hashOf(oldSide);
-  const canServe = scene.podsOf(oldSide).filter(isReady).length >= Math.max(1, enoughOldPods(scene));
+  const toMatch = staysOnCandidate(scene) ? scene.candidatePods.filter(isReady).length : Number.POSITIVE_INFINITY;
+  const canServe = scene.podsOf(oldSide).filter(isReady).length >= Math.max(1, Math.min(toMatch, enoughOldPods(scene)));
   // Old pods that are about to be stopped must not get back into a Service.
   const hasDoomedPods = scene.old.some((each) => scene.podsOf(each).filter(isLive).length > each.spec.replicas);
   if (hasDoomedPods && scene.switched.some(pinOf)) return CONTROLLER_BEHIND;
-  return hash && canServe
-    ? pinTo(scene, hash, `switching ${listServices(scene)} back to the old pods`)
-    : unpinAll(scene, 'sending traffic to both versions');
+  if (!hash || !canServe)
+    return staysOnCandidate(scene) ? undefined : unpinAll(scene, 'sending traffic to both versions');
+  const why = `switching ${listServices(scene)} back to the old pods`;
+  if (scene.switched.some(pinOf)) return pinTo(scene, hash, why);
+  // While both sides serve, a pin is only the quicker way: if a policy denies it, the new pods leave one by one.
+  const isDenied = [scene.deployment, ...scene.switched].some((each) => scene.observed.rejections?.[placeOf(each)]);
+  return isDenied ? undefined : scene.turn.optionally(() => pinTo(scene, hash, why));
+}
+
+/** Pods that cannot leave a Service one by one all serve, until the old side can take over by a pin. */
+function staysOnCandidate({ subject, switched }: Scene): boolean {
+  const hash = subject.candidate?.hash;
+  return subject.resizesApart === true && switched.some((service) => (pinOf(service) ?? hash) === hash);
 }
 
 function undoHandOver(scene: Scene): Waiting | undefined {
-  const isAdopted =
-    scene.candidate !== undefined && controllerOf(scene.candidate)?.uid === scene.deployment.metadata.uid;
-  if (!isAdopted && !scene.holdsTemplate) return undefined;
+  if (!isAdopted(scene) && !scene.holdsTemplate) return undefined;
   const version = isSuperseded(scene) ? undefined : earlierVersion(scene);
   return (
     forgetDesiredReplicas(scene, WRITING_BACK) ??
     steer(scene, WRITING_BACK, { ...HANDS_OFF, version, replicas: scene.replicas }) ??
     scene.awaitController() ??
     reviveOldSide(scene) ??
-    giveCandidateTo(scene, scene.release.record, WRITING_BACK)
+    takeCandidateBack(scene)
+  );
+}
+
+function takeCandidateBack(scene: Scene): Waiting | undefined {
+  const { candidate, subject, release } = scene;
+  const keeper = servingNow(scene) ?? scene.oldSide;
+  if (!candidate || !keeper || !isAdopted(scene)) return undefined;
+  return scene.turn.write(
+    WRITING_BACK,
+    edit(candidate, (draft) => setApart(draft, subject, release, keeper)),
   );
 }
 
@@ -149,6 +169,7 @@ function reviveOldSide(scene: Scene): Waiting | undefined {
 function stopCandidate(scene: Scene, inService: boolean): Obstacle | undefined {
   const { candidate } = scene;
   if (candidate && isScaledUp(candidate)) {
+    if (inService && staysOnCandidate(scene)) return awaitReplacements(scene);
     const missing = enoughOldPods(scene) - scene.oldPods.filter(isReady).length;
     const needed = inService ? Math.max(0, Math.min(missing, scene.candidatePods.filter(isReady).length)) : 0;
     return shrink(scene, candidate, needed) ?? awaitReplacements(scene);

@@ -1,4 +1,4 @@
-import { HASH_LABEL } from '../../kube/marks.js';
+import { derivedName, HASH_LABEL } from '../../kube/marks.js';
 import {
   controllerOf,
   type Deployment,
@@ -26,6 +26,15 @@ export function revisionsOf(deployment: Deployment, replicaSets: readonly Replic
   return replicaSets
     .filter((replicaSet) => controllerOf(replicaSet)?.uid === deployment.metadata.uid && !isDeleted(replicaSet))
     .sort((a, b) => (revisionOf(b) ?? 0) - (revisionOf(a) ?? 0));
+}
+
+/** The ReplicaSet in which a release runs the Deployment's new version, until the hand-over. */
+export function candidateOf(deployment: Deployment, replicaSets: readonly ReplicaSet[]): ReplicaSet | undefined {
+  return replicaSets.find((each) => {
+    const keeper = controllerOf(each)?.kind;
+    const isNamedSo = each.metadata.name === derivedName(deployment.metadata.name, hashOf(each) ?? '');
+    return isNamedSo && (keeper === 'ReplicaSet' || keeper === 'ConfigMap') && !isDeleted(each);
+  });
 }
 
 /** The revision that runs a template. Of two alike, the controller takes the one that was made first. */

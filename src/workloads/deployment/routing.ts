@@ -1,5 +1,5 @@
 import { HASH_LABEL } from '../../kube/marks.js';
-import { type HttpRoute, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { type HttpRoute, nameOf, referenceTo, type Service, titleOf } from '../../kube/objects.js';
 import type { Observed, ReleaseFacts } from '../../member/member.js';
 import type { Turn } from '../../member/turn.js';
 import type { Via } from '../../plan/steps.js';
@@ -22,7 +22,14 @@ export function routerFor(
   const { routing, candidate, before } = subject;
   if (!routing || !candidate || !saved.routing) return serviceSelectors;
   const newLabels = { [HASH_LABEL]: candidate.hash };
-  return new GatewayRouter(routing, saved.routing, { workload: titleOf(before), newLabels, release, observed, turn });
+  return new GatewayRouter(routing, saved.routing, {
+    workload: titleOf(before),
+    owner: referenceTo(before),
+    newLabels,
+    release,
+    observed,
+    turn,
+  });
 }
 
 /** Gives the subject its routes, once its Services are chosen. Resolves to warnings. */

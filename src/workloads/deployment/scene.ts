@@ -41,6 +41,8 @@ export class Scene implements WorkloadScene {
   readonly pods: Pod[];
   /** Pods of this release that no ReplicaSet keeps: those that drain, and the pull check. */
   readonly strays: Pod[];
+  /** The same with those that are stopping. */
+  readonly detached: Pod[];
   /** All Services that may send the pods traffic, and those among them that we pin. */
   readonly services: Service[];
   readonly switched: Service[];
@@ -70,7 +72,8 @@ export class Scene implements WorkloadScene {
       const owner = controllerOf(pod);
       return owner !== undefined && (owners.has(owner.uid) || owner.name === subject.candidate?.name);
     };
-    this.strays = (observed.Pod ?? []).filter((pod) => isStray(pod) && !isDeleted(pod));
+    this.detached = (observed.Pod ?? []).filter(isStray);
+    this.strays = this.detached.filter((pod) => !isDeleted(pod));
     this.pods = (observed.Pod ?? []).filter((pod) => !isStray(pod) && isOurs(pod));
 
     this.router = routerFor(subject, this.saved, release, observed, turn);
@@ -148,7 +151,7 @@ export class Scene implements WorkloadScene {
       thresholds: this.release.settings,
       others: {
         serving: others.filter(isReady).length,
-        stopping: others.filter(isStopping).length + this.strays.length,
+        stopping: others.filter(isStopping).length + this.detached.length,
       },
       mustStayReady,
     };

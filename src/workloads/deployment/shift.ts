@@ -11,7 +11,7 @@ import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { shrink } from './shrinking.js';
 import { keepApart } from './stage.js';
-import { awaitEndpoints, pinTo, steer, unpinAll } from './steering.js';
+import { awaitEndpoints, awaitUnpublished, pinTo, steer, unpinAll } from './steering.js';
 
 export function shift(scene: CandidateScene, step: StepOf<'shift'>, verdict: Verdict): Obstacle | undefined {
   scene.saved.limits = step.limits;
@@ -21,6 +21,7 @@ export function shift(scene: CandidateScene, step: StepOf<'shift'>, verdict: Ver
   const split = chooseSplit(scene, step.percent, room);
   announce(scene, step.percent, split);
   return (
+    resizeApart(scene, split.new, verdict) ??
     serveFromBothSides(scene, split) ??
     balance(scene, split, room, verdict) ??
     awaitOldSide(scene) ??
@@ -55,6 +56,8 @@ export function takeAllTraffic(scene: CandidateScene, verdict: Verdict): Obstacl
   const size = fullSize(scene, room);
   const isShort = (scene.candidate?.spec.replicas ?? 0) < size;
   const bothServe = !scene.saved.staged && !scene.switched.some(pinOf);
+  const parting = scene.subject.resizesApart && isShort && !scene.switched.every(pinOf) ? keepApart(scene) : undefined;
+  if (parting) return parting;
   // One old pod stays to the end: a Deployment at zero replicas would take the candidate to zero too.
   const growing =
     bothServe && (isShort || verdict.obstacle)
@@ -89,6 +92,19 @@ export function announce({ turn, subject }: Scene, percent: number, split: Split
       ? 'the old pods are left alone, so shares stop at 50%'
       : 'more replicas allow a finer share';
   announceShare(turn, percent, split, remedy);
+}
+
+/** New pods start and stop where no Service sees them. The old side is whole, and serves alone meanwhile. */
+function resizeApart(scene: CandidateScene, size: number, verdict: Verdict): Obstacle | undefined {
+  const { candidate, subject, switched } = scene;
+  if (!subject.resizesApart || (candidate?.spec.replicas === size && !switched.some(pinOf))) return undefined;
+  return (
+    keepApart(scene) ??
+    grow(scene, size) ??
+    (candidate && shrink(scene, candidate, size)) ??
+    verdict.obstacle ??
+    awaitUnpublished(scene)
+  );
 }
 
 /** A staged candidate is cut to its share before it gets traffic. */

@@ -1,4 +1,4 @@
-import { controllerOf, type Pod, type ReplicaSet } from '../../kube/objects.js';
+import { controllerOf, type Pod, type ReplicaSet, referenceTo } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { edit, remove } from '../../kube/writes.js';
 import type { Waiting } from '../../member/member.js';
@@ -40,7 +40,7 @@ export function shrink(
     .filter((pod) => isSelected(pod, scene.services))
     .flatMap((pod) => {
       const labels = labelsToRemove(pod.metadata.labels ?? {}, scene.services, scene.subject.policyKeys);
-      return detach(pod, labels, strayMarks(scene), scene.release.record);
+      return detach(pod, labels, strayMarks(scene), referenceTo(scene.deployment));
     });
   return scene.turn.write(why, writes) ?? awaitDrain(scene, inUse);
 }

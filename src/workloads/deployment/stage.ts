@@ -1,6 +1,6 @@
 import type { Verdict } from '../../gates/readiness/verdict.js';
 import { HASH_LABEL, RELEASE_LABEL } from '../../kube/marks.js';
-import { nameOf } from '../../kube/objects.js';
+import { nameOf, referenceTo } from '../../kube/objects.js';
 import { create } from '../../kube/writes.js';
 import type { Obstacle } from '../../member/member.js';
 import { fail, waitFor } from '../../member/turn.js';
@@ -45,7 +45,7 @@ function offerPreview(scene: CandidateScene): Obstacle | undefined {
     name,
     namespace: deployment.metadata.namespace,
     labels: { [RELEASE_LABEL]: release.key },
-    ownerReferences: [release.record],
+    ownerReferences: [referenceTo(deployment)],
   };
   const selector = { ...deployment.spec.selector.matchLabels, [HASH_LABEL]: scene.subject.candidate.hash };
   return scene.turn.write(why, [create(previewService(metadata, selector, scene.switched))]);

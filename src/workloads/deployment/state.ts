@@ -13,6 +13,8 @@ export interface Subject {
   serving?: { replicaSet: ReplicaSet; ready: number };
   /** The new template, with the server's defaults and its webhooks' changes. */
   template: PodTemplate;
+  /** The template after the commit, if until then it names copies of configuration. */
+  finalTemplate?: PodTemplate;
   /** Set only if a manifest changes them. */
   replicas?: number;
   cause: string | undefined;
@@ -20,8 +22,10 @@ export interface Subject {
   candidate?: { name: string; hash: string };
   /** All Services that select its pods. Only those that are `switched` are ever changed. The release creates those that are new. */
   services: { name: string; switched: boolean; isNew?: boolean; managedFields?: ManagedFields[] }[];
-  /** The replicas are not ours to lower: an autoscaler sets them, or several revisions share them. */
+  /** The replicas are not ours to lower, as when an autoscaler sets them or several revisions share them. */
   addOnly: boolean;
+  /** The Services keep to one side whenever pods of the other start or stop. */
+  resizesApart?: true;
   /** Label keys that NetworkPolicies select on, which a draining pod should keep. */
   policyKeys: string[];
   /** The routes that were asked for and point at its Services. */
@@ -30,7 +34,7 @@ export interface Subject {
 
 /** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
 export type Milestone =
-  'pulled' | 'drained' | 'adopted' | 'retired' | 'complete' | 'taken-back' | 'undone' | 'recovered';
+  'pulled' | 'drained' | 'adopted' | 'retired' | 'complete' | 'final' | 'taken-back' | 'undone' | 'recovered';
 
 export interface Saved {
   passed: Milestone[];
@@ -63,6 +67,9 @@ export interface Seen {
   exposure: Exposure;
   /** The counts chosen for a weight beside an autoscaler, which would otherwise chase each other. */
   sized?: { percent: number; split: Split };
+  /** The number of drained pods that keep others off their nodes, and when to retry the pods that one has kept off. */
+  repelling?: number;
+  reschedulesAt?: number;
 }
 
 export type DeploymentMemory = Memory<Saved, Seen>;

@@ -7,10 +7,11 @@ import { previewName } from '../../traffic/preview.js';
 import type { RouterMemory } from '../../traffic/router.js';
 import { isPreview, pinOf, selects, servicesFor } from '../../traffic/services.js';
 import { lastReleaseOf } from '../annotations.js';
+import { observe } from '../borrowed.js';
 import { describePod, isBroughtBy, type RevisionStatus, type WorkloadStatus } from '../status.js';
 import { CHANGE_CAUSE, imagesOf } from '../template.js';
 import { shareOf } from '../weights.js';
-import { isScaledUp, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
+import { candidateOf, isScaledUp, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import type { Saved } from './state.js';
 
 export function routingOf(release: Entry | undefined): RouterMemory | undefined {
@@ -23,13 +24,20 @@ function divertedShare({ HTTPRoute }: Snapshot, routing: RouterMemory | undefine
   return HTTPRoute ? divertedBy(HTTPRoute, routing) : (!routing.isWithdrawing && routing.percent) || 0;
 }
 
+/** The record has the size that the last run saw, and someone may have scaled the Deployment since. */
+function wantedReplicas({ spec }: Deployment, saved: Saved): number {
+  const replicas = structuredClone(saved.replicas);
+  observe(replicas, spec.replicas);
+  return replicas.own;
+}
+
 /** `release` is what a release under way knows of the Deployment. */
 export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: Entry): WorkloadStatus {
   const { name, namespace } = deployment.metadata;
   const pods = snapshot.Pod ?? [];
   const owned = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
   const current = revisionWith(deployment.spec.template, owned);
-  const candidate = snapshot.ReplicaSet?.find((each) => nameOf(each) === release?.candidate && !owned.includes(each));
+  const candidate = candidateOf(deployment, snapshot.ReplicaSet ?? []);
   const shown = [
     ...(candidate ? [candidate] : []),
     ...owned.filter((each) => each === current || isScaledUp(each) || podsOf(each, pods).length > 0),
@@ -72,7 +80,7 @@ export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: E
     previousRevision: release?.previousRevision ?? revisionOf(owned.find((each) => each !== current)) ?? null,
     actualWeight: release ? (revisions.find(({ isNew }) => isNew)?.share ?? 0) : null,
     previewService: preview ? nameOf(preview) : null,
-    replicas: release && !release.role ? (release.memory as Saved).replicas.own : deployment.spec.replicas,
+    replicas: release && !release.role ? wantedReplicas(deployment, release.memory as Saved) : deployment.spec.replicas,
     readyPods: revisions.reduce((sum, each) => sum + each.readyPods, 0),
     stoppingPods: revisions
       .flatMap((each) => each.pods)

@@ -4,15 +4,17 @@ import {
   type Deployment,
   type DeploymentStrategy,
   nameOf,
+  type Pod,
   type PodTemplate,
   titleOf,
 } from '../../kube/objects.js';
+import { isStopping } from '../../kube/pods.js';
 import { edit } from '../../kube/writes.js';
 import type { Ending, Waiting } from '../../member/member.js';
-import { waitFor } from '../../member/turn.js';
-import { endpointsAgree, pin, pinOf, unpin } from '../../traffic/services.js';
+import { pods, waitFor } from '../../member/turn.js';
+import { endpointsAgree, pin, pinOf, publishesUnready, selects, servicesFor, unpin } from '../../traffic/services.js';
 import { describeEnding, describeHold, holdOn } from '../annotations.js';
-import { intend, observe } from '../borrowed.js';
+import { intend, observe, observeReplicas } from '../borrowed.js';
 import { CHANGE_CAUSE, fingerprint } from '../template.js';
 import type { Scene } from './scene.js';
 
@@ -51,7 +53,11 @@ export function steer(scene: Scene, why: string, wish: Wish): Waiting | undefine
 /** Gives back all that was borrowed, and leaves the one annotation that stays. */
 export function letGo(scene: Scene, outcome: Ending): Waiting | undefined {
   const wish = { paused: scene.saved.paused.own, strategy: scene.saved.strategy.own, replicas: scene.replicas };
-  const last = describeEnding(scene.release, outcome, scene.subject);
+  const { before, template, finalTemplate = template } = scene.subject;
+  const last = describeEnding(scene.release, outcome, {
+    before,
+    template: scene.hasPassed('final') ? finalTemplate : template,
+  });
   recordIntent(scene, wish);
   const writes = edit(scene.deployment, (draft) => {
     grant(draft, wish);
@@ -110,6 +116,19 @@ export function unpinAll(scene: Scene, why: string): Waiting | undefined {
   return scene.turn.write(why, writes);
 }
 
+/** A Service that publishes unready pods would, once unpinned, send requests to those of the losing side that are stopping. */
+export function awaitUnpublished({ switched, observed, turn, release }: Scene): Waiting | undefined {
+  const pinned = switched.filter((service) => publishesUnready(service) && pinOf(service));
+  const isHidden = (pod: Pod): boolean =>
+    servicesFor(pinned, pod.metadata.labels ?? {}).some((service) => !selects(service, pod.metadata.labels));
+  const stopping = (observed.Pod ?? []).filter((pod) => isStopping(pod) && isHidden(pod));
+  if (stopping.length === 0) return undefined;
+  const why = 'waiting for the stopping pods to end, since their Service would publish them';
+  if (!turn.lasted(why, release.settings.timeout)) return { ...waitFor('pods', why), ownDeadline: true };
+  turn.warn(`${pods(stopping.length)} did not stop in time, and will get requests until then`);
+  return undefined;
+}
+
 export function awaitEndpoints(scene: Scene, why: string): Waiting | undefined {
   const slices = scene.observed.EndpointSlice ?? [];
   const behind = scene.switched.find((service) => !endpointsAgree(service, slices, scene.pods));
@@ -134,7 +153,7 @@ export function noteOthersChanges(scene: Scene): void {
   if (isOurWrite) saved.template.expected = [template];
 
   observe(saved.strategy, spec.strategy);
-  if (observe(saved.replicas, spec.replicas))
+  if (observeReplicas(saved.replicas, deployment, subject.before))
     turn.tell(`it was scaled to ${spec.replicas} meanwhile, and keeps that size`);
   if (observe(saved.template, template)) saved.disturbance ??= 'changed its pod template';
   if (observe(saved.paused, spec.paused ?? false) && !spec.paused && saved.pins.some(Boolean))

@@ -14,13 +14,16 @@ import { matches } from '../../kube/selectors.js';
 import { pods } from '../../member/turn.js';
 import type { Plan } from '../../plan/steps.js';
 import { labelsToRemove } from '../../traffic/drain.js';
+import { isHeadless, publishesUnready } from '../../traffic/services.js';
 import { probeWarnings } from '../template.js';
+import { unreadyWarnings } from '../unready.js';
 import { extraPods } from './forecast.js';
 import type { Subject } from './state.js';
 
 interface Findings {
   subject: Subject;
-  autoscaler?: string;
+  /** Why the replicas are someone else's to set. */
+  addOnlyBecause?: string;
   services: Service[];
 }
 
@@ -30,11 +33,10 @@ export async function warningsFor(client: Client, findings: Findings, plan: Plan
   if (subject.before.spec.replicas === 0) return [];
   const extra = extraPods(subject, plan);
   const overlaps = !plan.some((step) => step.kind === 'replace' && step.method === 'recreate');
-  const lookups = [
-    ...(extra > 0 ? [tooFewNodes(client, findings, extra), tooLittleQuota(client, findings, extra)] : []),
-    ...(overlaps ? [singleNodeVolumes(client, findings)] : []),
-  ];
-  const found = await Promise.all(lookups.map((lookup) => lookup.catch(ignoring(403))));
+  const found = await Promise.all([
+    lackOfRoom(client, subject, extra),
+    overlaps ? singleNodeVolumes(client, subject).catch(ignoring(403)) : [],
+  ]);
   return [
     ...probeWarnings(subject.template),
     ...trafficWarnings(findings, plan),
@@ -42,7 +44,13 @@ export async function warningsFor(client: Client, findings: Findings, plan: Plan
   ];
 }
 
-function trafficWarnings({ subject, services, autoscaler }: Findings, plan: Plan): string[] {
+/** Why this many more pods would not fit. */
+export async function lackOfRoom(client: Client, subject: Subject, extra: number): Promise<string[]> {
+  const lookups = extra > 0 ? [tooFewNodes(client, subject, extra), tooLittleQuota(client, subject, extra)] : [];
+  return (await Promise.all(lookups.map((lookup) => lookup.catch(ignoring(403))))).flatMap((each) => each ?? []);
+}
+
+function trafficWarnings({ subject, services, addOnlyBecause }: Findings, plan: Plan): string[] {
   if (!subject.candidate) return [];
   const warnings: string[] = [];
   const isStaged = plan.some(({ kind }) => kind === 'stage');
@@ -51,10 +59,15 @@ function trafficWarnings({ subject, services, autoscaler }: Findings, plan: Plan
     warnings.push(`the new pods get traffic from ${loose.join(' and ')} before the switch`);
   else if (subject.routing && loose.length > 0)
     warnings.push(`the new pods get traffic from ${loose.join(' and ')} by the ratio of pods, whatever the route says`);
-  if (!isStaged && !subject.routing && subject.addOnly) {
-    const cause = autoscaler ? `${autoscaler} sets its replicas` : 'an earlier rollout has not finished';
-    warnings.push(`${cause}, so new pods are added beside the old ones, whatever the surge`);
-  }
+  if (!isStaged && !subject.routing && addOnlyBecause && !subject.resizesApart)
+    warnings.push(`${addOnlyBecause}, so new pods are added beside the old ones, whatever the surge`);
+  const isPinned = (service: Service): boolean =>
+    Boolean(isStaged || subject.routing || subject.resizesApart) && !loose.includes(titleOf(service));
+  warnings.push(...unreadyWarnings(services.filter((service) => !isPinned(service))));
+  for (const service of services.filter((each) => isPinned(each) && publishesUnready(each) && isHeadless(each)))
+    warnings.push(
+      `${titleOf(service)} does not publish the new pods until they get traffic, so they must get ready without it`,
+    );
   const drainsSingly = loose.length > 0 || !(isStaged || subject.addOnly);
   const removed = labelsToRemove(subject.template.metadata.labels, services, subject.policyKeys);
   const label = removed.find((key) => subject.policyKeys.includes(key));
@@ -63,7 +76,7 @@ function trafficWarnings({ subject, services, autoscaler }: Findings, plan: Plan
   return warnings;
 }
 
-async function tooFewNodes(client: Client, { subject }: Findings, extra: number): Promise<string[]> {
+async function tooFewNodes(client: Client, subject: Subject, extra: number): Promise<string[]> {
   const { metadata, spec } = subject.template;
   const rule = spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.find(
     (term) =>
@@ -88,7 +101,7 @@ async function tooFewNodes(client: Client, { subject }: Findings, extra: number)
   ];
 }
 
-async function tooLittleQuota(client: Client, { subject }: Findings, extra: number): Promise<string[]> {
+async function tooLittleQuota(client: Client, subject: Subject, extra: number): Promise<string[]> {
   const quotas = await client.list('ResourceQuota', subject.before.metadata.namespace);
   // Whether a quota with scopes covers these pods is the server's to say.
   const general = quotas.filter(({ spec }) => !spec.scopes && !spec.scopeSelector);
@@ -121,7 +134,7 @@ function costOf({ spec }: PodTemplate, resource: string): number {
   return amounts.reduce((sum, amount) => sum + parseQuantity(amount), 0);
 }
 
-async function singleNodeVolumes(client: Client, { subject }: Findings): Promise<string[]> {
+async function singleNodeVolumes(client: Client, subject: Subject): Promise<string[]> {
   const names = (subject.template.spec.volumes ?? []).flatMap(
     (volume) => volume.persistentVolumeClaim?.claimName ?? [],
   );

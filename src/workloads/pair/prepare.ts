@@ -104,7 +104,7 @@ async function chooseSwitched(around: Surroundings, sides: Sides, match: Match, 
   const labelSelector = formatSelector(widen([first.spec.selector, second.spec.selector]));
   const replicaSets = await around.client.list('ReplicaSet', first.metadata.namespace, { labelSelector });
   const revisions = [first, second].flatMap((each) => revisionsOf(each, replicaSets));
-  const strangers = await findShared(around.client, first, reach, revisions);
+  const strangers = await findShared(around, first, reach, revisions, [second]);
   const shared = new Map(
     [...strangers].map(([service, pod]) => [selecting[reach.indexOf(service)] as Service, pod] as const),
   );

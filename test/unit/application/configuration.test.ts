@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Configuration, notRestored, pointAtOriginals, RESTARTED_AT } from '../../../src/application/configuration.js';
+import { Configuration, notRestored, RESTARTED_AT, withOriginals } from '../../../src/application/configuration.js';
 import { copyName, copyOf, originalOf } from '../../../src/application/copies.js';
 import { referencesOf } from '../../../src/workloads/references.js';
 
@@ -10,7 +10,7 @@ const config = (kind, value, metadata = {}) => ({
 const wish = (kind, before, after) => ({ live: config(kind, before), stored: config(kind, after) });
 const workload = (spec, namespace = 'shop') => ({
   metadata: { namespace },
-  spec: { template: { spec: { containers: [], ...structuredClone(spec) } } },
+  spec: { template: { metadata: { labels: {} }, spec: { containers: [], ...structuredClone(spec) } } },
 });
 const namesIn = ({ spec }) => referencesOf(spec.template).map(({ name }) => name);
 const mounting = (name) => ({ volumes: [{ configMap: { name } }] });
@@ -31,8 +31,7 @@ test.for([
   new Configuration([wish(kind, 'a', 'b')]).pointAtCopies({ wanted });
   expect(namesIn(wanted)).toEqual([copyName(config(kind, 'b'))]);
 
-  pointAtOriginals(wanted.spec.template);
-  expect(wanted).toEqual(workload(spec));
+  expect(withOriginals(wanted.spec.template)).toEqual(workload(spec).spec.template);
 });
 
 test.for([
@@ -47,15 +46,22 @@ test.for([
 const COPY = copyName(config('ConfigMap', 'a'));
 
 test.for([
-  ['stays on its copy if the original is the same', [wish('ConfigMap', 'a', 'a')], COPY],
-  ['stays on its copy if the original is not in the release', [], COPY],
-  ['leaves a copy that the original has moved on from', [wish('ConfigMap', 'b', 'b')], name],
-])('a workload %s', ([, wishes, expected]) => {
-  const wanted = workload(mounting(name));
+  ['is as wanted if the original is the same', [wish('ConfigMap', 'a', 'a')], true],
+  ['is as wanted if the original is not in the release', [], true],
+  ['is out of date once the original has moved on', [wish('ConfigMap', 'b', 'b')], false],
+])('a template that names a copy %s', ([, wishes, expected]) => {
+  const [running, wanted] = [COPY, name].map((each) => workload(mounting(each)).spec.template);
 
-  new Configuration(wishes).pointAtCopies({ live: workload(mounting(COPY)), wanted });
+  expect(new Configuration(wishes).isCoveredBy(running, wanted, 'shop')).toBe(expected);
+});
 
-  expect(namesIn(wanted)).toEqual([expected]);
+test.for([
+  [true, 1],
+  [undefined, 0],
+])('a Secret that is created, and read with optional: %s, counts as %i changes', ([optional, count]) => {
+  const { template } = workload({ containers: [{ envFrom: [{ secretRef: { name, optional } }] }] }).spec;
+
+  expect(new Configuration([{ wanted: config('Secret', 'a') }]).changedFor(template, 'shop')).toHaveLength(count);
 });
 
 test.for([

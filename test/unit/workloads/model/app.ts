@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import jsonPatch from 'fast-json-patch';
+import { ApiError } from '../../../../src/kube/errors.js';
 import { prepare } from '../../../../src/workloads/deployment/prepare.js';
 import { Surroundings } from '../../../../src/workloads/surroundings.js';
 import { installGateway } from './gateway.js';
@@ -12,7 +14,7 @@ export const STUCK_IMAGE = 'shop/web:stuck';
 /** Runs the Deployment `web` and its Services. The one called `shared` also selects a stranger's pod. */
 export function installApp(
   cluster,
-  { replicas, own, historyLimit, minReadySeconds, services, autoscaled, past, tag, options },
+  { replicas, own, historyLimit, minReadySeconds, services, autoscaled, past, tag, options, publishesUnready },
 ) {
   const { api } = cluster;
   const podSpec = (image) => ({ containers: [{ name: 'app', image }] });
@@ -30,7 +32,11 @@ export function installApp(
     },
   });
   for (const name of services)
-    api.create({ kind: 'Service', metadata: { name, managedFields }, spec: { selector: SELECTORS[name] } });
+    api.create({
+      kind: 'Service',
+      metadata: { name, managedFields },
+      spec: { selector: SELECTORS[name], publishNotReadyAddresses: publishesUnready },
+    });
   if (services.includes('shared'))
     api.create({ kind: 'Pod', metadata: { name: 'stranger', labels: SELECTORS.shared }, spec: podSpec('other:1') });
   if (autoscaled)
@@ -47,14 +53,29 @@ export function installApp(
   cluster.settle();
 }
 
+export function isDenied(denies, before, after) {
+  if (!before || !after) return false;
+  if (denies === 'selectors') return before.kind === 'Service' && !isDeepStrictEqual(before.spec, after.spec);
+  if (denies === 'labels')
+    return before.kind === 'Pod' && !isDeepStrictEqual(before.metadata.labels, after.metadata.labels);
+  return denies === 'replicas' && before.kind === 'Deployment' && after.spec.replicas < before.spec.replicas;
+}
+
 /** Has the real preflight read the model, so that it refuses what it would refuse on a cluster. */
-export async function subjectFor(api, plan, { strategy, tag, services }) {
+export async function subjectFor(api, plan, { strategy, tag, services, denies }) {
   const client = {
     list: async (kind, _, { labelSelector } = {}) => {
       const wanted = labelSelector?.split(',').map((pair) => pair.split('=')) ?? [];
       return api.list(kind).filter(({ metadata }) => wanted.every(([key, value]) => metadata.labels?.[key] === value));
     },
-    patch: async (object, operations) => jsonPatch.applyPatch(structuredClone(object), operations).newDocument,
+    at: () => client,
+    create: async (draft) => draft,
+    delete: async () => undefined,
+    patch: async (object, operations) => {
+      const patched = jsonPatch.applyPatch(structuredClone(object), operations).newDocument;
+      if (isDenied(denies, object, patched)) throw new ApiError(422, 'a policy denies it');
+      return patched;
+    },
   };
   const before = api.get('Deployment', 'web');
   const template = structuredClone(before.spec.template);

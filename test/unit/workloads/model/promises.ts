@@ -12,7 +12,7 @@ const isOfApp = (pod) => pod.metadata.name !== 'stranger';
 
 /** After every change, each Service must have as many ready pods as the strategy's limits promise. */
 export function watchCapacity(api, driver, { strategy, options, own, replicas, services, tag }, broken) {
-  if (strategy === 'recreate' || tag === 'dies-later') return;
+  if (services.length === 0 || strategy === 'recreate' || tag === 'dies-later') return;
   const readyIn = (name) => readyPodsOf(api, api.get('Service', name)).filter(isOfApp).length;
   const atFirst = readyIn(services[0]);
   api.listeners.push(() => {
@@ -34,6 +34,16 @@ export function watchSelectors(api, { services }, broken) {
       .some((pod) => isOfApp(pod) && isActive(pod) && hasLabels(pod, api.get('Service', name).spec.selector));
   api.listeners.push(() => {
     for (const name of services) if (!selectsAPod(name)) broken('selector', `service/${name} selects nothing`);
+  });
+}
+
+/** On the way forward, a Service that publishes unready pods must select no new pod that starts, and none that stops. */
+export function watchUnreadyPods(api, driver, { services, publishesUnready, autoscaled }, broken) {
+  if (!publishesUnready || autoscaled) return;
+  api.listeners.push(() => {
+    const selectors = services.map((name) => api.get('Service', name).spec.selector);
+    const exposed = api.list('Pod').find((pod) => !isReady(pod) && selectors.some((each) => hasLabels(pod, each)));
+    if (exposed && !driver.hasTurnedBack) broken('unready', `${exposed.metadata.name} is published, and not ready`);
   });
 }
 

@@ -44,7 +44,10 @@ export function scenarios([strategy, options]) {
       ),
       historyLimit: fc.constantFrom(10, 0),
       minReadySeconds: fc.constantFrom(0, 1),
-      services: fc.constantFrom(['web'], ['web', 'admin'], ['web', 'shared'], ['shared']),
+      services: fc.constantFrom(['web'], ['web', 'admin'], ['web', 'shared'], ['shared'], []),
+      // What an admission policy denies.
+      denies: fc.constantFrom(undefined, undefined, 'selectors', 'labels', 'replicas'),
+      publishesUnready: fc.constantFrom(false, false, false, true),
       autoscaled: fc.constantFrom(false, false, true),
       // When the autoscaler, if there is one, adds two replicas.
       scaleUpAt: fc.option(move, { nil: undefined, freq: 2 }),

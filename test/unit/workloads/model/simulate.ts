@@ -1,7 +1,8 @@
 import { settings as settingsSchema } from '../../../../src/plan/settings.js';
 import { Refusal } from '../../../../src/refusal.js';
+import { fitPlan } from '../../../../src/release/members.js';
 import { planOf } from '../../strategies/plan-of.js';
-import { installApp, subjectFor } from './app.js';
+import { installApp, isDenied, subjectFor } from './app.js';
 import { Chance } from './chance.js';
 import { Cluster } from './cluster.js';
 import { Driver } from './driver.js';
@@ -15,6 +16,7 @@ import {
   watchSelectors,
   watchSurge,
   watchTestedPods,
+  watchUnreadyPods,
 } from './promises.js';
 import { describeChange } from './trace.js';
 
@@ -26,11 +28,12 @@ export async function simulate(scenario) {
   const cluster = new Cluster(new Chance(scenario.seed));
   const { api } = cluster;
   installApp(cluster, scenario);
-  const plan = planOf(scenario.strategy, scenario.options);
-  const subject = await subjectFor(api, plan, scenario).catch((error) => {
+  const asked = planOf(scenario.strategy, scenario.options);
+  const subject = await subjectFor(api, asked, scenario).catch((error) => {
     if (!(error instanceof Refusal)) throw error;
   });
   if (!subject) return undefined;
+  const plan = fitPlan(asked, [{ entry: { kind: 'Deployment' }, subject }]);
 
   const trace = [];
   const faults = {};
@@ -42,6 +45,11 @@ export async function simulate(scenario) {
   const before = usersObjects(api);
   const driver = new Driver(cluster, plan, subject, settings, scenario, log);
   api.listeners.push((earlier, later) => log(describeChange(earlier, later)));
+  api.listeners.push((earlier, later) => {
+    if (isDenied(scenario.denies, earlier, later))
+      broken('policy', `${later.metadata.name} got a write that is denied`);
+  });
+  if (subject.resizesApart && scenario.tag === 'good') watchUnreadyPods(api, driver, scenario, broken);
   watchCapacity(api, driver, scenario, broken);
   watchTestedPods(api, driver, scenario, broken);
   if (subject.routing && subject.candidate) watchGateway(api, scenario, settings.drain, broken);

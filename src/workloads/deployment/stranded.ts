@@ -1,0 +1,118 @@
+import { RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
+import type { Snapshot } from '../../kube/mirror.js';
+import {
+  type AnyObject,
+  annotate,
+  type Deployment,
+  isDeleted,
+  nameOf,
+  type ReplicaSet,
+  referenceTo,
+  titleOf,
+} from '../../kube/objects.js';
+import { isReady } from '../../kube/pods.js';
+import { remove, type Write } from '../../kube/writes.js';
+import type { ReleaseFacts } from '../../member/member.js';
+import { Turn } from '../../member/turn.js';
+import type { Settings } from '../../plan/settings.js';
+import { Refusal } from '../../refusal.js';
+import { isAwaited } from '../../traffic/gateway/acceptance.js';
+import { HeldRoute } from '../../traffic/gateway/held-route.js';
+import { isPreview, pinOf, servicesFor } from '../../traffic/services.js';
+import { type Hold, holdOn } from '../annotations.js';
+import { CHANGE_CAUSE, fingerprint, withoutHash } from '../template.js';
+import { initialMemory } from './member.js';
+import { restore } from './restore.js';
+import { candidateOf, hashOf, mostReady, podsOf, revisionsOf } from './revisions.js';
+import { Scene } from './scene.js';
+import { awaitDetachedGone, reapDetached } from './shrinking.js';
+import { endStalls } from './stalls.js';
+import type { DeploymentMemory, Subject } from './state.js';
+import { noteOthersChanges } from './steering.js';
+
+/**
+ * Takes the new pods of a release that has lost its record out of service. The cluster shows enough to rebuild what
+ * the record said of them, and then they go as in any rollback, with their drain.
+ */
+export class StrandedRelease {
+  private rollback?: { subject: Subject; release: ReleaseFacts; memory: DeploymentMemory };
+  private unroutedAt?: number;
+
+  constructor(
+    private readonly hold: Hold,
+    private readonly settings: Settings,
+  ) {}
+
+  /** The next writes: none while it waits, and `undefined` when done. */
+  next(deployment: Deployment, snapshot: Snapshot, now: number): Write[] | undefined {
+    const { HTTPRoute = [] } = snapshot;
+    const unrouting = HTTPRoute.flatMap((route) => new HeldRoute(route).free(titleOf(deployment)));
+    if (unrouting.length > 0 || HTTPRoute.some(isAwaited)) return unrouting;
+    this.unroutedAt ??= now;
+    const withdrawing = this.withdrawCandidate(deployment, snapshot, now);
+    const leftovers = leftoversOf(deployment, snapshot);
+    if (withdrawing || leftovers.length === 0) return withdrawing;
+    return now - this.unroutedAt < this.settings.drain ? [] : leftovers.map(remove);
+  }
+
+  private withdrawCandidate(deployment: Deployment, snapshot: Snapshot, now: number): Write[] | undefined {
+    const candidate = candidateOf(deployment, snapshot.ReplicaSet ?? []);
+    this.rollback ??= candidate && this.rebuild(deployment, candidate, snapshot);
+    if (!this.rollback) return undefined;
+    const { subject, release, memory } = this.rollback;
+    const turn = new Turn(now, memory.stopwatches);
+    const scene = new Scene(subject, release, deployment, snapshot, memory, turn);
+    noteOthersChanges(scene);
+    reapDetached(scene);
+    const obstacle = restore(scene) ?? awaitDetachedGone(scene);
+    if (obstacle?.state === 'failed') throw new Refusal(obstacle.failure.reason, obstacle.failure.message);
+    if (obstacle && turn.writes.length === 0) endStalls(scene);
+    this.rollback.memory = { saved: scene.saved, seen: scene.seen, stopwatches: turn.stopwatches };
+    return obstacle || turn.writes.length > 0 ? turn.writes : undefined;
+  }
+
+  private rebuild(deployment: Deployment, candidate: ReplicaSet, snapshot: Snapshot): StrandedRelease['rollback'] {
+    const { ReplicaSet = [], Pod = [], Service = [] } = snapshot;
+    const { spec } = deployment;
+    const old = mostReady(revisionsOf(deployment, ReplicaSet), Pod);
+    const own = holdOn(deployment);
+    const before = structuredClone(deployment);
+    before.spec.replicas = Math.max(spec.replicas, own?.replicas ?? 0);
+    before.spec.strategy = own?.strategy ?? spec.strategy;
+    if (old && fingerprint(candidate.spec.template) === fingerprint(spec.template)) {
+      before.spec.template = withoutHash(old.spec.template);
+      annotate(before, { [CHANGE_CAUSE]: old.metadata.annotations?.[CHANGE_CAUSE] });
+    }
+    const ready = podsOf(old, Pod).filter(isReady).length + before.spec.replicas - spec.replicas;
+    const services = servicesFor(Service, spec.template.metadata.labels);
+    const switched = holdOn(candidate)?.services ?? services.filter(holdOn).map(nameOf);
+    const subject: Subject = {
+      before,
+      serving: old && { replicaSet: old, ready: Math.max(1, ready) },
+      template: withoutHash(candidate.spec.template),
+      cause: undefined,
+      candidate: { name: nameOf(candidate), hash: hashOf(candidate) ?? '' },
+      services: services.map((each) => ({ name: nameOf(each), switched: switched.includes(nameOf(each)) })),
+      addOnly: false,
+      policyKeys: [],
+    };
+    const saved = initialMemory(subject);
+    saved.replicas.expected = [spec.replicas];
+    saved.strategy.expected = [spec.strategy];
+    saved.template.expected = [fingerprint(spec.template)];
+    if (own) saved.paused.expected = [spec.paused ?? false];
+    saved.pins = [...new Set(['', ...services.map((each) => pinOf(each) ?? '')])];
+    const { id } = this.hold;
+    const key = candidate.metadata.labels?.[RELEASE_LABEL] ?? 'lost';
+    const release = { id, key, startedAt: '', record: referenceTo(deployment), settings: this.settings };
+    return { subject, release, memory: { saved, stopwatches: {} } };
+  }
+}
+
+/** The pods that were draining, and the Services in front of the new pods. */
+function leftoversOf({ metadata: { uid } }: Deployment, { Pod = [], Service = [] }: Snapshot): AnyObject[] {
+  return [
+    ...Pod.filter((pod) => pod.metadata.labels?.[WORKLOAD_LABEL] === uid && !isDeleted(pod)),
+    ...Service.filter((each) => isPreview(each) && each.metadata.ownerReferences?.some((owner) => owner.uid === uid)),
+  ];
+}
