@@ -139,7 +139,11 @@ function installPart(wish: WorkloadWish, plan: Plan): Part {
   const { stored } = wish;
   const { template } = stored.spec;
   const part = objectPart(wish, []);
-  const subject: InstallSubject = { object: objectSubject(wish, []), wanted: stored };
+  const subject: InstallSubject = {
+    object: objectSubject(wish, []),
+    wanted: stored,
+    finalTemplate: wish.finalTemplate,
+  };
   return {
     ...part,
     subject,

@@ -5,10 +5,11 @@ import type { PodTemplate, ReplicaSet, Service, Workload } from '../kube/objects
 import type { Rights } from '../kube/rights.js';
 import type { Interest } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
-import type { Entry, MemberType, Observed, Summary } from '../member/member.js';
+import type { Entry, MemberType, Observed, Summary, Waiting } from '../member/member.js';
 import type { Settings } from '../plan/settings.js';
 import type { Plan } from '../plan/steps.js';
 import type { Hold, LastRelease } from './annotations.js';
+import type { WorkloadScene } from './scene.js';
 import type { UpdateStrategy } from './sets/kind.js';
 import type { WorkloadStatus } from './status.js';
 import type { Surroundings } from './surroundings.js';
@@ -81,6 +82,8 @@ export interface Rescue<W extends Workload = Workload> {
 /** The pods of a workload's current revision, and what its controller says of them. */
 export type Census = Pick<Evidence, 'wanted' | 'tally' | 'refusal' | 'pods'> & { revision: number | null };
 
+export type InstallScene = Pick<WorkloadScene, 'observed' | 'turn' | 'release'>;
+
 /** All that is particular to one kind of workload. */
 export interface Driver<W extends Workload = Workload, Subject = unknown> extends MemberType<Subject> {
   rights(plan: Plan): Rights;
@@ -97,5 +100,7 @@ export interface Driver<W extends Workload = Workload, Subject = unknown> extend
   install: {
     interests(workloads: W[], namespace: string): Interest[];
     census(workload: W, observed: Observed): Census;
+    /** For a kind whose template can change while its pods stay. */
+    writeFinalTemplate?(workload: W, template: PodTemplate, scene: InstallScene): Waiting | undefined;
   };
 }

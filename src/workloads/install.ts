@@ -23,6 +23,7 @@ import type {
   Progress,
   ReleaseFacts,
 } from '../member/member.js';
+import { LAST_WAVE } from '../member/member.js';
 import { fail, Turn, waitFor } from '../member/turn.js';
 import { ObjectMember, type ObjectSaved, type ObjectSubject } from '../objects/member.js';
 import type { Step } from '../plan/steps.js';
@@ -35,6 +36,8 @@ export interface InstallSubject {
   object: ObjectSubject;
   /** As the dry run showed it. */
   wanted: Workload;
+  /** The template after the commit, if until then it names copies of configuration. */
+  finalTemplate?: PodTemplate;
 }
 
 interface Saved extends ObjectSaved {
@@ -73,6 +76,10 @@ class InstallMember implements Member<InstallMemory> {
     this.object = new ObjectMember(subject.object);
     this.title = this.object.title;
     this.namespace = this.object.namespace;
+  }
+
+  wave(goal: Goal): number {
+    return goal.kind === 'commit' && this.subject.finalTemplate ? LAST_WAVE : 0;
   }
 
   next(goal: Goal, observed: Observed, memory: InstallMemory, now: number): Progress<InstallMemory> {
@@ -159,7 +166,10 @@ class InstallMember implements Member<InstallMemory> {
     if (step.kind === 'pause') return verdict.obstacle ?? rememberVetted(scene);
     if (step.kind !== 'commit') return undefined;
     const ending = describeEnding(release, 'succeeded', { before: this.subject.wanted, template });
+    const { finalTemplate } = this.subject;
+    const { writeFinalTemplate } = drivers[workload.kind].install;
     return (
+      (finalTemplate && writeFinalTemplate?.(workload, finalTemplate, { observed, turn, release })) ??
       verdict.obstacle ??
       turn.write(
         'cleaning up',

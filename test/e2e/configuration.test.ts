@@ -97,9 +97,13 @@ test('a copy stays while a pod reads it, and the next release reads the original
   const worker = (value) => [single({ name: 'worker', ...READS }), ...shop(value)];
   await app.release('rolling --settle 0', worker('one'));
 
-  await app.release(`blue-green --hold 0 ${FAST}`, worker('two'));
-  for (const name of ['web', 'worker']) expect(await readBy(app, name), name).toEqual(['settings', 'keys']);
-  expect((await app.get('replicasets')).items).toHaveLength(4);
+  await app.release(`blue-green --hold 0 ${FAST}`, [...worker('two'), idle({ name: 'new', ...READS })]);
+  for (const name of ['web', 'worker', 'new']) expect(await readBy(app, name), name).toEqual(['settings', 'keys']);
+  expect((await app.get('replicasets')).items).toHaveLength(5);
+  expect((await app.footprint()).marks).toEqual([
+    expect.stringMatching(/^ConfigMap/),
+    expect.stringMatching(/^Secret/),
+  ]);
   expect((await app.rollout('undo web --dry-run')).json.warnings.join()).toContain(
     'undo restores its template, and not secret/keys and configmap/settings',
   );

@@ -9,6 +9,7 @@ import { forecast } from './forecast.js';
 import { rescue } from './free.js';
 import { interestsOf, podInterests, rightsFor } from './interests.js';
 import { DeploymentMember } from './member.js';
+import { writeFinalTemplateOfNew } from './originals.js';
 import { prepare } from './prepare.js';
 import { podsOf, refusalOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import type { Subject } from './state.js';
@@ -26,6 +27,7 @@ export const deploymentDriver: Driver<Deployment, Subject> = {
 
   install: {
     interests: podInterests,
+    writeFinalTemplate: writeFinalTemplateOfNew,
     census(deployment, { ReplicaSet = [], Pod = [] }): Census {
       const current = revisionWith(deployment.spec.template, revisionsOf(deployment, ReplicaSet));
       const revision = revisionOf(current) ?? null;

@@ -1,10 +1,14 @@
-import { HASH_LABEL } from '../../kube/marks.js';
-import type { PodTemplate, ReplicaSet } from '../../kube/objects.js';
-import { edit, type Write } from '../../kube/writes.js';
+import { HASH_LABEL, HELD_ANNOTATION } from '../../kube/marks.js';
+import { annotate, type Deployment, isObserved, type PodTemplate, type ReplicaSet } from '../../kube/objects.js';
+import { edit, returnFields, type Write } from '../../kube/writes.js';
 import type { Waiting } from '../../member/member.js';
-import { holdOn } from '../annotations.js';
+import { describeHold, holdOn } from '../annotations.js';
+import type { InstallScene } from '../driver.js';
+import { referencesOf } from '../references.js';
 import { fingerprint } from '../template.js';
+import { removeCopiedHold } from './finish.js';
 import { removeTwins } from './hand-over.js';
+import { revisionsOf } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { steer } from './steering.js';
 
@@ -29,7 +33,40 @@ export function writeFinalTemplate(scene: Scene): Waiting | undefined {
   return waiting;
 }
 
-export function giveTemplate(replicaSet: ReplicaSet, template: PodTemplate): Write[] {
+/** The same for a Deployment that the release has created, which has one revision and nothing to give back. */
+export function writeFinalTemplateOfNew(
+  deployment: Deployment,
+  template: PodTemplate,
+  { observed, turn, release }: InstallScene,
+): Waiting | undefined {
+  const [current] = revisionsOf(deployment, observed.ReplicaSet ?? []);
+  if (!current) return CONTROLLER_BEHIND;
+  const hold = (object: Deployment, isHeld: boolean): void => {
+    object.spec.paused = isHeld || undefined;
+    annotate(object, { [HELD_ANNOTATION]: isHeld ? describeHold(release.id, deployment) : undefined });
+  };
+  const write = (change: (draft: Deployment) => void): Waiting | undefined => turn.write(WHY, edit(deployment, change));
+  if (holdOn(deployment)) {
+    return (
+      turn.write(WHY, giveTemplate(current, deployment.spec.template)) ??
+      (holdOn(current) ? write((draft) => hold(draft, false)) : CONTROLLER_BEHIND)
+    );
+  }
+  if (
+    referencesOf(deployment.spec.template).some(
+      ({ name }) => !referencesOf(template).some((each) => each.name === name),
+    )
+  ) {
+    return write((draft) => {
+      hold(draft, true);
+      draft.spec.template = template;
+    });
+  }
+  if (!isObserved(deployment)) return CONTROLLER_BEHIND;
+  return turn.write(WHY, removeCopiedHold(current)) ?? turn.write(WHY, returnFields(current));
+}
+
+function giveTemplate(replicaSet: ReplicaSet, template: PodTemplate): Write[] {
   if (fingerprint(replicaSet.spec.template) === fingerprint(template)) return [];
   const labels = {
     ...template.metadata.labels,
