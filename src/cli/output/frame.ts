@@ -6,7 +6,7 @@ import { type Line, span } from './spans.js';
 import { workloadLines } from './workload-lines.js';
 
 const MOST_GATES = 4;
-/** A run renews its Lease every few seconds. */
+/** A run renews its lock every few seconds. */
 const SILENT_MS = 30_000;
 
 export interface Setting {
