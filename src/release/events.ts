@@ -1,8 +1,7 @@
 import type { Failure, Notice } from '../member/member.js';
 
 /** What a release tells as it goes. In a release to several clusters, each event has its `context`. */
-export type ReleaseEvent = { context?: string } & /** `namespaces` is set if the manifests are for several. */
-(
+export type ReleaseEvent = { context?: string } /** `namespaces` is set if the manifests are for several. */ & (
   | { type: 'connected'; context: string; namespace: string; namespaces?: string[] }
   | { type: 'planned'; diff: string[] }
   | {
