@@ -10,7 +10,7 @@ import { drawSteps } from '../interference/steps.js';
 import { test } from '../support/app.js';
 import { deleteAfter } from '../support/objects.js';
 
-const SAMPLE = '1-4';
+const SAMPLE = '12,39,52,65';
 const SEQUENCE_TIMEOUT_MS = 600_000;
 // `npm run test:interference` sets the first.
 const { INTERFERENCE_SEEDS, INTERFERENCE_WIDTH = 8 } = process.env;

@@ -21,6 +21,8 @@ interface Release {
   wanted: Wanted;
   /** The namespace as the release found it, if it was whole. */
   before?: unknown;
+  /** The tag that a rollback must leave: the earlier one, or one that somebody has set since. Unknown after a race. */
+  tagAfterRollback?: string;
   /** The actions of others since it began. */
   suffered: string[];
   mayLoseRequests: boolean;
@@ -90,6 +92,7 @@ export class Sequence {
     // With nothing else writing, the Deployment itself shows what the action did.
     const rolls = !isDeepStrictEqual(was.template, is.template) || (was.paused && !is.paused);
     const stopsPods = rolls || is.replicas < was.replicas || (step.action.startsWith('delete') && effect.stopsPods);
+    if (!isDeepStrictEqual(was.template, is.template)) this.expectAfterRollback(tagOf(is.template.spec));
     if (effect.isNewCount) this.counts = [effect.replicas];
     if (stopsPods || this.servesUnreadyPods) this.excuses.begin(startedAt);
     this.isRolloutDue ||= rolls;
@@ -136,6 +139,10 @@ export class Sequence {
     promises.isServing(this.rest);
     const hasEnded = code === 1 || ['succeeded', 'aborted'].includes(json.outcome);
     if (hasEnded || (step.line === 'abort' && wasUnderWay)) await this.expectNothingLeft();
+    if (json.restored && release?.tagAfterRollback)
+      expect(tagOf(this.rest.deployment.spec.template.spec), 'the version after the rollback').toBe(
+        release.tagAfterRollback,
+      );
     if (json.restored && isAlone && release.before && !replaced.length)
       expect(await this.lastingState(), 'the earlier state is back').toEqual(release.before);
     return code;
@@ -154,6 +161,10 @@ export class Sequence {
       promises.isUnchanged(atExit, step.change);
   }
 
+  private expectAfterRollback(tag?: string) {
+    for (const release of this.releases.values()) release.tagAfterRollback = tag;
+  }
+
   /** Resolves to how much the command had printed when the action was over. */
   private async actMeanwhile(command, step: NonNullable<Command['meanwhile']>) {
     await command.said(new RegExp(`^(.*\\n){${step.afterLines}}`)).catch(() => 'it has ended already');
@@ -167,7 +178,10 @@ export class Sequence {
     const startedAt = Date.now();
     const { stopsPods } = await this.act(step, await takeSnapshot(this.app));
     if (stopsPods || this.servesUnreadyPods) this.excuses.begin(startedAt);
-    this.isRolloutDue ||= stopsPods && /apply|replace|rollout/.test(step.action);
+    if (/apply|replace|rollout/.test(step.action)) {
+      this.isRolloutDue = true;
+      this.expectAfterRollback(undefined);
+    }
     return command.output.stderr.length;
   }
 
@@ -187,6 +201,7 @@ export class Sequence {
     this.releases.set(id, {
       ...{ line, wanted: change ?? {}, suffered: [] },
       before: isWhole ? found.lasting : undefined,
+      tagAfterRollback: isWhole ? tagOf(this.rest.deployment.spec.template.spec) : undefined,
       mayLoseRequests: !isDrained && !stopsNoPod,
     });
     words.push(
