@@ -5,16 +5,25 @@ import { deploySet, fewestReady, observePods, podUids, setRolledOut, tagsOf, web
 const WEB = 'statefulset/web';
 const PARALLEL = { podManagementPolicy: 'Parallel' };
 
-/** A set whose claims would go with its pods, and a volume for each of them. */
+/**
+ * A set whose claims would go with its pods. They are bound beforehand: the scheduler of Kubernetes 1.34 can miss
+ * that a waiting pod's claim has been bound, and then leaves the pod alone for five minutes.
+ */
 async function withClaims(app, onTestFinished, options) {
   const storage = { accessModes: ['ReadWriteOnce'], storageClassName: app.namespace };
+  const claim = { metadata: { name: 'data' }, spec: { ...storage, resources: { requests: { storage: '1Mi' } } } };
   for (const index of [0, 1]) {
     const name = `${app.namespace}-${index}`;
     const spec = { ...storage, capacity: { storage: '1Mi' }, hostPath: { path: '/tmp' } };
     await app.post('/api/v1/persistentvolumes', { metadata: { name }, spec });
     onTestFinished(() => cluster.api('DELETE', `/api/v1/persistentvolumes/${name}`));
+    await app.post(`/api/v1/namespaces/${app.namespace}/persistentvolumeclaims`, {
+      metadata: { name: `data-web-${index}` },
+      spec: { ...claim.spec, volumeName: name },
+    });
   }
-  const claim = { metadata: { name: 'data' }, spec: { ...storage, resources: { requests: { storage: '1Mi' } } } };
+  const phases = async () => (await app.get('persistentvolumeclaims')).items.map(({ status }) => status.phase);
+  await app.eventually(phases).toEqual(['Bound', 'Bound']);
   const spec = { volumeClaimTemplates: [claim], persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' } };
   return webStatefulSet({ ...options, spec });
 }
