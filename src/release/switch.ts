@@ -6,7 +6,7 @@ import { formatSelector } from '../kube/selectors.js';
 import { edit, returnFields, type Write } from '../kube/writes.js';
 import { pods as countOf } from '../member/turn.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
-import { endpointsAgree, selects, slicesOf } from '../traffic/services.js';
+import { endpointsAgree, publishesUnready, selects, slicesOf } from '../traffic/services.js';
 import { holdOn } from '../workloads/annotations.js';
 import { checkNotManaged } from '../workloads/gitops.js';
 import { overwrite, rehearse } from '../workloads/rehearsal.js';
@@ -45,7 +45,7 @@ export async function switchService(session: Session, order: SwitchOrder): Promi
   const unready = pods.filter((pod) => selects(service, pod.metadata.labels, wanted) && !isReady(pod)).length;
   const warnings = [
     has < had && `${countOf(has)} will have the traffic of ${had}`,
-    service.spec.publishNotReadyAddresses &&
+    publishesUnready(service) &&
       unready > 0 &&
       `it has publishNotReadyAddresses, so ${countOf(unready, 'unready')} will get traffic too`,
     ...(await shutOut(session, service, key)).map(

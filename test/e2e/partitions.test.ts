@@ -37,6 +37,7 @@ test("a partition of the user's own holds its pods under every strategy", async 
   expect(await tagsOf(app)).toEqual(['v1', 'v1', 'v2']);
   expect((await podUids(app)).slice(0, 2)).toEqual(uids.slice(0, 2));
   expect(await app.footprint()).toEqual(before);
+  expect((await app.rollout(`status ${WEB}`)).json.workloads).toMatchObject([{ replicas: 3, heldPods: 2 }]);
 });
 
 test('a partition in the manifests holds, and lowering it is a release that can be undone', async ({ app, expect }) => {

@@ -77,3 +77,20 @@ test('a pair loses no request through a Service that publishes unready pods, or 
   ).toEqual([]);
   await app.expectNoLoss(traffic);
 });
+
+test('a pair and a switch count a workload that their Service selects, though it has no pods', async ({
+  app,
+  expect,
+}) => {
+  const idle = webDeployment({ name: 'batch', replicas: 0, labels: { app: 'web', job: 'batch' } });
+  await app.apply(side('blue', 1), side('green', 0), idle, webService());
+  await app.rolledOut('web-blue');
+
+  expect((await app.rollout(`blue-green web-blue --with web-green ${V2}`, 2)).json).toMatchObject({
+    reason: 'SharedService',
+    message: expect.stringContaining('deployment/batch'),
+  });
+  expect((await app.rollout('switch web version=blue --dry-run')).stderr).toContain(
+    'no longer select deployment/batch',
+  );
+});

@@ -22,6 +22,7 @@ import { podInterests } from '../deployment/interests.js';
 import { initialMemory } from '../deployment/member.js';
 import { revisionOf } from '../deployment/revisions.js';
 import { reapDetached } from '../deployment/shrinking.js';
+import { endStalls } from '../deployment/stalls.js';
 import { DELETED } from '../scene.js';
 import { shareOf } from '../weights.js';
 import { advance } from './advance.js';
@@ -67,6 +68,7 @@ class PairMember implements Member<PairMemory> {
     for (const side of pair.sides) reapDetached(side);
     const obstacle =
       goal.kind === 'restore' ? restore(pair, goal.ending) : hasFirst(pair) ? advance(pair, goal) : fail(DELETED);
+    if (obstacle?.state === 'waiting' && turn.writes.length === 0) for (const side of pair.sides) endStalls(side);
     const { writes, notices, wakeAt, stopwatches } = turn;
     const seen = { first: pair.first?.seen, second: pair.second?.seen };
     return { obstacle, writes, notices, wakeAt, memory: { saved: pair.saved, seen, stopwatches } };

@@ -3,11 +3,11 @@ import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
 import { annotate, type Deployment, nameOf, type Service, titleOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { formatSelector } from '../../kube/selectors.js';
-import { create, remove } from '../../kube/writes.js';
-import { labelsToRemove } from '../../traffic/drain.js';
+import { create } from '../../kube/writes.js';
 import { previewName, previewService } from '../../traffic/preview.js';
 import { servicesFor } from '../../traffic/services.js';
 import { describeHold } from '../annotations.js';
+import { draining } from '../deployment/rehearsals.js';
 import type { Intent } from '../driver.js';
 import { overwrite, type Rehearsal, rehearse } from '../rehearsal.js';
 import { fingerprint } from '../template.js';
@@ -27,7 +27,7 @@ export async function rehearsePair(client: Client, subject: PairSubject, all: Se
     ...scalings(subject, terms),
     ...switched.flatMap((service) => selections(subject, service, terms)),
     ...previews(subject, switched, terms),
-    ...(drainsSingly ? await drains(client, subject, all, terms) : []),
+    ...(drainsSingly ? await drains(client, subject, all) : []),
   ]);
 }
 
@@ -70,18 +70,9 @@ function previews({ second: { before } }: PairSubject, switched: Service[], { ke
   return [{ purpose: `create service/${name}`, write }];
 }
 
-async function drains(client: Client, { first }: PairSubject, all: Service[], { key }: Terms): Promise<Rehearsal[]> {
+async function drains(client: Client, { first }: PairSubject, all: Service[]): Promise<Rehearsal[]> {
   const { metadata, spec } = first.before;
   const pods = await client.list('Pod', metadata.namespace, { labelSelector: formatSelector(spec.selector) });
   const pod = pods.find(isLive);
-  if (!pod) return [];
-  const removed = labelsToRemove(pod.metadata.labels ?? {}, all, first.policyKeys);
-  const kept = Object.entries(pod.metadata.labels ?? {}).filter(([name]) => !removed.includes(name));
-  const relabelling = overwrite(pod, (draft) => {
-    draft.metadata.labels = { ...Object.fromEntries(kept), [RELEASE_LABEL]: key };
-  });
-  return [
-    { purpose: 'take labels off a pod to drain it', write: relabelling },
-    { purpose: 'delete a pod that has drained', write: remove(pod) },
-  ];
+  return pod ? draining(pod, all, first.policyKeys) : [];
 }

@@ -6,11 +6,10 @@ import type { Waiting } from '../../member/member.js';
 import { waitFor } from '../../member/turn.js';
 import type { Plan } from '../../plan/steps.js';
 import { previewName, previewService } from '../../traffic/preview.js';
-import { endpointsAgree, selects } from '../../traffic/services.js';
+import { endpointsAgree, publishesUnready, selects } from '../../traffic/services.js';
 import { describeHold, holdOn } from '../annotations.js';
 import { intend } from '../borrowed.js';
 import type { Scene } from '../deployment/scene.js';
-import { stuckStopping } from '../scene.js';
 import type { Pair } from './pair.js';
 
 /** Gives the selector that a Service is to have, from the user's own and the one that it has now. */
@@ -85,17 +84,20 @@ function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
 }
 
 /** Under publishNotReadyAddresses a stopping pod counts as ready, so a selector must not take one in. */
-function awaitStopped({ switched, saved, sides }: Pair, choose: Choice): Waiting | undefined {
+function awaitStopped({ switched, saved, sides, turn, release }: Pair, choose: Choice): Waiting | undefined {
   const stopping = sides.flatMap((side) => side.pods).filter(isStopping);
   const wouldServe = (pod: Pod): boolean =>
     switched.some((service) => {
-      const { selector = {}, publishNotReadyAddresses } = service.spec;
+      const { selector = {} } = service.spec;
       const wanted = choose(saved.selectors[nameOf(service)]?.own ?? selector, selector);
       const { labels } = pod.metadata;
-      return publishNotReadyAddresses && selects(service, labels, wanted) && !selects(service, labels);
+      return publishesUnready(service) && selects(service, labels, wanted) && !selects(service, labels);
     });
-  const pod = stopping.find(wouldServe);
-  return pod && waitFor('pods', 'waiting for the stopping pods to end', stuckStopping(pod));
+  if (!stopping.some(wouldServe)) return undefined;
+  const why = 'waiting for the stopping pods to end';
+  if (!turn.lasted(why, release.settings.timeout)) return { ...waitFor('pods', why), ownDeadline: true };
+  turn.warn('some pods did not stop in time, and will get requests until they have');
+  return undefined;
 }
 
 function awaitEndpoints({ observed, sides }: Pair, services: Service[], why: string): Waiting | undefined {
