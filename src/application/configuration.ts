@@ -18,7 +18,7 @@ import { managerOf } from '../workloads/gitops.js';
 import { type Reference, referencesOf } from '../workloads/references.js';
 import type { Surroundings } from '../workloads/surroundings.js';
 import { fingerprint } from '../workloads/template.js';
-import { type Config, contentOf, copyName, copyOf, isCopy, originalOf } from './copies.js';
+import { type Config, contentOf, copyName, copyOf, isCopy, originalOf, staleReaders } from './copies.js';
 import type { Wish, WorkloadWish } from './wish.js';
 
 export const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
@@ -64,6 +64,12 @@ export class Configuration {
     );
     const all = (await Promise.all(lists)).flatMap((list): Workload[] => list ?? []);
     return all.filter(({ spec, metadata }) => this.changedFor(spec.template, metadata.namespace).length > 0);
+  }
+
+  /** The workloads whose pods still read an outdated copy of something that the manifests hold. */
+  async outdatedAmong(around: Surroundings, workloads: Workload[]): Promise<Workload[]> {
+    const stale = this.known.size > 0 ? await staleReaders(around.client, workloads) : [];
+    return stale.filter(({ original }) => this.known.has(placeOf(original))).map(({ workload }) => workload);
   }
 
   /** Where old pods go on serving, they must not see a change, so the new ones read a copy. */

@@ -5,11 +5,12 @@ import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { COPY_LABEL, RECORD_SELECTOR, RELEASE_LABEL, shortHash } from '../kube/marks.js';
 import {
+  type Address,
   addressOf,
   type ConfigMap,
   type Draft,
   nameOf,
-  type PodTemplate,
+  type Pod,
   type Secret,
   titleOf,
   WORKLOAD_KINDS,
@@ -77,25 +78,31 @@ export async function unusedCopies(client: Client, namespace: string, ownKey: st
   return (await look().catch(ignoring(403))) ?? [];
 }
 
-/** A sentence for each copy that pods of these workloads read, and whose original has changed since. */
-export async function describeStaleCopies(client: Client, workloads: Workload[]): Promise<string[]> {
+/** A workload whose pods read a copy, though its original has changed since. */
+export interface StaleReader {
+  workload: Workload;
+  original: Address;
+}
+
+export async function staleReaders(client: Client, workloads: Workload[]): Promise<StaleReader[]> {
   const readers = workloads.filter(({ spec }) => referencesOf(spec.template).length > 0);
-  const lines = groupBy(readers, ({ metadata }) => metadata.namespace).map(async (group) => {
+  const found = groupBy(readers, ({ metadata }) => metadata.namespace).map(async (group) => {
     const { namespace } = group[0].metadata;
     const stale = await staleCopies(client, namespace);
     const pods = stale.length > 0 ? (await client.list('Pod', namespace)).filter(isLive) : [];
-    const reads = (copy: Config, { spec }: Pick<PodTemplate, 'spec'>): boolean =>
-      referencesOf({ spec }).some(({ kind, name }) => kind === copy.kind && name === nameOf(copy));
+    const reads = (copy: Config, pod: Pod): boolean =>
+      referencesOf(pod).some(({ kind, name }) => kind === copy.kind && name === nameOf(copy));
     return group.flatMap((workload) =>
       stale
         .filter((copy) => pods.some((pod) => matches(workload.spec.selector, pod.metadata.labels) && reads(copy, pod)))
-        .map((copy) => {
-          const original = originalOf(titleOf(copy));
-          return `Pods of ${titleOf(workload)} read a copy of ${original}, which has changed since. \`rollout restart\` gives them the original.`;
-        }),
+        .map((copy) => ({ workload, original: addressOf(copy.kind, namespace, originalOf(nameOf(copy))) })),
     );
   });
-  return (await Promise.all(lines)).flat();
+  return (await Promise.all(found)).flat();
+}
+
+export function describeStale({ workload, original }: StaleReader): string {
+  return `Pods of ${titleOf(workload)} read a copy of ${titleOf(original)}, which has changed since. \`rollout restart\` gives them the original.`;
 }
 
 async function staleCopies(client: Client, namespace: string): Promise<Config[]> {

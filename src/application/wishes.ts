@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import {
   annotate,
@@ -14,9 +13,11 @@ import type { ImageChange } from '../manifests/image.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { typeOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
+import { referencesOf } from '../workloads/references.js';
 import type { Surroundings } from '../workloads/surroundings.js';
 import { CHANGE_CAUSE, fingerprint } from '../workloads/template.js';
 import { Configuration, notRestored, RESTARTED_AT, reasonToSpare, withOriginals } from './configuration.js';
+import { isCopy } from './copies.js';
 import { CRD, type Located } from './locate.js';
 import { namedWishes } from './named.js';
 import { checkServicesStay } from './service-changes.js';
@@ -92,7 +93,17 @@ export async function gatherWishes(around: Surroundings, request: Request): Prom
   if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));
   if (faults.length > 0) throw invalidManifests(faults);
 
-  for (const wish of workloads) settleTemplate(wish, request, configuration);
+  const outdated = await configuration.outdatedAmong(
+    around,
+    workloads.flatMap(({ live }) => live ?? []),
+  );
+  for (const wish of workloads)
+    settleTemplate(
+      wish,
+      request,
+      configuration,
+      outdated.some((each) => each === wish.live),
+    );
   for (const { stored } of [...plain, ...workloads])
     if (isKind(stored, 'Service') || isWorkload(stored)) around.expect(stored);
   const wishes = [...plain, ...copies, ...workloads];
@@ -161,27 +172,22 @@ function usesCopies({ keepsVersionsApart, restart, earlier }: Request): boolean 
 }
 
 /** What can be decided only once the server has filled in the template's defaults. */
-function settleTemplate(wish: WorkloadWish, request: Request, configuration: Configuration): void {
+function settleTemplate(wish: WorkloadWish, request: Request, configuration: Configuration, isOutdated: boolean): void {
   const { live, stored } = wish;
-  const { namespace } = stored.metadata;
-  const running = live?.spec.template;
-  const changed = running ? configuration.changedFor(stored.spec.template, namespace) : [];
-  for (const each of changed) each.isUndoneFirst ||= !each.live;
-  const settled = (): PodTemplate =>
-    usesCopies(request) ? withOriginals(stored.spec.template) : structuredClone(stored.spec.template);
-  if (
-    running &&
-    changed.length === 0 &&
-    usesCopies(request) &&
-    configuration.isCoveredBy(running, settled(), namespace)
-  ) {
-    stored.spec.template = running;
-    return;
+  const { spec, metadata } = stored;
+  const readsCopies = usesCopies(request) && referencesOf(spec.template).some(({ name }) => isCopy(name));
+  if (live) {
+    const running = live.spec.template;
+    const changed = configuration.changedFor(spec.template, metadata.namespace);
+    for (const each of changed) each.isUndoneFirst ||= !each.live;
+    const hasNews = changed.length > 0 || isOutdated;
+    // Pods read most configuration only when they start. With copies, the stamp is all that will show the change.
+    if (readsCopies || (hasNews && fingerprint(spec.template) === fingerprint(running)))
+      spec.template = restarted(spec.template);
+    else if (!hasNews && usesCopies(request) && configuration.isCoveredBy(running, spec.template, metadata.namespace))
+      spec.template = running;
   }
-  // Pods read most configuration only when they start.
-  if (running && changed.length > 0 && fingerprint(settled()) === fingerprint(running))
-    stored.spec.template = restarted(stored.spec.template);
-  if (!isDeepStrictEqual(settled(), stored.spec.template)) wish.finalTemplate = settled();
+  if (readsCopies) wish.finalTemplate = withOriginals(spec.template);
 }
 
 /** As `kubectl rollout restart` does. */

@@ -1,3 +1,4 @@
+import { unusedCopies } from '../application/copies.js';
 import { groupBy } from '../group-by.js';
 import { ignoring, messageOf } from '../kube/errors.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
@@ -53,6 +54,9 @@ export async function free(session: Session, held: Held, asked: string | undefin
     await held.record?.delete(held.lock.fence);
     for (const lost of stuck)
       await rescueOne(session, held, lost, (...seen) => drivers[lost.workload.kind].rescue.free(...seen, id));
+    for (const namespace of new Set(stuck.map(({ workload }) => workload.metadata.namespace)))
+      for (const copy of await unusedCopies(session.client, namespace, ''))
+        await session.client.delete(copy, { fence: held.lock.fence });
   } catch (error) {
     const next = stuck.map(({ workload }) => commandFor('abort', workload, session));
     return result('failed', reasonFor(error), `${messageOf(error)}. To try again, run \`${next[0]}\`.`, { id, next });

@@ -110,7 +110,9 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
   const parts = (await pMap(wishes, partsOf, AT_ONCE)).flat();
   const members = membersAmong(parts);
   checkRouting(asked, members, parts);
-  const plan = fitPlan(asked, members);
+  // Waiting for pods that are on their way already needs no approval.
+  const isChange = members.some(({ state }) => state === 'changed');
+  const plan = fitPlan(asked, members).filter(({ kind }) => isChange || kind !== 'pause');
   const addresses = members.map(({ address }) => address);
   const home = homeOf(addresses, session.namespace);
   const [warnings] = await Promise.all([

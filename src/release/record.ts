@@ -14,6 +14,7 @@ import {
   referenceTo,
   type Secret,
 } from '../kube/objects.js';
+import { Refusal } from '../refusal.js';
 import { addressesOf, parseState, type ReleaseState, STATE_KEY } from './state.js';
 
 /** An object holds one mebibyte. */
@@ -27,8 +28,10 @@ export interface Contents {
   change?: string;
 }
 
-export class RecordLost extends Error {
-  override readonly name = 'RecordLost';
+export class RecordLost extends Refusal {
+  constructor() {
+    super('RecordLost', "someone deleted the release's record");
+  }
 }
 
 /**
@@ -176,7 +179,7 @@ export class ReleaseRecord {
 }
 
 function lost(): never {
-  throw new RecordLost("someone deleted the release's record");
+  throw new RecordLost();
 }
 
 /** Names are unique to the release, so a conflict means that our own first attempt got through. */

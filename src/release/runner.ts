@@ -66,7 +66,9 @@ export class Runner {
   /** Goes on in the record's direction, passing as many pauses as it is allowed. */
   async run(pausesToPass: number): Promise<Stop> {
     try {
-      const reached = isGoingBack(this.state) ? undefined : await this.goForward(pausesToPass);
+      const reached = isGoingBack(this.state)
+        ? undefined
+        : await this.goForward(pausesToPass).catch((error: unknown) => this.turnBack(asFailure(error)));
       const stop = reached && (await this.mayStay(reached)) ? reached : await this.goBack();
       if (stop.at !== 'end' && stop.at !== 'restored') return stop;
       await this.gates.removeTraces();
@@ -99,7 +101,7 @@ export class Runner {
       const failure = isIdle ? undefined : await this.take(step).catch(asFailure);
       if (failure) return this.turnBack(failure);
       if (step.kind !== 'pause') continue;
-      this.gates.pause();
+      this.gates.pause(isIdle);
       return this.rest('paused', 'pause');
     }
     return { at: 'end' };

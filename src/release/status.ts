@@ -1,4 +1,4 @@
-import { describeStaleCopies } from '../application/copies.js';
+import { describeStale, staleReaders } from '../application/copies.js';
 import { groupBy } from '../group-by.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
 import { addressOf, titleOf, type Workload } from '../kube/objects.js';
@@ -60,15 +60,12 @@ export async function statusOf(session: Session, found: Survey, id?: string): Pr
       isolated,
     };
   }
-  const [[lost], stale] = await Promise.all([
-    lostHolds(session, all, around),
-    describeStaleCopies(session.client, all),
-  ]);
+  const [[lost], stale] = await Promise.all([lostHolds(session, all, around), staleReaders(session.client, all)]);
   const idle = lost
     ? result('unchanged', 'RecordLost', `A release still holds ${titleOf(lost.workload)}, and its record is gone.`, {
         next: [commandFor('abort', lost.workload, session)],
       })
-    : result('unchanged', 'NothingUnderWay', ['No release is under way.', ...stale].join('\n'));
+    : result('unchanged', 'NothingUnderWay', ['No release is under way.', ...stale.map(describeStale)].join('\n'));
   return { ...idle, release: null, workloads, isolated };
 }
 

@@ -87,6 +87,8 @@ test('under a canary only the new pods see a change, until the promotion', async
 
   await app.apply(...configuration('rotated'));
   expect((await app.rollout('status web')).json.message).toContain('read a copy of secret/keys, which has changed');
+  const again = await app.release('blue-green --dry-run', shop('rotated', history));
+  expect(again.json).toMatchObject({ reason: 'DryRun', workloads: [{ name: 'web' }] });
   await app.kubectl('rollout', 'restart', 'deployment/web');
   await app.rolledOut();
   expect(await seenByPods(app)).toEqual(['rotated rotated']);
@@ -94,10 +96,13 @@ test('under a canary only the new pods see a change, until the promotion', async
 });
 
 test('a copy stays while a pod reads it, and the next release reads the original', async ({ app, expect }) => {
-  const worker = (value) => [single({ name: 'worker', ...READS }), ...shop(value)];
+  const worker = (value, options) => [single({ name: 'worker', ...READS }), ...shop(value, options)];
   await app.release('rolling --settle 0', worker('one'));
 
-  await app.release(`blue-green --hold 0 ${FAST}`, [...worker('two'), idle({ name: 'new', ...READS })]);
+  await app.release(`blue-green --hold 0 ${FAST}`, [
+    ...worker('two', { image: 'lab/web:v3' }),
+    idle({ name: 'new', ...READS }),
+  ]);
   for (const name of ['web', 'worker', 'new']) expect(await readBy(app, name), name).toEqual(['settings', 'keys']);
   expect((await app.get('replicasets')).items).toHaveLength(5);
   expect((await app.footprint()).marks).toEqual([

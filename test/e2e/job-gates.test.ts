@@ -56,6 +56,16 @@ test('--check-job reaches only the new pods, shows its log, runs again at promot
   expect(await app.footprint()).toEqual(before);
 });
 
+test('--before-job runs at promote if the release paused before its first change', async ({ app, jobFile, expect }) => {
+  await app.deploy({ replicas: 0 });
+  const file = await jobFile('migrate', 'exit 1');
+
+  await app.rollout(`canary web --image lab/web:v2 --weight 20 --before-job ${file}`);
+  expect(await jobsCreated(app)).toBe(0);
+
+  expect((await app.rollout('promote web', 1)).json.reason).toBe('JobFailed');
+});
+
 test('a Job that fails, cannot start or does not end rolls the release back', async ({ app, jobFile, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();

@@ -226,6 +226,17 @@ test.for(['canary web --weight 30', 'canary web --weight 100', 'blue-green web -
   },
 );
 
+test('a record that is deleted while the command runs ends in a rollback', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const release = app.start('canary web --image lab/web:v2 --weight 50 --settle 10s --drain 0');
+  await release.said(/watching the new pods/);
+
+  await app.kubectl('delete', 'configmap', '-l', 'kube-rollout/release,!kube-rollout/lock');
+
+  expect((await release.ended).json).toMatchObject({ reason: 'ChangedByOthers', restored: true });
+  expect(await app.versions()).toEqual({ v1: 1 });
+});
+
 test('a Deployment that is deleted during a release leaves no Service pinned', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const release = app.start('blue-green web --image lab/web:v2 --settle 3m');

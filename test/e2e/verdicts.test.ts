@@ -41,7 +41,7 @@ test('a container without a probe that exits after 3 s fails while it settles', 
   expect(json.failure.logs).toContain('fatal: out of connections');
 });
 
-test.for(['rolling', 'recreate', 'canary --weight 20', 'blue-green'])(
+test.for(['rolling', 'recreate', 'canary --steps 20', 'blue-green'])(
   '`%s` of zero replicas updates the template, and says that nothing was verified',
   async (command, { app, expect }) => {
     await app.deploy({ replicas: 0 });

@@ -113,8 +113,8 @@ export class Gatekeeper {
   }
 
   /** What a killed run has found does not outlast a pause. */
-  pause(): void {
-    this.countRound();
+  pause(isBeforeFirstChange: boolean): void {
+    if (!isBeforeFirstChange) this.countRound();
     const { withheld = [] } = this.gating?.state ?? {};
     const text = `the record does not hold ${describeWithheld(withheld)}, so \`promote\` must be given that again`;
     if (withheld.length > 0) this.grounds.session.emit({ type: 'notice', level: 'info', text });

@@ -2,6 +2,7 @@ import type { Part } from '../../application/parts.js';
 import { type Assignment, assignmentsOf } from '../../gates/assignments.js';
 import { describeWithheld, type GateCatalog, type Given } from '../../gates/catalog.js';
 import { readGateFiles } from '../../gates/files.js';
+import { isIdleAt } from '../../plan/steps.js';
 import { Refusal } from '../../refusal.js';
 import { command } from '../commands.js';
 import type { Order } from '../holding.js';
@@ -84,7 +85,7 @@ export async function inheritGates(
   const { checkGates, surveyRecord } = await import('./preflight.js');
   const found = await surveyRecord(session, record);
   // What comes before any pod changes cannot be made up for.
-  const begun = state.gates ?? firstState(found, 1);
+  const begun = state.gates ?? firstState(found, isIdleAt(state.plan, state.place) ? 0 : 1);
   const objects = subjects.filter((_, at) => state.members[at]?.role === 'object');
   const gating = { ...gatingOf(session.gates, begun, given, files, stored), objects };
   await checkGates(session, record.namespace, gating, found);
