@@ -2,14 +2,12 @@ import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { type Group, groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
-import { hasStatus } from '../kube/errors.js';
 import { type AnyObject, type Draft, isWorkload, titleOf } from '../kube/objects.js';
-import type { ManifestObject } from '../manifests/manifest.js';
-import { withoutSecrets } from '../manifests/redaction.js';
 import { addsStoredVersion } from '../objects/irreversible.js';
 import { asApplied } from '../objects/last-applied.js';
 import { isNeverDeleted, typeOf } from '../objects/order.js';
 import { Refusal } from '../refusal.js';
+import { denialOf } from '../workloads/rehearsal.js';
 import { AT_ONCE, editsOf, isForWorkload, type Wish } from './wish.js';
 
 /**
@@ -41,7 +39,7 @@ async function whyNotRestored(client: Client, { resource, live, stored }: Wish):
   const object = live as AnyObject;
   if (addsStoredVersion(object, stored))
     return [`${titleOf(object)}: once it stores objects in a new version, that version cannot be taken out again`];
-  const denial = await denialOf(client.at(resource).patch(object, [], { dryRun: true }), object);
+  const denial = await denialOf(client, { verb: 'patch', object, operations: [], resource });
   return denial ? [`${titleOf(object)}: its present state may not be written back: ${denial}`] : [];
 }
 
@@ -58,7 +56,7 @@ async function whyNotDeleted(client: Client, created: Group<Wish>, all: Wish[]):
     .filter((live) => marksOf(live).every((key) => marks.includes(key)));
   let denial: string | undefined;
   for (const object of standIns) {
-    denial = await denialOf(client.at(first.resource).delete(object, { dryRun: true }), object);
+    denial = await denialOf(client, { verb: 'delete', object, resource: first.resource });
     if (!denial) return [];
   }
   return denial ? [`${titleOf(first.wanted)}: once created, it may not be deleted: ${denial}`] : [];
@@ -71,16 +69,4 @@ function marksOf({ kind, metadata }: Draft): string[] {
 
 function collectionOf({ wanted }: Wish): string {
   return `${typeOf(wanted)} ${wanted.metadata.namespace}`;
-}
-
-async function denialOf(dryRun: Promise<unknown>, object: AnyObject): Promise<string | undefined> {
-  try {
-    await dryRun;
-    return undefined;
-  } catch (error) {
-    if (!hasStatus(error, 400, 403, 422)) throw error;
-    // Missing rights are listed together by the check of rights, which follows.
-    if (/ cannot \w+ resource /.test(error.message)) return undefined;
-    return withoutSecrets(error.message, object as ManifestObject);
-  }
 }

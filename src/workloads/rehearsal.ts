@@ -4,6 +4,8 @@ import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
 import type { AnyObject } from '../kube/objects.js';
 import type { Write } from '../kube/writes.js';
+import type { ManifestObject } from '../manifests/manifest.js';
+import { withoutSecrets } from '../manifests/redaction.js';
 import { Refusal } from '../refusal.js';
 
 /** One kind of write that a release will make, on its way forward or back. */
@@ -32,10 +34,11 @@ export async function denialOf(client: Client, write: Write): Promise<string | u
     await dryRun(client, write);
     return undefined;
   } catch (error) {
-    // Missing rights are listed together by the check of rights, which follows.
-    if (hasStatus(error, 400, 403, 422)) return / cannot \w+ resource /.test(error.message) ? undefined : error.message;
     if (hasStatus(error, 404, 409)) return undefined;
-    throw error;
+    if (!hasStatus(error, 400, 403, 422)) throw error;
+    // Missing rights are listed together by the check of rights, which follows.
+    if (/ cannot \w+ resource /.test(error.message)) return undefined;
+    return withoutSecrets(error.message, write.object as ManifestObject);
   }
 }
 

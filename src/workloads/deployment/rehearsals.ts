@@ -47,6 +47,7 @@ export function rehearseReplacement(client: Client, { before }: Subject, plan: P
   return rehearse(
     client,
     strategies.map((strategy) => ({ purpose, write: steering(before, { strategy }) })),
+    '`kubectl apply` or `kubectl set image` can make the change without a way back.',
   );
 }
 
