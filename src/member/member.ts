@@ -146,6 +146,8 @@ export interface ReleaseFacts {
   startedAt: string;
   /** The owner of what the release runs for the time being in the member's namespace. */
   record: OwnerReference;
+  /** It writes plain objects, which only its record can bring back. */
+  writesObjects?: true;
   settings: Settings;
 }
 

@@ -13,6 +13,7 @@ import { fingerprint } from '../workloads/template.js';
 import { commandFor } from './commands.js';
 import { converge } from './converge.js';
 import type { Held } from './holding.js';
+import { writesPlainObjects } from './members.js';
 import { type Result, reasonFor, result } from './result.js';
 import type { Session } from './session.js';
 import { involved } from './survey.js';
@@ -64,7 +65,7 @@ export async function free(session: Session, held: Held, asked: string | undefin
   const changed = stuck
     .filter(({ workload, hold }) => hold.template === fingerprint(workload.spec.template))
     .map(({ workload }) => titleOf(workload));
-  const written = held.record?.state.members.some(({ role }) => role === 'object' || role === 'install') ?? false;
+  const written = held.record ? writesPlainObjects(held.record) : stuck.some(({ hold }) => hold.writesObjects);
   const lines = [
     `The record of release ${id} was gone. Its Services are unpinned, and its workloads have their own settings again.`,
     ...changed.map(

@@ -26,11 +26,16 @@ export function listed({ state }: ReleaseRecord, subjects: unknown[]): Listed[] 
   return state.members.map((entry, index) => ({ entry, subject: subjects[index] }));
 }
 
+export function writesPlainObjects({ state }: ReleaseRecord): boolean {
+  return state.members.some(({ role }) => role === 'object' || role === 'install');
+}
+
 export function membersOf(record: ReleaseRecord, all: Listed[], owners: Map<string, OwnerReference>): Member[] {
   const { id, key, startedAt, settings } = record.state;
+  const writesObjects = writesPlainObjects(record) || undefined;
   return all.map(({ entry, subject }) => {
     const owner = owners.get(entry.namespace ?? record.namespace) ?? (owners.get(record.namespace) as OwnerReference);
-    return typeOf(entry).member(subject, { id, key, startedAt, settings, record: owner });
+    return typeOf(entry).member(subject, { id, key, startedAt, settings, record: owner, writesObjects });
   });
 }
 
@@ -52,10 +57,14 @@ export function interestsOf(record: ReleaseRecord, all: Listed[]): { watched: In
 /**
  * Fits a strategy's plan to the members. Workloads that cannot follow it get a rolling update just before the commit.
  * If none can, the plan's pauses come first, so that nothing goes live without the approval that they ask for.
+ * A first install pauses with its pods up instead: it replaces nothing, and there would be nothing to test.
  */
-export function fitPlan(plan: Plan, all: Listed[]): Plan {
+export function fitPlan(plan: Plan, all: Listed[], joinsRunningApp = false): Plan {
   const moves = new Set(all.map(({ entry, subject }) => typeOf(entry).movesBy(subject)));
   const pauses = moves.has('shift') ? [] : plan.filter(({ kind }) => kind === 'pause');
+  const onlyCreates = all.every(({ entry }) => entry.role === 'install' || entry.action === 'create');
+  if (onlyCreates && !joinsRunningApp && all.some(({ entry }) => entry.role === 'install'))
+    return [{ kind: 'apply' }, verify(), ...pauses, commit()];
   const opening: Plan = moves.has('apply') ? [...pauses, { kind: 'apply' }] : pauses;
   if (!moves.has('shift') && !moves.has('replace')) {
     const hasPods = all.some(({ entry }) => entry.role !== 'object');

@@ -112,7 +112,9 @@ export async function propose(session: Session, order: ReleaseOrder, found: Surv
   checkRouting(asked, members, parts);
   // Waiting for pods that are on their way already needs no approval.
   const isChange = members.some(({ state }) => state === 'changed');
-  const plan = fitPlan(asked, members).filter(({ kind }) => isChange || kind !== 'pause');
+  const plan = fitPlan(asked, members, parts.length > members.length).filter(
+    ({ kind }) => isChange || kind !== 'pause',
+  );
   const addresses = members.map(({ address }) => address);
   const home = homeOf(addresses, session.namespace);
   const [warnings] = await Promise.all([

@@ -3,7 +3,7 @@ import { locate } from '../application/locate.js';
 import { invalidManifests } from '../application/wishes.js';
 import { hasStatus, messageOf } from '../kube/errors.js';
 import { type Address, addressOf, placeOf, titleOf, type Workload } from '../kube/objects.js';
-import { usesCandidate } from '../plan/steps.js';
+import { isIdleAt, usesCandidate } from '../plan/steps.js';
 import { Refusal } from '../refusal.js';
 import { abortHeld } from './abort.js';
 import { begin } from './begin.js';
@@ -174,7 +174,11 @@ async function rehearse(order: ReleaseOrder, { record }: Survey, proposal: Propo
   const contents = await record?.loadContents();
   const members = record && contents ? listed(record, contents.subjects) : [];
   const plan = keepRouting(planOf(order), record?.state.plan ?? [], members);
-  return dryRun(fitPlan(plan, members), members, `Release ${record?.state.id} would go on.`);
+  return dryRun(
+    fitPlan(plan, members, record && isIdleAt(record.state.plan, 0)),
+    members,
+    `Release ${record?.state.id} would go on.`,
+  );
 }
 
 /** The same change with other options, such as a new weight, gets a new plan: its steps are states, not actions. */
@@ -183,7 +187,7 @@ async function goOn(session: Session, order: ReleaseOrder, held: Held, record: R
   const { state } = record;
   const subjects = requireSubjects(session, record, held);
   const members = listed(record, subjects);
-  const plan = fitPlan(keepRouting(planOf(order), state.plan, members), members);
+  const plan = fitPlan(keepRouting(planOf(order), state.plan, members), members, isIdleAt(state.plan, 0));
   const isSamePlan = JSON.stringify(plan) === JSON.stringify(state.plan);
   const wasPaused = state.phase === 'paused';
   const lastShift = plan.findLastIndex(({ kind }, index) => kind === 'shift' && index < state.place);

@@ -31,6 +31,8 @@ const hold = z.object({
   template: z.string().optional(),
   /** The HTTPRoutes that it may have changed. */
   routes: z.array(z.string()).optional(),
+  /** The release writes plain objects too. */
+  writesObjects: z.literal(true).optional(),
   /** On a candidate: the Services that it may pin. */
   services: z.array(z.string()).optional(),
   /** A resourceVersion, which makes the annotation differ when a controller has to be woken. */

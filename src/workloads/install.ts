@@ -95,11 +95,13 @@ class InstallMember implements Member<InstallMemory> {
     );
     saved.claims = noted(
       saved.claims,
-      pods.flatMap((pod) => (workload?.kind === 'StatefulSet' ? claimsOf(workload, pod) : [])),
+      pods.flatMap((pod) => (saved.isSent && workload?.kind === 'StatefulSet' ? claimsOf(workload, pod) : [])),
     );
     const obstacle =
       this.object.move(goal, observed, saved, turn) ??
-      (goal.kind === 'restore' ? awaitPodsGone(observed, saved) : this.advance(goal, { observed, turn, saved, seen }));
+      (goal.kind === 'restore'
+        ? awaitPodsGone(observed, saved, workload)
+        : this.advance(goal, { observed, turn, saved, seen }));
     const { writes, notices, wakeAt, stopwatches } = turn;
     return { obstacle, writes, notices, wakeAt, memory: { saved, seen, stopwatches } };
   }
@@ -185,7 +187,9 @@ class InstallMember implements Member<InstallMemory> {
   }
 }
 
-function awaitPodsGone({ Pod = [] }: Observed, { owners = [] }: Saved): Obstacle | undefined {
+/** A workload of that name that the rollback has left is someone else's, and so are its pods. */
+function awaitPodsGone({ Pod = [] }: Observed, { owners = [] }: Saved, left?: Workload): Obstacle | undefined {
+  if (left) return undefined;
   const isLeft = Pod.some(
     (pod) => isLive(pod) && pod.metadata.ownerReferences?.some(({ uid }) => owners.includes(uid)),
   );

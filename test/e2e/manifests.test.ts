@@ -48,8 +48,10 @@ test('a first install works under every strategy, and the same again changes not
     const items = [single({ name }), webService(name)];
     const { json } = await app.release(`${line} --settle 0`, items);
 
-    expect(json).toMatchObject({ outcome: 'succeeded', workloads: [{ name, revision: 1, readyPods: 1 }] });
+    const outcome = line.includes('--') ? 'paused' : 'succeeded';
+    expect(json).toMatchObject({ outcome, workloads: [{ name, revision: 1, readyPods: 1 }] });
     expect(await app.versions(`app=${name}`)).toEqual({ v1: 1 });
+    await app.rollout(`promote ${name}`);
     expect((await app.release(line, items)).json.outcome).toBe('unchanged');
   };
 
@@ -162,7 +164,7 @@ test('a release over two namespaces is aborted or promoted from either', async (
     for (const name of [app.namespace, other]) expect(await state(name)).toEqual([image, 'kube-root-ca.crt', 'web']);
   };
   const line = 'blue-green --no-switch --hold 0 --settle 0 --drain 0';
-  await rolloutAnywhere(expect, line, both({}));
+  await rolloutAnywhere(expect, 'blue-green --settle 0', both({}));
 
   // The first namespace keeps the record, and the test's own is first here and last below.
   const paused = await rolloutAnywhere(expect, line, both(V2));
@@ -206,22 +208,23 @@ test('a paused canary holds back what cannot take part, and leaves alone what is
   expect,
 }) => {
   const shop = (image) => [
-    ...[single({ image }), webService(), single({ name: 'worker', image })],
+    ...[single({ image }), webService(), idle({ name: 'worker', image })],
     ...[idle({ name: 'same' }), cronJob(image)],
   ];
   await app.release('rolling --settle 0', shop('lab/web:v1'));
   const same = await app.get('deployment/same');
+  const workerImage = async () => (await app.get('deployment/worker')).spec.template.spec.containers[0].image;
   const line = 'canary --weight 50 --settle 0 --drain 0';
 
   const { json } = await app.release(`${line} --dry-run`, shop('lab/web:v2'));
-  expect(json.warnings).toContain('deployment/worker: no Service selects its pods, so it gets a rolling update');
+  expect(json.warnings).toContain('deployment/worker: it has no pods, so it gets a rolling update');
   expect(json.plan.map(({ step }) => step.kind).join(' ')).toBe(
     'apply shift verify pause shift verify replace verify commit',
   );
 
   const paused = await app.release(line, shop('lab/web:v2'));
   expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
-  expect(await app.versions('app=worker')).toEqual({ v1: 1 });
+  expect(await workerImage()).toBe('lab/web:v1');
   expect(await cronImage(app)).toBe('lab/web:v1');
   expect((await app.release(line, shop('lab/web:v2').toReversed())).json).toMatchObject({
     outcome: 'unchanged',
@@ -230,7 +233,8 @@ test('a paused canary holds back what cannot take part, and leaves alone what is
   expect((await app.release(line, shop('lab/web:v3'), 2)).json.reason).toBe('ReleaseUnderWay');
 
   const promoted = await app.rollout('promote');
-  expect(await app.versions('app')).toEqual({ v2: 2 });
+  expect(await app.versions()).toEqual({ v2: 1 });
+  expect(await workerImage()).toBe('lab/web:v2');
   expect(await cronImage(app)).toBe('lab/web:v2');
   expect(promoted.json.objects.map(({ name }) => name)).toEqual(['report']);
   expect(await app.get('deployment/same')).toEqual(same);
@@ -256,7 +260,7 @@ test('a write that is rejected at the very end still takes the whole release bac
   const container = { envFrom: [{ configMapRef: { name: 'settings' } }] };
   const shop = (value, options) => [single({ container, ...options }), webService(), configMap('settings', { value })];
   const line = 'blue-green --no-switch --hold 0 --settle 0 --drain 0';
-  await app.release(line, shop('1'));
+  await app.release('rolling --settle 0', shop('1'));
   const before = await app.footprint();
   await app.release(line, shop('2'));
   await app.release(`${line} --replace`, [...shop('3', { ...V2, replicas: 2 }), cronJob('lab/web:v2')]);
@@ -273,7 +277,7 @@ test('a write that is rejected at the very end still takes the whole release bac
 
 test('plain objects alone are a release; nothing is pruned, and a changed Job is refused', async ({ app, expect }) => {
   const items = [job('lab/web:v1'), cronJob('lab/web:v1'), configMap('one', { a: '1' })];
-  await app.release('canary --weight 20', [...items, configMap('two', {})]);
+  await app.release('canary --steps 20', [...items, configMap('two', {})]);
 
   expect((await app.release('rolling', items)).json.outcome).toBe('unchanged');
   const { json } = await app.release('rolling --image lab/web:v2', items.slice(1));

@@ -1,6 +1,7 @@
 import { run } from '../cluster/run.js';
-import { cluster, QUICK, test } from '../support/app.js';
+import { cluster, NO_WAITS, QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
+import { configMap, single } from '../support/objects.js';
 
 // With no metrics to go by, an autoscaler still holds its minimum.
 const autoscaler = (minReplicas) => ({
@@ -225,6 +226,31 @@ test.for(['canary web --weight 30', 'canary web --weight 100', 'blue-green web -
     for (const name of Object.keys(objects)) expect(after[name].spec).toEqual(objects[name].spec);
   },
 );
+
+test('without its record, abort says that other objects stay as they were written', async ({ app, expect }) => {
+  const shop = (image, flag) => [single({ image }), webService(), configMap('flags', { flag })];
+  await app.release('rolling --settle 0', shop('lab/web:v1', 'old'));
+  await app.release(`canary --weight 50 ${NO_WAITS}`, shop('lab/web:v2', 'new'));
+  await app.kubectl('delete', 'configmap', '-l', 'kube-rollout/release');
+
+  const { json } = await app.rollout('abort web --drain 0', 3);
+
+  expect(json).toMatchObject({ reason: 'Freed', message: expect.stringContaining('The other objects stay') });
+  expect(await app.versions()).toEqual({ v1: 1 });
+});
+
+test('an old ReplicaSet that someone deletes during a canary is not made twice', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const [old] = (await app.get('replicasets')).items;
+  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`);
+  await app.kubectl('delete', 'replicaset', old.metadata.name, '--cascade=foreground');
+
+  expect((await app.rollout('promote', 1)).json).toMatchObject({ reason: 'ChangedByOthers', restored: true });
+
+  await app.eventually(app.versions).toEqual({ v1: 1 });
+  expect((await app.get('replicasets')).items).toHaveLength(1);
+  expect((await app.footprint()).marks).toEqual([]);
+});
 
 test('a record that is deleted while the command runs ends in a rollback', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });

@@ -1,6 +1,6 @@
 import { NO_WAITS, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
-import { configMap, single } from '../support/objects.js';
+import { configMap, idle, single } from '../support/objects.js';
 
 const worker = (image, replicas = 2) => webDeployment({ name: 'worker', image, replicas });
 
@@ -22,18 +22,20 @@ test('a Deployment without a Service takes a canary by its ratio of pods', async
 });
 
 test('where nothing can follow the strategy, its pause comes before the first change', async ({ app, expect }) => {
-  const empty = await app.footprint();
-  const first = [worker('lab/web:v1', 0), configMap('settings', { a: '1' })];
+  await app.apply(idle());
+  const before = await app.footprint();
+  const first = [idle(), worker('lab/web:v1', 0), configMap('settings', { a: '1' })];
   const names = async () => (await app.get('deployments')).items.map(({ metadata }) => metadata.name);
 
   expect((await app.release('canary --weight 10', first)).json.outcome).toBe('paused');
   expect((await app.rollout('resume')).json.outcome).toBe('paused');
-  expect(await names()).toEqual([]);
+  expect(await names()).toEqual(['web']);
+  expect((await app.release('canary --weight 20', first)).json.outcome).toBe('unchanged');
   await app.rollout('abort');
-  expect(await app.footprint()).toEqual(empty);
+  expect(await app.footprint()).toEqual(before);
   await app.release(`canary --weight 10 ${NO_WAITS}`, first);
   expect((await app.rollout('promote')).json.outcome).toBe('succeeded');
-  expect(await names()).toEqual(['worker']);
+  expect(await names()).toEqual(['web', 'worker']);
 
   const imageOf = async () => (await app.get('deployment/worker')).spec.template.spec.containers[0].image;
   expect((await app.rollout('blue-green worker --image lab/web:v2 --no-switch')).json.outcome).toBe('paused');
@@ -45,4 +47,14 @@ test('where nothing can follow the strategy, its pause comes before the first ch
   expect((await app.get('configmap/settings')).data.a).toBe('1');
   await app.rollout('promote');
   expect((await app.get('configmap/settings')).data.a).toBe('2');
+});
+
+test('a new workload that someone else creates during the pause is left to them', async ({ app, expect }) => {
+  await app.apply(idle());
+  await app.release('canary --weight 10', [idle(), worker('lab/web:v2', 1)]);
+  await app.apply(worker('lab/web:v1', 1));
+  await app.rolledOut('worker');
+
+  expect((await app.rollout('promote', 1)).json).toMatchObject({ reason: 'ChangedByOthers', restored: true });
+  expect(await app.versions('app=worker')).toEqual({ v1: 1 });
 });

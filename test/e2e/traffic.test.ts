@@ -223,7 +223,7 @@ test('a Service that also selects another workload is never pinned, and still lo
   const before = await app.footprint();
 
   const refused = await app.rollout('blue-green web --image lab/web:v2', 2);
-  expect(refused.json.message).toMatch(/service\/shop also selects .* such as other-.*--service web/);
+  expect(refused.json.message).toMatch(/service\/shop also selects .* such as deployment\/other.*--service web/);
   const traffic = await app.traffic({ service: 'shop' });
   await app.rollout('canary web --image lab/web:v2 --steps 50 --interval 0 --settle 0');
   const named = await app.rollout('blue-green web --image lab/web:v1 --service web --hold 0 --settle 0');

@@ -66,7 +66,7 @@ export function promisesOf(shape: Shape, expect: ExpectStatic) {
       expect(stranded.map(titleOf), 'Services that select no ready pod').toEqual([]);
     },
 
-    nothingIsLeft(snapshot: Snapshot, marks: string[], counts: number[], mayKeepObjects: boolean) {
+    nothingIsLeft(snapshot: Snapshot, marks: string[], counts: number[]) {
       const { items, all, deployment } = snapshot;
       const read = [...all('ReplicaSet').map(({ spec }) => spec.template), ...all('Pod')].map(({ spec }) =>
         configurationIn(spec),
@@ -82,7 +82,7 @@ export function promisesOf(shape: Shape, expect: ExpectStatic) {
       ];
       expect(left, 'nothing is left').toEqual([]);
       // Kubernetes may drop the last revision that reads a copy after the release has ended.
-      if (shape.historyLimit === undefined && !mayKeepObjects)
+      if (shape.historyLimit === undefined)
         expect(
           copies.filter((title) => !read.includes(title)),
           'nothing is left: copies that nothing reads',

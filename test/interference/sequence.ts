@@ -230,8 +230,7 @@ export class Sequence {
 
   private async expectNothingLeft() {
     const { marks } = await this.app.footprint();
-    // The list of the objects that a release made goes with its record.
-    this.promises.nothingIsLeft(this.rest, marks, this.counts, this.endings.includes('Freed'));
+    this.promises.nothingIsLeft(this.rest, marks, this.counts);
     if (!this.shape.autoscaler) this.counts = [this.rest.deployment.spec.replicas];
   }
 

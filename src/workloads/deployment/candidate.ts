@@ -66,13 +66,15 @@ export function candidateFor(
 export function setApart(
   candidate: Draft,
   { before, services, routing }: Subject,
-  { id, key }: Pick<ReleaseFacts, 'id' | 'key'>,
+  { id, key, writesObjects }: Pick<ReleaseFacts, 'id' | 'key' | 'writesObjects'>,
   keeper: ReplicaSet,
 ): void {
   const switched = services.filter(({ switched }) => switched).map(({ name }) => name);
   candidate.metadata.ownerReferences = [{ ...referenceTo(keeper), controller: true }, referenceTo(before)];
   candidate.metadata.labels = { ...candidate.metadata.labels, [RELEASE_LABEL]: key };
-  annotate(candidate, { [HELD_ANNOTATION]: describeHold(id, before, { services: switched, routes: routing?.routes }) });
+  annotate(candidate, {
+    [HELD_ANNOTATION]: describeHold(id, before, { services: switched, routes: routing?.routes, writesObjects }),
+  });
 }
 
 export function isAdopted({ candidate, deployment }: Scene): boolean {

@@ -1,4 +1,4 @@
-import { type Draft, isObserved, placeOf, type ReplicaSet, referenceTo } from '../../kube/objects.js';
+import { type Draft, isObserved, nameOf, placeOf, type ReplicaSet, referenceTo } from '../../kube/objects.js';
 import { isFailingToPull, isLive, isReady } from '../../kube/pods.js';
 import { create, edit, remove } from '../../kube/writes.js';
 import type { Obstacle, Waiting } from '../../member/member.js';
@@ -10,7 +10,7 @@ import { limitsOf, roomFor } from '../weights.js';
 import { type CandidateScene, hasCandidate, isAdopted, listServices, setApart } from './candidate.js';
 import { forgetDesiredReplicas } from './hand-over.js';
 import { strategyFor } from './replace.js';
-import { DESIRED_REPLICAS, hashOf, isScaledUp, mostReady, revisionOf } from './revisions.js';
+import { DESIRED_REPLICAS, hashOf, isScaledUp, mostReady, revisionOf, revisionWith } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { scale, shrink } from './shrinking.js';
 import { awaitUnpublished, HANDS_OFF, pinTo, steer, unpinAll, type Wish } from './steering.js';
@@ -67,7 +67,10 @@ function earlierVersion(scene: Scene): NonNullable<Wish['version']> {
 }
 
 function servingNow({ revisions, subject }: Scene): ReplicaSet | undefined {
-  return revisions.find((each) => each.metadata.name === subject.serving?.replicaSet.metadata.name);
+  const recorded = subject.serving?.replicaSet;
+  if (!recorded) return undefined;
+  // If it was deleted, the controller may have made another of its template.
+  return revisions.find((each) => nameOf(each) === nameOf(recorded)) ?? revisionWith(recorded.spec.template, revisions);
 }
 
 function withdrawCandidate(scene: CandidateScene): Obstacle | undefined {

@@ -39,6 +39,7 @@ export function steer(scene: Scene, why: string, wish: Wish): Waiting | undefine
   const isLowered = (wish.replicas ?? deployment.spec.replicas) < scene.replicas;
   const hold = describeHold(scene.release.id, deployment, {
     replicas: isLowered ? scene.replicas : undefined,
+    writesObjects: scene.release.writesObjects,
     strategy: saved.strategy.own,
     routes: saved.routing?.routes,
     template: version ? fingerprint(version.template) : holdOn(deployment)?.template,

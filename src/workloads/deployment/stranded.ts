@@ -102,9 +102,9 @@ export class StrandedRelease {
     saved.template.expected = [fingerprint(spec.template)];
     if (own) saved.paused.expected = [spec.paused ?? false];
     saved.pins = [...new Set(['', ...services.map((each) => pinOf(each) ?? '')])];
-    const { id } = this.hold;
+    const { id, writesObjects } = this.hold;
     const key = candidate.metadata.labels?.[RELEASE_LABEL] ?? 'lost';
-    const release = { id, key, startedAt: '', record: referenceTo(deployment), settings: this.settings };
+    const release = { id, key, writesObjects, startedAt: '', record: referenceTo(deployment), settings: this.settings };
     return { subject, release, memory: { saved, stopwatches: {} } };
   }
 }
