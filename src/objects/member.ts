@@ -140,8 +140,13 @@ export class ObjectMember implements Member<ObjectMemory> {
       stillBroken: saved.rejection
         ? { reason: 'Rejected', message: 'it cannot be put back', detail: saved.rejection }
         : undefined,
-      wasDisturbed: saved.wasDisturbed,
+      wasDisturbed: saved.wasDisturbed || (!saved.isSent && live !== undefined && !this.isAsFound(live)),
     };
+  }
+
+  private isAsFound(live: AnyObject): boolean {
+    const { draft, edits } = this.subject;
+    return !draft && edits.every((each) => stateOf(live, each) === 'before');
   }
 
   private isHeldBack(goal: Goal): boolean {

@@ -89,7 +89,8 @@ export function conclude(
         return result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, left, next: [status] });
       }
       const isAbort = state.phase === 'aborting';
-      const undone = objects.filter((object) => !left.includes(titleFor(object)));
+      const disturbed = accounts.filter(({ wasDisturbed }) => wasDisturbed).map((account) => account.title);
+      const undone = objects.filter((object) => ![...left, ...disturbed].includes(titleFor(object)));
       const back = [
         ...headline(`${workloads.length} workloads are rolled back`),
         ...each(describeReturn),

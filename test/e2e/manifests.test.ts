@@ -252,6 +252,7 @@ test('an object that someone changes during the pause fails the promotion before
 
   expect(json).toMatchObject({ reason: 'ChangedByOthers', failure: { workload: 'cronjob/report' } });
   expect(stderr).not.toContain('make the new version permanent');
+  expect(json.message).not.toContain('as before: cronjob/report');
   expect(await cronImage(app)).toBe('lab/web:v3');
   expect(await app.versions()).toEqual({ v1: 1 });
 });

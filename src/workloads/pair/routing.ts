@@ -65,7 +65,7 @@ export function releaseServices({ switched, subject, release, turn }: Pair): Wai
 function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
   const lingering = awaitStopped(pair, choose);
   if (lingering) return lingering;
-  const note = describeHold(pair.release.id, pair.subject.first.before);
+  const note = describeHold(pair.release.id, pair.subject.first.before, { writesObjects: pair.release.writesObjects });
   const writes = pair.switched.flatMap((service) => {
     const [borrowed, current] = [pair.saved.selectors[nameOf(service)], service.spec.selector ?? {}];
     if (!borrowed) return [];

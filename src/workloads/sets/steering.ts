@@ -94,6 +94,7 @@ function holdFor(scene: Scene, wish: Wish): string {
   const isStopped = size !== undefined && size <= scene.partition;
   return describeHold(scene.release.id, workload, {
     replicas: isStopped ? saved.replicas?.own : undefined,
+    writesObjects: scene.release.writesObjects,
     updateStrategy: scene.earlierStrategy,
     retainsClaims: saved.retainsClaims,
     ...(isLasting ? { undo: { from: freshVersion, to: nameOf(served) } } : { template: freshVersion }),
