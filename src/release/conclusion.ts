@@ -10,7 +10,7 @@ import type { Accounted } from './seats.js';
 import type { Session } from './session.js';
 
 const MOST_NAMED = 6;
-const IDLE = 'Nothing here can run beside an old version, so the release is paused before its first change.';
+const IDLE = 'Nothing here can run beside an old version, so the release is paused before it changes what exists.';
 
 /** Puts into words how a run ended. */
 export function conclude(

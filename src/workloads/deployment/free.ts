@@ -8,6 +8,7 @@ import { describeEnding, type Hold, holdOn, lastReleaseOf } from '../annotations
 import type { Rescue } from '../driver.js';
 import { removeCopiedHold } from './finish.js';
 import { routeInterests } from './interests.js';
+import { completeFinalTemplate } from './originals.js';
 import { candidateOf, hashOf, revisionsOf } from './revisions.js';
 import { StrandedRelease } from './stranded.js';
 
@@ -47,6 +48,8 @@ function heldServices(deployment: Deployment, services: readonly Service[]): Ser
 function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): Write[] | undefined {
   const services = snapshot.Service ?? [];
   const revisions = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
+  const completing = completeFinalTemplate(deployment, revisions);
+  if (completing) return completing;
   const hold = holdOn(deployment);
   const letGo = edit(deployment, (draft) => {
     if (!hold) return;

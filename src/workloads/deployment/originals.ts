@@ -8,7 +8,7 @@ import { referencesOf } from '../references.js';
 import { fingerprint } from '../template.js';
 import { removeCopiedHold } from './finish.js';
 import { removeTwins } from './hand-over.js';
-import { revisionsOf } from './revisions.js';
+import { isScaledUp, revisionsOf } from './revisions.js';
 import { CONTROLLER_BEHIND, type Scene } from './scene.js';
 import { steer } from './steering.js';
 
@@ -64,6 +64,23 @@ export function writeFinalTemplateOfNew(
   }
   if (!isObserved(deployment)) return CONTROLLER_BEHIND;
   return turn.write(WHY, removeCopiedHold(current)) ?? turn.write(WHY, returnFields(current));
+}
+
+/** For a run that was killed between the two templates, and then lost its record. Nothing is returned once they agree. */
+export function completeFinalTemplate(deployment: Deployment, revisions: ReplicaSet[]): Write[] | undefined {
+  const { paused, template } = deployment.spec;
+  const current = revisions
+    .filter(isScaledUp)
+    .find(({ spec }) => withoutNames(spec.template) === withoutNames(template));
+  if (!paused || !current || holdOn(deployment)?.template !== fingerprint(template)) return undefined;
+  const writes = giveTemplate(current, template);
+  return writes.length > 0 || holdOn(current)?.template !== fingerprint(template) ? writes : undefined;
+}
+
+function withoutNames(template: PodTemplate): string {
+  const anonymous = structuredClone(template);
+  for (const reference of referencesOf(anonymous)) reference.rename('');
+  return fingerprint(anonymous);
 }
 
 function giveTemplate(replicaSet: ReplicaSet, template: PodTemplate): Write[] {
