@@ -201,6 +201,8 @@ test('what is no pair is refused with the cause, and a dry run shows the plan, w
   for (const [line, reason, words] of refusals)
     expect((await app.rollout(line, 2)).json, line).toMatchObject({ reason, message: expect.stringContaining(words) });
 
+  // It would share the Service.
+  await app.kubectl('delete', 'deployment/twin');
   const { plan, diff } = (await app.rollout('canary web-blue --with web-green --weight 20 --dry-run')).json;
   expect(plan[0].pods).toEqual({ 'deployment/web-blue': { old: 4, new: 1 } });
   expect(diff.join('\n')).toMatch(/^\+.*lab\/web:v2/m);

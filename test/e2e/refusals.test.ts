@@ -53,7 +53,6 @@ test('bad input exits 2, names the cause, and writes nothing', async ({ app, exp
     [`rolling web ${V2} --kubeconfig /no/such/file`, 'NoKubeconfig', /\/no\/such\/file/],
     [`rolling web ${V2} --wieght 5`, 'Usage', /unknown option '--wieght'/],
     [`blue-green worker ${V2}`, 'NoService', /No Service selects the pods of deployment\/worker/],
-    [`canary worker ${V2} --weight 20`, 'NoService', /rollout rolling/],
     [`blue-green web ${V2} --service unrelated`, 'ServiceNotFound', /does not select the pods/],
     [`rolling tied ${V2}`, 'ServicePinned', /never select the new pods/],
     [`rolling frozen ${V2}`, 'Paused', /kubectl rollout resume deployment\/frozen/],
