@@ -118,7 +118,9 @@ test('a write that keeps failing while the API server is well fails the release,
 }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
-  proxy.inject(({ method, resource }) => (method === 'POST' && resource === 'replicasets' ? '500' : undefined));
+  proxy.inject(({ isWrite, method, resource }) =>
+    isWrite && method === 'POST' && resource === 'replicasets' ? '500' : undefined,
+  );
 
   const { json } = await app.rollout(`${BLUE_GREEN} --blocked-timeout 3`, 1, proxy.env);
 
