@@ -29,17 +29,20 @@ export function observe<T>(field: Borrowed<T>, current: T): boolean {
 
 /**
  * The same for the replicas, where someone may ask for the very count that the release has lowered them to. Our
- * write took the field from all its owners, so an owner beside us has set it since.
+ * write took the field from all its owners, so an owner beside us has set it since. Only a scale or an apply counts:
+ * whoever restores an object from a backup owns all of its fields, and means nothing by it.
  */
 export function observeReplicas(field: Borrowed<number>, current: Deployment, before: Deployment): boolean {
   const { replicas } = current.spec;
   if (observe(field, replicas)) return true;
   if (replicas === field.own || replicas === before.spec.replicas) return false;
   const entries = current.metadata.managedFields ?? [];
+  const isNew = (entry: ManagedFields): boolean =>
+    !before.metadata.managedFields?.some((each) => isDeepStrictEqual(each, entry));
   const isClaim = (entry: ManagedFields): boolean =>
     entry.manager !== FIELD_MANAGER &&
     valueAt(entry.fieldsV1, ['f:spec', 'f:replicas']) !== undefined &&
-    (entry.subresource === 'scale' || !before.metadata.managedFields?.some((each) => isDeepStrictEqual(each, entry)));
+    (entry.subresource === 'scale' || (entry.operation === 'Apply' && isNew(entry)));
   if (!entries.some(({ manager }) => manager === FIELD_MANAGER) || !entries.some(isClaim)) return false;
   Object.assign(field, untouched(replicas));
   return true;
