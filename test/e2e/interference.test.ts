@@ -13,7 +13,7 @@ import { deleteAfter } from '../support/objects.js';
 const SAMPLE = '12,39,52,65';
 const SEQUENCE_TIMEOUT_MS = 600_000;
 // `npm run test:interference` sets the first.
-const { INTERFERENCE_SEEDS, INTERFERENCE_WIDTH = 8 } = process.env;
+const { INTERFERENCE_SEEDS, INTERFERENCE_WIDTH = 7 } = process.env;
 if (INTERFERENCE_SEEDS) vi.setConfig({ maxConcurrency: Number(INTERFERENCE_WIDTH) });
 
 function seedsIn(ranges: string) {
