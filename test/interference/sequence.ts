@@ -218,7 +218,8 @@ export class Sequence {
   }
 
   private async expectAbortToEnd() {
-    if (this.rest.isUnderWay) {
+    // A run that was killed between two releases has left only its lock, which the next command removes.
+    if (this.rest.isUnderWay || this.endings.at(-1) === 'SIGKILL') {
       const lostItsRecord = [...this.releases.values()].some(({ suffered }) => suffered.includes('delete ours'));
       const code = await this.runCommand({ line: 'abort' });
       // Without the record, `abort` frees everything, and exits 3 if it cannot bring the old template back.
