@@ -246,7 +246,8 @@ export class Sequence {
   /** What a rollback must bring back. */
   private async lastingState() {
     const { objects } = await this.app.footprint();
-    const kept = Object.entries(objects).filter(([title]) => !title.includes('-rollout-'));
+    // Any command removes the lock of a killed run.
+    const kept = Object.entries(objects).filter(([title]) => !/-rollout-|\/rollout-lock-|^Lease\//.test(title));
     return { objects: Object.fromEntries(kept), tags: this.rest.pods.map(({ spec }) => tagOf(spec)) };
   }
 
