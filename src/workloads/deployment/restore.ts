@@ -109,7 +109,10 @@ function moveTrafficBack(scene: Scene): Waiting | undefined {
   const { oldSide } = scene;
   const hash = oldSide && hashOf(oldSide);
   const toMatch = staysOnCandidate(scene) ? scene.candidatePods.filter(isReady).length : Number.POSITIVE_INFINITY;
-  const canServe = scene.podsOf(oldSide).filter(isReady).length >= Math.max(1, Math.min(toMatch, enoughOldPods(scene)));
+  // Where only a pin can drain the new pods, it goes even to an old side that had no ready pod before either.
+  const least = scene.subject.resizesApart && enoughOldPods(scene) === 0 && scene.podsOf(oldSide).some(isLive) ? 0 : 1;
+  const canServe =
+    scene.podsOf(oldSide).filter(isReady).length >= Math.max(least, Math.min(toMatch, enoughOldPods(scene)));
   // Old pods that are about to be stopped must not get back into a Service.
   const hasDoomedPods = scene.old.some((each) => scene.podsOf(each).filter(isLive).length > each.spec.replicas);
   if (hasDoomedPods && scene.switched.some(pinOf)) return CONTROLLER_BEHIND;

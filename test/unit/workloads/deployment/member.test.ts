@@ -44,6 +44,10 @@ test.each([
   ],
   ['a routed canary', { strategy: 'canary', options: { steps: '10,60', interval: 0, route: 'web' } }],
   ['a blue/green release with no history', { strategy: 'blue-green', options: { hold: 0 }, historyLimit: 0 }],
+  [
+    "a blue/green release of a stuck app, where pods' labels may not change,",
+    { strategy: 'blue-green', options: { hold: 0 }, replicas: 1, own: undefined, past: 'is stuck', denies: 'labels' },
+  ],
   ['a drained update with no surge', { strategy: 'rolling', options: { drain: 2, maxSurge: 0, maxUnavailable: 1 } }],
   ['a rolling update of a Deployment that is set to Recreate', { strategy: 'rolling', options: {}, own: undefined }],
 ])(
