@@ -1,7 +1,7 @@
 import { HASH_LABEL, HELD_ANNOTATION } from '../../kube/marks.js';
 import { annotate, type Deployment, isObserved, type PodTemplate, type ReplicaSet } from '../../kube/objects.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
-import type { Waiting } from '../../member/member.js';
+import type { Obstacle, Waiting } from '../../member/member.js';
 import { describeHold, holdOn } from '../annotations.js';
 import type { InstallScene } from '../driver.js';
 import { referencesOf } from '../references.js';
@@ -18,19 +18,20 @@ const WHY = 'pointing the template at the original configuration';
  * The tested pods read copies of the configuration, and every later pod must read the originals. A ReplicaSet
  * keeps its pods when its template changes, so both templates are rewritten while the Deployment is paused.
  */
-export function writeFinalTemplate(scene: Scene): Waiting | undefined {
+export function writeFinalTemplate(scene: Scene): Obstacle | undefined {
   const { finalTemplate: template, cause } = scene.subject;
   const { fresh, deployment, turn } = scene;
-  if (!template || scene.hasPassed('final')) return undefined;
+  if (!template) return undefined;
   // The controller copies annotations to the ReplicaSet that it takes for current. Until then it would make another.
   const isRecognised = !fresh || holdOn(fresh)?.template === fingerprint(template);
-  const waiting =
-    removeTwins(scene, template, WHY) ??
-    steer(scene, WHY, { paused: true, version: { template, cause } }) ??
-    turn.write(WHY, fresh ? giveTemplate(fresh, deployment.spec.template) : []) ??
-    (isRecognised ? undefined : CONTROLLER_BEHIND);
-  if (!waiting) scene.saved.passed.push('final');
-  return waiting;
+  return scene.once(
+    'final',
+    () =>
+      removeTwins(scene, template, WHY) ??
+      steer(scene, WHY, { paused: true, version: { template, cause } }) ??
+      turn.write(WHY, fresh ? giveTemplate(fresh, deployment.spec.template) : []) ??
+      (isRecognised ? undefined : CONTROLLER_BEHIND),
+  );
 }
 
 /** The same for a Deployment that the release has created, which has one revision and nothing to give back. */
