@@ -61,7 +61,7 @@ const keepTogether = {
   setup(bundler) {
     bundler.onResolve({ filter: /^\./ }, ({ kind, path, resolveDir }) => {
       if (kind !== 'dynamic-import' || resolveDir.includes('node_modules')) return undefined;
-      const loaded = resolve('src/commands', resolveDir === resolve('src/cli') ? 'repertoire.ts' : 'run.ts');
+      const loaded = resolve('src/commands', resolveDir === resolve('src/cli') ? 'registry.ts' : 'run.ts');
       return { path: resolve(resolveDir, path).replace(/js$/, 'ts'), namespace: 'lazy', pluginData: loaded };
     });
     bundler.onLoad({ filter: /./, namespace: 'lazy' }, ({ path, pluginData }) => ({

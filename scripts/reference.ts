@@ -1,10 +1,10 @@
 // The reference page and the JSON Schema of rollout.yaml, from the commands' definitions.
 import type { Command, Option } from 'commander';
 import { catalogOf } from '../src/cli/catalog.js';
+import { jsonSchemaOf } from '../src/cli/config/json-schema.js';
 import { definitionsOf } from '../src/cli/definitions.js';
 import { defineProgram } from '../src/cli/program.js';
-import { builtIn } from '../src/commands/repertoire.js';
-import { jsonSchemaOf } from '../src/config/json-schema.js';
+import { builtIn } from '../src/commands/registry.js';
 import { groupBy } from '../src/group-by.js';
 
 const program = defineProgram();

@@ -12,8 +12,8 @@ export {
   release,
   resume,
   status,
-} from './library.js';
+} from './commands/library.js';
+export type { Status } from './commands/status.js';
+export type { ReleaseEvent } from './model/events.js';
+export type { Result } from './model/result.js';
 export * from './plugin.js';
-export type { ReleaseEvent } from './release/events.js';
-export type { Result } from './release/result.js';
-export type { Status } from './release/status.js';

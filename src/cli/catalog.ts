@@ -1,11 +1,11 @@
 import type { Command, Option } from 'commander';
 import { checkFlags } from '../commands/work.js';
-import type { Catalog, Key, Value } from '../config/keys.js';
 import { messageOf } from '../kube/errors.js';
 import { parseImageChange } from '../manifests/image.js';
 import { excerpt } from '../manifests/manifest.js';
 import { checkNamespace, parseTarget } from '../manifests/target.js';
-import { revision } from '../plan/options.js';
+import { revision } from '../model/options.js';
+import type { Catalog, Key, Value } from './config/keys.js';
 import { type Flags, schemaOf } from './flags.js';
 import { checkWebhook } from './pipelines/notifier.js';
 

@@ -1,15 +1,15 @@
 import { existsSync, lstatSync } from 'node:fs';
 import type { Command } from 'commander';
 import { rolling } from '../../strategies/rolling.js';
-import { holdsChange, type Layer, underFlags, without } from '../config/layers.js';
-import { readConfig } from '../config/read.js';
-import { settings } from '../plan/settings.js';
+import { OF_THIS_RUN } from '../commands/holding.js';
+import { shellWord } from '../engine/session.js';
+import type { Result } from '../model/result.js';
+import { settings } from '../model/settings.js';
 import type { Strategy } from '../plugin.js';
 import { Refusal } from '../refusal.js';
-import { OF_THIS_RUN } from '../release/holding.js';
-import type { Result } from '../release/result.js';
-import { shellWord } from '../release/session.js';
 import { catalogOf, flagValue, optionsOf, targetWords } from './catalog.js';
+import { holdsChange, type Layer, underFlags, without } from './config/layers.js';
+import { readConfig } from './config/read.js';
 import type { Invocation } from './definitions.js';
 import { type Flags, USUAL_CONFIG } from './flags.js';
 

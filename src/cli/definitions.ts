@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { Option } from 'commander';
-import type { Repertoire } from '../commands/repertoire.js';
-import { settings } from '../plan/settings.js';
+import type { Registry } from '../commands/registry.js';
+import { settings } from '../model/settings.js';
 import type { Strategy } from '../plugin.js';
 import {
   addChangeFlags,
@@ -20,7 +20,7 @@ export interface Definition extends Pick<Strategy, 'name' | 'summary' | 'example
   isReadOnly?: boolean;
   /** With their help. Left out, the command takes a target. */
   arguments?: Record<string, string>;
-  addFlags(command: Command, repertoire: Repertoire): void;
+  addFlags(command: Command, registry: Registry): void;
 }
 
 export interface Invocation {
@@ -34,13 +34,13 @@ const NAMES_THE_RELEASE = 'name the release, or insist on the one under way (def
 const INSISTS = 'refuse unless this is the release under way';
 
 function forStrategy({ name, summary = '', examples = {}, options }: Strategy): Definition {
-  const addFlags = (command: Command, repertoire: Repertoire): void => {
+  const addFlags = (command: Command, registry: Registry): void => {
     addChangeFlags(command);
     addReleaseFlags(command);
     addSchemaFlags(command, options.shape);
     addSettingsFlags(command, ['drain']);
     addTargetFlags(command, NAMES_THE_RELEASE);
-    addForwardFlags(command, repertoire.gates);
+    addForwardFlags(command, registry.gates);
   };
   return { name, summary, examples, group: 'Strategies:', addFlags };
 }
@@ -50,13 +50,13 @@ function addFollowUpFlags(command: Command, without: Parameters<typeof addSettin
   addTargetFlags(command, INSISTS);
 }
 
-function addOnwardFlags(command: Command, repertoire: Repertoire): void {
+function addOnwardFlags(command: Command, registry: Registry): void {
   addFollowUpFlags(command);
-  addForwardFlags(command, repertoire.gates);
+  addForwardFlags(command, registry.gates);
 }
 
-function addRevisingFlags(command: Command, repertoire: Repertoire): void {
-  const { strategies } = repertoire;
+function addRevisingFlags(command: Command, registry: Registry): void {
+  const { strategies } = registry;
   const choice = new Option(
     '--strategy <name>',
     "how to release it (default: rolling, or recreate if that is the Deployment's own)",
@@ -66,7 +66,7 @@ function addRevisingFlags(command: Command, repertoire: Repertoire): void {
   addSchemaFlags(command, Object.assign({}, ...strategies.map(({ options }) => options.shape)));
   addSettingsFlags(command, ['drain']);
   addTargetFlags(command, 'name the release, which also makes a retried job harmless (default: a random id)');
-  addForwardFlags(command, repertoire.gates);
+  addForwardFlags(command, registry.gates);
 }
 
 function addDirectFlags(command: Command): void {
@@ -78,7 +78,7 @@ const UNDER_WAY = 'A release under way:';
 const REVISIONS = 'Revisions:';
 const BY_HAND = 'By hand:';
 
-export function definitionsOf({ strategies }: Repertoire): Definition[] {
+export function definitionsOf({ strategies }: Registry): Definition[] {
   return [...strategies.map(forStrategy), ...OTHERS];
 }
 
@@ -145,10 +145,10 @@ const OTHERS: Definition[] = [
       'undo web': 'goes to the last revision that worked',
       'undo web --to-revision 3 --strategy blue-green': 'goes to that one, and drops no request',
     },
-    addFlags: (command, repertoire) =>
+    addFlags: (command, registry) =>
       addRevisingFlags(
         command.option('--to-revision <number>', 'the revision to go to (default: the last that worked)'),
-        repertoire,
+        registry,
       ),
   },
   {

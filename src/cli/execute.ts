@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import type { Repertoire } from '../commands/repertoire.js';
+import type { Registry } from '../commands/registry.js';
 import { run } from '../commands/run.js';
+import { withScope } from '../engine/session.js';
 import { messageOf } from '../kube/errors.js';
-import type { ReleaseEvent } from '../release/events.js';
-import { type Result, refused, result } from '../release/result.js';
-import { withScope } from '../release/session.js';
+import type { ReleaseEvent } from '../model/events.js';
+import { type Result, refused, result } from '../model/result.js';
 import { type Configured, configure, withConfigAdvice } from './configure.js';
 import type { Invocation } from './definitions.js';
 import { exitCodeOf, SIGNAL_CODES, type Signal } from './exit-codes.js';
@@ -13,20 +13,20 @@ import { printLines } from './output/text.js';
 import { Reporters } from './reporters.js';
 
 /** Runs one command, tells how it went, and returns the exit code. */
-export async function execute(typed: Invocation, program: Command, repertoire: Repertoire): Promise<number> {
+export async function execute(typed: Invocation, program: Command, registry: Registry): Promise<number> {
   let configured: Configured;
   try {
-    configured = await configure(typed, program, repertoire.strategies);
+    configured = await configure(typed, program, registry.strategies);
   } catch (error) {
     const ended = refused(error, new AbortController().signal);
     await new Reporters(typed).end(ended);
     return exitCodeOf(ended);
   }
   printLines(configured.notes);
-  return runConfigured(configured, repertoire);
+  return runConfigured(configured, registry);
 }
 
-async function runConfigured(configured: Configured, repertoire: Repertoire): Promise<number> {
+async function runConfigured(configured: Configured, registry: Registry): Promise<number> {
   const { invocation } = configured;
   const { flags, words, definition } = invocation;
   const reporters = new Reporters(invocation);
@@ -62,8 +62,8 @@ async function runConfigured(configured: Configured, repertoire: Repertoire): Pr
       if (event.type !== 'planned') log.info({ event }, event.type);
       reporters.emit(event);
     };
-    const audience = { log, emit, show: reporters.show, signal: interruption.signal };
-    ended = await run({ name: definition.name, words, options: flags }, repertoire, audience);
+    const listeners = { log, emit, show: reporters.show, signal: interruption.signal };
+    ended = await run({ name: definition.name, words, options: flags }, registry, listeners);
     log.info({ outcome: ended.outcome, reason: ended.reason, id: ended.id }, 'ended');
   } catch (error) {
     ended = refused(error, interruption.signal);

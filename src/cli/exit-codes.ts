@@ -1,4 +1,4 @@
-import { isDone, type Result } from '../release/result.js';
+import { isDone, type Result } from '../model/result.js';
 
 export const SIGNAL_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
 export type Signal = keyof typeof SIGNAL_CODES;

@@ -3,8 +3,8 @@ import type { z } from 'zod';
 import { clusterOptions } from '../commands/cluster-options.js';
 import type { Options } from '../commands/request.js';
 import type { GateCatalog } from '../gates/catalog.js';
-import { flagName, flagTextOf } from '../plan/options.js';
-import { settings } from '../plan/settings.js';
+import { flagName, flagTextOf } from '../model/options.js';
+import { settings } from '../model/settings.js';
 
 const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];
 const THRESHOLDS = ['crashLimit', 'readyCrashLimit', 'pullLimit', 'pullDeniedLimit', 'blockedTimeout'];

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { Command, type Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { builtIn, type Repertoire, withPlugins } from '../commands/repertoire.js';
+import { builtIn, type Registry, withPlugins } from '../commands/registry.js';
 import type { Gate, Strategy } from '../plugin.js';
 import { Refusal } from '../refusal.js';
 import { type Flags, USUAL_CONFIG } from './flags.js';
@@ -20,9 +20,9 @@ export function mayBeExtended(words: string[]): boolean {
 }
 
 /** Plugins bring commands and flags, so they are found before the command line is parsed. `known` has our own. */
-export async function loadRepertoire(words: string[], known: Command): Promise<Repertoire> {
+export async function loadRegistry(words: string[], known: Command): Promise<Registry> {
   const { plugin = [], config = existsSync(USUAL_CONFIG) && USUAL_CONFIG } = earlyFlags(words, known);
-  const configured = config ? await (await import('../config/plugins.js')).pluginsIn(config) : [];
+  const configured = config ? await (await import('./config/plugins.js')).pluginsIn(config) : [];
   const files = [...new Set([...configured, ...plugin].map((file) => resolve(file)))];
   if (files.length === 0) return builtIn;
   const data = { name: packageJson.name, url: new URL('index.js', import.meta.url).href };

@@ -1,12 +1,12 @@
 import { Argument, Command, CommanderError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { builtIn, type Repertoire } from '../commands/repertoire.js';
+import { builtIn, type Registry } from '../commands/registry.js';
 import { Refusal } from '../refusal.js';
 import { COMPLETIONS } from './completion.js';
 import { definitionsOf, type Invocation } from './definitions.js';
 import { EXIT_CODES_HELP } from './exit-codes.js';
 import { addClusterFlags, addPluginFlag, type Flags, givenFlags } from './flags.js';
-import { loadRepertoire, mayBeExtended } from './plugins.js';
+import { loadRegistry, mayBeExtended } from './plugins.js';
 
 const EXAMPLES = {
   'rolling web --image shop/web:2': 'rolls back by itself if the new pods fail',
@@ -45,14 +45,14 @@ export async function runProgram(words: string[]): Promise<number> {
     invocation = parsed;
   };
   let program: Command;
-  let repertoire: Repertoire;
+  let registry: Registry;
   try {
     const isExtended = mayBeExtended(words);
     // There are hundreds of flags. Only files and completion need those of the commands that are not named.
     const needsFlags = (name: string): boolean => isExtended || words.includes(name) || words.includes('completion');
     program = defineProgram(onParsed, builtIn, needsFlags);
-    repertoire = isExtended ? await loadRepertoire(words, program) : builtIn;
-    if (repertoire !== builtIn) program = withPluginCommands(onParsed, repertoire);
+    registry = isExtended ? await loadRegistry(words, program) : builtIn;
+    if (registry !== builtIn) program = withPluginCommands(onParsed, registry);
     program.parse(words, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError && error.exitCode === 0) return 0;
@@ -61,7 +61,7 @@ export async function runProgram(words: string[]): Promise<number> {
     return (await import('./usage.js')).reportUsageError(reason, message, wantsJson);
   }
   // Help and usage errors do not load the Kubernetes client.
-  return invocation ? (await import('./execute.js')).execute(invocation, program, repertoire) : 0;
+  return invocation ? (await import('./execute.js')).execute(invocation, program, registry) : 0;
 }
 
 function usageFault(error: unknown): Refusal {
@@ -74,9 +74,9 @@ function usageFault(error: unknown): Refusal {
   return new Refusal('Usage', advice ? `${unknown}. ${advice}` : message);
 }
 
-function withPluginCommands(onParsed: (invocation: Invocation) => void, repertoire: Repertoire): Command {
+function withPluginCommands(onParsed: (invocation: Invocation) => void, registry: Registry): Command {
   try {
-    return defineProgram(onParsed, repertoire);
+    return defineProgram(onParsed, registry);
   } catch (error) {
     throw new Refusal('InvalidPlugin', `A plugin's name or flag is taken: ${(error as Error).message.split('\n')[0]}.`);
   }
@@ -84,7 +84,7 @@ function withPluginCommands(onParsed: (invocation: Invocation) => void, repertoi
 
 export function defineProgram(
   onParsed: (invocation: Invocation) => void = () => undefined,
-  repertoire: Repertoire = builtIn,
+  registry: Registry = builtIn,
   needsFlags: (command: string) => boolean = () => true,
 ): Command {
   const program = new Command('rollout')
@@ -98,7 +98,7 @@ export function defineProgram(
     .configureOutput({ outputError: () => undefined })
     .addHelpText('after', `${examplesHelp(EXAMPLES)}\n\n${EXIT_CODES_HELP}`);
   addPluginFlag(program);
-  for (const definition of definitionsOf(repertoire)) {
+  for (const definition of definitionsOf(registry)) {
     const command: Command = program
       .commandsGroup(definition.group)
       .command(definition.name)
@@ -107,7 +107,7 @@ export function defineProgram(
       .action(() => onParsed({ definition, words: command.args, flags: flagsOf(command) }));
     for (const [name, help] of Object.entries(definition.arguments ?? TARGET)) command.argument(name, help);
     if (needsFlags(definition.name)) {
-      definition.addFlags(command, repertoire);
+      definition.addFlags(command, registry);
       addClusterFlags(command, definition.isReadOnly);
       addConfigFlags(command);
     }

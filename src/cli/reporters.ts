@@ -1,9 +1,9 @@
 import { appendFileSync, writeFileSync } from 'node:fs';
+import type { LiveStatus } from '../engine/live-status.js';
 import { messageOf } from '../kube/errors.js';
+import type { ReleaseEvent } from '../model/events.js';
+import type { Result } from '../model/result.js';
 import { Refusal } from '../refusal.js';
-import type { ReleaseEvent } from '../release/events.js';
-import type { Picture } from '../release/picture.js';
-import type { Result } from '../release/result.js';
 import type { Invocation } from './definitions.js';
 import { LineView } from './output/line-view.js';
 import { LiveView } from './output/live-view.js';
@@ -46,11 +46,11 @@ export class Reporters {
     for (const reporter of this.all) harmless(() => reporter.hear?.(event));
   };
 
-  readonly show = (picture: () => Picture, context?: string): void =>
+  readonly show = (liveStatus: () => LiveStatus, context?: string): void =>
     harmless(() => {
-      let last = picture();
-      const latest = (): Picture => {
-        last = harmless(picture) ?? last;
+      let last = liveStatus();
+      const latest = (): LiveStatus => {
+        last = harmless(liveStatus) ?? last;
         return last;
       };
       this.view.show?.(latest, context);

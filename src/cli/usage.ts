@@ -1,4 +1,4 @@
-import { result } from '../release/result.js';
+import { result } from '../model/result.js';
 import { exitCodeOf } from './exit-codes.js';
 import { printResult } from './output/result.js';
 import { GitHub } from './pipelines/github.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, flag } from '../plan/options.js';
+import { count, flag } from '../model/options.js';
 
 /** For a release to several clusters. */
 export const clusterOptions = z.object({

@@ -1,38 +1,38 @@
 import { randomBytes } from 'node:crypto';
+import { type Environment, inSession } from '../engine/session.js';
 import { loadContext } from '../kube/kubeconfig.js';
-import { parseOptions } from '../plan/options.js';
+import type { Emit, ReleaseEvent } from '../model/events.js';
+import { parseOptions } from '../model/options.js';
+import { type Result, refused } from '../model/result.js';
 import { Refusal } from '../refusal.js';
-import { acrossClusters, inEachCluster, notStarted } from '../release/clusters.js';
-import type { Emit, ReleaseEvent } from '../release/events.js';
-import { type Result, refused } from '../release/result.js';
-import { type Environment, inSession } from '../release/session.js';
-import { MAYBE_ANOTHER_RUN } from '../release/start.js';
 import { clusterOptions } from './cluster-options.js';
-import type { Repertoire } from './repertoire.js';
+import { acrossClusters, inEachCluster, notStarted } from './clusters.js';
+import type { Registry } from './registry.js';
+import { MAYBE_ANOTHER_RUN } from './release.js';
 import type { Request } from './request.js';
 import { type Work, workFor } from './work.js';
 
 /** How a command is heard and stopped. */
-export type Audience = Pick<Environment, 'log' | 'emit' | 'show' | 'signal'>;
+export type Listeners = Pick<Environment, 'log' | 'emit' | 'show' | 'signal'>;
 
 /** Runs one command in each cluster that it names. It prints nothing, and every ending is a result. */
-export async function run(request: Request, repertoire: Repertoire, audience: Audience): Promise<Result> {
+export async function run(request: Request, registry: Registry, listeners: Listeners): Promise<Result> {
   const { kubeconfig, namespace, context: contexts = [] } = request.options;
   try {
-    const work = await workFor(request, repertoire, audience.signal);
-    const emit: Emit = (event) => audience.emit(namespace === undefined ? inNamespacesOf(work, event) : event);
-    const environment = { ...audience, emit, kubeconfig, namespace, gates: repertoire.gates };
+    const work = await workFor(request, registry, listeners.signal);
+    const emit: Emit = (event) => listeners.emit(namespace === undefined ? inNamespacesOf(work, event) : event);
+    const environment = { ...listeners, emit, kubeconfig, namespace, gates: registry.gates };
     const { parallel, undoOthers } = parseOptions(clusterOptions, request.options);
     if (contexts.length <= 1) return await inSession({ ...environment, context: contexts[0] }, work.run);
 
     checkContexts(contexts, request, work);
     if (work.across === 'each') return await inEachCluster(contexts, environment, work.run);
-    const objection = await rehearse(contexts, request, environment, work);
+    const objection = await dryRunWrites(contexts, request, environment, work);
     if (objection) return objection;
     const order = { contexts, parallel, undoOthers: undoOthers && request.options.rollback !== false };
     return await acrossClusters(order, { ...environment, newId: randomBytes(5).toString('hex') }, work.run);
   } catch (error) {
-    return refused(error, audience.signal);
+    return refused(error, listeners.signal);
   }
 }
 
@@ -53,11 +53,11 @@ function checkContexts(contexts: string[], { name, options: { kubeconfig } }: Re
 }
 
 /** What the last cluster would refuse must not cost the first a release and its undoing. */
-async function rehearse(
+async function dryRunWrites(
   contexts: string[],
   { options }: Request,
   environment: Environment,
-  { rehearse: dryRun }: Work,
+  { dryRunWrites: dryRun }: Work,
 ): Promise<Result | undefined> {
   if (!dryRun) return undefined;
   const rehearsed = await inEachCluster(contexts, { ...environment, emit: () => undefined }, dryRun);

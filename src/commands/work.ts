@@ -1,33 +1,33 @@
 import { z } from 'zod';
 import { recreate } from '../../strategies/recreate.js';
 import { rolling } from '../../strategies/rolling.js';
-import { invalidManifests } from '../application/wishes.js';
+import type { Session } from '../engine/session.js';
 import { type Kind, RESOURCES } from '../kube/objects.js';
 import { parseImageChange } from '../manifests/image.js';
 import type { ManifestObject } from '../manifests/manifest.js';
 import { parseTarget } from '../manifests/target.js';
-import { flagName, parseOptions, revision } from '../plan/options.js';
-import { settings } from '../plan/settings.js';
-import type { Strategy } from '../plan/strategy.js';
+import { flagName, parseOptions, revision } from '../model/options.js';
+import type { Result } from '../model/result.js';
+import { settings } from '../model/settings.js';
+import type { Strategy } from '../model/strategy.js';
+import type { Change } from '../planner/change.js';
+import { invalidManifests } from '../planner/desired-state.js';
+import type { ReleaseOrder } from '../planner/proposal.js';
+import { resolveTarget } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
-import { abort } from '../release/abort.js';
-import type { Change } from '../release/change.js';
-import { follow } from '../release/follow.js';
-import { history } from '../release/history.js';
-import type { Order } from '../release/holding.js';
-import { isolate } from '../release/isolate.js';
-import { overview } from '../release/overview.js';
-import { promote, resume } from '../release/proceed.js';
-import type { ReleaseOrder } from '../release/proposal.js';
-import type { Result } from '../release/result.js';
-import { revise } from '../release/revise.js';
-import type { Session } from '../release/session.js';
-import { release } from '../release/start.js';
-import { status } from '../release/status.js';
-import { survey } from '../release/survey.js';
-import { switchService } from '../release/switch.js';
-import type { Repertoire } from './repertoire.js';
+import { abort } from './abort.js';
+import { follow } from './follow.js';
+import { history } from './history.js';
+import type { Order } from './holding.js';
+import { isolate } from './isolate.js';
+import { overview } from './overview.js';
+import { promote, resume } from './promote.js';
+import type { Registry } from './registry.js';
+import { release } from './release.js';
 import type { Options, Request } from './request.js';
+import { revise } from './revise.js';
+import { status } from './status.js';
+import { switchService } from './switch.js';
 
 const ID = /^[\w][\w.-]{0,62}$/;
 const LONGEST_MESSAGE = 4096;
@@ -40,13 +40,13 @@ export interface Work {
   /** With several clusters: it succeeds in all or in none, is done in each by itself, or is refused. */
   across: 'all' | 'each' | 'none';
   /** The same as a dry run. */
-  rehearse?: Run;
+  dryRunWrites?: Run;
   /** Those that the manifests' objects name, with `undefined` for the context's own. */
   namespaces?: (string | undefined)[];
 }
 
 /** Checks all that needs no cluster, and returns the work that does. */
-export async function workFor(request: Request, { strategies }: Repertoire, signal: AbortSignal): Promise<Work> {
+export async function workFor(request: Request, { strategies }: Registry, signal: AbortSignal): Promise<Work> {
   const { name, words, options: flags } = request;
   checkFlags(flags);
   if (name === 'isolate' || name === 'switch') return { run: byHand(request), across: 'none' };
@@ -88,7 +88,7 @@ async function withItsGates(session: Session, order: Order, { sections = {} }: O
   const gatesIn = (section: Record<string, unknown> = {}): [string, unknown][] =>
     Object.entries(section).filter(([key]) => session.gates.knows(key));
   if (Object.values(sections).flatMap(gatesIn).length === 0) return order;
-  const state = (await survey(session, order.target, order.id)).record?.state;
+  const state = (await resolveTarget(session, order.target, order.id)).record?.state;
   if (!state) return order;
   const given = gatesIn(sections[state.command ?? state.strategy]);
   const gates = given.map(([key, value]) => [key, state.gates?.withheld.includes(key) ? value : undefined]);
@@ -159,7 +159,7 @@ function starting(
   return {
     run: (session) => start(session, given),
     across: dryRun ? 'each' : 'all',
-    rehearse: (session) => start(session, { ...given, dryRun: true }),
+    dryRunWrites: (session) => start(session, { ...given, dryRun: true }),
     namespaces: change.input?.manifests.flatMap(({ object }) => namespaceOf(object)),
   };
 }

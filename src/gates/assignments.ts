@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { addressOf, titleOf } from '../kube/objects.js';
-import { parseOptions } from '../plan/options.js';
+import { parseOptions } from '../model/options.js';
 import type { GateCatalog, Given } from './catalog.js';
 import type { Gate, GatedWorkload } from './gate.js';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { flag, flagName, flagTextOf, parseOptions } from '../plan/options.js';
-import { atLeast } from '../plan/settings.js';
+import { flag, flagName, flagTextOf, parseOptions } from '../model/options.js';
+import { atLeast } from '../model/settings.js';
 import { Refusal } from '../refusal.js';
 import type { Gate, GatedWorkload, Traits } from './gate.js';
 

@@ -1,8 +1,12 @@
 import { nameOf, type Pod } from '../kube/objects.js';
-import type { Outset } from './gate.js';
+import type { BeforeContext } from './gate.js';
 
 /** The release's details, for a command or a Job. */
-export function environmentOf({ release, workload, weight }: Outset, fresh: Pod[], old: Pod[]): Record<string, string> {
+export function environmentOf(
+  { release, workload, weight }: BeforeContext,
+  fresh: Pod[],
+  old: Pod[],
+): Record<string, string> {
   return {
     ROLLOUT_ID: release.id,
     ROLLOUT_STRATEGY: release.strategy,

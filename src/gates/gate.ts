@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Client } from '../kube/client.js';
 import type { AnyObject, Draft, LabelSelector, Pod, PodTemplate, Resource, Service } from '../kube/objects.js';
-import type { Need } from '../kube/rights.js';
-import type { Failed, ReleaseFacts, Sides } from '../member/member.js';
-import { type FlagText, flag } from '../plan/options.js';
+import type { Need } from '../kube/permissions.js';
+import { type FlagText, flag } from '../model/options.js';
+import type { Failed, ReleaseFacts, Sides } from '../model/reconciler.js';
 
 export type ServicePort = NonNullable<Service['spec']['ports']>[number];
 
@@ -49,7 +49,7 @@ export interface Preparation extends Site {
 export type Made = Draft & Record<string, unknown>;
 
 /** Under the release's lock, before any pod has changed. */
-export interface Outset extends Site {
+export interface BeforeContext extends Site {
   release: Omit<ReleaseFacts, 'record'> & { strategy: string };
   /** Differs each time that the gates run, but not when a killed run is resumed. */
   round: number;
@@ -72,7 +72,7 @@ export interface Outset extends Site {
 }
 
 /** At a verify step, once all new pods are ready. */
-export interface Trial extends Outset {
+export interface VerifyContext extends BeforeContext {
   /** As they are at this moment: pods may be replaced while a gate works. */
   sides(): Sides;
 }
@@ -99,14 +99,14 @@ export interface Gate<Options extends z.ZodObject = z.ZodObject> {
   faults?(options: z.output<Options>): (string | false | undefined)[];
   /** A line for each check that the options ask for. Without any, the gate does not run. */
   describe(options: z.output<Options>): string[];
-  /** The rights that it needs, in the workload's namespace unless they name another. */
+  /** The permissions that it needs, in the workload's namespace unless they name another. */
   needs?(options: z.output<Options>): (Need & { namespace?: string })[];
   /** Throws a `Refusal` for what cannot work. It writes nothing. */
   prepare?(options: z.output<Options>, preparation: Preparation): Promise<void>;
   /** Runs once in a release. */
-  before?(options: z.output<Options>, outset: Outset): Promise<Finding | undefined>;
+  before?(options: z.output<Options>, context: BeforeContext): Promise<Finding | undefined>;
   /** Runs at every verify step and at `promote`. It keeps a deadline, and never passes without an answer. */
-  verify?(options: z.output<Options>, trial: Trial): Promise<Finding>;
+  verify?(options: z.output<Options>, context: VerifyContext): Promise<Finding>;
 }
 
 export function defineGate<Options extends z.ZodObject>(gate: Gate<Options>): Gate<Options> {
@@ -136,6 +136,6 @@ export function checks(traits: Traits): List {
 }
 
 /** For a message about one pod. */
-export function placeOfPod(pod: Pod | undefined): { pod?: string; node?: string } {
+export function podAndNode(pod: Pod | undefined): { pod?: string; node?: string } {
   return { pod: pod?.metadata.name, node: pod?.spec.nodeName };
 }

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../kube/errors.js';
-import { fail } from '../member/turn.js';
-import { formatDuration } from '../plan/duration.js';
-import { type Finding, type Gate, type Outset, pass } from './gate.js';
+import { formatDuration } from '../model/duration.js';
+import { fail } from '../model/reconcile-context.js';
+import { type BeforeContext, type Finding, type Gate, pass } from './gate.js';
 
 /** Holds a plugin's gate to the rules that ours keep by themselves: it ends in time, and silence is no pass. */
 export function guarded(gate: Gate): Gate {
@@ -11,12 +11,15 @@ export function guarded(gate: Gate): Gate {
     ...gate,
     before:
       before &&
-      ((options, outset) => inTime(async () => (await before.call(gate, options, outset)) ?? pass('done'), outset)),
-    verify: verify && ((options, trial) => inTime(async () => verify.call(gate, options, trial), trial)),
+      ((options, context) => inTime(async () => (await before.call(gate, options, context)) ?? pass('done'), context)),
+    verify: verify && ((options, context) => inTime(async () => verify.call(gate, options, context), context)),
   };
 }
 
-async function inTime(work: () => Promise<Finding | undefined>, { timeoutMs, signal }: Outset): Promise<Finding> {
+async function inTime(
+  work: () => Promise<Finding | undefined>,
+  { timeoutMs, signal }: BeforeContext,
+): Promise<Finding> {
   const over = new AbortController();
   const message = `the gate gave no answer within ${formatDuration(timeoutMs)}`;
   const late = fail({ reason: 'GateTimeout', message, hint: 'If it is only slow, raise --check-timeout.' });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Need } from '../kube/rights.js';
-import { duration, flag } from '../plan/options.js';
+import type { Need } from '../kube/permissions.js';
+import { duration, flag } from '../model/options.js';
 import { checks, list, type Traits } from './gate.js';
 
 export const TOKEN_VARIABLE = 'ROLLOUT_PROMETHEUS_TOKEN';

@@ -161,7 +161,7 @@ export function isWorkload(object: Draft): object is Workload {
 }
 
 /** Equal for two addresses of one object. The API group counts, since two groups may each have a Gateway. */
-export function placeOf({ kind, apiVersion = RESOURCES[kind as Kind]?.apiVersion ?? '', metadata }: Address): string {
+export function keyOf({ kind, apiVersion = RESOURCES[kind as Kind]?.apiVersion ?? '', metadata }: Address): string {
   return `${groupOf(apiVersion)}/${kind}/${metadata.namespace ?? ''}/${metadata.name}`;
 }
 
@@ -178,7 +178,7 @@ export function nameOf(object: Address): string {
   return object.metadata.name;
 }
 
-/** `blockOwnerDeletion` is never set: it needs rights that the stock `edit` role lacks. */
+/** `blockOwnerDeletion` is never set: it needs permissions that the stock `edit` role lacks. */
 export function referenceTo(owner: { kind: Kind; metadata: { name: string; uid: string } }): OwnerReference {
   const { name, uid } = owner.metadata;
   return { apiVersion: RESOURCES[owner.kind].apiVersion, kind: owner.kind, name, uid };

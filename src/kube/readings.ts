@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { Client } from './client.js';
-import { type Address, type AnyObject, isWorkload, placeOf, type Resource, type WorkloadKind } from './objects.js';
+import { type Address, type AnyObject, isWorkload, keyOf, type Resource, type WorkloadKind } from './objects.js';
 import { readMany } from './read-many.js';
 
 /** An object that is read and not watched, so that the number of watches does not grow with a release. */
@@ -10,7 +10,7 @@ export interface Reading {
 }
 
 export function identityOf(apiVersion: string, address: Address): string {
-  return placeOf({ ...address, apiVersion });
+  return keyOf({ ...address, apiVersion });
 }
 
 /** The last known state of some objects. One that is out of date fails a write's precondition, and is read again. */
@@ -49,7 +49,7 @@ export class Readings {
   /** Unlike other kinds, these may be listed by whoever releases them. */
   private async readWorkloads(readings: Reading[]): Promise<void> {
     const addresses = readings.map(({ address }) => address as Address<WorkloadKind>);
-    const found = new Map((await readMany(this.client, addresses)).map((workload) => [placeOf(workload), workload]));
-    for (const place of addresses.map(placeOf)) this.objects.set(place, found.get(place));
+    const found = new Map((await readMany(this.client, addresses)).map((workload) => [keyOf(workload), workload]));
+    for (const place of addresses.map(keyOf)) this.objects.set(place, found.get(place));
   }
 }

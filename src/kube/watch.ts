@@ -14,7 +14,7 @@ const LONGEST_BACKOFF_MS = 1500;
 /** A role that is being replaced, or a CRD that is being upgraded, refuses for a moment. */
 const BLIND_MS = 5000;
 
-export interface Interest<K extends Kind = Kind> {
+export interface WatchSpec<K extends Kind = Kind> {
   kind: K;
   namespace: string;
   name?: string;
@@ -27,7 +27,7 @@ export interface Interest<K extends Kind = Kind> {
 }
 
 /** An object's last known state. One that is gone keeps its entry, so that late news cannot bring it back. */
-interface Entry<T> {
+interface RecordEntry<T> {
   version: number;
   object?: T;
 }
@@ -37,21 +37,21 @@ export class Watch<K extends Kind = Kind> {
   isDormant: boolean;
   /** Set when the objects can be neither watched nor listed any more, so that the copy is out of date. */
   failure?: ApiError;
-  private readonly entries = new Map<string, Entry<Objects[K]>>();
+  private readonly entries = new Map<string, RecordEntry<Objects[K]>>();
   private readonly filter: Filter;
   private resourceVersion = '';
   private stream = new AbortController();
 
   constructor(
     private readonly client: Client,
-    readonly interest: Interest<K>,
+    readonly watchSpec: WatchSpec<K>,
     private readonly onChange: () => void,
     private readonly signal: AbortSignal,
   ) {
-    this.isDormant = interest.isEmptyUntilWritten ?? false;
+    this.isDormant = watchSpec.isEmptyUntilWritten ?? false;
     this.filter = {
-      labelSelector: interest.labels && formatSelector(interest.labels),
-      fieldSelector: interest.name ? `metadata.name=${interest.name}` : interest.fields,
+      labelSelector: watchSpec.labels && formatSelector(watchSpec.labels),
+      fieldSelector: watchSpec.name ? `metadata.name=${watchSpec.name}` : watchSpec.fields,
     };
     signal.addEventListener('abort', () => this.stream.abort(), { once: true });
   }
@@ -70,12 +70,12 @@ export class Watch<K extends Kind = Kind> {
   /** Reads everything again. If that shows news which the stream had not brought, the stream is replaced. */
   async refresh(): Promise<void> {
     this.wake();
-    if (!this.interest.fromNow && (await this.list())) this.stream.abort();
+    if (!this.watchSpec.fromNow && (await this.list())) this.stream.abort();
   }
 
   /** Takes in the reply to a request, so that the next decision need not wait for the stream. */
   learn(object: AnyObject): void {
-    const { kind, namespace, name, labels } = this.interest;
+    const { kind, namespace, name, labels } = this.watchSpec;
     const { metadata } = object;
     if (!isKind(object, kind) || metadata.namespace !== namespace || (name && metadata.name !== name)) return;
     const inView = matches(labels ?? {}, metadata.labels);
@@ -99,8 +99,8 @@ export class Watch<K extends Kind = Kind> {
     return true;
   }
 
-  private async list(skipExisting = this.interest.fromNow && !this.resourceVersion): Promise<boolean> {
-    const { kind, namespace } = this.interest;
+  private async list(skipExisting = this.watchSpec.fromNow && !this.resourceVersion): Promise<boolean> {
+    const { kind, namespace } = this.watchSpec;
     const filter = skipExisting ? { ...this.filter, limit: '1' } : this.filter;
     const { items, resourceVersion } = await this.client.listWithVersion(kind, namespace, filter, {
       signal: this.signal,
@@ -142,7 +142,7 @@ export class Watch<K extends Kind = Kind> {
         }
         // 504 is how a restarted server says that it has not reached our version yet. Lists stand in for a refused watch.
         expired ||= hasStatus(error, 403, 404, 410, 504);
-        this.client.connection.log.warn({ kind: this.interest.kind, error: messageOf(error) }, 'watch interrupted');
+        this.client.connection.log.warn({ kind: this.watchSpec.kind, error: messageOf(error) }, 'watch interrupted');
       }
       const wasBrief = performance.now() - opened < LONGEST_BACKOFF_MS;
       backoffMs = wasBrief ? Math.min(LONGEST_BACKOFF_MS, backoffMs * 2 + 50) : 0;
@@ -151,20 +151,20 @@ export class Watch<K extends Kind = Kind> {
   }
 
   private warn(how: string, { message }: ApiError): void {
-    const { kind, namespace } = this.interest;
+    const { kind, namespace } = this.watchSpec;
     this.client.connection.warn(`${RESOURCES[kind].plural} in namespace ${namespace} cannot be ${how}: ${message}`);
   }
 
   /** Events only explain what the other objects show. */
   private fail(error: ApiError): void {
-    if (this.interest.kind === 'Event') return;
+    if (this.watchSpec.kind === 'Event') return;
     this.failure = error;
     this.onChange();
   }
 
   private async read(signal: AbortSignal): Promise<void> {
     const response = await this.client.connection.open({
-      path: collectionPath(RESOURCES[this.interest.kind], this.interest.namespace),
+      path: collectionPath(RESOURCES[this.watchSpec.kind], this.watchSpec.namespace),
       query: {
         ...this.filter,
         watch: 'true',
@@ -178,7 +178,7 @@ export class Watch<K extends Kind = Kind> {
     // Finds a broken route long before a bookmark is missed.
     response.socket.setKeepAlive(true, KEEP_ALIVE_MS);
     // Events have no watch cache, and so no bookmarks: their silence means nothing.
-    if (this.interest.kind === 'Event') response.setTimeout(0);
+    if (this.watchSpec.kind === 'Event') response.setTimeout(0);
     try {
       for await (const line of createInterface({ input: response })) {
         const { type, object } = JSON.parse(line);

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import jsonPatch, { type Operation } from 'fast-json-patch';
+import type { Cache } from './cache.js';
 import type { CallOptions, Client } from './client.js';
 import { hasStatus } from './errors.js';
 import { FIELD_MANAGER } from './marks.js';
-import type { Mirror } from './mirror.js';
 import { type AnyObject, type Draft, isKind, isWorkload, type ManagedFields, type Resource } from './objects.js';
 
 /** A change to the cluster, as data. Each carries a precondition, so it is safe to send twice or late. */
@@ -82,19 +82,19 @@ export function returnFields(object: AnyObject, before: ManagedFields[] = []): W
 }
 
 /**
- * Makes a write and shows the mirror its result. If the object had changed meanwhile, the mirror is shown
+ * Makes a write and shows the cache its result. If the object had changed meanwhile, the cache is shown
  * that instead, so that the write is decided on again.
  */
-export async function perform(write: Write, anyClient: Client, mirror: Mirror, options: CallOptions): Promise<void> {
+export async function perform(write: Write, anyClient: Client, cache: Cache, options: CallOptions): Promise<void> {
   const client = anyClient.at(write.resource);
   try {
     if (write.verb === 'create')
-      mirror.learn(await client.create<string>(write.object, { ...options, manager: write.manager }));
-    else if (write.verb === 'patch') mirror.learn(await client.patch(write.object, write.operations, options));
+      cache.learn(await client.create<string>(write.object, { ...options, manager: write.manager }));
+    else if (write.verb === 'patch') cache.learn(await client.patch(write.object, write.operations, options));
     else {
       const stopping = await client.delete(write.object, { ...options, ifUnchanged: write.object.kind !== 'Pod' });
-      if (stopping) mirror.learn(stopping);
-      else mirror.forget(write.object);
+      if (stopping) cache.learn(stopping);
+      else cache.forget(write.object);
     }
   } catch (error) {
     // A JSON patch whose test fails is a 422, like an invalid one: only a fresh read tells them apart.
@@ -106,8 +106,8 @@ export async function perform(write: Write, anyClient: Client, mirror: Mirror, o
         ? isDeepStrictEqual(fresh, write.object)
         : fresh?.metadata.resourceVersion === write.object.metadata.resourceVersion;
       if (isSame) throw error;
-      if (fresh?.metadata.uid !== write.object.metadata.uid) mirror.forget(write.object);
+      if (fresh?.metadata.uid !== write.object.metadata.uid) cache.forget(write.object);
     }
-    if (fresh) mirror.learn(fresh);
+    if (fresh) cache.learn(fresh);
   }
 }

@@ -1,5 +1,5 @@
-import type { Failure } from '../../member/member.js';
-import type { ReleaseEvent } from '../../release/events.js';
+import type { ReleaseEvent } from '../../model/events.js';
+import type { Failure } from '../../model/reconciler.js';
 
 export function eventLines(event: ReleaseEvent): string[] {
   const { context, type } = event;

@@ -1,7 +1,7 @@
+import type { LiveStatus, ReleaseStatus } from '../../engine/live-status.js';
 import { groupBy } from '../../group-by.js';
-import { roughly } from '../../plan/duration.js';
-import type { Picture, ReleaseStatus } from '../../release/picture.js';
-import { isGoingBack } from '../../release/state.js';
+import { roughly } from '../../model/duration.js';
+import { isGoingBack } from '../../store/state.js';
 import { type Line, span } from './spans.js';
 import { workloadLines } from './workload-lines.js';
 
@@ -17,7 +17,7 @@ export interface Setting {
 }
 
 /** The live view of one release, in at most `rows` lines. */
-export function frameOf({ release, workloads }: Picture, setting: Setting): Line[] {
+export function frameOf({ release, workloads }: LiveStatus, setting: Setting): Line[] {
   const head = [titleLine(release, setting), ...planLines(release, setting)];
   const gates = gateLines(release);
   const body = workloadLines(workloads, setting.rows - head.length - gates.length - 1);

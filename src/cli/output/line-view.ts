@@ -1,6 +1,6 @@
-import { roughly } from '../../plan/duration.js';
-import type { ReleaseEvent } from '../../release/events.js';
-import type { Picture } from '../../release/picture.js';
+import type { LiveStatus } from '../../engine/live-status.js';
+import { roughly } from '../../model/duration.js';
+import type { ReleaseEvent } from '../../model/events.js';
 import type { Reporter } from '../reporter.js';
 import { eventLines } from './events.js';
 import { printLines } from './text.js';
@@ -10,7 +10,7 @@ const SIGN_OF_LIFE_MS = 30_000;
 
 /** Progress for a log: a line for each event. */
 export class LineView implements Reporter {
-  private readonly pictures = new Map<string | undefined, () => Picture>();
+  private readonly liveStatuses = new Map<string | undefined, () => LiveStatus>();
   private readonly silence = setInterval(() => this.sayAlive(), SIGN_OF_LIFE_MS).unref();
 
   hear(event: ReleaseEvent): void {
@@ -19,8 +19,8 @@ export class LineView implements Reporter {
     if (lines.length > 0) this.silence.refresh();
   }
 
-  show(picture: () => Picture, context?: string): void {
-    this.pictures.set(context, picture);
+  show(liveStatus: () => LiveStatus, context?: string): void {
+    this.liveStatuses.set(context, liveStatus);
   }
 
   end(): void {
@@ -29,8 +29,8 @@ export class LineView implements Reporter {
 
   private sayAlive(): void {
     const elapsed = roughly(performance.now());
-    const places = [...this.pictures].map(([context, picture]) => {
-      const { step, steps, phase, waiting } = picture().release;
+    const places = [...this.liveStatuses].map(([context, liveStatus]) => {
+      const { step, steps, phase, waiting } = liveStatus().release;
       const why = phase === 'paused' ? 'paused' : waiting?.why;
       return `${context === undefined ? '' : `${context} `}at step ${step} of ${steps.length}${why ? `: ${why}` : ''}`;
     });

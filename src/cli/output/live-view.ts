@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
-import type { ReleaseEvent } from '../../release/events.js';
-import type { Picture } from '../../release/picture.js';
-import type { Result } from '../../release/result.js';
+import type { LiveStatus } from '../../engine/live-status.js';
+import type { ReleaseEvent } from '../../model/events.js';
+import type { Result } from '../../model/result.js';
 import type { Reporter } from '../reporter.js';
 import { eventLines } from './events.js';
 import { frameOf } from './frame.js';
@@ -16,7 +16,7 @@ const [WRAP_OFF, WRAP_ON] = ['\x1b[?7l', '\x1b[?7h'];
 
 /** Progress for a terminal: a frame that is redrawn, with warnings and failures scrolling away above it. */
 export class LiveView implements Reporter {
-  private readonly pictures = new Map<string | undefined, () => Picture>();
+  private readonly liveStatuses = new Map<string | undefined, () => LiveStatus>();
   private readonly timer = setInterval(() => this.draw(), FRAME_MS).unref();
   private drawn: string[] = [];
 
@@ -27,15 +27,15 @@ export class LiveView implements Reporter {
   ) {}
 
   hear(event: ReleaseEvent): void {
-    if (event.type === 'started' || (IN_THE_FRAME.includes(event.type) && this.pictures.size > 0)) return;
+    if (event.type === 'started' || (IN_THE_FRAME.includes(event.type) && this.liveStatuses.size > 0)) return;
     const style =
       event.type === 'failure' ? 'red' : 'level' in event && event.level === 'warning' ? 'yellow' : undefined;
     const lines = eventLines(event).map((line, index) => this.paint(plain(line), index === 0 ? style : undefined));
     this.replace(this.drawn, lines);
   }
 
-  show(picture: () => Picture, context?: string): void {
-    this.pictures.set(context, picture);
+  show(liveStatus: () => LiveStatus, context?: string): void {
+    this.liveStatuses.set(context, liveStatus);
     this.draw();
   }
 
@@ -44,7 +44,7 @@ export class LiveView implements Reporter {
     const isKept = this.keepsLastFrame && (outcome === 'succeeded' || outcome === 'paused');
     const frame = isKept ? this.frame(outcome === 'succeeded') : [];
     this.replace(frame.length > 0 ? [...frame, ''] : []);
-    this.pictures.clear();
+    this.liveStatuses.clear();
     this.drawn = [];
   }
 
@@ -55,9 +55,9 @@ export class LiveView implements Reporter {
 
   private frame(isFinished: boolean): string[] {
     const [columns, height] = [this.screen.columns || 80, (this.screen.rows || 24) - 2];
-    const rows = Math.floor(height / this.pictures.size);
-    const lines = [...this.pictures].flatMap(([context, picture]) =>
-      frameOf(picture(), { rows, now: Date.now(), context, isFinished }),
+    const rows = Math.floor(height / this.liveStatuses.size);
+    const lines = [...this.liveStatuses].flatMap(([context, liveStatus]) =>
+      frameOf(liveStatus(), { rows, now: Date.now(), context, isFinished }),
     );
     const paintLine = (line: Line): string =>
       clip(line, columns)

@@ -1,9 +1,9 @@
-import { describeFailure } from '../../release/conclusion.js';
-import type { History } from '../../release/history.js';
-import type { Overview } from '../../release/overview.js';
-import type { DryRun } from '../../release/previews.js';
-import type { Outcome, Result } from '../../release/result.js';
-import type { Status } from '../../release/status.js';
+import type { History } from '../../commands/history.js';
+import type { Overview } from '../../commands/overview.js';
+import type { Status } from '../../commands/status.js';
+import { describeFailure } from '../../engine/conclusion.js';
+import type { Outcome, Result } from '../../model/result.js';
+import type { DryRun } from '../../planner/dry-run.js';
 import { dryRunLines, historyLines, overviewLines, statusLines } from './tables.js';
 import { plainJson, printLines } from './text.js';
 

@@ -1,12 +1,12 @@
-import type { Split } from '../../member/member.js';
-import { roughly } from '../../plan/duration.js';
-import { titleFor } from '../../release/conclusion.js';
-import type { History, WorkloadHistory } from '../../release/history.js';
-import type { Overview } from '../../release/overview.js';
-import type { ReleaseStatus } from '../../release/picture.js';
-import type { DryRun } from '../../release/previews.js';
-import type { Status } from '../../release/status.js';
-import type { WorkloadStatus } from '../../workloads/status.js';
+import type { History, WorkloadHistory } from '../../commands/history.js';
+import type { Overview } from '../../commands/overview.js';
+import type { Status } from '../../commands/status.js';
+import { titleFor } from '../../engine/conclusion.js';
+import type { ReleaseStatus } from '../../engine/live-status.js';
+import { roughly } from '../../model/duration.js';
+import type { Split } from '../../model/reconciler.js';
+import type { DryRun } from '../../planner/dry-run.js';
+import type { WorkloadStatus } from '../../reconcilers/workload/status.js';
 
 const MOST_COLUMNS = 3;
 

@@ -1,6 +1,6 @@
+import { titleFor } from '../../engine/conclusion.js';
 import { groupBy } from '../../group-by.js';
-import { titleFor } from '../../release/conclusion.js';
-import type { RevisionStatus, WorkloadStatus } from '../../workloads/status.js';
+import type { RevisionStatus, WorkloadStatus } from '../../reconcilers/workload/status.js';
 import { type Line, type Span, type Style, shorten, span } from './spans.js';
 
 type Pod = RevisionStatus['pods'][number];

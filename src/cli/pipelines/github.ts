@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
-import type { ReleaseEvent } from '../../release/events.js';
-import type { Result } from '../../release/result.js';
+import type { ReleaseEvent } from '../../model/events.js';
+import type { Result } from '../../model/result.js';
 import { exitCodeOf } from '../exit-codes.js';
 import { eventLines } from '../output/events.js';
 import { plain, plainJson } from '../output/text.js';
@@ -25,7 +25,7 @@ export class GitHub implements Reporter {
     this.isInGroup ||= opens;
   }
 
-  show: Reporter['show'] = (picture, context) => this.view.show?.(picture, context);
+  show: Reporter['show'] = (liveStatus, context) => this.view.show?.(liveStatus, context);
 
   end(ended: Result): void {
     this.view.end(ended);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { ReleaseEvent } from '../../model/events.js';
+import type { Result } from '../../model/result.js';
 import { Refusal } from '../../refusal.js';
-import type { ReleaseEvent } from '../../release/events.js';
-import type { Result } from '../../release/result.js';
 import { startLines } from '../output/events.js';
 import { markOf } from '../output/result.js';
 import { shorten } from '../output/spans.js';

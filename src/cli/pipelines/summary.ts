@@ -1,5 +1,5 @@
-import type { ReleaseEvent } from '../../release/events.js';
-import type { Result } from '../../release/result.js';
+import type { ReleaseEvent } from '../../model/events.js';
+import type { Result } from '../../model/result.js';
 import { eventLines, failureLines } from '../output/events.js';
 import { answerLines, endingLines, markOf } from '../output/result.js';
 import { shorten } from '../output/spans.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { flag } from '../../plan/options.js';
-import { atLeast } from '../../plan/settings.js';
+import { flag } from '../../model/options.js';
+import { atLeast } from '../../model/settings.js';
 import { environmentOf } from '../environment.js';
 import { checks, defineGate } from '../gate.js';
 import { RUNNING_JOBS } from '../shared-options.js';
@@ -26,13 +26,13 @@ export const beforeJob = defineGate({
     const { checkJobFile } = await import('../jobs/manifest.js');
     for (const file of beforeJob) await checkJobFile(file, preparation);
   },
-  async before({ beforeJob, beforeJobTimeout }, outset) {
+  async before({ beforeJob, beforeJobTimeout }, context) {
     const { runJobs } = await import('../jobs/run.js');
     const variables = async (): Promise<Record<string, string>> => ({
-      ...environmentOf(outset, [], []),
-      ROLLOUT_OLD_PODS: outset.workload.oldPods.join(' '),
+      ...environmentOf(context, [], []),
+      ROLLOUT_OLD_PODS: context.workload.oldPods.join(' '),
     });
     const deadline = { timeoutMs: beforeJobTimeout, timeoutFlag: '--before-job-timeout' };
-    return runJobs({ gate: 'before-job', files: beforeJob, variables, ...deadline }, outset);
+    return runJobs({ gate: 'before-job', files: beforeJob, variables, ...deadline }, context);
   },
 });

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { fail } from '../../member/turn.js';
-import { formatDuration } from '../../plan/duration.js';
+import { formatDuration } from '../../model/duration.js';
+import { fail } from '../../model/reconcile-context.js';
 import { environmentOf } from '../environment.js';
-import { checks, defineGate, pass, placeOfPod } from '../gate.js';
+import { checks, defineGate, pass, podAndNode } from '../gate.js';
 import { portOf, requirePort } from '../ports.js';
 import { checkPort, FORWARDING } from '../shared-options.js';
 
@@ -25,23 +25,23 @@ export const command = defineGate({
     else if (!portOf(preparation.template.spec, preparation.workload.ports, []))
       preparation.warn('its pods declare no port, so the command gets no ROLLOUT_URL; see --check-port');
   },
-  async verify({ checkCmd, checkPort }, trial) {
+  async verify({ checkCmd, checkPort }, context) {
     const [{ openRelay }, { runShell }] = await Promise.all([import('../requests/relay.js'), import('../shell.js')]);
-    const relay = await openRelay(trial, checkPort);
+    const relay = await openRelay(context, checkPort);
     try {
       for (const [index, text] of checkCmd.entries()) {
-        const sides = trial.sides();
-        const hasPort = sides.new.every(({ spec }) => portOf(spec, trial.workload.ports, checkPort));
+        const sides = context.sides();
+        const hasPort = sides.new.every(({ spec }) => portOf(spec, context.workload.ports, checkPort));
         const variables = {
-          ...environmentOf(trial, sides.new, sides.old),
-          ROLLOUT_CONTEXT: trial.client.connection.context.name,
+          ...environmentOf(context, sides.new, sides.old),
+          ROLLOUT_CONTEXT: context.client.connection.context.name,
           ROLLOUT_URL: hasPort ? `http://127.0.0.1:${relay.port}` : '',
         };
-        const { code, isTimedOut, lines } = await runShell(text, variables, trial.timeoutMs, trial.signal);
+        const { code, isTimedOut, lines } = await runShell(text, variables, context.timeoutMs, context.signal);
         const title = titleOf(index, checkCmd);
-        const evidence = { logs: lines, detail: relay.fault, ...placeOfPod(relay.pod) };
+        const evidence = { logs: lines, detail: relay.fault, ...podAndNode(relay.pod) };
         if (isTimedOut) {
-          const message = `${title} did not end within ${formatDuration(trial.timeoutMs)}, and was killed`;
+          const message = `${title} did not end within ${formatDuration(context.timeoutMs)}, and was killed`;
           return fail({
             reason: 'CommandTimeout',
             message,
@@ -58,7 +58,7 @@ export const command = defineGate({
             ...evidence,
           });
         }
-        for (const line of lines) trial.tell(`│ ${line}`);
+        for (const line of lines) context.tell(`│ ${line}`);
       }
       return pass('exit code 0');
     } finally {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { flag } from '../../plan/options.js';
+import { placeholderFault } from '../../metrics/prometheus/promql.js';
+import { flag } from '../../model/options.js';
 import { checks, defineGate, list, pass } from '../gate.js';
-import { placeholderFault } from '../metrics/promql.js';
 import {
   formatShare,
   needsOfPrometheus,
@@ -68,20 +68,20 @@ export const compare = defineGate({
     if (workload.oldPods.length === 0) warn('no old pod is ready, so there is nothing to compare with');
     if (!usesCounters(options)) return;
     const [{ Prometheus }, { queryFor }] = await Promise.all([
-      import('../metrics/prometheus.js'),
+      import('../../metrics/prometheus/provider.js'),
       import('../comparison/compare.js'),
     ]);
     await new Prometheus(options.prometheus, preparation).tryOut([queryFor(options, workload, workload.oldPods)]);
   },
   // Under rolling and recreate, the old pods are gone by the first verify step.
-  before: async (options, outset) =>
-    !usesCounters(options) && outset.weights[0] === 100 && outset.workload.oldPods.length > 0
-      ? (await import('../comparison/compare.js')).measureOldPods(options, outset)
+  before: async (options, context) =>
+    !usesCounters(options) && context.weights[0] === 100 && context.workload.oldPods.length > 0
+      ? (await import('../comparison/compare.js')).measureOldPods(options, context)
       : undefined,
-  async verify(options, trial) {
-    if (trial.workload.oldPods.length === 0) return pass('nothing was compared, since there is no old version');
+  async verify(options, context) {
+    if (context.workload.oldPods.length === 0) return pass('nothing was compared, since there is no old version');
     const { compareByCounters, compareByRequests } = await import('../comparison/compare.js');
-    return (usesCounters(options) ? compareByCounters : compareByRequests)(options, trial);
+    return (usesCounters(options) ? compareByCounters : compareByRequests)(options, context);
   },
 });
 

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { Failed } from '../../member/member.js';
-import { fail, pods } from '../../member/turn.js';
-import { formatDuration } from '../../plan/duration.js';
-import { duration, flag, reader } from '../../plan/options.js';
-import { defineGate, type Finding, pass, placeOfPod, type Trial } from '../gate.js';
+import { formatDuration } from '../../model/duration.js';
+import { duration, flag, reader } from '../../model/options.js';
+import { fail, pods } from '../../model/reconcile-context.js';
+import type { Failed } from '../../model/reconciler.js';
+import { defineGate, type Finding, pass, podAndNode, type VerifyContext } from '../gate.js';
 import { requirePort } from '../ports.js';
 import type { Sample } from '../requests/prober.js';
 import { allowedErrors, percentile95, requestsNeeded } from '../requests/sample-size.js';
@@ -47,10 +47,10 @@ export const http = defineGate({
   describe: ({ checkHttp }) => checkHttp.map((path) => `GET ${withoutQuery(path)}`),
   needs: () => [FORWARDING],
   prepare: async ({ checkPort }, preparation) => requirePort(preparation, checkPort),
-  async verify(options, trial) {
+  async verify(options, context) {
     const passed: string[] = [];
     for (const path of options.checkHttp) {
-      const finding = await check(path, options, trial);
+      const finding = await check(path, options, context);
       if (finding.state === 'failed') return finding;
       passed.push(finding.text);
     }
@@ -58,21 +58,22 @@ export const http = defineGate({
   },
 });
 
-async function check(path: string, options: Options, trial: Trial): Promise<Finding> {
+async function check(path: string, options: Options, context: VerifyContext): Promise<Finding> {
   const { Prober, evidenceOf } = await import('../requests/prober.js');
   const { checkHttpMaxErrors, checkHttpMaxP95, checkHttpRequests } = options;
-  const isLeftToCompare = trial.isComparing && trial.workload.oldPods.length > 0 && checkHttpMaxErrors === undefined;
+  const isLeftToCompare =
+    context.isComparing && context.workload.oldPods.length > 0 && checkHttpMaxErrors === undefined;
   const highest = checkHttpMaxErrors ?? 0;
-  const count = Math.max(1, trial.sides().new.length);
+  const count = Math.max(1, context.sides().new.length);
   const total = checkHttpRequests ? Math.max(checkHttpRequests, count) : requestsNeeded(highest, count);
   const request = `GET ${withoutQuery(path)}`;
-  const deadline = performance.now() + trial.timeoutMs;
-  const prober = new Prober(options, trial, () => trial.sides().new);
+  const deadline = performance.now() + context.timeoutMs;
+  const prober = new Prober(options, context, () => context.sides().new);
   const samples: Sample[] = [];
   const failed = (): Sample[] => samples.filter(({ fault }) => fault);
   try {
     while (samples.length < total) {
-      if (performance.now() > deadline) return tooSlow(request, samples.length, total, trial);
+      if (performance.now() > deadline) return tooSlow(request, samples.length, total, context);
       samples.push(...(await prober.send(path, Math.min(BATCH, total - samples.length))));
       if (isLeftToCompare || failed().length <= allowedErrors(total, highest)) continue;
       return fail({
@@ -80,7 +81,7 @@ async function check(path: string, options: Options, trial: Trial): Promise<Find
         message: `${request} failed ${failed().length} of ${samples.length} times, and ${highest > 0 ? `${formatShare(highest)} of ${total}` : 'none'} may`,
         hint: 'Fix the new version. If these responses are right, see --check-http-status and --check-http-max-errors.',
         logs: evidenceOf(samples),
-        ...placeOfPod(failed()[0]?.pod),
+        ...podAndNode(failed()[0]?.pod),
       });
     }
   } finally {
@@ -92,14 +93,14 @@ async function check(path: string, options: Options, trial: Trial): Promise<Find
       reason: 'HttpCheckSlow',
       message: `${request} has a p95 latency of ${p95}ms over ${total} requests, above ${checkHttpMaxP95}ms`,
       hint: 'The time includes the way through the API server. If that is far away, raise --check-http-max-p95.',
-      ...placeOfPod(samples.reduce((a, b) => (b.ms > a.ms ? b : a)).pod),
+      ...podAndNode(samples.reduce((a, b) => (b.ms > a.ms ? b : a)).pod),
     });
   }
   const reached = pods(new Set(samples.map(({ pod }) => pod.metadata.uid)).size);
   return pass(`${request}: ${failed().length} of ${total} requests to ${reached} failed, p95 ${p95}ms`);
 }
 
-function tooSlow(request: string, answered: number, total: number, { timeoutMs }: Trial): Failed {
+function tooSlow(request: string, answered: number, total: number, { timeoutMs }: VerifyContext): Failed {
   return fail({
     reason: 'HttpCheckTimeout',
     message: `${request} was answered only ${answered} of ${total} times in ${formatDuration(timeoutMs)}`,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { needsOf } from '../../kube/rights.js';
+import { needsOf } from '../../kube/permissions.js';
 import { environmentOf } from '../environment.js';
 import { checks, defineGate } from '../gate.js';
 import { requirePort } from '../ports.js';
@@ -23,13 +23,13 @@ export const job = defineGate({
     checkPreviewName(preparation);
     for (const file of checkJob) await checkJobFile(file, preparation);
   },
-  async verify({ checkJob, checkPort }, trial) {
+  async verify({ checkJob, checkPort }, context) {
     const [{ runJobs }, { openPreview }] = await Promise.all([import('../jobs/run.js'), import('../jobs/preview.js')]);
     const variables = async (): Promise<Record<string, string>> => ({
-      ...environmentOf(trial, trial.sides().new, trial.sides().old),
-      ...(await openPreview(trial, checkPort)),
+      ...environmentOf(context, context.sides().new, context.sides().old),
+      ...(await openPreview(context, checkPort)),
     });
-    const deadline = { timeoutMs: trial.timeoutMs, timeoutFlag: '--check-timeout' };
-    return runJobs({ gate: 'check-job', files: checkJob, variables, ...deadline }, trial);
+    const deadline = { timeoutMs: context.timeoutMs, timeoutFlag: '--check-timeout' };
+    return runJobs({ gate: 'check-job', files: checkJob, variables, ...deadline }, context);
   },
 });

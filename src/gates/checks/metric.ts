@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { nameOf } from '../../kube/objects.js';
-import type { Failed } from '../../member/member.js';
-import { fail } from '../../member/turn.js';
-import { formatDuration } from '../../plan/duration.js';
-import { count, flag } from '../../plan/options.js';
-import { checks, defineGate, type Finding, pass, placeOfPod, type Trial } from '../gate.js';
-import type { Prometheus, Series } from '../metrics/prometheus.js';
-import { type Condition, conditionOf, fill, placeholderFault } from '../metrics/promql.js';
+import { type Condition, conditionOf, fill, placeholderFault } from '../../metrics/prometheus/promql.js';
+import type { Prometheus, Series } from '../../metrics/prometheus/provider.js';
+import { formatDuration } from '../../model/duration.js';
+import { count, flag } from '../../model/options.js';
+import { fail } from '../../model/reconcile-context.js';
+import type { Failed } from '../../model/reconciler.js';
+import { checks, defineGate, type Finding, pass, podAndNode, type VerifyContext } from '../gate.js';
 import {
   addressOfPrometheus,
   needsOfPrometheus,
@@ -53,16 +53,16 @@ export const metric = defineGate({
   describe: (options) => textsOf(options),
   needs: ({ prometheus }) => needsOfPrometheus(prometheus),
   async prepare(options, preparation) {
-    const { Prometheus } = await import('../metrics/prometheus.js');
+    const { Prometheus } = await import('../../metrics/prometheus/provider.js');
     const { workload } = preparation;
     const queries = conditionsOf(textsOf(options)).map(({ query }) => fill(query, workload, { new: [], old: [] }));
     await new Prometheus(options.prometheus, preparation).tryOut(queries);
   },
-  async verify(options, trial) {
-    const { Prometheus } = await import('../metrics/prometheus.js');
-    const server = new Prometheus(options.prometheus, trial);
-    const conditions = conditionsOf(trial.weight > 0 ? textsOf(options) : options.checkIdleMetric);
-    if (conditions.length > 0) return watch(conditions, options, server, trial);
+  async verify(options, context) {
+    const { Prometheus } = await import('../../metrics/prometheus/provider.js');
+    const server = new Prometheus(options.prometheus, context);
+    const conditions = conditionsOf(context.weight > 0 ? textsOf(options) : options.checkIdleMetric);
+    if (conditions.length > 0) return watch(conditions, options, server, context);
     // No traffic should move if nothing could judge it.
     await server.query('1');
     return pass('Prometheus answers; the metrics are judged once the new pods have traffic');
@@ -77,56 +77,67 @@ function conditionsOf(texts: string[]): Condition[] {
   return texts.flatMap((text) => conditionOf(text) ?? []);
 }
 
-async function watch(conditions: Condition[], options: Options, server: Prometheus, trial: Trial): Promise<Finding> {
+async function watch(
+  conditions: Condition[],
+  options: Options,
+  server: Prometheus,
+  context: VerifyContext,
+): Promise<Finding> {
   let readings = 0;
   let answeredAt = performance.now();
   // A pod that has been replaced still counts for its version.
   const fresh = new Set<string>();
   for (;;) {
-    const { isHeld, ...sides } = trial.sides();
+    const { isHeld, ...sides } = context.sides();
     for (const pod of sides.new) fresh.add(nameOf(pod));
-    const old = [...trial.workload.oldPods, ...sides.old.map(nameOf)].filter((name) => !fresh.has(name));
+    const old = [...context.workload.oldPods, ...sides.old.map(nameOf)].filter((name) => !fresh.has(name));
     const values: string[] = [];
     let gap: Failed | undefined;
     for (const condition of conditions) {
-      const query = fill(condition.query, trial.workload, { new: [...fresh], old });
+      const query = fill(condition.query, context.workload, { new: [...fresh], old });
       const series = await server.query(query);
       const broken = series.filter(({ value }) => !Number.isNaN(value) && !condition.holds(value));
-      if (broken.length > 0) return outOfBounds(condition, query, broken, series.length, trial);
-      gap ??= gapIn(condition, query, series, trial);
+      if (broken.length > 0) return outOfBounds(condition, query, broken, series.length, context);
+      gap ??= gapIn(condition, query, series, context);
       values.push(
         `${rangeOf(series)} ${condition.wanted}${series.length > 1 ? ` in all ${series.length} series` : ''}`,
       );
     }
     if (!gap) answeredAt = performance.now();
-    else if (performance.now() - answeredAt >= trial.timeoutMs) return gap;
+    else if (performance.now() - answeredAt >= context.timeoutMs) return gap;
     if (!gap && ++readings >= options.checkMetricReadings && isHeld)
       return pass(`${readings} readings within bounds, the last: ${values.join(', ')}`);
-    await sleep(Math.min(options.prometheusInterval, trial.timeoutMs), null, { signal: trial.signal });
+    await sleep(Math.min(options.prometheusInterval, context.timeoutMs), null, { signal: context.signal });
   }
 }
 
-function outOfBounds(condition: Condition, query: string, broken: Series[], all: number, trial: Trial): Failed {
+function outOfBounds(
+  condition: Condition,
+  query: string,
+  broken: Series[],
+  all: number,
+  context: VerifyContext,
+): Failed {
   const where = all > 1 ? ` in ${broken.length} of ${all} series` : '';
   return fail({
     reason: 'MetricOutOfBounds',
     message: `${condition.query} is ${rangeOf(broken)}${where}, and must be ${condition.wanted}`,
     hint: 'Fix the new version, or the bound if it is too tight.',
     logs: [`query: ${query}`, ...broken.slice(0, MOST_SHOWN).map(describeSeries)],
-    ...placeOfPod(trial.sides().new.find((pod) => broken.some(({ labels }) => labels.pod === nameOf(pod)))),
+    ...podAndNode(context.sides().new.find((pod) => broken.some(({ labels }) => labels.pod === nameOf(pod)))),
   });
 }
 
 /** A reading without a number is no answer. This is the failure that it becomes if it lasts. */
-function gapIn(condition: Condition, query: string, series: Series[], trial: Trial): Failed | undefined {
+function gapIn(condition: Condition, query: string, series: Series[], context: VerifyContext): Failed | undefined {
   const undefinedOnes = series.filter(({ value }) => Number.isNaN(value));
   if (series.length > 0 && undefinedOnes.length === 0) return undefined;
   const [reason, state, hint] =
     series.length === 0
       ? ['MetricEmpty', 'has no result', 'Check its names and labels, and that Prometheus scrapes the new pods.']
       : ['MetricNaN', 'is NaN', 'A ratio is NaN while there are no requests. Check that the new pods get traffic.'];
-  trial.warn(`${condition.query} ${state}; waiting for a number`);
-  const message = `${condition.query} still ${state} after ${formatDuration(trial.timeoutMs)}`;
+  context.warn(`${condition.query} ${state}; waiting for a number`);
+  const message = `${condition.query} still ${state} after ${formatDuration(context.timeoutMs)}`;
   return fail({
     reason,
     message,

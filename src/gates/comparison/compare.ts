@@ -2,14 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { nameOf } from '../../kube/objects.js';
 import { isReady } from '../../kube/pods.js';
 import { formatSelector } from '../../kube/selectors.js';
-import type { Failure } from '../../member/member.js';
-import { fail } from '../../member/turn.js';
-import { formatDuration } from '../../plan/duration.js';
+import { countersQuery, Tally } from '../../metrics/prometheus/counters.js';
+import { fill } from '../../metrics/prometheus/promql.js';
+import { Prometheus } from '../../metrics/prometheus/provider.js';
+import { formatDuration } from '../../model/duration.js';
+import { fail } from '../../model/reconcile-context.js';
+import type { Failure } from '../../model/reconciler.js';
 import type { CompareOptions } from '../checks/compare.js';
-import { type Finding, type Outset, pass, placeOfPod, type Trial } from '../gate.js';
-import { countersQuery, Tally } from '../metrics/counters.js';
-import { Prometheus } from '../metrics/prometheus.js';
-import { fill } from '../metrics/promql.js';
+import { type BeforeContext, type Finding, pass, podAndNode, type VerifyContext } from '../gate.js';
 import { evidenceOf, Prober, type Sample } from '../requests/prober.js';
 import { formatShare, withoutQuery } from '../shared-options.js';
 import { type Comparison, type Counts, compareRates, plus, rateOf } from './sequential.js';
@@ -22,7 +22,7 @@ const BASELINE_MS = 15 * 60_000;
 const BASELINE_SLACK = 0.6;
 
 /** What the old pods have answered in this release, by the place of the path. It stands in for them once they are gone. */
-function baselinesIn({ memory }: Outset): Record<string, Counts> {
+function baselinesIn({ memory }: BeforeContext): Record<string, Counts> {
   memory.old ??= {};
   return memory.old as Record<string, Counts>;
 }
@@ -31,15 +31,15 @@ function countsOf(samples: Sample[]): Counts {
   return { requests: samples.length, errors: samples.filter(({ fault }) => fault).length };
 }
 
-export async function measureOldPods(options: CompareOptions, outset: Outset): Promise<Finding> {
-  const { client, workload } = outset;
-  const known = baselinesIn(outset);
+export async function measureOldPods(options: CompareOptions, context: BeforeContext): Promise<Finding> {
+  const { client, workload } = context;
+  const known = baselinesIn(context);
   const labelSelector = formatSelector(workload.selector);
   for (const [index, path] of options.checkHttp.entries()) {
-    const deadline = performance.now() + outset.timeoutMs;
+    const deadline = performance.now() + context.timeoutMs;
     let counts = NONE;
     const pods = (await client.list('Pod', workload.namespace, { labelSelector })).filter(isReady);
-    const prober = new Prober(options, outset, () => pods);
+    const prober = new Prober(options, context, () => pods);
     try {
       while (
         compareRates(counts, counts, options.compareMargin * BASELINE_SLACK) === 'undecided' &&
@@ -55,14 +55,14 @@ export async function measureOldPods(options: CompareOptions, outset: Outset): P
 }
 
 /** Each path is compared by itself, with as many requests to each side. */
-export async function compareByRequests(options: CompareOptions, trial: Trial): Promise<Finding> {
-  const known = baselinesIn(trial);
+export async function compareByRequests(options: CompareOptions, context: VerifyContext): Promise<Finding> {
+  const known = baselinesIn(context);
   const passed: string[] = [];
   for (const [index, path] of options.checkHttp.entries()) {
-    const deadline = performance.now() + trial.timeoutMs;
-    const ofNew = new Prober(options, trial, () => trial.sides().new);
-    const ofOld = new Prober(options, trial, () => trial.sides().old);
-    const isSideBySide = trial.sides().old.length > 0 && (trial.weight < 100 || !known[index]);
+    const deadline = performance.now() + context.timeoutMs;
+    const ofNew = new Prober(options, context, () => context.sides().new);
+    const ofOld = new Prober(options, context, () => context.sides().old);
+    const isSideBySide = context.sides().old.length > 0 && (context.weight < 100 || !known[index]);
     const samples: Sample[] = [];
     let old = isSideBySide ? NONE : (known[index] ?? NONE);
     let verdict: Comparison = 'undecided';
@@ -81,12 +81,12 @@ export async function compareByRequests(options: CompareOptions, trial: Trial): 
       ofOld.close();
     }
     if (isSideBySide) known[index] = plus(known[index] ?? NONE, old);
-    const evidence = { logs: evidenceOf(samples), ...placeOfPod(samples.find(({ fault }) => fault)?.pod) };
+    const evidence = { logs: evidenceOf(samples), ...podAndNode(samples.find(({ fault }) => fault)?.pod) };
     const finding = findingOf(
       verdict,
       { fresh: countsOf(samples), old, what: ` for ${withoutQuery(path)}` },
       options,
-      trial,
+      context,
       evidence,
     );
     if (finding.state === 'failed') return finding;
@@ -97,17 +97,17 @@ export async function compareByRequests(options: CompareOptions, trial: Trial): 
 
 export function queryFor(
   { compareRequests, compareErrors }: CompareOptions,
-  workload: Outset['workload'],
+  workload: BeforeContext['workload'],
   pods: string[],
 ): string {
   return fill(countersQuery(compareRequests.at(-1) ?? '', compareErrors.at(-1) ?? ''), workload, { pods });
 }
 
 /** It goes on reading for as long as the step lasts, since more readings cost the test nothing. */
-export async function compareByCounters(options: CompareOptions, trial: Trial): Promise<Finding> {
-  const { workload, signal } = trial;
-  const server = new Prometheus(options.prometheus, trial);
-  if (trial.weight === 0) {
+export async function compareByCounters(options: CompareOptions, context: VerifyContext): Promise<Finding> {
+  const { workload, signal } = context;
+  const server = new Prometheus(options.prometheus, context);
+  if (context.weight === 0) {
     await server.query('1');
     return pass('Prometheus answers; the versions are compared once the new pods have traffic');
   }
@@ -115,16 +115,16 @@ export async function compareByCounters(options: CompareOptions, trial: Trial): 
     new: { tally: new Tally(), pods: new Set<string>() },
     old: { tally: new Tally(), pods: new Set<string>() },
   };
-  const isSideBySide = trial.weight < 100 && trial.sides().old.length > 0;
+  const isSideBySide = context.weight < 100 && context.sides().old.length > 0;
   if (!isSideBySide) {
-    const start = Date.parse(trial.release.startedAt);
+    const start = Date.parse(context.release.startedAt);
     const query = queryFor(options, workload, workload.oldPods);
     for (const at of [start - BASELINE_MS, start]) sides.old.tally.add(await server.query(query, at));
   }
-  const deadline = performance.now() + trial.timeoutMs;
+  const deadline = performance.now() + context.timeoutMs;
   let hasPassed = false;
   for (;;) {
-    const now = trial.sides();
+    const now = context.sides();
     for (const side of isSideBySide ? (['new', 'old'] as const) : (['new'] as const)) {
       const { tally, pods } = sides[side];
       for (const pod of now[side]) pods.add(nameOf(pod));
@@ -135,12 +135,12 @@ export async function compareByCounters(options: CompareOptions, trial: Trial): 
     hasPassed ||= reading === 'not worse';
     if (reading === 'worse' || (now.isHeld && (hasPassed || performance.now() >= deadline))) {
       const unseen = (what: keyof Counts): boolean => !sides.new.tally.seen[what] && !sides.old.tally.seen[what];
-      if (unseen('errors')) trial.warn('--compare-errors matches no series, which counts as no errors');
+      if (unseen('errors')) context.warn('--compare-errors matches no series, which counts as no errors');
       const logs = unseen('requests') ? ['--compare-requests matches no series'] : [];
       const verdict = reading === 'undecided' && hasPassed ? 'not worse' : reading;
-      return findingOf(verdict, { fresh, old, what: '' }, options, trial, { logs });
+      return findingOf(verdict, { fresh, old, what: '' }, options, context, { logs });
     }
-    await sleep(Math.min(options.prometheusInterval, trial.timeoutMs), null, { signal });
+    await sleep(Math.min(options.prometheusInterval, context.timeoutMs), null, { signal });
   }
 }
 
@@ -148,7 +148,7 @@ function findingOf(
   verdict: Comparison,
   { fresh, old, what }: { fresh: Counts; old: Counts; what: string },
   { compareMargin }: CompareOptions,
-  { timeoutMs }: Trial,
+  { timeoutMs }: VerifyContext,
   evidence: Partial<Failure>,
 ): Finding {
   const detail = `the new pods fail ${describeCounts(fresh)}${what}, the old ${describeCounts(old)}`;

@@ -3,7 +3,7 @@ import { hasStatus } from '../../kube/errors.js';
 import { derivedName, shortHash } from '../../kube/marks.js';
 import { type Container, type Labels, type PodSpec, titleOf } from '../../kube/objects.js';
 import { Refusal } from '../../refusal.js';
-import { selects, unpinnedSelector } from '../../traffic/services.js';
+import { selects, unpinnedSelector } from '../../services/services.js';
 import type { GatedWorkload, Made, Preparation } from '../gate.js';
 import { JOBS } from '../shared-options.js';
 

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { addressOf, type Labels, nameOf, type Pod, RESOURCES, type Service } from '../../kube/objects.js';
 import { Refusal } from '../../refusal.js';
-import { previewName, previewService } from '../../traffic/preview.js';
-import { endpointsOf, isPreview, SLICE_OWNER_LABEL } from '../../traffic/services.js';
-import type { Preparation, Trial } from '../gate.js';
+import { previewName, previewService } from '../../services/preview.js';
+import { endpointsOf, isPreview, SLICE_OWNER_LABEL } from '../../services/services.js';
+import type { Preparation, VerifyContext } from '../gate.js';
 import { NoAnswer } from '../no-answer.js';
 import { portOf, targetOf } from '../ports.js';
 
@@ -17,11 +17,11 @@ export function checkPreviewName({ services, workload }: Preparation): void {
 }
 
 /** Puts the preview Service in front of the new pods unless it is there, and returns the variables that lead to it. */
-export async function openPreview(trial: Trial, askedPorts: string[]): Promise<Record<string, string>> {
-  const { client, workload, signal, release } = trial;
+export async function openPreview(context: VerifyContext, askedPorts: string[]): Promise<Record<string, string>> {
+  const { client, workload, signal, release } = context;
   const { namespace } = workload;
   const name = previewName(workload.name);
-  const pods = trial.sides().new;
+  const pods = context.sides().new;
   const spec = pods[0]?.spec ?? { containers: [] };
   const port = portOf(spec, workload.ports, askedPorts);
   const isServed = workload.ports.some((each) => targetOf(each, spec) === port);
@@ -30,8 +30,8 @@ export async function openPreview(trial: Trial, askedPorts: string[]): Promise<R
   let service = await client.get(addressOf('Service', namespace, name), { signal });
   if (!service) {
     const draft = previewService({ name, namespace }, sharedLabels(pods), [{ spec: { ports } } as Service]);
-    service = (await trial.create(draft, RESOURCES.Service)) as Service;
-    await awaitEndpoints(service, trial);
+    service = (await context.create(draft, RESOURCES.Service)) as Service;
+    await awaitEndpoints(service, context);
     // The nodes' proxies take as long to learn of a new endpoint as of one that has gone.
     await sleep(release.settings.drain, null, { signal });
   }
@@ -52,7 +52,7 @@ function sharedLabels(pods: Pod[]): Labels {
   return Object.fromEntries(Object.entries(pods[0]?.metadata.labels ?? {}).filter(isShared));
 }
 
-async function awaitEndpoints(service: Service, { client, signal, timeoutMs, sides }: Trial): Promise<void> {
+async function awaitEndpoints(service: Service, { client, signal, timeoutMs, sides }: VerifyContext): Promise<void> {
   const { name, namespace } = service.metadata;
   for (const deadline = performance.now() + timeoutMs; performance.now() < deadline; ) {
     const slices = await client.list('EndpointSlice', namespace, { labelSelector: `${SLICE_OWNER_LABEL}=${name}` });

@@ -1,13 +1,13 @@
-import { Mirror } from '../../kube/mirror.js';
+import { type PodHistories, updateHistories } from '../../health/pod-history.js';
+import { type Problem, problemsOf } from '../../health/pod-problems.js';
+import { eventsByPod } from '../../health/verdict.js';
+import { Cache } from '../../kube/cache.js';
 import { type AnyObject, nameOf, type Pod, type PodTemplate, titleOf } from '../../kube/objects.js';
 import { isLive, statusesOf } from '../../kube/pods.js';
-import type { Failure } from '../../member/member.js';
-import { fail, Turn } from '../../member/turn.js';
-import { formatDuration } from '../../plan/duration.js';
-import { type Finding, type Made, type Outset, pass } from '../gate.js';
-import { type PodHistories, updateHistories } from '../readiness/pod-history.js';
-import { type Problem, problemsOf } from '../readiness/pod-problems.js';
-import { eventsByPod } from '../readiness/verdict.js';
+import { formatDuration } from '../../model/duration.js';
+import { fail, ReconcileContext } from '../../model/reconcile-context.js';
+import type { Failure } from '../../model/reconciler.js';
+import { type BeforeContext, type Finding, type Made, pass } from '../gate.js';
 import { JOBS } from '../shared-options.js';
 import { jobFrom } from './manifest.js';
 
@@ -33,7 +33,7 @@ export interface JobOrder {
  * Runs the Jobs one after the other. A run that was killed finds each by its name, or by the note that it has passed,
  * which is saved before the Job is deleted.
  */
-export async function runJobs(order: JobOrder, site: Outset): Promise<Finding> {
+export async function runJobs(order: JobOrder, site: BeforeContext): Promise<Finding> {
   const { release, workload, round, marks, client } = site;
   if (site.memory.round !== round) Object.assign(site.memory, { round, jobs: {} });
   const known = site.memory.jobs as Record<string, 'started' | 'passed'>;
@@ -57,7 +57,7 @@ export async function runJobs(order: JobOrder, site: Outset): Promise<Finding> {
   return pass(order.files.length > 1 ? 'the Jobs have succeeded' : 'the Job has succeeded');
 }
 
-async function start(draft: Made, { timeoutMs }: JobOrder, site: Outset): Promise<Job> {
+async function start(draft: Made, { timeoutMs }: JobOrder, site: BeforeContext): Promise<Job> {
   await site.pointAtNewConfiguration((draft.spec as { template: PodTemplate }).template, timeoutMs);
   return site.create(draft, JOBS, timeoutMs);
 }
@@ -68,10 +68,10 @@ function lost(job: Made | Job): Failure {
 }
 
 /** Waits for the Job's end. The pod is the one whose log tells most. */
-async function follow(job: Job, order: JobOrder, site: Outset): Promise<{ failure?: Failure; pod?: Pod }> {
+async function follow(job: Job, order: JobOrder, site: BeforeContext): Promise<{ failure?: Failure; pod?: Pod }> {
   const { client, signal, release } = site;
   const { namespace, uid } = job.metadata;
-  const mirror = new Mirror(client, [
+  const cache = new Cache(client, [
     { kind: 'Pod', namespace, labels: { matchLabels: { 'controller-uid': uid } } },
     { kind: 'Event', namespace, fields: 'type=Warning,involvedObject.kind=Pod' },
     { kind: 'Event', namespace, fields: 'reason=Pulling', fromNow: true },
@@ -79,9 +79,9 @@ async function follow(job: Job, order: JobOrder, site: Outset): Promise<{ failur
   ]);
   const deadline = performance.now() + order.timeoutMs;
   let histories: PodHistories = {};
-  let turn = new Turn(performance.now(), {});
+  let ctx = new ReconcileContext(performance.now(), {});
   try {
-    await mirror.start();
+    await cache.start();
     for (;;) {
       signal.throwIfAborted();
       const live: Job | undefined = await client.at(JOBS).get(job, { signal });
@@ -89,8 +89,8 @@ async function follow(job: Job, order: JobOrder, site: Outset): Promise<{ failur
       const ending = live.status?.conditions?.find(
         ({ type, status }) => /^(Complete|Failed)$/.test(type) && status === 'True',
       );
-      if (ending) await mirror.refresh(['Pod']);
-      const { Pod: pods = [], Event: events = [] } = mirror.snapshot();
+      if (ending) await cache.refresh(['Pod']);
+      const { Pod: pods = [], Event: events = [] } = cache.snapshot();
       const latest = pods.toSorted((a, b) =>
         String(b.metadata.creationTimestamp).localeCompare(String(a.metadata.creationTimestamp)),
       );
@@ -112,18 +112,18 @@ async function follow(job: Job, order: JobOrder, site: Outset): Promise<{ failur
           }),
         ),
       ].filter(({ reason }) => !UP_TO_THE_JOB.includes(reason));
-      turn = new Turn(performance.now(), turn.stopwatches);
+      ctx = new ReconcileContext(performance.now(), ctx.stopwatches);
       const hasLasted = ({ reason, pod }: Problem): boolean =>
-        turn.lasted(`${reason} ${pod}`, release.settings.blockedTimeout);
+        ctx.lasted(`${reason} ${pod}`, release.settings.blockedTimeout);
       const fatal = problems.find((each) => each.fatal === 'now' || (each.fatal === 'if-lasting' && hasLasted(each)));
       if (fatal) return { pod, failure: ofTheJob(job, fatal) };
       for (const { message, detail } of problems) site.warn([titleOf(job), message, detail].filter(Boolean).join(': '));
-      if (turn.isPast(deadline)) return { pod, failure: timedOut(job, order, problems[0]) };
+      if (ctx.isPast(deadline)) return { pod, failure: timedOut(job, order, problems[0]) };
       const untilRead = pods.some(isLive) ? READ_MS.running : READ_MS.idle;
-      await mirror.changed(Math.min(untilRead, (turn.wakeAt ?? deadline) - turn.now), signal);
+      await cache.changed(Math.min(untilRead, (ctx.wakeAt ?? deadline) - ctx.now), signal);
     }
   } finally {
-    mirror.close();
+    cache.close();
   }
 }
 
@@ -168,7 +168,7 @@ function timedOut(job: Job, { timeoutMs, timeoutFlag }: JobOrder, problem: Probl
 }
 
 /** Of the container that failed, else of one that still runs, else of the first. */
-async function logOf(pod: Pod, { client }: Outset): Promise<string[]> {
+async function logOf(pod: Pod, { client }: BeforeContext): Promise<string[]> {
   const running = statusesOf(pod).find(({ state }) => state?.running);
   const container = (failedContainer(pod) ?? running ?? pod.spec.containers[0])?.name;
   const query = { container, tailLines: String(LINES), limitBytes: '65536' };

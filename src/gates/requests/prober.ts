@@ -6,8 +6,8 @@ import { nameOf, type Pod } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { ForwardFailed, forward } from '../../kube/port-forward.js';
 import { excerpt } from '../../manifests/manifest.js';
-import { formatDuration } from '../../plan/duration.js';
-import type { Outset } from '../gate.js';
+import { formatDuration } from '../../model/duration.js';
+import type { BeforeContext } from '../gate.js';
 import { NoAnswer } from '../no-answer.js';
 import { portOf } from '../ports.js';
 import { headerOf, type RequestOptions } from '../shared-options.js';
@@ -38,14 +38,14 @@ interface Link {
 /** Sends requests to pods in turn, by port-forward. One that never reached a pod is sent again, and not counted. */
 export class Prober {
   private idle: Link[] = [];
-  private turn = 0;
+  private ctx = 0;
   private answeredAt = performance.now();
   private readonly closing = new AbortController();
   private readonly signal: AbortSignal;
 
   constructor(
     private readonly options: RequestOptions,
-    private readonly site: Outset,
+    private readonly site: BeforeContext,
     private readonly pods: () => Pod[],
   ) {
     this.signal = AbortSignal.any([site.signal, this.closing.signal]);
@@ -53,7 +53,7 @@ export class Prober {
 
   /** It throws `NoAnswer` once no pod has been reached for the gate's timeout. */
   send(path: string, count: number): Promise<Sample[]> {
-    return pMap(Array.from({ length: count }), () => this.sample(path, this.turn++), { concurrency: AT_ONCE });
+    return pMap(Array.from({ length: count }), () => this.sample(path, this.ctx++), { concurrency: AT_ONCE });
   }
 
   close(): void {
@@ -62,10 +62,10 @@ export class Prober {
   }
 
   /** It keeps to its pod, so that one which cannot be reached is not covered for by the others. */
-  private async sample(path: string, turn: number): Promise<Sample> {
+  private async sample(path: string, ctx: number): Promise<Sample> {
     for (;;) {
       const pods = this.pods().toSorted((a, b) => nameOf(a).localeCompare(nameOf(b)));
-      const pod = pods[turn % pods.length];
+      const pod = pods[ctx % pods.length];
       try {
         if (!pod) throw new ForwardFailed('no pod is ready');
         const sample = await this.ask(pod, path);

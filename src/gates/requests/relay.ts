@@ -5,7 +5,7 @@ import pRetry from 'p-retry';
 import { messageOf } from '../../kube/errors.js';
 import type { Pod } from '../../kube/objects.js';
 import { ForwardFailed, forward } from '../../kube/port-forward.js';
-import type { Trial } from '../gate.js';
+import type { VerifyContext } from '../gate.js';
 import { portOf } from '../ports.js';
 
 export interface Relay {
@@ -18,19 +18,19 @@ export interface Relay {
 }
 
 /** Listens on a free port of loopback, and forwards each connection to the next new pod. */
-export async function openRelay(trial: Trial, askedPorts: string[]): Promise<Relay> {
+export async function openRelay(context: VerifyContext, askedPorts: string[]): Promise<Relay> {
   const closing = new AbortController();
   const { signal } = closing;
   const open = new Set<Duplex>();
-  let turn = 0;
+  let ctx = 0;
 
   const connect = (): Promise<Duplex> => {
-    const pods = trial.sides().new;
-    const pod = pods[turn++ % pods.length];
-    const port = pod && portOf(pod.spec, trial.workload.ports, askedPorts);
+    const pods = context.sides().new;
+    const pod = pods[ctx++ % pods.length];
+    const port = pod && portOf(pod.spec, context.workload.ports, askedPorts);
     if (!pod || !port) throw new ForwardFailed('no new pod is ready');
     relay.pod = pod;
-    return forward(trial.client.connection, pod, port, signal);
+    return forward(context.client.connection, pod, port, signal);
   };
   const serve = async (local: Socket): Promise<void> => {
     open.add(local.on('error', () => undefined).on('close', () => open.delete(local)));
@@ -39,7 +39,7 @@ export async function openRelay(trial: Trial, askedPorts: string[]): Promise<Rel
       local.destroy();
     };
     const retries = { retries: Number.POSITIVE_INFINITY, minTimeout: 200, maxTimeout: 1000, signal };
-    const onFailedAttempt = ({ error }: { error: Error }): void => trial.warn(`${error.message}; trying again`);
+    const onFailedAttempt = ({ error }: { error: Error }): void => context.warn(`${error.message}; trying again`);
     const remote = await pRetry(connect, { ...retries, shouldRetry: () => !local.destroyed, onFailedAttempt }).catch(
       drop,
     );

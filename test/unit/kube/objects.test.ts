@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { addressOf, placeOf } from '../../../src/kube/objects.js';
+import { addressOf, keyOf } from '../../../src/kube/objects.js';
 
-const at = (apiVersion, kind) => placeOf({ ...addressOf(kind, 'shop', 'web'), apiVersion });
+const at = (apiVersion, kind) => keyOf({ ...addressOf(kind, 'shop', 'web'), apiVersion });
 
 test('kinds of one name in two API groups are different objects', () => {
   expect(at('gateway.networking.k8s.io/v1', 'Gateway')).not.toBe(at('networking.istio.io/v1', 'Gateway'));

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import pino from 'pino';
 import { expect, test } from 'vitest';
+import { Cache } from '../../../src/kube/cache.js';
 import { Client } from '../../../src/kube/client.js';
 import { Connection } from '../../../src/kube/connection.js';
-import { Mirror } from '../../../src/kube/mirror.js';
 
 test.for([403, 404])(
   'a watch that gets %i is reported and polls, and fails once its lists are refused too',
@@ -21,16 +21,16 @@ test.for([403, 404])(
     const context = { name: 'test', cluster: { server: `http://127.0.0.1:${server.address().port}` }, user: {} };
     const warnings = [];
     const connection = new Connection(context, pino({ enabled: false }), (text) => warnings.push(text));
-    const mirror = new Mirror(new Client(connection), [{ kind: 'Pod', namespace: 'shop' }]);
+    const cache = new Cache(new Client(connection), [{ kind: 'Pod', namespace: 'shop' }]);
     onTestFinished(() => {
-      mirror.close();
+      cache.close();
       server.close().closeAllConnections();
     });
     const awaitVersion = async (wanted) => {
-      while (mirror.snapshot().Pod[0].metadata.resourceVersion !== wanted)
-        await mirror.changed(60_000, new AbortController().signal);
+      while (cache.snapshot().Pod[0].metadata.resourceVersion !== wanted)
+        await cache.changed(60_000, new AbortController().signal);
     };
-    await mirror.start();
+    await cache.start();
 
     for (version of [2, 3]) await awaitVersion(String(version));
     mayList = false;

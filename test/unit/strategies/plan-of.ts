@@ -1,4 +1,4 @@
-import { parseOptions } from '../../../src/plan/options.js';
+import { parseOptions } from '../../../src/model/options.js';
 import { strategies } from '../../../strategies/index.js';
 
 /** The plan for a strategy's options, given as a user would. */

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { commit, pause, replace, shift, stage, verify } from '../../../src/plan/steps.js';
+import { commit, pause, replace, shift, stage, verify } from '../../../src/model/steps.js';
 import { refusalOf } from '../refusal-of.js';
 import { planOf } from './plan-of.js';
 

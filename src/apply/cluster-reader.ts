@@ -1,0 +1,88 @@
+import type { Client } from '../kube/client.js';
+import { ignoring } from '../kube/errors.js';
+import {
+  type Address,
+  type Autoscaler,
+  controllerOf,
+  isWorkload,
+  type Kind,
+  keyOf,
+  nameOf,
+  type Objects,
+  type Service,
+  WORKLOAD_KINDS,
+  type Workload,
+} from '../kube/objects.js';
+import { valueAt } from '../manifests/manifest.js';
+import type { Schema } from './irreversible.js';
+
+/** What a namespace holds besides a workload. Each kind is listed once, however many workloads ask. */
+export class ClusterReader {
+  private readonly lists = new Map<string, Promise<unknown>>();
+  private readonly expected = new Map<string, Service | Workload>();
+
+  constructor(readonly client: Client) {}
+
+  list<K extends Kind>(kind: K, namespace: string): Promise<Objects[K][]> {
+    const key = `${kind} ${namespace}`;
+    if (!this.lists.has(key)) this.lists.set(key, this.client.list(kind, namespace));
+    return this.lists.get(key) as Promise<Objects[K][]>;
+  }
+
+  /** A Service or workload as the release will have it. */
+  expect(object: Service | Workload): void {
+    this.expected.set(keyOf(object), object);
+  }
+
+  /** The Services as they will be before any pod moves. */
+  async services(namespace: string): Promise<Service[]> {
+    const expected = this.expectedIn(namespace).filter((object) => object.kind === 'Service');
+    const live = await this.list('Service', namespace);
+    return [...live.filter((service) => !this.expected.has(keyOf(service))), ...expected];
+  }
+
+  /** The workloads as they are, and then those of the release as they will be. */
+  async workloads(namespace: string): Promise<Workload[]> {
+    const lists = await Promise.all(WORKLOAD_KINDS.map((kind) => this.list(kind, namespace).catch(ignoring(403))));
+    return [...lists.flatMap((list): Workload[] => list ?? []), ...this.expectedIn(namespace).filter(isWorkload)];
+  }
+
+  /** The workload's autoscaler, or `unknown` without the right to list them. */
+  async autoscalerOf(workload: Address): Promise<Autoscaler | 'unknown' | undefined> {
+    const all = await this.list('HorizontalPodAutoscaler', workload.metadata.namespace).catch(ignoring(403, 404));
+    const scales = ({ spec: { scaleTargetRef } }: Autoscaler): boolean =>
+      scaleTargetRef.kind === workload.kind && scaleTargetRef.name === nameOf(workload);
+    return all ? all.find(scales) : 'unknown';
+  }
+
+  /** Without the right to list autoscalers, one still shows in who set the replicas. */
+  async isAutoscaled(workload: Objects[Kind]): Promise<boolean> {
+    const autoscaler = await this.autoscalerOf(workload);
+    if (autoscaler !== 'unknown') return autoscaler !== undefined;
+    return (workload.metadata.managedFields ?? []).some(
+      ({ manager, subresource }) => subresource === 'scale' && /^(kube-controller-manager|keda)/.test(manager ?? ''),
+    );
+  }
+
+  /** Whether zero replicas are its autoscaler's own choice. KEDA makes that choice beside the autoscaler that it owns. */
+  async scalesToZero(workload: Address): Promise<boolean> {
+    const autoscaler = await this.autoscalerOf(workload);
+    // An autoscaler that shows only in who set the replicas has set them to zero.
+    if (typeof autoscaler !== 'object') return autoscaler === 'unknown';
+    const { metadata, spec } = autoscaler;
+    const isKedas = controllerOf(autoscaler)?.kind === 'ScaledObject' || metadata.labels?.['scaledobject.keda.sh/name'];
+    return spec.minReplicas === 0 || Boolean(isKedas);
+  }
+
+  /** The schema of a custom kind. Unlike its definition, this is open to every account. */
+  async schemaOf({ apiVersion = '', kind }: Address): Promise<Schema | undefined> {
+    const path = `/openapi/v3/apis/${apiVersion}`;
+    if (!this.lists.has(path)) this.lists.set(path, this.client.call({ path }).catch(ignoring(403, 404)));
+    const schemas = Object.values(valueAt(await this.lists.get(path), ['components', 'schemas']) ?? {}) as Schema[];
+    return schemas.find((schema) => schema['x-kubernetes-group-version-kind']?.some((each) => each.kind === kind));
+  }
+
+  private expectedIn(namespace: string): (Service | Workload)[] {
+    return [...this.expected.values()].filter(({ metadata }) => metadata.namespace === namespace);
+  }
+}

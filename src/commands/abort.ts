@@ -1,0 +1,59 @@
+import { drive } from '../engine/drive.js';
+import type { Session } from '../engine/session.js';
+import { commandFor } from '../engine/suggestions.js';
+import { titleOf, type Workload } from '../kube/objects.js';
+import { targetFor } from '../manifests/target.js';
+import type { Result } from '../model/result.js';
+import { checkId, listWorkloads, type ResolvedTarget, resolveTarget } from '../planner/target.js';
+import { lastReleaseOf, releaseBehind } from '../reconcilers/workload/annotations.js';
+import { listChoices, Refusal } from '../refusal.js';
+import { type Held, holding, isLocked, type Order } from './holding.js';
+import { free, lostHolds } from './lost-record.js';
+import { nothingUnderWay } from './promote.js';
+
+/** Undoes the release under way, from wherever it is. */
+export async function abort(session: Session, order: Order): Promise<Result> {
+  let first = await resolveTarget(session, order.target, order.id);
+  if (first.record) checkId(first.record, order.id);
+  else {
+    const isNamed = first.workloads.length > 0;
+    const lost = await lostHolds(session, isNamed ? first.workloads : await listWorkloads(session));
+    if (lost.length === 0 && !(await isLocked(session, first))) return nothingToAbort(session, first, order.id);
+    const workloads = lost.map(({ workload }) => workload);
+    if (!isNamed && new Set(lost.map(({ hold }) => hold.id)).size > 1)
+      throw new Refusal(
+        'TargetRequired',
+        `Several workloads are held, so name one. ${listChoices(workloads.map(targetFor))}`,
+      );
+    if (!isNamed) first = { target: { objects: workloads }, workloads, named: [] };
+  }
+  return holding(session, order, first, (held) => {
+    if (held.record) checkId(held.record, order.id);
+    return abortHeld(session, held, order.id);
+  });
+}
+
+export async function abortHeld(session: Session, held: Held, id?: string): Promise<Result> {
+  const { lock, record, contents } = held;
+  if (!record || !contents) return (await free(session, held, id)) ?? nothingToAbort(session, held, id);
+  record.state.phase = 'aborting';
+  return drive(session, { lock, record, specs: contents.specs });
+}
+
+/** A pipeline that aborts a release believes it gone, so it must be told when that release has succeeded instead. */
+async function nothingToAbort(session: Session, found: ResolvedTarget, id: string | undefined): Promise<Result> {
+  const idle = await nothingUnderWay(session, found);
+  if (id === undefined) return idle;
+  const hasSucceeded = (workload: Workload): boolean => {
+    const last = lastReleaseOf(workload);
+    if (releaseBehind(workload)?.id === id) return true;
+    return last?.id === id && last.outcome === 'succeeded';
+  };
+  const live = (found.workloads.length > 0 ? found.workloads : await listWorkloads(session)).filter(hasSucceeded);
+  if (live.length === 0) return idle;
+  const where = live.map(titleOf).join(', ');
+  const text = `Release ${id} has succeeded, so its version stays live in ${where}. To go back, use \`rollout undo\`.`;
+  session.emit({ type: 'notice', level: 'warning', text });
+  const next = live.map((workload) => commandFor('undo', workload, session));
+  return { ...idle, message: `${idle.message}\n${text}`, next };
+}

@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describePods, titleFor } from '../engine/conclusion.js';
+import type { LiveStatus, ReleaseStatus } from '../engine/live-status.js';
+import type { Session } from '../engine/session.js';
+import { groupBy } from '../group-by.js';
+import { Cache } from '../kube/cache.js';
+import { RELEASE_LABEL } from '../kube/marks.js';
+import type { Workload } from '../kube/objects.js';
+import { widen } from '../kube/selectors.js';
+import type { WatchSpec } from '../kube/watch.js';
+import { type Result, result } from '../model/result.js';
+import { involved, resolveTarget } from '../planner/target.js';
+import { isGoingBack } from '../store/state.js';
+import type { Order } from './holding.js';
+import { describeWorkloads, type Status, statusOf } from './status.js';
+
+/** A change is read at most this often, and without one the run's lock still is, to tell whether it lives. */
+const READ_MS = { soonest: 500, latest: 10_000 };
+
+/** Follows a release that runs elsewhere, through its pauses, and ends as it did. It needs only the `view` role. */
+export async function follow(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Result> {
+  const first = await resolveTarget(session, order.target, order.id);
+  if (!first.record) return statusOf(session, first, order.id);
+  const { key, settings } = first.record.state;
+  session.client.connection.patienceMs = settings.timeout;
+  const target = { objects: [...first.record.addresses('workloads'), ...first.record.addresses('objects')] };
+  const home = first.record.namespace;
+  const cache = new Cache(session.client, [
+    { kind: 'ConfigMap', namespace: home, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
+    ...podsOf(await involved(session, first)),
+  ]);
+  try {
+    let seen = (await statusOf(session, first, order.id)) as Status & LiveStatus;
+    await cache.start();
+    session.show?.(() => seen);
+    tellChanges(session, seen.release);
+    for (;;) {
+      cache.snapshot();
+      const found = await resolveTarget({ ...session, namespace: home }, target);
+      if (found.record?.state.key !== key) return ending(seen, await describeWorkloads(session, found));
+      const before = seen.release;
+      seen = (await statusOf(session, found)) as Status & LiveStatus;
+      tellChanges(session, seen.release, before);
+      await Promise.all([
+        cache.changed(READ_MS.latest, session.signal),
+        sleep(READ_MS.soonest, null, { signal: session.signal }),
+      ]);
+    }
+  } finally {
+    cache.close();
+  }
+}
+
+function podsOf(workloads: Workload[]): WatchSpec[] {
+  return groupBy(workloads, ({ metadata }) => metadata.namespace).map((group) => ({
+    kind: 'Pod',
+    namespace: group[0].metadata.namespace,
+    labels: widen(group.map(({ spec }) => spec.selector)),
+  }));
+}
+
+function tellChanges({ emit }: Session, now: ReleaseStatus, before?: ReleaseStatus): void {
+  const { step: number, steps, failure, gates } = now;
+  if (number !== before?.step) emit({ type: 'step', number, of: steps.length, description: steps[number - 1] ?? '' });
+  const told = new Set(before?.gates.map((each) => JSON.stringify(each)));
+  for (const { gate, workload, passed } of gates.filter((each) => !told.has(JSON.stringify(each))))
+    if (passed) emit({ type: 'passed', workload, gate, text: passed });
+  if (failure && !before?.failure) emit({ type: 'failure', failure });
+  if (isGoingBack(now) && !(before && isGoingBack(before))) emit({ type: 'rollback' });
+}
+
+/** The record is gone, so only the workloads know how it ended. A first install that failed has left none. */
+function ending({ release }: LiveStatus, workloads: Status['workloads']): Result {
+  const { id, phase, failure } = release;
+  const noted = workloads.find(({ lastRelease }) => lastRelease?.id === id)?.lastRelease?.outcome;
+  const outcome = noted ?? (failure ? 'failed' : phase === 'aborting' ? 'aborted' : undefined);
+  const lines = workloads.map((one) => `${titleFor(one)} is at revision ${one.revision}; ${describePods(one)}`);
+  const [reason, words] = {
+    succeeded: ['Released', 'has succeeded'],
+    aborted: ['Aborted', 'was aborted'],
+    failed: [failure?.reason ?? 'ReleaseFailed', 'has failed, and was rolled back'],
+    unknown: ['EndUnknown', 'has ended, and left no note of how'],
+  }[outcome ?? 'unknown'] as [string, string];
+  return result(outcome ?? 'failed', reason, [`Release ${id} ${words}.`, ...lines].join('\n'), {
+    ...{ id, workloads, failure: failure ?? undefined },
+    restored: outcome === 'aborted' || outcome === 'failed',
+  });
+}

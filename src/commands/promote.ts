@@ -1,0 +1,115 @@
+import { drive } from '../engine/drive.js';
+import type { Session } from '../engine/session.js';
+import { command, commandFor } from '../engine/suggestions.js';
+import { titleOf, type Workload } from '../kube/objects.js';
+import { type Result, result } from '../model/result.js';
+import { checkGatesGiven, inheritGates } from '../planner/gating.js';
+import { checkPermissions, demandOf } from '../planner/permissions.js';
+import { checkId, listWorkloads, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
+import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
+import { Refusal } from '../refusal.js';
+import type { ReleaseRecord } from '../store/record.js';
+import { isGoingBack } from '../store/state.js';
+import { holding, isLocked, type Order, requireSpecs, settingsOf } from './holding.js';
+import { lostHolds } from './lost-record.js';
+import { describeWorkloads } from './status.js';
+
+/** Goes on past the pause. */
+export function promote(session: Session, order: Order): Promise<Result> {
+  return proceed(session, order, 'promote');
+}
+
+/** Goes on in the direction that a killed run was taking. It never passes a pause. */
+export function resume(session: Session, order: Order): Promise<Result> {
+  return proceed(session, order, 'resume');
+}
+
+async function proceed(session: Session, order: Order, verb: 'promote' | 'resume'): Promise<Result> {
+  settingsOf(order);
+  const check = (record: ReleaseRecord): void => {
+    checkId(record, order.id);
+    if (record.state.phase === 'halted' || (verb === 'promote' && isGoingBack(record.state)))
+      throw notPromotable(session, record);
+  };
+  const idle = async (found: ResolvedTarget): Promise<Result> => {
+    await refuseLostRecord(session, found.workloads);
+    return verb === 'promote' ? alreadyPromoted(session, order, found) : nothingUnderWay(session, found);
+  };
+  const first = await resolveTarget(session, order.target, order.id);
+  if (first.record) {
+    check(first.record);
+    checkGatesGiven(order, first.record, session);
+    const { state, namespace } = first.record;
+    await checkPermissions(
+      session,
+      namespace,
+      first.record.addresses('workloads').map((each) => demandOf(each, state.plan)),
+    );
+  } else if (!(await isLocked(session, first))) return idle(first);
+
+  return holding(session, order, first, async (held) => {
+    const { lock, record } = held;
+    if (!record) return idle(held);
+    check(record);
+    const specs = requireSpecs(session, record, held);
+    return drive(session, {
+      lock,
+      record,
+      specs,
+      gating: await inheritGates(session, order, record, specs),
+      pausesToPass: verb === 'promote' ? 1 : 0,
+    });
+  });
+}
+
+function notPromotable(session: Session, record: ReleaseRecord): Refusal {
+  const { id, failure } = record.state;
+  const what = failure ? `has failed (${failure.message})` : 'is being aborted';
+  return new Refusal('NotPromotable', `Release ${id} ${what}, so it cannot go on.`, [
+    command('abort', record, session),
+  ]);
+}
+
+async function refuseLostRecord(session: Session, workloads: Workload[]): Promise<void> {
+  const [lost] = await lostHolds(session, workloads);
+  if (!lost) return;
+  const message = `The record of release ${lost.hold.id} is gone, so it can only be aborted.`;
+  throw new Refusal('RecordLost', message, [commandFor('abort', lost.workload, session)]);
+}
+
+export async function nothingUnderWay(session: Session, { workloads }: ResolvedTarget): Promise<Result> {
+  const where =
+    workloads.length > 0 ? `for ${workloads.map(titleOf).join(', ')}` : `in namespace "${session.namespace}"`;
+  return result('unchanged', 'NothingUnderWay', `No release is under way ${where}.`, {
+    workloads: await describeWorkloads(session, { workloads }),
+  });
+}
+
+/** A retried job finds its release ended. Only the workloads' annotations know how. */
+async function alreadyPromoted(session: Session, { id }: Order, found: ResolvedTarget): Promise<Result> {
+  const isNamed = found.workloads.length > 0;
+  const all = isNamed ? found.workloads : await listWorkloads(session);
+  const endings = all
+    .flatMap((each) => lastReleaseOf(each) ?? [])
+    .sort((a, b) => (a.startedAt ?? '').localeCompare(b.startedAt ?? ''));
+  const asked = endings.find((each) => each.id === id);
+  if (!isNamed && !asked && (id !== undefined || new Set(endings.map((each) => each.id)).size !== 1))
+    throw await targetRequired(session);
+  const last = asked ?? endings.at(-1);
+  const released = isNamed ? all : all.filter((each) => lastReleaseOf(each)?.id === last?.id);
+  if (!last)
+    throw new Refusal(
+      'NothingUnderWay',
+      `No release is under way for ${all.map(titleOf).join(', ')}, so there is nothing to promote.`,
+    );
+  if (id !== undefined && id !== last.id)
+    throw new Refusal('WrongRelease', `Release ${id} is not under way, and the last one was ${last.id}.`);
+  if (last.outcome !== 'succeeded') {
+    throw new Refusal(
+      'NotPromotable',
+      `Release ${last.id} ${last.outcome === 'failed' ? 'failed' : 'was aborted'}, so it cannot be promoted.`,
+    );
+  }
+  const workloads = await describeWorkloads(session, { workloads: released });
+  return result('unchanged', 'AlreadyPromoted', `Release ${last.id} was promoted already.`, { id: last.id, workloads });
+}

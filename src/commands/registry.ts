@@ -1,0 +1,38 @@
+import { strategies } from '../../strategies/index.js';
+import { GateCatalog } from '../gates/catalog.js';
+import { gates } from '../gates/checks/index.js';
+import type { Gate } from '../gates/gate.js';
+import { guarded } from '../gates/guarded.js';
+import { flagName } from '../model/options.js';
+import type { Strategy } from '../model/strategy.js';
+import { Refusal } from '../refusal.js';
+
+/** The strategies and gates that a run can use. */
+export interface Registry {
+  strategies: Strategy[];
+  gates: GateCatalog;
+}
+
+export const builtIn: Registry = { strategies, gates: new GateCatalog([...gates]) };
+
+/** Each is checked, since it may be written in plain JavaScript. */
+export function withPlugins(plugins: (Strategy | Gate)[]): Registry {
+  return plugins.reduce(withPlugin, builtIn);
+}
+
+function withPlugin(known: Registry, plugin: Strategy | Gate): Registry {
+  const { name, options, plan, describe, before, verify } = Object(plugin) as Partial<Strategy & Gate>;
+  const isGate = typeof describe === 'function' && typeof (verify ?? before) === 'function';
+  if (!/^[a-z][a-z\d-]{0,39}$/.test(name ?? '') || !options?.shape || !(isGate || typeof plan === 'function')) {
+    throw new Refusal(
+      'InvalidPlugin',
+      'A plugin is a strategy (name, options, plan) or a gate (name, options, describe, verify), with a lower-case name.',
+    );
+  }
+  if ([...known.strategies, ...known.gates.gates].some((each) => each.name === name))
+    throw new Refusal('InvalidPlugin', `The name "${name}" is taken.`);
+  if (!isGate) return { ...known, strategies: [...known.strategies, plugin as Strategy] };
+  const taken = Object.keys(options.shape).find((key) => known.gates.knows(key));
+  if (taken) throw new Refusal('InvalidPlugin', `The flag ${flagName(taken)} of gate "${name}" is taken.`);
+  return { ...known, gates: new GateCatalog([...known.gates.gates, guarded(plugin as Gate)]) };
+}

@@ -1,0 +1,47 @@
+import type { Session } from '../engine/session.js';
+import { titleOf, type Workload } from '../kube/objects.js';
+import { type Result, result } from '../model/result.js';
+import type { Strategy } from '../model/strategy.js';
+import type { ReleaseOrder } from '../planner/proposal.js';
+import { chooseTargets } from '../planner/selection.js';
+import { resolveTarget } from '../planner/target.js';
+import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
+import { Refusal } from '../refusal.js';
+import { release } from './release.js';
+import { describeWorkloads } from './status.js';
+
+/** `undo` or `restart`: a release like any other, which without a strategy takes the workload's own. */
+export async function revise(
+  session: Session,
+  order: Omit<ReleaseOrder, 'strategy'> & { strategy?: Strategy },
+  own: Record<'rolling' | 'recreate', Strategy>,
+): Promise<Result> {
+  const found = await resolveTarget(session, order.target, order.id);
+  const { workloads, record } = found;
+  if (order.change.undo?.revision !== undefined && workloads.length > 1)
+    throw new Refusal('InvalidOption', '--to-revision takes one workload, since each numbers its own revisions.');
+  // Neither verb is harmless to repeat, so only the id can tell a retried job.
+  const isDone = (workload: Workload): boolean =>
+    lastReleaseOf(workload)?.id === order.id && lastReleaseOf(workload)?.outcome === 'succeeded';
+  const isRepeated = order.change.undo ? workloads.some(isDone) : workloads.length > 0 && workloads.every(isDone);
+  if (!record && isRepeated) {
+    const more = { id: order.id, workloads: await describeWorkloads(session, found) };
+    return result('unchanged', 'AlreadyReleased', `Release ${order.id} has succeeded already.`, more);
+  }
+  // A release under way may have borrowed the workload's strategy.
+  const name = record ? (record.state.strategy === 'recreate' ? 'recreate' : 'rolling') : undefined;
+  const chosen = async (): Promise<Workload[]> => (await chooseTargets(session, order, found)).workloads;
+  const strategy = order.strategy ?? own[name ?? ownStrategy(await chosen())];
+  // A restart changes nothing that Git declares, so a sync has nothing to revert.
+  return release(session, { ...order, strategy, allowGitops: order.allowGitops || order.change.restart === true });
+}
+
+function ownStrategy(workloads: Workload[]): 'rolling' | 'recreate' {
+  const recreated = workloads.filter((each) => each.kind === 'Deployment' && each.spec.strategy.type === 'Recreate');
+  if (recreated.length === 0) return 'rolling';
+  if (recreated.length === workloads.length) return 'recreate';
+  throw new Refusal(
+    'InvalidOption',
+    `Only ${recreated.map(titleOf).join(', ')} of these workloads must be recreated, so pass --strategy.`,
+  );
+}

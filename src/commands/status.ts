@@ -1,0 +1,105 @@
+import { ClusterReader } from '../apply/cluster-reader.js';
+import { describeStale, staleReaders } from '../apply/config-copies.js';
+import { describeState, entryOf, type ReleaseStatus } from '../engine/live-status.js';
+import type { Session } from '../engine/session.js';
+import { command, commandFor } from '../engine/suggestions.js';
+import { groupBy } from '../group-by.js';
+import { ISOLATED_LABEL } from '../kube/marks.js';
+import { addressOf, titleOf, type Workload } from '../kube/objects.js';
+import type { RecordEntry } from '../model/reconciler.js';
+import { objectsOf, type Result, result } from '../model/result.js';
+import { checkId, involved, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
+import { withPairShares } from '../reconcilers/paired-deployments/status.js';
+import { drivers } from '../reconcilers/registry.js';
+import { describePod, type RevisionStatus, type WorkloadStatus } from '../reconcilers/workload/status.js';
+import { isolatedFrom } from '../services/isolation.js';
+import { findHolds } from '../store/lock-rivals.js';
+import type { ReleaseRecord } from '../store/record.js';
+import { isGoingBack, type ReleaseState } from '../store/state.js';
+import type { Order } from './holding.js';
+import { lostHolds } from './lost-record.js';
+
+type PodStatus = RevisionStatus['pods'][number];
+
+export interface Status extends Result {
+  release: ReleaseStatus | null;
+  workloads: WorkloadStatus[];
+  /** Pods of these workloads that were left running for debugging. */
+  isolated: (PodStatus & { workload: string })[];
+}
+
+/** Needs no more than the stock `view` role. */
+export async function status(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Status> {
+  return statusOf(session, await resolveTarget(session, order.target, order.id), order.id);
+}
+
+export async function statusOf(session: Session, found: ResolvedTarget, id?: string): Promise<Status> {
+  const { record } = found;
+  if (found.workloads.length === 0 && !record) throw await targetRequired(session);
+  if (record) checkId(record, id);
+  const all = await involved(session, found);
+  const around = new ClusterReader(session.client);
+  const [workloads, isolated, release] = await Promise.all([
+    describeWorkloads(session, { workloads: all, record }, around),
+    isolatedPods(session, all),
+    record && describeRelease(session, record),
+  ]);
+  if (record && release) {
+    const { state } = record;
+    const isPaused = state.phase === 'paused';
+    const verbs = isPaused ? ['promote', 'abort'] : state.phase === 'halted' ? ['abort'] : ['resume', 'abort'];
+    const more = {
+      id: state.id,
+      next: verbs.map((verb) => command(verb, record, session)),
+      objects: objectsOf(state.members),
+    };
+    return {
+      ...result(isPaused ? 'paused' : 'unchanged', isPaused ? 'AwaitingPromotion' : 'UnderWay', headline(state), more),
+      release,
+      workloads,
+      isolated,
+    };
+  }
+  const [[lost], stale] = await Promise.all([lostHolds(session, all, around), staleReaders(session.client, all)]);
+  const idle = lost
+    ? result('unchanged', 'RecordLost', `A release still holds ${titleOf(lost.workload)}, and its record is gone.`, {
+        next: [commandFor('abort', lost.workload, session)],
+      })
+    : result('unchanged', 'NothingUnderWay', ['No release is under way.', ...stale.map(describeStale)].join('\n'));
+  return { ...idle, release: null, workloads, isolated };
+}
+
+export async function describeWorkloads(
+  { client }: Session,
+  { workloads, record }: Pick<ResolvedTarget, 'workloads' | 'record'>,
+  around = new ClusterReader(client),
+): Promise<WorkloadStatus[]> {
+  const entryFor = (workload: Workload): RecordEntry | undefined => entryOf(workload, record);
+  const groups = groupBy(workloads, ({ kind, metadata }) => `${kind} ${metadata.namespace}`);
+  const statuses = await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryFor)));
+  return withPairShares(statuses.flat(), record?.state.members ?? []);
+}
+
+async function isolatedPods({ client }: Session, workloads: Workload[]): Promise<Status['isolated']> {
+  const lists = groupBy(workloads, ({ metadata }) => metadata.namespace).map(async (group) => {
+    const pods = await client.list('Pod', group[0].metadata.namespace, { labelSelector: ISOLATED_LABEL });
+    const described = pods.map((pod) => ({ ...describePod(pod), workload: isolatedFrom(pod) ?? '' }));
+    return described.filter(({ workload }) => group.map(titleOf).includes(workload));
+  });
+  return (await Promise.all(lists)).flat();
+}
+
+async function describeRelease({ client }: Session, record: ReleaseRecord): Promise<ReleaseStatus> {
+  const { state, namespace } = record;
+  const [claim = addressOf('Namespace', namespace, namespace)] = record.addresses('workloads');
+  const [hold] = await findHolds(client, [claim]);
+  return { ...describeState(state), holder: hold?.holder ?? null, lastHeardFrom: hold?.heartbeat || state.updatedAt };
+}
+
+function headline(state: ReleaseState): string {
+  const where = `at step ${state.place + 1} of ${state.plan.length}`;
+  const doing = { paused: `is paused ${where}`, halted: `failed ${where}, and was not rolled back` }[
+    state.phase as string
+  ];
+  return `Release ${state.id} (${state.strategy}) ${doing ?? (isGoingBack(state) ? 'is being rolled back' : `is ${where}`)}.`;
+}

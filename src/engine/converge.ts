@@ -1,0 +1,44 @@
+import { Cache, type Snapshot } from '../kube/cache.js';
+import type { Client } from '../kube/client.js';
+import type { Fence } from '../kube/connection.js';
+import type { WatchSpec } from '../kube/watch.js';
+import { perform, type Write } from '../kube/writes.js';
+import { Refusal } from '../refusal.js';
+
+/** A watch that has gone silent must not look like a controller that does nothing. */
+const DOUBT_MS = 3000;
+
+export interface Task {
+  watchSpecs: WatchSpec[];
+  /** The next writes: none while it waits, and `undefined` when it is done. */
+  decide(snapshot: Snapshot): Write[] | undefined;
+  timeoutMs: number;
+  /** What to say if the time runs out. */
+  stuck: string;
+  signal?: AbortSignal;
+  fence?: Fence;
+}
+
+/** The runner's loop in small, for a change that has no record. */
+export async function converge(
+  client: Client,
+  { watchSpecs, decide, timeoutMs, stuck, signal, fence }: Task,
+): Promise<void> {
+  const cache = new Cache(client, watchSpecs);
+  const deadline = AbortSignal.timeout(timeoutMs);
+  try {
+    await cache.start();
+    for (;;) {
+      const writes = decide(cache.snapshot());
+      if (!writes) return;
+      if (signal?.aborted) throw new Refusal('Interrupted', 'Interrupted');
+      if (deadline.aborted) throw new Refusal('Timeout', `${stuck} within --timeout`);
+      await Promise.all(writes.map((write) => perform(write, client, cache, { fence })));
+      const since = performance.now();
+      await cache.changed(DOUBT_MS, AbortSignal.any(signal ? [deadline, signal] : [deadline]));
+      if (performance.now() - since >= DOUBT_MS) await cache.refresh();
+    }
+  } finally {
+    cache.close();
+  }
+}

@@ -1,0 +1,249 @@
+import { setMaxListeners } from 'node:events';
+import type { Assignment } from '../../gates/assignments.js';
+import { checkTimeout, describeWithheld } from '../../gates/catalog.js';
+import { type BeforeContext, type Finding, podAndNode } from '../../gates/gate.js';
+import { NoAnswer } from '../../gates/no-answer.js';
+import { referencesOf } from '../../kube/config-references.js';
+import { RESOURCES } from '../../kube/objects.js';
+import { excerpt } from '../../manifests/manifest.js';
+import { parseOptions } from '../../model/options.js';
+import type { Failure, Notice, Sides } from '../../model/reconciler.js';
+import type { Plan } from '../../model/steps.js';
+import type { Gating } from '../../planner/gating.js';
+import type { GateFinding } from '../../store/state.js';
+import type { Wait } from '../reconciler-set.js';
+import { NewConfiguration } from './configuration.js';
+import { GateObjects, type Grounds } from './objects.js';
+
+const LONGEST_LINE = 500;
+
+/** The gates of one verify step. */
+interface Visit {
+  sides: Map<Assignment, Sides>;
+  cancel: AbortController;
+  decided: AbortController;
+  hasBegun: boolean;
+  failure?: Failure;
+  error?: unknown;
+}
+
+/** Runs gates beside the runner's loop, which goes on judging the pods, and hearing signals, while they work. */
+export class GateScheduler {
+  private readonly objects: GateObjects;
+  private readonly configuration: NewConfiguration;
+  private readonly hide: (text: string) => string;
+  private readonly running: Promise<unknown>[] = [];
+  private visit?: Visit;
+
+  constructor(
+    private readonly grounds: Grounds,
+    private readonly gating: Gating | undefined,
+  ) {
+    this.objects = new GateObjects(grounds);
+    this.configuration = new NewConfiguration(gating?.objects ?? []);
+    this.hide = grounds.session.gates.hiderOf(gating?.given ?? {});
+  }
+
+  get areSet(): boolean {
+    return this.at('verify').length > 0;
+  }
+
+  get mustPrepare(): boolean {
+    return this.gating?.state.round === 0 && this.at('before').length > 0;
+  }
+
+  /** Whether the step under way has yet to pass them. */
+  get arePending(): boolean {
+    const { visit } = this;
+    return visit !== undefined && (!visit.decided.signal.aborted || (visit.failure ?? visit.error) !== undefined);
+  }
+
+  /** Fires when the gates of this step have all passed, or one has failed. */
+  get decided(): AbortSignal {
+    return (this.visit?.decided ?? new AbortController()).signal;
+  }
+
+  /** Runs the gates that come before any pod changes, one after the other. An interruption only ends them. */
+  async prepare(): Promise<Failure | undefined> {
+    const { session, lock, save } = this.grounds;
+    const signal = AbortSignal.any([session.signal, lock.lost]);
+    await save();
+    for (const assignment of this.at('before')) {
+      const finding = assignment.gate.before?.(assignment.options, this.siteOf(assignment, signal));
+      const failure = await this.report(assignment, finding).catch((error: unknown) => {
+        lock.lost.throwIfAborted();
+        if (!signal.aborted) throw error;
+      });
+      if (failure || signal.aborted) return failure ?? undefined;
+    }
+    this.countRound();
+    return undefined;
+  }
+
+  /** Whatever ends the step ends its gates. The rollback does not wait for them to be gone. */
+  async during(step: () => Promise<Failure | undefined>): Promise<Failure | undefined> {
+    if (!this.areSet) return step();
+    const cancel = new AbortController();
+    setMaxListeners(0, cancel.signal);
+    this.visit = { sides: new Map(), cancel, decided: new AbortController(), hasBegun: false };
+    try {
+      const failure = await step();
+      if (!failure) this.countRound();
+      return failure;
+    } finally {
+      this.visit = undefined;
+      cancel.abort();
+    }
+  }
+
+  /** Takes in what the members show, starts the gates once all new pods are ready, and returns the failure of one. */
+  attend(waits: Wait[]): Failure | undefined {
+    const { visit } = this;
+    if (visit?.error !== undefined) throw visit.error;
+    if (!visit || visit.failure) return visit?.failure;
+    for (const assignment of this.at('verify')) {
+      const { title, workload } = assignment;
+      const sides = waits.find(
+        (wait) => wait.sides && wait.workload === title && wait.namespace === workload.namespace,
+      )?.sides;
+      if (sides) visit.sides.set(assignment, sides);
+    }
+    if (!visit.hasBegun && waits.length > 0 && waits.every(({ sides }) => sides?.isComplete)) this.begin(visit);
+    return undefined;
+  }
+
+  /** What a killed run has found does not outlast a pause. */
+  pause(isBeforeFirstChange: boolean): void {
+    if (!isBeforeFirstChange) this.countRound();
+    const { withheld = [] } = this.gating?.state ?? {};
+    const text = `the record does not hold ${describeWithheld(withheld)}, so \`promote\` must be given that again`;
+    if (withheld.length > 0) this.grounds.session.emit({ type: 'notice', level: 'info', text });
+  }
+
+  async ended(): Promise<void> {
+    await Promise.allSettled(this.running);
+  }
+
+  async removeTraces(): Promise<void> {
+    await this.ended();
+    await this.objects.removeAll();
+  }
+
+  private begin(visit: Visit): void {
+    const { signal } = visit.cancel;
+    visit.hasBegun = true;
+    const findings = new Map<Assignment, GateFinding>(
+      [...visit.sides.keys()].map((each) => [each, { gate: each.gate.name, workload: each.title, passed: null }]),
+    );
+    (this.gating as Gating).state.findings = [...findings.values()];
+    const tasks = [...visit.sides.keys()].map(async (assignment) => {
+      const sides = (): Sides => visit.sides.get(assignment) as Sides;
+      try {
+        const finding = assignment.gate.verify?.(assignment.options, { ...this.siteOf(assignment, signal), sides });
+        const failure = await this.report(assignment, finding, findings.get(assignment));
+        if (!failure) return;
+        const needsPod = !failure.pod && this.grounds.record.state.settings.keepFailed;
+        visit.failure ??= { ...failure, ...(needsPod && podAndNode(sides().new[0])) };
+      } catch (error) {
+        if (!visit.failure && !signal.aborted) visit.error ??= this.withoutSecrets(error);
+      }
+      visit.decided.abort();
+    });
+    this.running.push(Promise.all(tasks).then(() => visit.decided.abort()));
+  }
+
+  /** Tells of a pass, and returns a failure. */
+  private async report(
+    assignment: Assignment,
+    work: Promise<Finding | undefined> | undefined,
+    noted?: GateFinding,
+  ): Promise<Failure | undefined> {
+    const finding = await work?.catch((error: unknown): Finding => {
+      if (error instanceof NoAnswer) return { state: 'failed', failure: error.failure };
+      throw error;
+    });
+    if (finding?.state === 'passed') {
+      const text = this.fit(finding.text);
+      this.grounds.session.emit({ type: 'passed', workload: assignment.title, gate: assignment.gate.name, text });
+      if (noted) noted.passed = text;
+    }
+    if (finding?.state !== 'failed') return undefined;
+    const { message, detail, logs } = finding.failure;
+    return {
+      ...finding.failure,
+      gate: assignment.gate.name,
+      workload: assignment.title,
+      namespace: assignment.workload.namespace,
+      message: this.hide(message),
+      detail: detail && this.fit(detail),
+      logs: logs?.map((line) => this.fit(line)),
+    };
+  }
+
+  private siteOf(assignment: Assignment, signal: AbortSignal): BeforeContext {
+    const { session, record, save } = this.grounds;
+    const { id, key, startedAt, settings, strategy, plan, place } = record.state;
+    const { state, given, files } = this.gating as Gating;
+    const { gate, workload, title } = assignment;
+    const slot = `${gate.name} ${workload.namespace} ${title}`;
+    state.memory[slot] ??= {};
+    const warned = new Set<string>();
+    const warn = (text: string): void => {
+      if (!warned.has(text) && !signal.aborted) this.say(assignment, 'warning', text);
+      warned.add(text);
+    };
+    const ownTimeoutMs = parseOptions(checkTimeout, given).checkTimeout;
+    const create: BeforeContext['create'] = (object, resource, timeoutMs = ownTimeoutMs) =>
+      this.objects.create(object, resource, { signal, timeoutMs, warn });
+    return {
+      ...{ workload, signal, save, client: session.client, round: state.round, memory: state.memory[slot] },
+      release: { id, key, startedAt, settings, strategy },
+      timeoutMs: ownTimeoutMs,
+      isComparing: given.compare === true,
+      weight: weightAt(plan, place),
+      weights: plan.flatMap(({ kind }, index) => (kind === 'verify' ? weightAt(plan, index) : [])),
+      marks: this.objects.marks,
+      documentIn: (file) => files[file],
+      create,
+      pointAtNewConfiguration: async (template, timeoutMs) => {
+        for (const reference of referencesOf(template)) {
+          const copy = await this.configuration.copyFor(session.client, reference, workload.namespace, key);
+          if (copy) reference.rename((await create(copy, RESOURCES[reference.kind], timeoutMs)).metadata.name);
+        }
+      },
+      remove: (object, resource) => this.objects.remove(object, resource),
+      tell: (text) => this.say(assignment, 'info', text),
+      warn,
+    };
+  }
+
+  private say({ gate, title }: Assignment, level: Notice['level'], text: string): void {
+    this.grounds.session.emit({ type: 'notice', level, workload: title, text: `${gate.name}: ${this.fit(text)}` });
+  }
+
+  /** The error keeps its class, by which the runner tells an outage from a fault. */
+  private withoutSecrets(thrown: unknown): Error {
+    const error = thrown instanceof Error ? thrown : new Error(String(thrown));
+    return Object.defineProperty(error, 'message', { value: this.hide(error.message) });
+  }
+
+  /** It is hidden first, or a secret that is cut in two would show. */
+  private fit(text: string): string {
+    return excerpt(this.hide(text), LONGEST_LINE);
+  }
+
+  private at(moment: 'before' | 'verify'): Assignment[] {
+    return this.gating?.assignments.filter(({ gate }) => gate[moment]) ?? [];
+  }
+
+  private countRound(): void {
+    if (this.gating) this.gating.state.round++;
+  }
+}
+
+/** The percentage that the steps before this place give the new version. A first install has all there is. */
+function weightAt(plan: Plan, place: number): number {
+  const last = plan.slice(0, place).findLast(({ kind }) => kind === 'stage' || kind === 'shift' || kind === 'replace');
+  if (last) return last.kind === 'shift' ? last.percent : last.kind === 'stage' ? 0 : 100;
+  return plan[place]?.kind === 'verify' ? 100 : 0;
+}

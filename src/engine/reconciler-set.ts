@@ -1,0 +1,115 @@
+import type { Cache } from '../kube/cache.js';
+import type { Write } from '../kube/writes.js';
+import type {
+  Failed,
+  Goal,
+  Memory,
+  Notice,
+  Observed,
+  Reconciler,
+  RecordEntry,
+  Report,
+  Waiting,
+} from '../model/reconciler.js';
+
+export type Wait = Waiting & { workload: string; namespace: string };
+
+/** What all reconcilers together make of one moment. */
+export interface Round {
+  failed?: Failed;
+  waits: Wait[];
+  writes: Write[];
+  notices: (Notice & { workload: string })[];
+  wakeAt: number;
+}
+
+export type Reported = Report & { title: string; entry: RecordEntry };
+
+export interface Terms {
+  awaitsGates?: boolean;
+  /** Ask only the reconcilers that come before the workloads. */
+  beforeWorkloads?: boolean;
+}
+
+interface Tracked {
+  reconciler: Reconciler;
+  memory: Memory;
+  /** In the record, which is where its memory is saved. */
+  entry: RecordEntry;
+}
+
+/** The members of a release, each with its memory. */
+export class ReconcilerSet {
+  private readonly all: Tracked[];
+
+  constructor(
+    reconcilers: Reconciler[],
+    entries: RecordEntry[],
+    private readonly cache: Cache,
+    private readonly rejections: Readonly<Record<string, string>>,
+  ) {
+    this.all = reconcilers.flatMap((reconciler, index) => {
+      const entry = entries[index];
+      return entry ? [{ reconciler, entry, memory: { saved: entry.memory, stopwatches: {} } }] : [];
+    });
+  }
+
+  resetStopwatches(): void {
+    for (const tracked of this.all) tracked.memory.stopwatches = {};
+  }
+
+  /** Asks wave after wave, up to the first that has not reached the goal. */
+  ask(goal: Goal, { awaitsGates, beforeWorkloads }: Terms = {}): Round {
+    const observe = this.observer(awaitsGates);
+    const now = performance.now();
+    const waveOf = ({ reconciler, memory }: Tracked): number => reconciler.wave?.(goal, memory) ?? 0;
+    const round: Round = { waits: [], writes: [], notices: [], wakeAt: Number.POSITIVE_INFINITY };
+    const waveAfter = (last: number): number => Math.min(...this.all.map(waveOf).filter((wave) => wave > last));
+    const end = beforeWorkloads ? 0 : Number.POSITIVE_INFINITY;
+    for (let wave = waveAfter(Number.NEGATIVE_INFINITY); wave < end; wave = waveAfter(wave)) {
+      for (const tracked of this.all.filter((each) => waveOf(each) === wave)) {
+        const { title: workload, namespace } = tracked.reconciler;
+        const { obstacle, writes, notices, memory, wakeAt } = tracked.reconciler.reconcile(
+          goal,
+          observe(namespace),
+          tracked.memory,
+          now,
+        );
+        tracked.memory = memory;
+        tracked.entry.memory = memory.saved;
+        round.notices.push(...notices.map((notice) => ({ workload, ...notice })));
+        round.wakeAt = Math.min(round.wakeAt, wakeAt ?? round.wakeAt);
+        if (obstacle?.state === 'failed')
+          round.failed ??= { ...obstacle, failure: { ...obstacle.failure, workload, namespace } };
+        else round.writes.push(...writes);
+        if (obstacle?.state === 'waiting') round.waits.push({ ...obstacle, workload, namespace });
+      }
+      if (round.failed || round.waits.length > 0 || round.writes.length > 0) break;
+    }
+    return round;
+  }
+
+  reports(): Reported[] {
+    const observe = this.observer();
+    return this.all.map(({ reconciler, memory, entry }) => ({
+      ...reconciler.report(observe(reconciler.namespace), memory),
+      title: reconciler.title,
+      entry,
+    }));
+  }
+
+  /** Takes one snapshot of each namespace, however many reconcilers ask. */
+  private observer(awaitsGates?: boolean): (namespace: string) => Observed {
+    const taken = new Map<string, Observed>();
+    return (namespace) => {
+      const observed = taken.get(namespace) ?? {
+        ...this.cache.snapshot(namespace),
+        read: this.cache.read,
+        rejections: this.rejections,
+        awaitsGates,
+      };
+      taken.set(namespace, observed);
+      return observed;
+    };
+  }
+}

@@ -1,0 +1,81 @@
+import type { GateCatalog } from '../gates/catalog.js';
+import { Client } from '../kube/client.js';
+import { Connection } from '../kube/connection.js';
+import { loadContext } from '../kube/kubeconfig.js';
+import type { Log } from '../kube/log.js';
+import { checkNamespace } from '../manifests/target.js';
+import type { Emit } from '../model/events.js';
+import { type Result, refused } from '../model/result.js';
+import type { LiveStatus } from './live-status.js';
+
+/** Where a command works, and how it is heard and stopped. */
+export interface Environment {
+  kubeconfig?: string;
+  context?: string;
+  namespace?: string;
+  log: Log;
+  emit: Emit;
+  /** Rolls a release back. */
+  signal: AbortSignal;
+  gates: GateCatalog;
+  /** Gets a way to see the release at any later moment. */
+  show?(liveStatus: () => LiveStatus, context?: string): void;
+  /** For a new release that is given none, where several clusters should have the same. */
+  newId?: string;
+  /** Called when a release is done or paused. It is rolled back if this resolves to false. */
+  awaitOthers?(): Promise<boolean>;
+}
+
+export interface Session extends Omit<Environment, 'kubeconfig' | 'context' | 'log'> {
+  client: Client;
+  namespace: string;
+  /** It was asked for by name, and is not just the context's. */
+  isNamespaceGiven: boolean;
+}
+
+/** Connects for one command. An error that reaches here came before any change: the runner keeps its own. */
+export async function inSession<R extends Result>(
+  environment: Environment,
+  work: (session: Session) => Promise<R>,
+): Promise<R | Result> {
+  const { emit, signal, log } = environment;
+  let connection: Connection | undefined;
+  let ended: R | Result;
+  try {
+    const context = loadContext(environment);
+    const namespace = checkNamespace(environment.namespace ?? context.namespace);
+    connection = new Connection(context, log, (text) => emit({ type: 'notice', level: 'warning', text }));
+    emit({ type: 'connected', context: context.name, namespace });
+    const isNamespaceGiven = environment.namespace !== undefined;
+    ended = await work({ ...environment, client: new Client(connection), namespace, isNamespaceGiven });
+  } catch (error) {
+    log.error({ err: error }, 'refused');
+    ended = refused(error, signal);
+  }
+  await connection?.close();
+  return withScope(ended, environment);
+}
+
+/** A suggested command must reach the same cluster when it is pasted. */
+export function withScope<R extends Result>(
+  ended: R,
+  { namespace, context, kubeconfig }: Pick<Environment, 'namespace' | 'kubeconfig'> & { context?: string | string[] },
+): R {
+  const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
+  const scoped = (command: string): string => {
+    const missing = flags.filter(([flag]) => !command.includes(` ${flag} `));
+    const words = missing.flatMap(([flag, values = []]) =>
+      [values].flat().map((each) => ` ${flag} ${shellWord(each)}`),
+    );
+    return command + words.join('');
+  };
+  const message = ended.next.reduce(
+    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${scoped(command)}\``),
+    ended.message,
+  );
+  return { ...ended, message, next: ended.next.map(scoped) };
+}
+
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

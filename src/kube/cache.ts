@@ -1,0 +1,107 @@
+import { EventEmitter, once, setMaxListeners } from 'node:events';
+import type { Client } from './client.js';
+import type { AnyObject, Kind, KubeObject, Objects } from './objects.js';
+import { type Reading, Readings } from './readings.js';
+import { Watch, type WatchSpec } from './watch.js';
+
+/** The longest delay that a timer takes. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** The watched objects at one moment, by kind. */
+export type Snapshot = { readonly [K in Kind]?: readonly Objects[K][] };
+
+/** Several watches, read as one. */
+export class Cache {
+  private readonly watches: Watch[];
+  private readonly readings: Readings;
+  private readonly closing = new AbortController();
+  private readonly changes = new EventEmitter();
+  private changedSinceSnapshot = false;
+
+  constructor(client: Client, watchSpecs: WatchSpec[], readings: Reading[] = []) {
+    setMaxListeners(0, this.closing.signal);
+    this.readings = new Readings(client, readings, this.closing.signal);
+    this.watches = watchSpecs.map(
+      (watchSpec) => new Watch(client, watchSpec, () => this.announce(), this.closing.signal),
+    );
+  }
+
+  async start(): Promise<void> {
+    await Promise.all([this.readings.read(), ...this.watches.map((watch) => watch.start())]);
+  }
+
+  /** The objects that are read and not watched, by identity. */
+  get read(): ReadonlyMap<string, AnyObject | undefined> {
+    return this.readings.objects;
+  }
+
+  snapshot(namespace?: string): Snapshot {
+    this.changedSinceSnapshot = false;
+    return this.peek(namespace);
+  }
+
+  /** The same, for an onlooker: what it sees is still news to `changed`. */
+  peek(namespace?: string): Snapshot {
+    const watches = this.watches.filter(({ watchSpec }) => watchSpec.namespace === (namespace ?? watchSpec.namespace));
+    // A pod that moves from one watch to another is in both for a moment; the newer state counts.
+    const newest = new Map<string, KubeObject>();
+    for (const object of watches.flatMap((watch) => watch.objects)) {
+      const { uid, resourceVersion } = object.metadata;
+      if (Number(resourceVersion) > Number(newest.get(uid)?.metadata.resourceVersion ?? -1)) newest.set(uid, object);
+    }
+    const byKind: Partial<Record<Kind, KubeObject[]>> = {};
+    for (const object of newest.values()) {
+      byKind[object.kind] ??= [];
+      byKind[object.kind]?.push(object);
+    }
+    return byKind as Snapshot;
+  }
+
+  /**
+   * Resolves when there is news since the last snapshot, the time is up, or the signal fires.
+   * It throws the failure of a watch once, so that a rollback can still do with what it knows.
+   */
+  async changed(withinMs: number, signal: AbortSignal): Promise<void> {
+    const failure = this.watches.find((watch) => watch.failure)?.failure;
+    if (failure) {
+      for (const watch of this.watches) watch.failure = undefined;
+      throw failure;
+    }
+    if (this.changedSinceSnapshot) return;
+    const timer = setTimeout(() => this.changes.emit('change'), Math.min(Math.ceil(withinMs), LONGEST_TIMER_MS));
+    await once(this.changes, 'change', { signal }).catch(() => undefined);
+    clearTimeout(timer);
+  }
+
+  /** Checks the watches against a fresh read, for when one may have gone silent. */
+  async refresh(kinds?: Kind[]): Promise<void> {
+    const chosen = this.watches.filter(
+      ({ watchSpec, isDormant }) => !kinds || (kinds.includes(watchSpec.kind) && !isDormant),
+    );
+    await Promise.all([kinds ? undefined : this.readings.read(), ...chosen.map((watch) => watch.refresh())]);
+  }
+
+  /** Reads again the objects that are not watched. */
+  reread(): Promise<void> {
+    return this.readings.read();
+  }
+
+  learn(object: AnyObject): void {
+    if (this.readings.note(object, object)) this.announce();
+    for (const watch of this.watches) watch.learn(object);
+  }
+
+  forget(object: AnyObject): void {
+    if (this.readings.note(object, undefined)) this.announce();
+    for (const watch of this.watches) watch.forget(object);
+  }
+
+  close(): void {
+    this.closing.abort();
+  }
+
+  private announce(): void {
+    this.changedSinceSnapshot = true;
+    this.changes.emit('change');
+  }
+}

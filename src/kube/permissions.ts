@@ -1,0 +1,53 @@
+import type { Client } from './client.js';
+import { ignoring } from './errors.js';
+import { groupOf, type Kind, RESOURCES, type Resource } from './objects.js';
+
+export type Permissions = Partial<Record<Kind, string[]>>;
+
+export interface Need {
+  resource: Resource;
+  verbs: string[];
+}
+
+export function needsOf(permissions: Permissions): Need[] {
+  return Object.entries(permissions).map(([kind, verbs]) => ({ resource: RESOURCES[kind as Kind], verbs }));
+}
+
+interface Rule {
+  verbs: string[];
+  apiGroups?: string[];
+  resources?: string[];
+}
+
+const REVIEWS = '/apis/authorization.k8s.io/v1';
+
+/** Each missing right, as in `patch deployments.apps`. */
+export async function missingPermissions(client: Client, namespace: string, needs: Need[]): Promise<string[]> {
+  const review = await ask<{ resourceRules?: Rule[] }>(client, 'SelfSubjectRulesReview', { namespace });
+  const allows = (list: string[] | undefined, value: string): boolean =>
+    list?.some((each) => each === '*' || each === value) ?? false;
+  const wanted = new Map(
+    needs.flatMap(({ resource: { apiVersion, plural: resource, isClusterWide }, verbs }) => {
+      const group = groupOf(apiVersion);
+      const where = { group, resource, namespace: isClusterWide ? undefined : namespace };
+      return verbs.map((verb) => [`${verb} ${resource}${group && '.'}${group}`, { ...where, verb }] as const);
+    }),
+  );
+  const checks = [...wanted].map(async ([right, resourceAttributes]) => {
+    const { verb, group, resource } = resourceAttributes;
+    const isListed = review?.resourceRules?.some(
+      (rule) => allows(rule.verbs, verb) && allows(rule.apiGroups, group) && allows(rule.resources, resource),
+    );
+    if (isListed && resourceAttributes.namespace) return [];
+    // The list leaves out what a cloud's own authorizer grants, and does not say what holds cluster-wide.
+    const answer = await ask<{ allowed: boolean }>(client, 'SelfSubjectAccessReview', { resourceAttributes });
+    return answer?.allowed === false ? [right] : [];
+  });
+  return (await Promise.all(checks)).flat();
+}
+
+async function ask<Status>(client: Client, kind: string, spec: object): Promise<Status | undefined> {
+  const body = { apiVersion: 'authorization.k8s.io/v1', kind, spec };
+  const answer = client.call<{ status: Status }>({ method: 'POST', path: `${REVIEWS}/${kind.toLowerCase()}s`, body });
+  return (await answer.catch(ignoring(403, 404)))?.status;
+}

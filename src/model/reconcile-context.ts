@@ -1,0 +1,70 @@
+import type { Write } from '../kube/writes.js';
+import type { Failed, Failure, Notice, Waiting } from './reconciler.js';
+
+/**
+ * Collects what one call of a reconciler's `reconcile` decides. A move takes a turn, and returns an obstacle or, when
+ * its part is done, nothing: so `a(turn) ?? b(turn)` reads "a, and once that holds, b".
+ */
+export class ReconcileContext {
+  readonly writes: Write[] = [];
+  readonly notices: Notice[] = [];
+  readonly stopwatches: Record<string, number> = {};
+  wakeAt?: number;
+
+  constructor(
+    readonly now: number,
+    private readonly running: Record<string, number>,
+  ) {}
+
+  /** Makes the writes and waits for them. With none to make, there is nothing to wait for. */
+  write(why: string, writes: Write[]): Waiting | undefined {
+    this.writes.push(...writes);
+    return writes.length > 0 ? waitFor('controller', why) : undefined;
+  }
+
+  /** Makes a move whose writes the server may refuse. The next turn finds its reasons in `rejections`. */
+  optionally<T>(move: () => T): T {
+    const earlier = this.writes.length;
+    const outcome = move();
+    for (const write of this.writes.slice(earlier)) write.optional = true;
+    return outcome;
+  }
+
+  /** Whether something has lasted this long. Its stopwatch starts over once a turn does not ask. */
+  lasted(what: string, ms: number): boolean {
+    const since = this.running[what] ?? this.now;
+    this.stopwatches[what] = since;
+    return this.isPast(since + ms);
+  }
+
+  /** Whether the time has come. If not, the reconciler is woken then. */
+  isPast(time: number): boolean {
+    if (this.now < time) this.wakeAt = Math.min(this.wakeAt ?? time, time);
+    return this.now >= time;
+  }
+
+  tell(text: string): void {
+    this.notices.push({ level: 'info', text });
+  }
+
+  warn(text: string): void {
+    this.notices.push({ level: 'warning', text });
+  }
+}
+
+export function waitFor(on: Waiting['on'], why: string, ifStuck?: Failure): Waiting {
+  return { state: 'waiting', on, why, ifStuck };
+}
+
+export function fail(failure: Failure): Failed {
+  return { state: 'failed', failure };
+}
+
+export function changedByOthers(what: string): Failed {
+  const hint = 'See what else deploys it, such as another pipeline or a GitOps controller, and release again.';
+  return fail({ reason: 'ChangedByOthers', message: `someone else ${what} during the release`, hint });
+}
+
+export function pods(count: number, kind = ''): string {
+  return `${count} ${kind}${kind && ' '}pod${count === 1 ? '' : 's'}`;
+}

@@ -1,0 +1,214 @@
+import type { Snapshot } from '../kube/cache.js';
+import type { AnyObject, OwnerReference, Pod } from '../kube/objects.js';
+import type { Reading } from '../kube/readings.js';
+import type { WatchSpec } from '../kube/watch.js';
+import type { Write } from '../kube/writes.js';
+import type { Settings } from './settings.js';
+import type { Plan, Step } from './steps.js';
+
+export type Ending = 'succeeded' | 'aborted' | 'failed';
+
+/** A step of the plan, or "as before": a rollback is the same loop with another goal. */
+export type Goal = Step | { kind: 'restore'; ending: Exclude<Ending, 'succeeded'> };
+
+/** Why a release cannot go on, or what keeps it waiting. */
+export interface Failure {
+  /** A stable word for programs, such as `ImagePullFailed`. */
+  reason: string;
+  message: string;
+  /** Kubernetes' own words. */
+  detail?: string;
+  /** What to do about it. */
+  hint?: string;
+  /** The gate that has failed, such as `check-http`. */
+  gate?: string;
+  workload?: string;
+  namespace?: string;
+  pod?: string;
+  node?: string;
+  container?: string;
+  /** Which run of the container to read first. */
+  logsFrom?: 'current' | 'previous';
+  logs?: string[];
+  /** The pod that was left running for debugging. */
+  kept?: string;
+}
+
+/** Something to tell the user once. */
+export interface Notice {
+  level: 'info' | 'warning';
+  text: string;
+}
+
+/** What a reconciler that is being verified shows the gates. */
+export interface Sides {
+  /** The ready pods of each version. */
+  new: Pod[];
+  old: Pod[];
+  /** All the new pods that it should have are ready. */
+  isComplete: boolean;
+  /** The step's hold and `--settle` have passed. */
+  isHeld: boolean;
+}
+
+export interface Waiting {
+  state: 'waiting';
+  /** A text that the step has not had before counts as progress, so it must not hold clocks or pod names. */
+  why: string;
+  /**
+   * `timer` ends by itself, so `--timeout` does not run. `controller` should end within moments, so if it
+   * lasts, a watch may have gone silent. `pods` takes as long as they take.
+   */
+  on: 'timer' | 'controller' | 'pods';
+  /** The failure to report if `--timeout` passes. */
+  ifStuck?: Failure;
+  /** The reconciler gives up by itself when `--timeout` passes. */
+  ownDeadline?: boolean;
+  /** When a timer runs out, if the reconciler is woken before that too. */
+  endsAt?: number;
+  /** Worth telling only if it lasts. */
+  routine?: boolean;
+  sides?: Sides;
+}
+
+export interface Failed {
+  state: 'failed';
+  failure: Failure;
+  /** It has failed only because something lasted, which is true only if the watches are. */
+  byTheClock?: boolean;
+}
+
+/** What keeps a reconciler from its goal. */
+export type Obstacle = Waiting | Failed;
+
+export interface Memory<Saved = unknown, Seen = unknown> {
+  /** Goes into the release's record before any write that depends on it. */
+  saved: Saved;
+  /** What this process has observed. A later one starts without it, and assumes the worst. */
+  seen?: Seen;
+  /** When each running stopwatch began. They end with the step, and no other machine's clock is trusted. */
+  stopwatches: Record<string, number>;
+}
+
+export interface Progress<M extends Memory = Memory> {
+  /** Absent when the goal is reached. */
+  obstacle?: Obstacle;
+  writes: Write[];
+  memory: M;
+  notices: Notice[];
+  wakeAt?: number;
+}
+
+/** What the watches hold of the reconciler's namespace. */
+export type Observed = Snapshot & {
+  /** The objects that are read and not watched, by `identityOf`. */
+  read?: ReadonlyMap<string, AnyObject | undefined>;
+  /** The server's reasons for refusing optional writes, by `keyOf`. */
+  rejections?: Readonly<Record<string, string>>;
+  /** Gates have yet to pass at this step. */
+  awaitsGates?: boolean;
+};
+
+export interface Summary {
+  /** Set where the workloads of several clusters are listed together. */
+  context?: string;
+  kind: string;
+  name: string;
+  namespace: string;
+  revision: number | null;
+  previousRevision: number | null;
+  /** The percentage of serving pods that run the new version. */
+  actualWeight: number | null;
+  previewService: string | null;
+  replicas: number;
+  readyPods: number;
+  stoppingPods: string[];
+  /** The pods that a StatefulSet's own partition keeps on an earlier version. Absent if there are none. */
+  heldPods?: number;
+}
+
+/** What a reconciler has to say once its release has stopped. */
+export interface Report {
+  workloads?: Summary[];
+  /** Set when the rollback has ended, and the earlier state is still not back. */
+  stillBroken?: Failure;
+  /** What the release made and a rollback never deletes, such as `persistentvolumeclaim/data`. */
+  left?: string[];
+  /** Someone else changed it, and their change was kept. */
+  wasDisturbed?: boolean;
+}
+
+/** What a reconciler knows of its release. */
+export interface ReleaseFacts {
+  id: string;
+  /** Unique, where the id may be the user's choice. Our objects are named and labelled by it. */
+  key: string;
+  startedAt: string;
+  /** The owner of what the release runs for the time being in the reconciler's namespace. */
+  record: OwnerReference;
+  /** It writes plain objects, which only its record can bring back. */
+  writesObjects?: true;
+  settings: Settings;
+}
+
+/** After every plain object has been written. */
+export const LAST_WAVE = 100;
+
+/** One part of a release. It decides and never acts: only the runner writes. */
+export interface Reconciler<M extends Memory = Memory> {
+  title: string;
+  namespace: string;
+  /**
+   * Members of a later wave wait until those of the earlier ones have reached the goal. Workloads are wave 0.
+   * One that has done its part and moves to a later wave is asked again there.
+   */
+  wave?(goal: Goal, memory: M): number;
+  reconcile(goal: Goal, observed: Observed, memory: M, now: number): Progress<M>;
+  report(observed: Observed, memory: M): Report;
+}
+
+/** A reconciler as the release's record lists it. Anyone who may view the namespace can read this. */
+export interface RecordEntry<Saved = unknown> {
+  /** Of a plain object. A record may lack it. */
+  apiVersion?: string;
+  kind: string;
+  name: string;
+  /** Left out, it is the record's own, or the object belongs to the whole cluster. */
+  namespace?: string;
+  /** Absent for a workload that exists and is released by itself. */
+  role?: 'object' | 'install' | 'pair';
+  /** What happens to a plain object. */
+  action?: 'create' | 'update';
+  /** The name of the ConfigMap or Secret that it is a copy of. */
+  copyOf?: string;
+  /** The other Deployment of a pair. */
+  second?: string;
+  /** The new images, by container. */
+  images: Record<string, string>;
+  /** Of the new template. */
+  fingerprint?: string;
+  /** The ReplicaSet that runs the new version until the hand-over. */
+  candidate?: string;
+  previousRevision?: number;
+  memory: Saved;
+}
+
+/** Pods on each side. Without a router, their ratio is the share of the traffic. */
+export interface Split {
+  old: number;
+  new: number;
+}
+
+/** One sort of reconciler. A spec is its part in a release, as found and as wanted: it is stored, and never changes. */
+export interface ReconcilerType<Spec = unknown> {
+  reconciler(spec: Spec, release: ReleaseFacts): Reconciler;
+  /**
+   * What these members of one namespace follow. The number of watches must not grow with theirs.
+   * `isNew` says that the release has written nothing yet.
+   */
+  watchSpecs(specs: Spec[], namespace: string, key: string, isNew: boolean): (WatchSpec | Reading)[];
+  /** Whether it acts on `stage` and `shift`, or sits those out and needs a `replace`, or needs neither. */
+  movesBy(spec: Spec): 'shift' | 'replace' | 'apply';
+  /** The pods on each side at the end of each step. Nothing for a reconciler without pods. */
+  forecast(spec: Spec, plan: Plan): Split[];
+}

@@ -1,0 +1,65 @@
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import stringify from 'safe-stable-stringify';
+import { nameOf, titleOf, type Workload } from '../kube/objects.js';
+import { imagesOf } from '../kube/pod-template.js';
+import { assignImages, type ImageChange } from '../manifests/image.js';
+import type { ReleaseRecord } from '../store/record.js';
+import type { Input, Located } from './locate.js';
+
+/** What a release is to change. */
+export interface Change {
+  images: ImageChange[];
+  /** What `-f` names. */
+  input?: Input;
+  /** The same, once each object's place in the cluster is known. */
+  manifests?: { located: Located[]; faults: string[] };
+  /** Without a revision, it goes to the last one that worked. */
+  undo?: { revision?: number };
+  restart?: boolean;
+  /** The name of the user's own second Deployment. */
+  second?: string;
+}
+
+export function isEmpty(change: Change): boolean {
+  return change.images.length === 0 && digestOf(change) === undefined;
+}
+
+/** Tells a retried job from another change. Images alone need none, since the record lists them. */
+export function digestOf({ images, manifests, undo, restart, second }: Change): string | undefined {
+  if (!manifests && !undo && !restart && second === undefined) return undefined;
+  const objects = manifests?.located.map(({ object }) => stringify(object)).sort();
+  return createHash('sha256')
+    .update(stringify([images, objects, undo, restart, second]))
+    .digest('base64');
+}
+
+export async function isSameChange(change: Change, workloads: Workload[], record: ReleaseRecord): Promise<boolean> {
+  if (isEmpty(change)) return true;
+  const contents = await record.loadContents();
+  // Without its Secrets it has either not begun, or can only be aborted. Going on says which.
+  if (!contents && digestOf(change)) return true;
+  if (digestOf(change) ?? contents?.change) return digestOf(change) === contents?.change;
+  return workloads.every((workload) => {
+    const { template } = workload.spec;
+    const images = assignImages(change.images, template.spec, titleOf(workload));
+    const member = record.state.members.find(
+      ({ kind, name, role }) => !role && kind === workload.kind && name === nameOf(workload),
+    );
+    // A workload that had the images already was left out of the release.
+    const isThere = Object.entries(images).every(([name, image]) => imagesOf(template)[name] === image);
+    return member ? isDeepStrictEqual(member.images, images) : isThere;
+  });
+}
+
+/** The change cause of a release without `--message`. `images` are those that were asked for, by container. */
+export function describeChange(
+  { manifests, restart, second }: Change,
+  strategy: string,
+  images: Record<string, string>,
+): string {
+  if (restart) return 'rollout restart';
+  const flags = Object.entries(images).map((pair) => `--image ${pair.join('=')}`);
+  const pairing = second === undefined ? [] : [`--with ${second}`];
+  return ['rollout', strategy, ...pairing, ...(manifests ? ['-f'] : []), ...flags].join(' ');
+}

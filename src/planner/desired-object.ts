@@ -1,0 +1,110 @@
+import jsonPatch from 'fast-json-patch';
+import { type Edit, editsBetween } from '../apply/edits.js';
+import type { NextFieldManager } from '../apply/field-transfer.js';
+import { typeOf, WAVES, waveOf } from '../apply/order.js';
+import type { Client } from '../kube/client.js';
+import { hasStatus } from '../kube/errors.js';
+import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
+import {
+  type AnyObject,
+  type Draft,
+  isWorkload,
+  type PodTemplate,
+  RESOURCES,
+  type Resource,
+  titleOf,
+  type Workload,
+} from '../kube/objects.js';
+import type { Manifest } from '../manifests/manifest.js';
+import { explainRejection } from '../manifests/rejection.js';
+import { Refusal } from '../refusal.js';
+
+export const AT_ONCE = { concurrency: 12 };
+
+/** What a release wants one object to be. */
+export interface DesiredObject {
+  resource: Resource;
+  live?: AnyObject;
+  wanted: Draft;
+  /** What the server made of it in a dry run. Until then, or if it cannot be checked yet, the same as `wanted`. */
+  stored: Draft;
+  manifest?: Manifest;
+  /** It cannot be checked until the release has written its definition. */
+  isDeferred?: boolean;
+  /** It needs a namespace or a role that the release has yet to create. The server misses those only after it has read the fields. */
+  awaitsOther?: boolean;
+  /** The images that were asked for, by container. */
+  images: Record<string, string>;
+  /** Written at the commit, whatever its kind. */
+  isLate?: boolean;
+  /** The name of the ConfigMap or Secret that this is a copy of. */
+  copyOf?: string;
+  /** The pod template after the commit, if until then it names copies of configuration. */
+  finalTemplate?: PodTemplate;
+  /** It is created, and the old pods would read it as optional, so a rollback deletes it before they start. */
+  isUndoneFirst?: boolean;
+  /** The field manager that is to own what is written in kubectl's name. */
+  heir?: NextFieldManager;
+}
+
+export interface DesiredWorkload extends DesiredObject {
+  live?: Workload;
+  wanted: Workload;
+  stored: Workload;
+}
+
+export function isForWorkload(desired: DesiredObject): desired is DesiredWorkload {
+  return isWorkload(desired.wanted);
+}
+
+/** A wish that changes nothing yet. */
+export function desiredObjectFor(live: Workload): DesiredWorkload {
+  const wanted = structuredClone(live);
+  return { resource: RESOURCES[live.kind], live, wanted, stored: wanted, images: {} };
+}
+
+/** When it is written. */
+export function waveFor(desired: DesiredObject): number {
+  if (isWorkload(desired.wanted)) return 0;
+  return desired.isLate ? WAVES.late : waveOf(desired.wanted, desired.live !== undefined);
+}
+
+/** The fields that it changes. A manifest that only reads differently from the last one changes none. */
+export function editsOf({ live, wanted, stored }: DesiredObject): Edit[] {
+  const edits = editsBetween(live, wanted, stored);
+  return edits.some(({ path }) => path.at(-1) !== LAST_APPLIED) ? edits : [];
+}
+
+/**
+ * A strict dry run of the real write, so that defaults and webhooks are in `stored`, and refusals come first.
+ * Returns the manifest's faults.
+ */
+export async function check(anyClient: Client, desired: DesiredObject): Promise<string[]> {
+  const { live, wanted, manifest } = desired;
+  const client = anyClient.at(desired.resource);
+  const operations = live ? jsonPatch.compare(live, wanted) : [];
+  if (desired.isDeferred || (live && operations.length === 0)) return [];
+  try {
+    desired.stored = live
+      ? await client.patch(live, operations, { dryRun: true })
+      : await client.create<string>(wanted, { dryRun: true, manager: KUBECTL_MANAGER });
+  } catch (error) {
+    if (!hasStatus(error, 400, 403, 404, 405, 413, 422)) throw error;
+    if (desired.awaitsOther && error.status === 404) return [];
+    if (!manifest)
+      throw new Refusal('Rejected', `The cluster rejects this change to ${titleOf(wanted)}: ${error.message}`);
+    return live && isJob(wanted) && /immutable/.test(error.message)
+      ? [jobFault(manifest)]
+      : explainRejection(manifest, error.message);
+  }
+  const changesJob = live && isJob(wanted) && editsOf(desired).some(({ path }) => path[0] === 'spec');
+  return manifest && changesJob ? [jobFault(manifest)] : [];
+}
+
+function isJob(object: Draft): boolean {
+  return typeOf(object) === 'batch/Job';
+}
+
+function jobFault(manifest: Manifest): string {
+  return `${manifest.place()}: job/${manifest.object.metadata.name}: a Job is immutable, and this one differs from the one in the cluster; give it a new name, or delete that one first`;
+}

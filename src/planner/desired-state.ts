@@ -1,0 +1,215 @@
+import pMap from 'p-map';
+import type { ClusterReader } from '../apply/cluster-reader.js';
+import { isCopy } from '../apply/config-copies.js';
+import { typeOf } from '../apply/order.js';
+import { referencesOf } from '../kube/config-references.js';
+import {
+  annotate,
+  isKind,
+  isWorkload,
+  keyOf,
+  nameOf,
+  type PodTemplate,
+  titleOf,
+  type Workload,
+} from '../kube/objects.js';
+import { CHANGE_CAUSE, fingerprint } from '../kube/pod-template.js';
+import type { ImageChange } from '../manifests/image.js';
+import { isMap, valueAt } from '../manifests/manifest.js';
+import { Refusal } from '../refusal.js';
+import { Configuration, notRestored, RESTARTED_AT, reasonToSpare, withOriginals } from './configuration.js';
+import {
+  AT_ONCE,
+  check,
+  type DesiredObject,
+  type DesiredWorkload,
+  desiredObjectFor,
+  editsOf,
+  isForWorkload,
+  waveFor,
+} from './desired-object.js';
+import { CRD, type Located } from './locate.js';
+import { desiredOfNamed } from './named-workloads.js';
+import { checkWayBack } from './reversibility.js';
+import { checkServicesStay } from './service-changes.js';
+
+/** What the user asks of the cluster. */
+export interface Request {
+  located: Located[];
+  /** Those that were found in the manifests so far. */
+  faults: string[];
+  /** The workloads that were named. Images go to these, or else to the manifests. */
+  targets: Workload[];
+  /** Workloads that have just been read, and need no reading again. */
+  known: Workload[];
+  images: ImageChange[];
+  /** An earlier template to return to. */
+  earlier?(workload: Workload): Promise<{ template: PodTemplate; cause: string | null }>;
+  restart: boolean;
+  keepsVersionsApart: boolean;
+  allowGitops: boolean;
+  message?: string;
+  defaultCause(images: Record<string, string>): string;
+}
+
+export interface Findings {
+  faults: string[];
+  notes: { workload: string; text: string }[];
+}
+
+export interface DesiredState extends Pick<Findings, 'notes'> {
+  /** In the order in which they are written. */
+  desiredObjects: DesiredObject[];
+}
+
+/** Works out what every object is to become, and has the server check it. It writes nothing. */
+export async function gatherDesiredState(around: ClusterReader, request: Request): Promise<DesiredState> {
+  const { faults, notes }: Findings = { faults: [...request.faults], notes: [] };
+  const checkAll = async (desiredObjects: DesiredObject[]): Promise<void> => {
+    faults.push(...(await pMap(desiredObjects, (desired) => check(around.client, desired), AT_ONCE)).flat());
+  };
+  const named = await desiredOfNamed(around, request, { faults, notes });
+  const plain = named.filter((desired) => !isForWorkload(desired));
+  const awaited = await checkInOrder(plain, named, request.located, checkAll);
+  for (const { wanted } of awaited)
+    notes.push({
+      workload: titleOf(wanted),
+      text: 'the objects that need it are fully checked only once it is written',
+    });
+
+  const configuration = new Configuration(plain);
+  const workloads = named.filter(isForWorkload);
+  for (const reader of await configuration.readers(around)) {
+    if (workloads.some(({ wanted }) => keyOf(wanted) === keyOf(reader))) continue;
+    const reason = reasonToSpare(reader, request.allowGitops);
+    const read = configuration
+      .changedFor(reader.spec.template, reader.metadata.namespace)
+      .map(({ wanted }) => titleOf(wanted))
+      .join(' and ');
+    notes.push({
+      workload: titleOf(reader),
+      text: reason
+        ? `it reads ${read}, and is not rolled, since ${reason}`
+        : `it is not in the manifests, and is rolled because it reads ${read}`,
+    });
+    if (!reason) workloads.push(desiredObjectFor(reader));
+    else if (request.keepsVersionsApart) configuration.holdBackFor(reader);
+  }
+  await pMap(workloads, (desired) => shapeTemplate(desired, request, configuration), AT_ONCE);
+  if (request.earlier) notes.push(...workloads.flatMap(notesOnUndo));
+  const copies = await configuration.copies(around);
+  await checkAll(workloads);
+  if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));
+  if (faults.length > 0) throw invalidManifests(faults);
+
+  const outdated = await configuration.outdatedAmong(
+    around,
+    workloads.flatMap(({ live }) => live ?? []),
+  );
+  for (const desired of workloads)
+    settleTemplate(
+      desired,
+      request,
+      configuration,
+      outdated.some((each) => each === desired.live),
+    );
+  for (const { stored } of [...plain, ...workloads])
+    if (isKind(stored, 'Service') || isWorkload(stored)) around.expect(stored);
+  const desiredObjects = [...plain, ...copies, ...workloads];
+  await checkWayBack(around.client, desiredObjects);
+  return { desiredObjects: desiredObjects.sort((a, b) => waveFor(a) - waveFor(b)), notes };
+}
+
+export function invalidManifests(faults: string[]): Refusal {
+  const heading = faults.length > 1 ? [`The manifests have ${faults.length} faults:`] : [];
+  const placeIn = (fault: string): string => fault.split(': ')[0] ?? '';
+  const byLine = faults.toSorted((a, b) => placeIn(a).localeCompare(placeIn(b), 'en', { numeric: true }));
+  return new Refusal('InvalidManifest', [...heading, ...byLine].join('\n'));
+}
+
+/**
+ * What needs a namespace, a schema or a role that the release has yet to write cannot be fully tried before it.
+ * Returns the namespaces and definitions that something waits for.
+ */
+async function checkInOrder(
+  plain: DesiredObject[],
+  all: DesiredObject[],
+  located: Located[],
+  checkAll: (desiredObjects: DesiredObject[]) => Promise<void>,
+): Promise<DesiredObject[]> {
+  const definitions = plain.filter(({ wanted }) => typeOf(wanted) === CRD);
+  await checkAll(definitions);
+  const toCreate = (kind: unknown, name: unknown): DesiredObject | undefined =>
+    plain.find(({ live, wanted }) => !live && wanted.kind === kind && nameOf(wanted) === name);
+  const pending = definitions.filter(
+    (desired) => !desired.live || editsOf(desired).some(({ path }) => path[0] === 'spec'),
+  );
+  const definedBy = new Map(located.map(({ manifest, definedBy }) => [manifest, definedBy]));
+  const awaited = all.flatMap((desired) => {
+    const role = /Binding$/.test(desired.wanted.kind) ? valueAt(desired.wanted, ['roleRef']) : undefined;
+    const namespace = toCreate('Namespace', desired.wanted.metadata.namespace);
+    const definition = pending.find(
+      ({ wanted }) => desired.manifest && nameOf(wanted) === definedBy.get(desired.manifest),
+    );
+    desired.isDeferred = definition !== undefined;
+    desired.awaitsOther = Boolean(namespace ?? (isMap(role) && toCreate(role.kind, role.name)));
+    return [namespace ?? [], definition ?? []].flat();
+  });
+  await checkAll(plain.filter((desired) => !definitions.includes(desired)));
+  return [...new Set(awaited)];
+}
+
+async function shapeTemplate(desired: DesiredWorkload, request: Request, configuration: Configuration): Promise<void> {
+  const { live, wanted, manifest } = desired;
+  const earlier = live && (await request.earlier?.(live));
+  if (earlier) wanted.spec.template = earlier.template;
+  else {
+    wanted.spec.template = withOriginals(wanted.spec.template);
+    if (usesCopies(request)) configuration.pointAtCopies(desired);
+    if (request.restart) wanted.spec.template = restarted(wanted.spec.template);
+  }
+  const given = request.message ?? manifest?.object.metadata.annotations?.[CHANGE_CAUSE];
+  annotate(wanted, {
+    [CHANGE_CAUSE]: given ?? (earlier ? (earlier.cause ?? undefined) : request.defaultCause(desired.images)),
+  });
+}
+
+function notesOnUndo({ live, wanted }: DesiredWorkload): Findings['notes'] {
+  const read = live ? notRestored(live.spec.template, wanted.spec.template).join(' and ') : '';
+  const text = `undo restores its template, and not ${read}; to take back a change there, release the earlier manifests`;
+  return read ? [{ workload: titleOf(wanted), text }] : [];
+}
+
+function usesCopies({ keepsVersionsApart, restart, earlier }: Request): boolean {
+  return keepsVersionsApart && !restart && !earlier;
+}
+
+/** What can be decided only once the server has filled in the template's defaults. */
+function settleTemplate(
+  desired: DesiredWorkload,
+  request: Request,
+  configuration: Configuration,
+  isOutdated: boolean,
+): void {
+  const { live, stored } = desired;
+  const { spec, metadata } = stored;
+  const readsCopies = usesCopies(request) && referencesOf(spec.template).some(({ name }) => isCopy(name));
+  if (live) {
+    const running = live.spec.template;
+    const changed = configuration.changedFor(spec.template, metadata.namespace);
+    for (const each of changed) each.isUndoneFirst ||= !each.live;
+    const hasNews = changed.length > 0 || isOutdated;
+    // Pods read most configuration only when they start. With copies, the stamp is all that will show the change.
+    if (readsCopies || (hasNews && fingerprint(spec.template) === fingerprint(running)))
+      spec.template = restarted(spec.template);
+    else if (!hasNews && usesCopies(request) && configuration.isCoveredBy(running, spec.template, metadata.namespace))
+      spec.template = running;
+  }
+  if (readsCopies) desired.finalTemplate = withOriginals(spec.template);
+}
+
+/** As `kubectl rollout restart` does. */
+function restarted({ metadata, spec }: PodTemplate): PodTemplate {
+  const annotations = { ...metadata.annotations, [RESTARTED_AT]: new Date().toISOString() };
+  return { metadata: { ...metadata, annotations }, spec };
+}

@@ -1,0 +1,100 @@
+import pMap from 'p-map';
+import type { ClusterReader } from '../apply/cluster-reader.js';
+import { KUBECTL_SERVER_SIDE } from '../apply/field-transfer.js';
+import { asApplied } from '../apply/last-applied.js';
+import { merge } from '../apply/merge.js';
+import { referencesOf } from '../kube/config-references.js';
+import { hasStatus } from '../kube/errors.js';
+import { type Draft, isDeleted, isWorkload, keyOf, titleOf, type Workload } from '../kube/objects.js';
+import { valueAt } from '../manifests/manifest.js';
+import { AT_ONCE, check, type DesiredObject, desiredObjectFor } from './desired-object.js';
+import type { Findings, Request } from './desired-state.js';
+import { joinHelmReleases } from './helm.js';
+import { changesByObject, setImages } from './images.js';
+import type { Located } from './locate.js';
+
+/** The wishes of the manifests and of the command line's targets, not yet checked. */
+export async function desiredOfNamed(
+  around: ClusterReader,
+  request: Request,
+  findings: Findings,
+): Promise<DesiredObject[]> {
+  const { targets, known, images } = request;
+  const { faults } = findings;
+  const located = request.located.map((each) => ({ ...each, object: structuredClone(each.object) }));
+  const malformed = located.filter(({ object }) => isWorkload(object) && !isWellFormed(object));
+  faults.push(...(await pMap(malformed, (each) => faultsOfMalformed(around, each), AT_ONCE)).flat());
+
+  const usable = located.filter((each) => !malformed.includes(each));
+  const objects = usable.map(({ object }) => object);
+  const isTarget = (object: Draft): boolean =>
+    isWorkload(object) && targets.some((each) => keyOf(each) === keyOf(object));
+  // An image may be meant for an object that was left out for its faults.
+  const spread = targets.length === 0 && faults.length === 0 ? changesByObject(objects, images) : undefined;
+  const fromManifest = async ({ manifest, resource, object }: Located): Promise<DesiredObject[]> => {
+    const blame = (path: string[], cause: string): void => {
+      faults.push(`${manifest.place(path)}: ${titleOf(object)}: ${cause}`);
+    };
+    const asked = setImages(object, spread?.get(object) ?? (isTarget(object) ? images : []));
+    const { applied, isOutlined } = asApplied(object);
+    // A server-side apply takes over from kubectl only the values that it finds in the annotation.
+    const heir = isOutlined ? KUBECTL_SERVER_SIDE : undefined;
+    try {
+      const read = isWorkload(object) ? known.find((each) => keyOf(each) === keyOf(object)) : undefined;
+      const live = read ?? (await around.client.at(resource).get(object));
+      if (live && isDeleted(live)) blame([], 'it is being deleted; wait until it is gone');
+      if (isWorkload(object) && valueAt(object, ['spec', 'paused']) === true)
+        blame(['spec', 'paused'], 'a paused Deployment starts no new pods; leave out spec.paused');
+      const wanted = live ? merge(live, applied) : applied;
+      if (live && isWorkload(live)) await spareAutoscaler(around, live, wanted, findings);
+      return [{ resource, live, wanted, stored: wanted, manifest, images: asked, heir }];
+    } catch (error) {
+      if (!hasStatus(error, 400, 403)) throw error;
+      blame([], error.message);
+      return [];
+    }
+  };
+  const listed = new Set(objects.filter(isWorkload).map(keyOf));
+  const others = targets.filter((target) => !listed.has(keyOf(target))).map(desiredObjectFor);
+  for (const desired of others) desired.images = setImages(desired.wanted, images);
+  const fromManifests = (await pMap(usable, fromManifest, AT_ONCE)).flat();
+  findings.notes.push(...joinHelmReleases(fromManifests));
+  return [...fromManifests, ...others];
+}
+
+function isWellFormed({ spec }: Workload): boolean {
+  try {
+    referencesOf(spec.template);
+    return spec.template.spec.containers.length > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** There is nothing to merge, but the server can say which line has slipped. */
+async function faultsOfMalformed(
+  { client }: ClusterReader,
+  { manifest, resource, object }: Located,
+): Promise<string[]> {
+  const wanted = asApplied(object).applied;
+  const faults = await check(client, { resource, wanted, stored: wanted, manifest, images: {}, awaitsOther: true });
+  const place = manifest.place(['spec', 'template', 'spec', 'containers']);
+  return faults.length > 0 ? faults : [`${place}: ${titleOf(object)}: it has no containers; check the indentation`];
+}
+
+async function spareAutoscaler(
+  around: ClusterReader,
+  live: Workload,
+  wanted: Draft,
+  { notes }: Findings,
+): Promise<void> {
+  if (live.kind === 'DaemonSet') return;
+  const { replicas } = live.spec;
+  const spec = valueAt(wanted, ['spec']) as { replicas: unknown };
+  if (spec.replicas === replicas || !(await around.isAutoscaled(live))) return;
+  // An autoscaler is off at zero replicas, so nothing would ever start the pods.
+  if (replicas === 0 && !(await around.scalesToZero(live))) return;
+  const text = `an autoscaler sets its replicas, so it keeps ${replicas} and not the manifest's ${spec.replicas}`;
+  notes.push({ workload: titleOf(live), text });
+  spec.replicas = replicas;
+}

@@ -1,0 +1,197 @@
+import type { ClusterReader } from '../apply/cluster-reader.js';
+import { diffOf } from '../apply/diff.js';
+import { type Edit, setFields } from '../apply/edits.js';
+import { irreversibleAmong } from '../apply/irreversible.js';
+import { isCustom, isNeverDeleted, WAVES, waveOf } from '../apply/order.js';
+import { LAST_APPLIED } from '../kube/marks.js';
+import { type Address, addressOf, isKind, type PodTemplate, titleOf, type Workload } from '../kube/objects.js';
+import { type Need, needsOf } from '../kube/permissions.js';
+import { CHANGE_CAUSE, fingerprint, imagesOf, probeWarnings } from '../kube/pod-template.js';
+import { formatPath, valueAt } from '../manifests/manifest.js';
+import type { RecordEntry, Summary } from '../model/reconciler.js';
+import type { Plan } from '../model/steps.js';
+import { drivers } from '../reconcilers/registry.js';
+import { JOB_NEEDS } from '../reconcilers/resource/job.js';
+import type { ResourceSpec } from '../reconcilers/resource/reconciler.js';
+import type { Intent, Prepared } from '../reconcilers/workload/driver.js';
+import type { InstallSpec } from '../reconcilers/workload/install.js';
+import { type DesiredObject, type DesiredWorkload, editsOf, isForWorkload } from './desired-object.js';
+
+/** A member of a release that has been checked, and not begun. */
+export interface PlannedChange extends Pick<Prepared, 'spec' | 'state' | 'fallback' | 'warnings'> {
+  entry: RecordEntry;
+  address: Address;
+  /** The workload, if it exists. */
+  live?: Workload;
+  summary?: Summary;
+  diff: string[];
+  needs: Need[];
+  /** Those that it has had, and the one that it will have. */
+  templates: PodTemplate[];
+}
+
+export type Terms = Omit<Intent, 'template' | 'replicas' | 'cause' | 'finalTemplate'>;
+
+/** A workload's member moves these itself. */
+const MOVED_FIELDS = new RegExp(`^spec/(template|replicas|updateStrategy)(/|$)|^metadata/annotations/${CHANGE_CAUSE}$`);
+
+/** A workload that exists has up to two parts: its pods, and the rest of it as a plain object. */
+export async function planChanges(
+  around: ClusterReader,
+  desired: DesiredObject,
+  terms: Terms,
+): Promise<PlannedChange[]> {
+  if (!isForWorkload(desired)) return planPlainChanges(around, desired);
+  const { live, stored } = desired;
+  if (!live) return [planInstall(desired, terms.plan)];
+
+  const edits = editsOf(desired).filter(({ path }) => !MOVED_FIELDS.test(path.join('/')));
+  const before = structuredClone(live);
+  setFields(before, edits, 'stored');
+  // The dry run's count could be one that an autoscaler has set since the workload was read.
+  const [had, wanted] = [live, desired.wanted].map((each) => valueAt(each, ['spec', 'replicas']) as number | undefined);
+  const { template } = stored.spec;
+  const driver = drivers[live.kind];
+  const cause = stored.metadata.annotations?.[CHANGE_CAUSE];
+  const prepared = await driver.prepare(around, before, {
+    ...terms,
+    template,
+    replicas: wanted === had ? undefined : wanted,
+    updateStrategy: stored.kind === 'Deployment' ? undefined : stored.spec.updateStrategy,
+    cause,
+    finalTemplate: desired.finalTemplate,
+  });
+  const pods: PlannedChange = {
+    ...prepared,
+    entry: { ...entryFor(live), images: newImages(desired), fingerprint: fingerprint(template), ...prepared.entry },
+    address: live,
+    live,
+    summary: summaryOf(live, { actualWeight: prepared.state === 'changed' ? 0 : 100, ...prepared.summary }),
+    diff: prepared.state === 'changed' ? diffFor(desired) : [],
+    needs: needsOf(driver.permissions(terms.plan)),
+    templates: [...prepared.templates, template],
+  };
+  const changesMore = edits.some(({ path }) => path.at(-1) !== LAST_APPLIED || prepared.state === 'changed');
+  const others = changesMore ? editParts(desired, edits, irreversibleAmong(edits, live)) : [];
+  return [...others.map((planned) => (prepared.state === 'changed' ? { ...planned, diff: [] } : planned)), pods];
+}
+
+async function planPlainChanges(around: ClusterReader, desired: DesiredObject): Promise<PlannedChange[]> {
+  const { live, copyOf } = desired;
+  if (!live) return [planObjectChange(desired, [])];
+  const edits = editsOf(desired);
+  // A copy that exists already must still be there at the commit.
+  if (edits.length === 0) return copyOf ? [planObjectChange(desired, [])] : [];
+  const schema = isCustom(live) ? await around.schemaOf(live) : undefined;
+  return editParts(desired, edits, irreversibleAmong(edits, live, schema));
+}
+
+/** What cannot be undone is a part of its own, which comes last. */
+function editParts(desired: DesiredObject, edits: Edit[], irreversible: Edit[]): PlannedChange[] {
+  if (irreversible.length === 0) return [planObjectChange(desired, edits)];
+  const rest = edits.filter((edit) => !irreversible.includes(edit));
+  const hasRest = rest.some(({ path }) => path.at(-1) !== LAST_APPLIED);
+  const last = hasRest ? irreversible : edits;
+  const fields = irreversible.map(({ path }) => formatPath(path)).join(' and ');
+  const lastPart: PlannedChange = {
+    ...planObjectChange(desired, last),
+    spec: { ...resourceSpec(desired, last), wave: WAVES.late, isIrreversible: true },
+    warnings: async () => [
+      `a rollback might not undo the change to its ${fields}, so that is written last, at the commit`,
+    ],
+  };
+  return hasRest ? [planObjectChange(desired, rest), { ...lastPart, diff: [] }] : [lastPart];
+}
+
+function resourceSpec(desired: DesiredObject, edits: Edit[]): ResourceSpec {
+  const { resource, live, wanted, isLate, isDeferred, isUndoneFirst, heir } = desired;
+  const address = addressOf(wanted.kind, wanted.metadata.namespace, wanted.metadata.name);
+  const common = { resource, address, wave: isLate ? WAVES.late : waveOf(wanted, live !== undefined), heir };
+  return live
+    ? { ...common, edits, managedFields: live.metadata.managedFields, followsSchema: isDeferred }
+    : { ...common, edits: [], draft: wanted, isUndoneFirst };
+}
+
+function planObjectChange(desired: DesiredObject, edits: Edit[]): PlannedChange {
+  const { resource, live, wanted, copyOf, heir } = desired;
+  const forNew = ['get', 'create', ...(heir ? ['patch'] : []), ...(isNeverDeleted(wanted) ? [] : ['delete'])];
+  const action = live ? 'update' : 'create';
+  return {
+    spec: resourceSpec(desired, edits),
+    entry: {
+      ...entryFor(wanted),
+      apiVersion: resource.apiVersion,
+      role: 'object',
+      action,
+      copyOf,
+      images: {},
+      memory: {},
+    },
+    state: 'changed',
+    address: wanted,
+    diff: diffFor(desired),
+    needs: [
+      { resource, verbs: live ? ['get', 'patch'] : forNew },
+      ...(!live && isKind(wanted, 'Job') ? JOB_NEEDS : []),
+    ],
+    templates: [],
+    warnings: async () => [],
+  };
+}
+
+function planInstall(desired: DesiredWorkload, plan: Plan): PlannedChange {
+  const { stored } = desired;
+  const { template } = stored.spec;
+  const planned = planObjectChange(desired, []);
+  const spec: InstallSpec = {
+    object: resourceSpec(desired, []),
+    wanted: stored,
+    finalTemplate: desired.finalTemplate,
+  };
+  return {
+    ...planned,
+    spec,
+    entry: { ...entryFor(stored), role: 'install', images: imagesOf(template), memory: {} },
+    summary: summaryOf(stored, { revision: null, replicas: 0, readyPods: 0, actualWeight: 0 }),
+    needs: [
+      ...planned.needs,
+      ...needsOf(drivers[stored.kind].permissions(plan.filter(({ kind }) => kind === 'commit'))),
+    ],
+    templates: [template],
+    warnings: async () => probeWarnings(template),
+  };
+}
+
+function entryFor({ kind, metadata: { name, namespace } }: Address): Pick<RecordEntry, 'kind' | 'name' | 'namespace'> {
+  return { kind, name, namespace };
+}
+
+function summaryOf(
+  workload: Workload,
+  facts: Pick<Summary, 'revision' | 'replicas' | 'readyPods' | 'actualWeight'>,
+): Summary {
+  const { name, namespace } = workload.metadata;
+  return {
+    kind: workload.kind,
+    name,
+    namespace,
+    previousRevision: facts.revision,
+    previewService: null,
+    stoppingPods: [],
+    ...facts,
+  };
+}
+
+/** Those that were asked for, and those that change. */
+function newImages({ live, stored, images }: DesiredWorkload): Record<string, string> {
+  const running = live ? imagesOf(live.spec.template) : {};
+  const changed = Object.entries(imagesOf(stored.spec.template)).filter(([name, image]) => running[name] !== image);
+  return { ...Object.fromEntries(changed), ...images };
+}
+
+function diffFor({ live, stored }: DesiredObject): string[] {
+  const title = titleOf(stored);
+  if (!live) return [`+++ ${title} (new)`];
+  const hunks = diffOf(live, stored, isKind(live, 'Secret'));
+  return [`--- ${title} (live)`, `+++ ${title} (wanted)`, ...hunks];
+}

@@ -1,0 +1,197 @@
+import type { Session } from '../engine/session.js';
+import type { Client } from '../kube/client.js';
+import { hasStatus, ignoring } from '../kube/errors.js';
+import {
+  type Address,
+  addressOf,
+  type ConfigMap,
+  type Draft,
+  isWorkload,
+  keyOf,
+  nameOf,
+  titleOf,
+  WORKLOAD_KINDS,
+  type Workload,
+  type WorkloadKind,
+} from '../kube/objects.js';
+import { readMany } from '../kube/read-many.js';
+import { type Target, targetFor } from '../manifests/target.js';
+import { listChoices, Refusal, suggest } from '../refusal.js';
+import { ReleaseRecord } from '../store/record.js';
+import { addressesOf, parseState } from '../store/state.js';
+
+/** The workloads that a command is about, and the release that they are in. */
+export interface ResolvedTarget {
+  /** Finds the same workloads again, even once their release has ended. */
+  target: Target;
+  /** Those that exist. */
+  workloads: Workload[];
+  /** Those among them that the command line names. */
+  named: Workload[];
+  record?: ReleaseRecord;
+}
+
+/** Without a target, and with nothing under way, there are no workloads. */
+export async function resolveTarget(session: Session, target: Target, id?: string): Promise<ResolvedTarget> {
+  const { client, namespace } = session;
+  const { name, kind, selector, objects = [] } = target;
+  if (name === undefined && selector === undefined && objects.length === 0) {
+    const records = await ReleaseRecord.find(client, [namespace]);
+    const withId = records.filter(({ state }) => state.id === id);
+    const record = theOnly(withId.length > 0 ? withId : records);
+    const members = record ? [...record.addresses('workloads'), ...record.addresses('objects')] : [];
+    const workloads = await readWorkloads(client, record?.addresses('workloads') ?? []);
+    return { target: { objects: members }, workloads, named: [], record };
+  }
+  // Workloads are read before records: a run writes its record before it touches one.
+  const [named, listed] = await Promise.all([findNamed(session, target), readWorkloads(client, objects)]);
+  const workloads = distinct([...named, ...listed]);
+  const meant =
+    name === undefined || named.length > 0
+      ? []
+      : (kind ? [kind] : WORKLOAD_KINDS).map((each) => addressOf(each, namespace, name));
+  const record = await recordOf(session, workloads, [...objects, ...meant]);
+  const isAwaited = [...objects, ...(record?.addresses('workloads') ?? [])].some((each) =>
+    meant.map(keyOf).includes(keyOf(each)),
+  );
+  if (named.length === 0 && (name ?? selector) !== undefined && !isAwaited) throw await notFound(session, target);
+  return {
+    target: name === undefined ? target : { ...target, kind: named[0]?.kind ?? kind },
+    workloads,
+    named,
+    record,
+  };
+}
+
+/** The one release that holds any of these workloads, or creates or changes any of these objects. */
+export async function recordOf(
+  { client, namespace }: Session,
+  workloads: Workload[],
+  objects: Address[],
+): Promise<ReleaseRecord | undefined> {
+  const uids = new Set(workloads.map(({ metadata }) => metadata.uid));
+  // Older records do not say an object's API group.
+  const places = new Set(
+    [...workloads, ...objects].flatMap((each) => [keyOf(each), keyOf({ ...each, apiVersion: undefined })]),
+  );
+  const isWanted = (configMap: ConfigMap): boolean =>
+    configMap.metadata.ownerReferences?.some(({ uid }) => uids.has(uid)) ||
+    unownedMembers(configMap).some((each) => places.has(keyOf(each)));
+  const all = [...workloads, ...objects];
+  const namespaces = all.filter(isForWorkload).map(({ metadata }) => metadata.namespace);
+  return theOnly(await ReleaseRecord.find(client, [homeOf(all, namespace), ...namespaces], isWanted));
+}
+
+/** A record that cannot be read is known only by its owners, and must not stop the releases of others. */
+function unownedMembers(configMap: ConfigMap): Address[] {
+  try {
+    const state = parseState(configMap);
+    const members = state.members.filter(({ role }) => role !== undefined);
+    return (['workloads', 'objects'] as const).flatMap((of) =>
+      addressesOf({ ...state, members }, configMap.metadata.namespace, of),
+    );
+  } catch {
+    return [];
+  }
+}
+
+/** The namespace that keeps the record of a release of these objects: one that it writes to anyway. */
+export function homeOf(objects: Address[], preferred: string): string {
+  const workloads = objects.filter(isForWorkload);
+  const namespaces = (workloads.length > 0 ? workloads : objects).flatMap(({ metadata }) => metadata.namespace ?? []);
+  return namespaces.includes(preferred) ? preferred : (namespaces[0] ?? preferred);
+}
+
+export function isForWorkload(address: Address): address is Address<WorkloadKind> {
+  return isWorkload(address as Draft);
+}
+
+/** The workloads that were asked for, and the rest of their release. */
+export async function involved({ client }: Session, { workloads, record }: ResolvedTarget): Promise<Workload[]> {
+  const known = new Set(workloads.map(keyOf));
+  const others = record?.addresses('workloads').filter((each) => !known.has(keyOf(each))) ?? [];
+  return [...workloads, ...(await readWorkloads(client, others))];
+}
+
+/** The kinds that may not be listed are left out, unless that is all of them. */
+export async function listWorkloads({ client, namespace }: Session, labelSelector?: string): Promise<Workload[]> {
+  const lists = WORKLOAD_KINDS.map((kind): Promise<Workload[]> => client.list(kind, namespace, { labelSelector }));
+  const allowed = await Promise.all(lists.map((list) => list.catch(ignoring(403))));
+  return allowed.some(Boolean) ? allowed.flatMap((list) => list ?? []) : (await Promise.all(lists)).flat();
+}
+
+export async function targetRequired(session: Session): Promise<Refusal> {
+  const choices = listChoices((await listWorkloads(session)).map(targetFor));
+  return new Refusal(
+    'TargetRequired',
+    `No release is under way in namespace "${session.namespace}", so name a workload. ${choices}`,
+  );
+}
+
+export function checkId({ state }: ReleaseRecord, id: string | undefined): void {
+  if (id !== undefined && id !== state.id)
+    throw new Refusal('WrongRelease', `The release under way is ${state.id}, not ${id}.`);
+}
+
+export function distinct<T extends Address>(objects: T[]): T[] {
+  return [...new Map(objects.map((each) => [keyOf(each), each])).values()];
+}
+
+function theOnly(records: ReleaseRecord[]): ReleaseRecord | undefined {
+  if (records.length <= 1) return records[0];
+  const choices = records.map(
+    (record) => `${record.addresses('workloads').map(nameOf).join('+') || 'no workload'} (${record.state.id})`,
+  );
+  throw new Refusal(
+    'TargetRequired',
+    `Several releases are under way, so name one workload, or give --id. ${listChoices(choices)}`,
+  );
+}
+
+function readWorkloads(client: Client, addresses: Address[]): Promise<Workload[]> {
+  return readMany(client, addresses.filter(isForWorkload));
+}
+
+async function findNamed(session: Session, { name, kind, selector }: Target): Promise<Workload[]> {
+  const { client, namespace } = session;
+  if (selector !== undefined)
+    return listWorkloads(session, selector).catch((error: unknown) => {
+      throw hasStatus(error, 400) ? new Refusal('InvalidTarget', `--selector is not valid: ${error.message}`) : error;
+    });
+  if (name === undefined) return [];
+  const likeliest = await client.get(addressOf(kind ?? 'Deployment', namespace, name));
+  if (likeliest || kind) return likeliest ? [likeliest] : [];
+  const others = (['StatefulSet', 'DaemonSet'] as const).map((each) =>
+    client.get(addressOf(each, namespace, name)).catch(ignoring(403)),
+  );
+  const found = (await Promise.all(others)).filter((each) => each !== undefined);
+  if (found.length <= 1) return found;
+  throw new Refusal(
+    'InvalidTarget',
+    `"${name}" is both ${found.map(titleOf).join(' and ')}. Write ${found.map(targetFor).join(' or ')}.`,
+  );
+}
+
+async function notFound(session: Session, { name, kind, selector }: Target): Promise<Refusal> {
+  const { namespace } = session;
+  const all = (await listWorkloads(session).catch(ignoring(403))) ?? [];
+  if (all.length === 0 && (await isNamespaceMissing(session)))
+    return new Refusal('NamespaceNotFound', `There is no namespace "${namespace}".`);
+  const namesake = all.find((each) => nameOf(each) === name);
+  const problem =
+    name === undefined ? `No workload matches "${selector}"` : `There is no ${kind ?? 'workload'} "${name}"`;
+  const choices =
+    name === undefined
+      ? listChoices(all.map(targetFor))
+      : namesake
+        ? `Did you mean ${titleOf(namesake)}?`
+        : suggest(name, all.map(nameOf));
+  return new Refusal('WorkloadNotFound', `${problem} in namespace "${namespace}". ${choices}`);
+}
+
+function isNamespaceMissing({ client, namespace }: Session): Promise<boolean> {
+  return client.call({ path: `/api/v1/namespaces/${namespace}` }).then(
+    () => false,
+    (error: unknown) => hasStatus(error, 404),
+  );
+}

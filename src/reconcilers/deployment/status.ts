@@ -1,0 +1,101 @@
+import { observe } from '../../apply/borrowed.js';
+import type { Snapshot } from '../../kube/cache.js';
+import { type Deployment, nameOf, type ReplicaSet } from '../../kube/objects.js';
+import { CHANGE_CAUSE, imagesOf } from '../../kube/pod-template.js';
+import { isReady } from '../../kube/pods.js';
+import type { RecordEntry } from '../../model/reconciler.js';
+import { shareOf } from '../../model/weights.js';
+import { combinedShare, divertedBy } from '../../routers/http-route/router.js';
+import type { RouterMemory } from '../../routers/router.js';
+import { previewName } from '../../services/preview.js';
+import { isPreview, pinOf, selects, servicesFor } from '../../services/services.js';
+import { lastReleaseOf } from '../workload/annotations.js';
+import { describePod, isBroughtBy, type RevisionStatus, type WorkloadStatus } from '../workload/status.js';
+import { candidateOf, isScaledUp, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
+import type { Saved } from './state.js';
+
+export function routingOf(release: RecordEntry | undefined): RouterMemory | undefined {
+  return release?.role ? undefined : (release?.memory as Saved | undefined)?.routing;
+}
+
+/** The stock `view` role may not read routes. The record then says what they were last set to. */
+function divertedShare({ HTTPRoute }: Snapshot, routing: RouterMemory | undefined): number {
+  if (!routing) return 0;
+  return HTTPRoute ? divertedBy(HTTPRoute, routing) : (!routing.isWithdrawing && routing.percent) || 0;
+}
+
+/** The record has the size that the last run saw, and someone may have scaled the Deployment since. */
+function wantedReplicas({ spec }: Deployment, saved: Saved): number {
+  const replicas = structuredClone(saved.replicas);
+  observe(replicas, spec.replicas);
+  return replicas.own;
+}
+
+/** `release` is what a release under way knows of the Deployment. */
+export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: RecordEntry): WorkloadStatus {
+  const { name, namespace } = deployment.metadata;
+  const pods = snapshot.Pod ?? [];
+  const owned = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
+  const current = revisionWith(deployment.spec.template, owned);
+  const candidate = candidateOf(deployment, snapshot.ReplicaSet ?? []);
+  const shown = [
+    ...(candidate ? [candidate] : []),
+    ...owned.filter((each) => each === current || isScaledUp(each) || podsOf(each, pods).length > 0),
+  ];
+
+  const own = servicesFor(snapshot.Service ?? [], deployment.spec.template.metadata.labels);
+  const preview = snapshot.Service?.find((service) => isPreview(service) && nameOf(service) === previewName(name));
+  const main = own.find(pinOf) ?? own[0];
+  const ready = (replicaSet: ReplicaSet, service = main): number =>
+    podsOf(replicaSet, pods).filter((pod) => isReady(pod) && (!service || selects(service, pod.metadata.labels)))
+      .length;
+  const serving = shown.reduce((sum, each) => sum + ready(each), 0);
+  const diverted = candidate ? divertedShare(snapshot, routingOf(release)) : 0;
+  const share = (replicaSet: ReplicaSet): number => {
+    const ofPods = shareOf({ old: serving - ready(replicaSet), new: ready(replicaSet) });
+    return replicaSet === candidate
+      ? combinedShare(diverted, ofPods)
+      : Math.round(((100 - diverted) * ofPods) / 10) / 10;
+  };
+
+  const revisions = shown.map(
+    (each): RevisionStatus => ({
+      name: nameOf(each),
+      revision: each === candidate ? null : (revisionOf(each) ?? null),
+      role: each === candidate ? 'candidate' : each === current ? 'current' : 'old',
+      isNew: isBroughtBy(release, name, each.spec.template),
+      cause: each.metadata.annotations?.[CHANGE_CAUSE] ?? null,
+      images: imagesOf(each.spec.template),
+      replicas: each.spec.replicas,
+      readyPods: podsOf(each, pods).filter(isReady).length,
+      share: share(each),
+      pods: podsOf(each, pods).map(describePod),
+    }),
+  );
+  return {
+    kind: 'Deployment',
+    name,
+    namespace,
+    revision: revisionOf(current) ?? null,
+    previousRevision: release?.previousRevision ?? revisionOf(owned.find((each) => each !== current)) ?? null,
+    actualWeight: release ? (revisions.find(({ isNew }) => isNew)?.share ?? 0) : null,
+    previewService: preview ? nameOf(preview) : null,
+    replicas: release && !release.role ? wantedReplicas(deployment, release.memory as Saved) : deployment.spec.replicas,
+    readyPods: revisions.reduce((sum, each) => sum + each.readyPods, 0),
+    stoppingPods: revisions
+      .flatMap((each) => each.pods)
+      .filter((pod) => pod.state === 'Stopping')
+      .map((pod) => pod.name),
+    paused: deployment.spec.paused ?? false,
+    lastRelease: lastReleaseOf(deployment) ?? null,
+    revisions,
+    services: [...own, ...(preview ? [preview] : [])].map((service) => ({
+      name: nameOf(service),
+      selector: service.spec.selector ?? {},
+      pinned: service !== preview && pinOf(service) !== undefined,
+      selects: Object.fromEntries(
+        shown.filter((each) => ready(each, service) > 0).map((each) => [nameOf(each), ready(each, service)]),
+      ),
+    })),
+  };
+}

@@ -1,0 +1,186 @@
+import { updateHistories } from '../../health/pod-history.js';
+import { judge, type Verdict } from '../../health/verdict.js';
+import { WORKLOAD_LABEL } from '../../kube/marks.js';
+import {
+  controllerOf,
+  type Deployment,
+  isDeleted,
+  isObserved,
+  type Pod,
+  type ReplicaSet,
+  type Service,
+} from '../../kube/objects.js';
+import { fingerprint } from '../../kube/pod-template.js';
+import { isLive, isReady, isStopping } from '../../kube/pods.js';
+import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
+import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
+import type { Router } from '../../routers/router.js';
+import { type Exposure, updateExposure } from '../../services/drain.js';
+import { isPreview } from '../../services/services.js';
+import type { WorkloadView } from '../workload/view.js';
+import { once } from '../workload/view.js';
+import { isScaledUp, mostReady, podsOf, refusalOf, revisionsOf, revisionWith } from './revisions.js';
+import { routerFor } from './routing.js';
+import type { DeploymentMemory, Milestone, Saved, Seen, Spec } from './state.js';
+
+export const CONTROLLER_BEHIND: Waiting = {
+  ...waitFor('controller', 'waiting for the Deployment controller'),
+  routine: true,
+};
+
+/** One Deployment and what belongs to it at one moment, as the moves want to read it. */
+export class View implements WorkloadView {
+  readonly saved: Saved;
+  readonly seen: Seen;
+  readonly revisions: ReplicaSet[];
+  readonly candidate?: ReplicaSet;
+  /** The ReplicaSet of the new version: the candidate, or else the one that the controller made. */
+  readonly fresh?: ReplicaSet;
+  /** Every other revision, those without pods included. */
+  readonly old: ReplicaSet[];
+  readonly pods: Pod[];
+  /** Pods of this release that no ReplicaSet keeps: those that drain, and the pull check. */
+  readonly strays: Pod[];
+  /** The same with those that are stopping. */
+  readonly detached: Pod[];
+  /** All Services that may send the pods traffic, and those among them that we pin. */
+  readonly services: Service[];
+  readonly switched: Service[];
+  readonly router: Router;
+
+  constructor(
+    readonly spec: Spec,
+    readonly release: ReleaseFacts,
+    readonly deployment: Deployment,
+    readonly observed: Observed,
+    memory: DeploymentMemory,
+    readonly ctx: ReconcileContext,
+  ) {
+    this.saved = structuredClone(memory.saved);
+    const replicaSets = observed.ReplicaSet ?? [];
+    this.revisions = revisionsOf(deployment, replicaSets);
+    this.candidate = replicaSets.find((each) => each.metadata.name === spec.candidate?.name && !isDeleted(each));
+    this.fresh = spec.candidate
+      ? this.candidate
+      : (revisionWith(spec.template, this.revisions) ?? this.alteredRevision());
+    this.old = this.revisions.filter((each) => each !== this.fresh);
+
+    const owners = new Set([...this.revisions, this.candidate].map((each) => each?.metadata.uid ?? ''));
+    const isStray = (pod: Pod): boolean => pod.metadata.labels?.[WORKLOAD_LABEL] === deployment.metadata.uid;
+    // The pods of a candidate that was deleted outlive it for a moment, and still count.
+    const isOurs = (pod: Pod): boolean => {
+      const owner = controllerOf(pod);
+      return owner !== undefined && (owners.has(owner.uid) || owner.name === spec.candidate?.name);
+    };
+    this.detached = (observed.Pod ?? []).filter(isStray);
+    this.strays = this.detached.filter((pod) => !isDeleted(pod));
+    this.pods = (observed.Pod ?? []).filter((pod) => !isStray(pod) && isOurs(pod));
+
+    this.router = routerFor(spec, this.saved, release, observed, ctx);
+    this.services = [...(observed.Service ?? []).filter((service) => !isPreview(service)), ...this.router.entrances()];
+    this.switched = switchedServices(spec, observed);
+    const world = {
+      pods: [...this.pods, ...this.strays],
+      services: this.services,
+      slices: observed.EndpointSlice ?? [],
+    };
+    this.seen = {
+      ...memory.seen,
+      histories: updateHistories(memory.seen?.histories ?? this.saved.vetted ?? {}, world.pods),
+      exposure: updateExposure(memory.seen?.exposure ?? this.assumedExposure(), world, ctx.now),
+    };
+  }
+
+  /** The size that the user or their autoscaler wants, whatever we have set meanwhile. */
+  get replicas(): number {
+    return this.saved.replicas.own;
+  }
+
+  get oldSide(): ReplicaSet | undefined {
+    return mostReady(this.old, this.pods);
+  }
+
+  get oldPods(): Pod[] {
+    return this.old.flatMap((each) => this.podsOf(each));
+  }
+
+  get candidatePods(): Pod[] {
+    return this.pods.filter((pod) => controllerOf(pod)?.name === this.spec.candidate?.name);
+  }
+
+  /** Whether the template in the Deployment is one that we wrote. */
+  get holdsTemplate(): boolean {
+    return fingerprint(this.deployment.spec.template) !== this.saved.template.own;
+  }
+
+  get workload(): Deployment {
+    return this.deployment;
+  }
+
+  get freshPods(): Pod[] {
+    return this.podsOf(this.fresh);
+  }
+
+  podsOf(replicaSet: ReplicaSet | undefined): Pod[] {
+    return podsOf(replicaSet, this.pods);
+  }
+
+  hasPassed(milestone: Milestone): boolean {
+    return this.saved.passed.includes(milestone);
+  }
+
+  once(milestone: Milestone, move: () => Obstacle | undefined): Obstacle | undefined {
+    return once(this.saved.passed, milestone, move);
+  }
+
+  awaitController(): Waiting | undefined {
+    const isCurrent = isObserved(this.deployment) && this.revisions.every(isObserved);
+    return isCurrent ? undefined : CONTROLLER_BEHIND;
+  }
+
+  judge(side: 'new' | 'old', replicaSet: ReplicaSet | undefined, wanted: number, mustStayReady = false): Verdict {
+    const others = this.pods.filter((pod) => controllerOf(pod)?.uid !== replicaSet?.metadata.uid);
+    const evidence = {
+      side,
+      wanted,
+      tally: replicaSet,
+      refusal: this.spec.candidate ? undefined : refusalOf(this.deployment),
+      pods: this.podsOf(replicaSet),
+      events: this.observed.Event ?? [],
+      histories: this.seen.histories,
+      thresholds: this.release.settings,
+      others: {
+        serving: others.filter(isReady).length,
+        stopping: others.filter(isStopping).length + this.detached.length,
+      },
+      mustStayReady,
+    };
+    return judge(evidence, this.ctx);
+  }
+
+  /** Waits until these revisions want no pods, and every one they had is on its way out. */
+  awaitRetired(replicaSets: ReplicaSet[], why = 'stopping the last old pods'): Waiting | undefined {
+    const areRetired = replicaSets.every(
+      (each) => !isScaledUp(each) && isObserved(each) && !this.podsOf(each).some(isLive),
+    );
+    return areRetired ? undefined : waitFor('controller', why);
+  }
+
+  /** A webhook may store another template than its dry run showed. */
+  private alteredRevision(): ReplicaSet | undefined {
+    const isOurs = this.holdsTemplate && this.saved.templateGeneration !== undefined && !this.hasPassed('taken-back');
+    return isOurs ? revisionWith(this.deployment.spec.template, this.revisions) : undefined;
+  }
+
+  /** A process that has just started cannot know when a pod left its Services, and takes it to be now. */
+  private assumedExposure(): Exposure {
+    const unexposed = new Set(this.saved.staged ? this.candidatePods : []);
+    const suspects = [...this.pods, ...this.strays].filter((pod) => isReady(pod) && !unexposed.has(pod));
+    return Object.fromEntries(suspects.map((pod) => [pod.metadata.uid, 'serving']));
+  }
+}
+
+export function switchedServices(spec: Spec, observed: Observed): Service[] {
+  const names = spec.services.filter(({ switched }) => switched).map(({ name }) => name);
+  return (observed.Service ?? []).filter((service) => names.includes(service.metadata.name));
+}

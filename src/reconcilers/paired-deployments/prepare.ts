@@ -1,0 +1,179 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { ClusterReader } from '../../apply/cluster-reader.js';
+import { nameOf, type PodTemplate, type Service, titleOf } from '../../kube/objects.js';
+import { probeWarnings } from '../../kube/pod-template.js';
+import { formatSelector, widen } from '../../kube/selectors.js';
+import { Refusal } from '../../refusal.js';
+import { chooseServices } from '../../services/choice.js';
+import { previewName } from '../../services/preview.js';
+import { isPreview, servicesFor } from '../../services/services.js';
+import { findPolicyKeys, findShared } from '../deployment/neighbours.js';
+import { revisionsOf } from '../deployment/revisions.js';
+import type { Intent } from '../workload/driver.js';
+import { unreadyWarnings } from '../workload/unready.js';
+import { dryRunPair } from './dry-runs.js';
+import { isNamedForItsSide, type Match } from './match.js';
+import { mixesVersions, withLabel } from './routing.js';
+import type { PairSpec } from './state.js';
+
+/** The containers, and what they cannot start without. */
+const PROMOTED_FIELDS = ['containers', 'initContainers', 'volumes', 'imagePullSecrets'];
+
+type Terms = Pick<Intent, 'key' | 'plan' | 'services' | 'isReplacing'>;
+type Sides = Pick<PairSpec, 'first' | 'second' | 'draft' | 'secondReplicas'>;
+
+export function withContainersOf(template: PodTemplate, { spec }: PodTemplate): PodTemplate {
+  const fields = [
+    ...Object.entries(template.spec).filter(([key]) => !PROMOTED_FIELDS.includes(key)),
+    ...Object.entries(spec).filter(([key]) => PROMOTED_FIELDS.includes(key)),
+  ];
+  return structuredClone({ ...template, spec: Object.fromEntries(fields) as PodTemplate['spec'] });
+}
+
+/** A plan that stages the second switches to it for good. Any other gives the first its containers. */
+export function endsOn({ plan }: Pick<Terms, 'plan'>): PairSpec['endsOn'] {
+  return plan.some(({ kind }) => kind === 'stage') ? 'second' : 'first';
+}
+
+/** The Services that a switch is about, when the user names none. */
+export function liveServices({ label, onFirst, onSecond }: Match): Service[] {
+  const general = [...onFirst, ...onSecond].filter((service) => !isNamedForItsSide(service, label));
+  return onFirst.filter((service) => general.length === 0 || general.includes(service));
+}
+
+/** Refuses what cannot work, and says what may go wrong. It writes nothing. */
+export async function preparePair(
+  around: ClusterReader,
+  sides: Sides,
+  match: Match,
+  terms: Terms,
+): Promise<{ spec: PairSpec; warnings: string[] }> {
+  const [first, second] = [sides.first.before, sides.second.before];
+  const { namespace } = first.metadata;
+  const { label } = match;
+  const [all, existing, isSecondAutoscaled, ...policyKeys] = await Promise.all([
+    around.services(namespace),
+    around.list('Service', namespace),
+    around.isAutoscaled(second),
+    findPolicyKeys(around, first),
+    findPolicyKeys(around, second),
+  ]);
+  // While another release holds them, the Services and sizes are not yet what this one will find.
+  const switched = terms.isReplacing ? [] : await chooseSwitched(around, sides, match, terms);
+  const selecting = [first.spec.template, sides.second.template].map(({ metadata }) =>
+    servicesFor(all, metadata.labels),
+  );
+  const spared = [label.key, ...policyKeys.flat()];
+  const spec: PairSpec = {
+    ...sides,
+    first: { ...sides.first, policyKeys: spared },
+    second: { ...sides.second, policyKeys: spared },
+    label,
+    switched: switched.map((service) => {
+      const stored = existing.find((each) => nameOf(each) === nameOf(service));
+      const { managedFields } = (stored ?? service).metadata;
+      return { name: nameOf(service), selector: service.spec.selector ?? {}, isNew: !stored, managedFields };
+    }),
+    services: [...new Set(selecting.flat().map(nameOf))],
+    endsOn: endsOn(terms),
+    isSecondAutoscaled,
+  };
+  if (!terms.isReplacing) {
+    checkPair(spec, all, terms);
+    await dryRunPair(around.client, spec, all, terms);
+  }
+  const others = selecting[0]?.filter((each) => !switched.includes(each) && !terms.isReplacing) ?? [];
+  // Only a Service that is switched at once keeps starting pods away.
+  const exposed = [
+    ...(selecting[1]?.filter((each) => !switched.includes(each)) ?? []),
+    ...(mixesVersions(terms.plan) ? switched : []),
+  ];
+  const warnings = [...warningsFor(spec, others, await around.isAutoscaled(first)), ...unreadyWarnings(exposed)];
+  return { spec, warnings };
+}
+
+async function chooseSwitched(around: ClusterReader, sides: Sides, match: Match, terms: Terms): Promise<Service[]> {
+  const [first, second] = [sides.first.before, sides.second.before];
+  const { key } = match.label;
+  const isStaged = endsOn(terms) === 'second';
+  const isMixed = mixesVersions(terms.plan);
+  const selecting = isStaged && terms.services.length === 0 ? liveServices(match) : match.onFirst;
+  const reach = selecting.map((service) =>
+    isMixed ? { ...service, spec: { selector: withLabel(service.spec.selector ?? {}, key, undefined) } } : service,
+  );
+  const labelSelector = formatSelector(widen([first.spec.selector, second.spec.selector]));
+  const replicaSets = await around.client.list('ReplicaSet', first.metadata.namespace, { labelSelector });
+  const revisions = [first, second].flatMap((each) => revisionsOf(each, replicaSets));
+  const strangers = await findShared(around, first, reach, revisions, [second]);
+  const shared = new Map(
+    [...strangers].map(([service, pod]) => [selecting[reach.indexOf(service)] as Service, pod] as const),
+  );
+  const all = await around.services(first.metadata.namespace);
+  const chosen = chooseServices({ workload: titleOf(first), all, selecting, shared }, terms.services, isStaged);
+  for (const [service, pod] of shared) {
+    const isWanted = terms.services.length === 0 || terms.services.includes(nameOf(service));
+    if (isMixed && isWanted && service.spec.selector?.[key] !== undefined)
+      throw new Refusal(
+        'SharedService',
+        `To send traffic to both Deployments, ${titleOf(service)} would stop selecting on "${key}", and then select other pods too, such as ${pod}. Use \`rollout blue-green\`.`,
+      );
+  }
+  return chosen;
+}
+
+function checkPair(spec: PairSpec, all: Service[], { plan }: Terms): void {
+  const { label, secondReplicas, isSecondAutoscaled } = spec;
+  const [first, second] = [spec.first.before, spec.second.before];
+  const isSwitch = spec.endsOn === 'second';
+  if (first.spec.replicas === 0 && !(isSwitch && secondReplicas > 0))
+    throw new Refusal(
+      'NoReplicas',
+      `${titleOf(first)} has no replicas, so there is no traffic to move. Name the Deployment that serves as the target.`,
+    );
+  if (isSwitch && label.first === undefined)
+    throw new Refusal(
+      'NotAPair',
+      `The pods of ${titleOf(first)} lack the label "${label.key}", so no Service can select them without those of ${titleOf(second)}. Give them a value of their own, or use \`rollout canary\`.`,
+    );
+  if (!isSwitch && isSecondAutoscaled)
+    throw new Refusal(
+      'Autoscaled',
+      `An autoscaler sets the replicas of ${titleOf(second)}, so a canary could not hold its share. Delete that autoscaler, or use \`rollout blue-green\`.`,
+    );
+  const preview = previewName(nameOf(second));
+  const isTaken = all.some((service) => nameOf(service) === preview && !isPreview(service));
+  if (isTaken && plan.some((step) => step.kind === 'stage' && step.preview))
+    throw new Refusal(
+      'PreviewNameTaken',
+      `service/${preview} exists already, and the preview Service needs that name.`,
+    );
+}
+
+/** `others` select the first's pods, and keep their selectors. */
+function warningsFor(spec: PairSpec, others: Service[], isFirstAutoscaled: boolean): string[] {
+  const { first, second } = spec;
+  const [firstTitle, secondTitle] = [titleOf(first.before), titleOf(second.before)];
+  const both = servicesFor(others, second.template.metadata.labels);
+  const warnings = probeWarnings(second.template);
+  const add = (isDue: boolean, text: string): unknown => isDue && warnings.push(text);
+  const left = others.filter((each) => !both.includes(each)).map(titleOf);
+  if (spec.endsOn === 'second') {
+    add(both.length > 0, `the new pods get traffic from ${both.map(titleOf).join(' and ')} before the switch`);
+    add(left.length > 0, `${left.join(' and ')} will go on selecting ${firstTitle}, which ends with no pods`);
+    add(isFirstAutoscaled && !spec.isSecondAutoscaled, `it has an autoscaler, and ${secondTitle} has none yet`);
+    return warnings;
+  }
+  const kept = differingFields(first.template, second.template);
+  add(kept.length > 0, `a promotion gives it the containers of ${secondTitle}, but not its ${kept.join(', ')}`);
+  add(first.addOnly, `its replicas are not ours to lower, so the pods of ${secondTitle} are added beside them`);
+  if (first.addOnly)
+    add(others.length > 0, `a promotion does not drain its pods from ${others.map(titleOf).join(' and ')}`);
+  else add(left.length > 0, `${left.join(' and ')} will have no pods for a while during a promotion`);
+  return warnings;
+}
+
+function differingFields(...templates: [PodTemplate, PodTemplate]): string[] {
+  const [a, b] = templates.map(({ spec }) => new Map(Object.entries(spec)));
+  const keys = new Set(templates.flatMap(({ spec }) => Object.keys(spec)));
+  return [...keys].filter((key) => !isDeepStrictEqual(a?.get(key), b?.get(key)));
+}

@@ -1,0 +1,138 @@
+import { intend } from '../../apply/borrowed.js';
+import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
+import { annotate, type Labels, nameOf, type Pod, type Service, titleOf } from '../../kube/objects.js';
+import { isStopping } from '../../kube/pods.js';
+import { create, edit, returnFields } from '../../kube/writes.js';
+import { waitFor } from '../../model/reconcile-context.js';
+import type { Waiting } from '../../model/reconciler.js';
+import type { Plan } from '../../model/steps.js';
+import { previewName, previewService } from '../../services/preview.js';
+import { endpointsAgree, publishesUnready, selects } from '../../services/services.js';
+import type { View } from '../deployment/view.js';
+import { describeHold, holdOn } from '../workload/annotations.js';
+import type { Pair } from './view.js';
+
+/** Gives the selector that a Service is to have, from the user's own and the one that it has now. */
+type Choice = (own: Labels, current: Labels) => Labels;
+
+export function withLabel(selector: Labels, key: string, value: string | undefined): Labels {
+  const { [key]: _, ...rest } = selector;
+  return value === undefined ? rest : { ...rest, [key]: value };
+}
+
+/** Whether the Services are to select both Deployments at some point. */
+export function mixesVersions(plan: Plan): boolean {
+  return !plan.some(({ kind }) => kind === 'stage') || plan.some((step) => step.kind === 'shift' && step.percent < 100);
+}
+
+/** Sets the pair's label in the Services' selectors, or takes it out for `both`. Nothing else in a Service changes. */
+export function route(pair: Pair, to: 'first' | 'second' | 'both'): Waiting | undefined {
+  const { label } = pair.spec;
+  const whom = to === 'both' ? 'both Deployments' : titleOf(pair.spec[to].before);
+  return select(pair, `pointing ${listSwitched(pair)} at ${whom}`, (own) =>
+    withLabel(own, label.key, to === 'both' ? undefined : label[to]),
+  );
+}
+
+/** A Service that is narrowed to one side stays so, since the second may have pods yet. Others' selectors are kept. */
+export function routeBack(pair: Pair): Waiting | undefined {
+  const { key, first } = pair.spec.label;
+  const why = `pointing ${listSwitched(pair)} back at ${titleOf(pair.spec.first.before)}`;
+  return select(pair, why, (own, current) => (key in own || !(key in current) ? own : withLabel(own, key, first)));
+}
+
+/** Leaves the Services with their own selectors, which follow the traffic if it stays with the second. */
+export function settleServices(pair: Pair, on: 'first' | 'second'): Waiting | undefined {
+  const { key, second } = pair.spec.label;
+  const why = `letting go of ${listSwitched(pair)}`;
+  return (
+    select(pair, why, (own) => (on === 'second' && key in own ? withLabel(own, key, second) : own)) ??
+    releaseServices(pair)
+  );
+}
+
+export function releaseServices({ switched, spec, release, ctx }: Pair): Waiting | undefined {
+  const held = switched.filter((service) => holdOn(service)?.id === release.id);
+  const unmarking = held.flatMap((service) =>
+    edit(service, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined })),
+  );
+  const returning = switched.flatMap((service) =>
+    returnFields(service, spec.switched.find(({ name }) => name === nameOf(service))?.managedFields),
+  );
+  return ctx.write('cleaning up', unmarking) ?? ctx.write('cleaning up', returning);
+}
+
+function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
+  const lingering = awaitStopped(pair, choose);
+  if (lingering) return lingering;
+  const note = describeHold(pair.release.id, pair.spec.first.before, { writesObjects: pair.release.writesObjects });
+  const writes = pair.switched.flatMap((service) => {
+    const [borrowed, current] = [pair.saved.selectors[nameOf(service)], service.spec.selector ?? {}];
+    if (!borrowed) return [];
+    const wanted = choose(borrowed.own, current);
+    const change = (draft: Service): void => {
+      draft.spec.selector = wanted;
+    };
+    if (Object.keys(wanted).length === 0 || edit(service, change).length === 0) return [];
+    intend(borrowed, current, wanted);
+    return edit(service, (draft) => {
+      change(draft);
+      annotate(draft, { [HELD_ANNOTATION]: note });
+    });
+  });
+  return pair.ctx.write(why, writes) ?? awaitEndpoints(pair, pair.switched, why);
+}
+
+/** Under publishNotReadyAddresses a stopping pod counts as ready, so a selector must not take one in. */
+function awaitStopped({ switched, saved, sides, ctx, release }: Pair, choose: Choice): Waiting | undefined {
+  const stopping = sides.flatMap((side) => side.pods).filter(isStopping);
+  const wouldServe = (pod: Pod): boolean =>
+    switched.some((service) => {
+      const { selector = {} } = service.spec;
+      const wanted = choose(saved.selectors[nameOf(service)]?.own ?? selector, selector);
+      const { labels } = pod.metadata;
+      return publishesUnready(service) && selects(service, labels, wanted) && !selects(service, labels);
+    });
+  if (!stopping.some(wouldServe)) return undefined;
+  const why = 'waiting for the stopping pods to end';
+  if (!ctx.lasted(why, release.settings.timeout)) return { ...waitFor('pods', why), ownDeadline: true };
+  ctx.warn('some pods did not stop in time, and will get requests until they have');
+  return undefined;
+}
+
+function awaitEndpoints({ observed, sides }: Pair, services: Service[], why: string): Waiting | undefined {
+  const pods = sides.flatMap((side) => side.pods);
+  const behind = services.find((service) => !endpointsAgree(service, observed.EndpointSlice ?? [], pods));
+  if (!behind) return undefined;
+  const message = `the EndpointSlices of ${titleOf(behind)} do not follow its pods`;
+  return { ...waitFor('controller', why, { reason: 'EndpointsStale', message }), routine: true };
+}
+
+/** Whether one of these selectors takes the second's pods, and none of the first's. */
+export function leavesFirstOut({ spec: { label } }: Pair, selectors: (Labels | undefined)[]): boolean {
+  return selectors.some((selector) => selector?.[label.key] === label.second);
+}
+
+export function isInService({ switched }: Pair, side: View): boolean {
+  const { labels } = side.deployment.spec.template.metadata;
+  return switched.length === 0 || switched.some((service) => selects(service, labels));
+}
+
+export function offerPreview(pair: Pair): Waiting | undefined {
+  const { spec, release, observed, switched } = pair;
+  const { metadata, spec: second } = spec.second.before;
+  const name = previewName(metadata.name);
+  const why = `putting service/${name} in front of the new pods`;
+  const existing = observed.Service?.find((service) => nameOf(service) === name);
+  if (existing) return awaitEndpoints(pair, [existing], why);
+  const marks = { labels: { [RELEASE_LABEL]: release.key }, ownerReferences: [release.record] };
+  const base = { ...spec.switched[0]?.selector, ...second.selector.matchLabels };
+  const selector = withLabel(base, spec.label.key, spec.label.second);
+  return pair.ctx.write(why, [
+    create(previewService({ name, namespace: metadata.namespace, ...marks }, selector, switched)),
+  ]);
+}
+
+function listSwitched({ switched }: Pair): string {
+  return switched.map(titleOf).join(' and ');
+}

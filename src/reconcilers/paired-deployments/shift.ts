@@ -1,0 +1,74 @@
+import type { Verdict } from '../../health/verdict.js';
+import { KUBECTL_MANAGER } from '../../kube/marks.js';
+import type { Obstacle, Split } from '../../model/reconciler.js';
+import { roomForShift, splitBeside, splitFor } from '../../model/weights.js';
+import { announce } from '../deployment/shift.js';
+import type { View } from '../deployment/view.js';
+import { isInService, route } from './routing.js';
+import { awaitOldPods, judgeNew, lower, oldPodsThere, raise, refit, runsNewVersion, sizeOf } from './side.js';
+import type { PairSpec } from './state.js';
+import type { WholePair } from './view.js';
+
+/** The pods on each side for a share below 100%. */
+export function splitOf({ first }: PairSpec, percent: number, replicas: number): Split {
+  if (first.addOnly) return splitBeside(percent, replicas, replicas);
+  return splitFor(percent, replicas, roomForShift(first.before.spec.strategy, undefined, replicas).surge);
+}
+
+/** Makes a move with the second, once that exists and has the new template. */
+export function withSecond(pair: WholePair, move: (second: View) => Obstacle | undefined): Obstacle | undefined {
+  const { second, spec, saved, ctx } = pair;
+  if (spec.draft) saved.sent = 'create';
+  if (second) return runsNewVersion(second) ? move(second) : refit(second, spec.second);
+  const creation = spec.draft ? [{ verb: 'create' as const, object: spec.draft, manager: KUBECTL_MANAGER }] : [];
+  return ctx.write(`creating ${pair.secondTitle}`, creation);
+}
+
+export function growSecond(pair: WholePair, verdict: Verdict): Obstacle | undefined {
+  return withSecond(pair, (second) => raise(second, pair.fullSize) ?? verdict.obstacle);
+}
+
+export function shareTraffic(pair: WholePair, percent: number, verdict: Verdict): Obstacle | undefined {
+  const { first, spec } = pair;
+  // Beside an autoscaler the counts are chosen once, or the two would chase each other.
+  if (!spec.first.addOnly || first.seen.sized?.percent !== percent)
+    first.seen.sized = { percent, split: splitOf(spec, percent, first.replicas) };
+  const { split } = first.seen.sized;
+  announce(first, percent, split);
+  return withSecond(pair, (second) => {
+    const cutting = isInService(pair, second) ? undefined : lower(second, split.new);
+    if (cutting) return cutting;
+    if (!spec.first.addOnly) return route(pair, 'both') ?? balance(pair, second, split);
+    return route(pair, 'both') ?? raise(second, split.new) ?? lower(second, split.new) ?? verdict.obstacle;
+  });
+}
+
+/** A first that may be lowered hands over pod by pod. Otherwise it keeps its pods, and the Services leave it. */
+export function takeAllTraffic(pair: WholePair, verdict: Verdict): Obstacle | undefined {
+  const { spec } = pair;
+  if (spec.endsOn === 'second' || spec.first.addOnly) return growSecond(pair, verdict) ?? route(pair, 'second');
+  return withSecond(pair, (second) => route(pair, 'both') ?? balance(pair, second, { old: 0, new: pair.fullSize }));
+}
+
+/**
+ * Moves replicas until the first has `target.old` and the second `target.new`. One side grows into the surge, and
+ * the other shrinks only as far as available pods make up for it.
+ */
+export function balance({ first }: WholePair, second: View, target: Split): Obstacle | undefined {
+  const { replicas } = first;
+  const { surge } = roomForShift(first.saved.strategy.own, undefined, replicas);
+  const spare = Math.max(replicas + surge, target.old + target.new) - sizeOf(first) - sizeOf(second);
+  const grow = (side: View, count: number): Obstacle | undefined => raise(side, Math.min(count, sizeOf(side) + spare));
+  const ofFirst = first.holdsTemplate
+    ? judgeNew(first)
+    : { available: oldPodsThere(first), obstacle: awaitOldPods(first) };
+  const ofSecond = judgeNew(second);
+  return (
+    grow(second, target.new) ??
+    grow(first, target.old) ??
+    lower(first, Math.max(target.old, replicas - Math.min(ofSecond.available, target.new))) ??
+    lower(second, Math.max(target.new, replicas - Math.min(ofFirst.available, target.old))) ??
+    ofSecond.obstacle ??
+    ofFirst.obstacle
+  );
+}

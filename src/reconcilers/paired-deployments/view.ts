@@ -1,0 +1,128 @@
+import { observe } from '../../apply/borrowed.js';
+import { LAST_APPLIED } from '../../kube/marks.js';
+import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import type { ReconcileContext } from '../../model/reconcile-context.js';
+import type { Observed, Obstacle, ReleaseFacts } from '../../model/reconciler.js';
+import { noteOthersChanges } from '../deployment/patch.js';
+import { initialMemory } from '../deployment/reconciler.js';
+import type { Spec } from '../deployment/state.js';
+import { View } from '../deployment/view.js';
+import { once } from '../workload/view.js';
+import type { PairMemory, PairMilestone, PairSaved, PairSpec } from './state.js';
+
+/** Both Deployments and their Services at one moment. Each Deployment is a view of its own, with no candidate. */
+export class Pair {
+  readonly saved: PairSaved;
+  readonly first?: View;
+  readonly second?: View;
+  readonly switched: Service[];
+  /** A Deployment with the second's name that is not the release's. */
+  private readonly hasImpostor: boolean;
+
+  constructor(
+    readonly spec: PairSpec,
+    readonly release: ReleaseFacts,
+    readonly observed: Observed,
+    memory: PairMemory,
+    readonly ctx: ReconcileContext,
+  ) {
+    const saved = structuredClone(memory.saved);
+    this.saved = saved;
+    const [first, namesake] = [spec.first, spec.second].map(({ before }) =>
+      observed.Deployment?.find((each) => nameOf(each) === nameOf(before) && !isDeleted(each)),
+    );
+    const second = namesake && this.isSecond(namesake) ? namesake : undefined;
+    this.hasImpostor = namesake !== second;
+    // A webhook may have stored another template than its dry run showed.
+    if (second) saved.second ??= initialMemory({ ...spec.second, before: second });
+    else if (saved.sent === 'delete') saved.second = undefined;
+
+    const viewOf = (side: 'first' | 'second', deployment: Deployment | undefined): View | undefined => {
+      const own = saved[side];
+      if (!deployment || !own) return undefined;
+      const remembered = { saved: own, seen: memory.seen?.[side], stopwatches: {} };
+      const view = new View(spec[side], release, deployment, observed, remembered, ctx);
+      saved[side] = view.saved;
+      return view;
+    };
+    this.first = viewOf('first', first && isSame(first, spec.first) ? first : undefined);
+    this.second = viewOf('second', second);
+    this.switched = (observed.Service ?? []).filter((service) => Object.hasOwn(saved.selectors, nameOf(service)));
+  }
+
+  get sides(): View[] {
+    return [this.first, this.second].filter((side) => side !== undefined);
+  }
+
+  get secondTitle(): string {
+    return titleOf(this.spec.second.before);
+  }
+
+  /** The pods that one side needs to serve alone. A side that is to stay never gets fewer than it asks for. */
+  get fullSize(): number {
+    const { saved, spec } = this;
+    if (spec.endsOn === 'first') return saved.first.replicas.own;
+    return saved.isSecondScaled && saved.second
+      ? saved.second.replicas.own
+      : Math.max(saved.first.replicas.own, spec.secondReplicas);
+  }
+
+  /** What someone else has done that the release cannot live with. */
+  get disturbance(): string | undefined {
+    const [ofSide] = this.sides.flatMap(({ saved, deployment }) =>
+      saved.disturbance
+        ? saved.disturbance.replace('its pod template', `the pod template of ${titleOf(deployment)}`)
+        : [],
+    );
+    return this.saved.disturbance ?? ofSide;
+  }
+
+  hasPassed(milestone: PairMilestone): boolean {
+    return this.saved.passed.includes(milestone);
+  }
+
+  once(milestone: PairMilestone, move: () => Obstacle | undefined): Obstacle | undefined {
+    return once(this.saved.passed, milestone, move);
+  }
+
+  noteOthersChanges(): void {
+    const { saved, spec, second, ctx } = this;
+    for (const side of this.sides) {
+      const { replicas } = side.deployment.spec;
+      if (observe(side.saved.replicas, replicas)) {
+        ctx.tell(`${titleOf(side.deployment)} was scaled to ${replicas} meanwhile, which counts as its own size`);
+        if (side === second) saved.isSecondScaled = true;
+        if (replicas === 0 && this.fullSize === 0) saved.disturbance ??= `scaled ${titleOf(side.deployment)} to zero`;
+      }
+      noteOthersChanges(side);
+    }
+    if (saved.second && !second) saved.disturbance ??= `deleted ${this.secondTitle}`;
+    if (this.hasImpostor) saved.disturbance ??= `created ${this.secondTitle}`;
+    for (const { name, isNew } of spec.switched) {
+      const [service, selector] = [this.switched.find((each) => nameOf(each) === name), saved.selectors[name]];
+      if (!service && !isNew) saved.disturbance ??= `deleted service/${name}`;
+      if (service && selector && observe(selector, service.spec.selector ?? {}))
+        saved.disturbance ??= `changed the selector of service/${name}`;
+    }
+  }
+
+  private isSecond(deployment: Deployment): boolean {
+    const { draft, second } = this.spec;
+    if (!draft) return isSame(deployment, second);
+    const appliedOf = ({ metadata }: Deployment): string | undefined => metadata.annotations?.[LAST_APPLIED];
+    return (
+      this.saved.second !== undefined || (this.saved.sent === 'create' && appliedOf(deployment) === appliedOf(draft))
+    );
+  }
+}
+
+/** A pair whose first Deployment is still there. */
+export type WholePair = Pair & { first: View };
+
+export function hasFirst(pair: Pair): pair is WholePair {
+  return pair.first !== undefined;
+}
+
+function isSame({ metadata }: Deployment, { before }: Spec): boolean {
+  return metadata.uid === before.metadata.uid;
+}

@@ -1,0 +1,71 @@
+import { type DryRunWrite, denialOf, dryRunWrites, overwrite, rejected } from '../../apply/dry-run.js';
+import type { Client } from '../../kube/client.js';
+import { HELD_ANNOTATION } from '../../kube/marks.js';
+import { annotate, titleOf } from '../../kube/objects.js';
+import { remove, type Write } from '../../kube/writes.js';
+import { keepsVersionsApart, type Plan } from '../../model/steps.js';
+import { deletesClaims, partitionAt } from '../statefulset/kind.js';
+import { describeHold } from '../workload/annotations.js';
+import type { Intent } from '../workload/driver.js';
+import { limitsIn, ON_DELETE, partitionOf, replicasOf, surging } from './kind.js';
+import { type DesiredFields, grant } from './patch.js';
+import { livePodsOf, type Roster } from './roster.js';
+import type { Spec } from './state.js';
+
+/** Tries each kind of write that the release needs. It returns a strategy that is denied, if it can do without it. */
+export async function dryRunPodSet(
+  client: Client,
+  roster: Roster,
+  spec: Spec,
+  { key, plan }: Intent,
+): Promise<Spec['avoids']> {
+  const { kind, workload } = roster;
+  const title = titleOf(workload);
+  const own = spec.strategy ?? kind.strategyOf(workload);
+  const writing = (desired: DesiredFields): Write =>
+    overwrite(workload, (draft) => {
+      grant(kind, draft, desired);
+      annotate(draft, { [HELD_ANNOTATION]: describeHold(key, workload) });
+    });
+  const isCanary = spec.movesBy === 'shift' && keepsVersionsApart(plan);
+  const templates = [workload.spec.template, spec.template];
+  const { surge } = kind.pace({ own, limits: limitsIn(plan), slots: spec.size, templates });
+  const [pod] = livePodsOf(roster.slotsUnder(own).open);
+  const needed: DryRunWrite[] = [
+    { purpose: `annotate ${title}`, write: writing({}) },
+    ...(pod ? [{ purpose: `delete the pods of ${title}`, write: remove(pod) }] : []),
+    ...(surge ? [{ purpose: `let ${title} surge`, write: writing({ strategy: surging(surge) }) }] : []),
+    ...scalings(spec, plan, partitionOf(own)).map(({ purpose, desired }) => ({ purpose, write: writing(desired) })),
+  ];
+  const isPartitioned = workload.kind === 'StatefulSet';
+  const [ofOnDelete, ofPartition] = await Promise.all([
+    denialOf(client, writing({ strategy: ON_DELETE })),
+    isPartitioned ? denialOf(client, writing({ strategy: partitionAt(Math.max(1, spec.size - 1)) })) : undefined,
+    dryRunWrites(client, needed),
+  ]);
+  const isHeld = partitionOf(own) > 0 || partitionOf(kind.strategyOf(workload)) > 0;
+  const remedy = '`rollout rolling` can do without that.';
+  if (isCanary && ofPartition && (ofOnDelete || isHeld))
+    throw rejected(`set a partition on ${title}`, ofPartition, remedy);
+  if (isCanary && ofOnDelete && !isPartitioned) throw rejected(`put ${title} on OnDelete`, ofOnDelete, remedy);
+  return ofOnDelete || ofPartition ? { onDelete: Boolean(ofOnDelete), partition: Boolean(ofPartition) } : undefined;
+}
+
+function scalings(
+  { before, replicas }: Spec,
+  plan: Plan,
+  partition: number,
+): { purpose: string; desired: DesiredFields }[] {
+  const had = replicasOf(before);
+  if (had === undefined) return [];
+  const title = titleOf(before);
+  const isRecreated = plan.some((step) => step.kind === 'replace' && step.method === 'recreate');
+  const least = Math.min(had, partition);
+  const mayShrink = isRecreated || (replicas ?? had) > had;
+  return [
+    ...(isRecreated ? [{ purpose: `scale ${title} to ${least}`, desired: { replicas: least } }] : []),
+    ...(mayShrink && deletesClaims(before)
+      ? [{ purpose: `keep the volume claims of ${title} as it shrinks`, desired: { whenScaled: 'Retain' as const } }]
+      : []),
+  ];
+}

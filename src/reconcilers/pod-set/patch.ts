@@ -1,0 +1,137 @@
+import { isDeepStrictEqual } from 'node:util';
+import { intend, observe } from '../../apply/borrowed.js';
+import { FIELD_MANAGER, HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import { annotate, nameOf } from '../../kube/objects.js';
+import { CHANGE_CAUSE, fingerprint } from '../../kube/pod-template.js';
+import { isReady } from '../../kube/pods.js';
+import { edit, returnFields } from '../../kube/writes.js';
+import { waitFor } from '../../model/reconcile-context.js';
+import type { Ending, Waiting } from '../../model/reconciler.js';
+import { partitionAt } from '../statefulset/kind.js';
+import { describeEnding, describeHold } from '../workload/annotations.js';
+import { type PodSet, replicasOf, type SetKind, type UpdateStrategy } from './kind.js';
+import type { Version } from './state.js';
+import type { View } from './view.js';
+
+export interface DesiredFields {
+  strategy?: UpdateStrategy;
+  replicas?: number;
+  version?: Version;
+  /** What becomes of the volume claims of pods that are scaled away. */
+  whenScaled?: 'Retain' | 'Delete';
+}
+
+/** Sets fields of the workload in one write, and remembers that they are ours to give back. */
+export function patchWorkload(view: View, why: string, asked: DesiredFields): Waiting | undefined {
+  const { workload, saved, kind } = view;
+  const desired = { ...asked, version: asked.version && !view.has(asked.version.template) ? asked.version : undefined };
+  saved.hasSteered ||= edit(workload, (draft) => grant(kind, draft, desired)).length > 0;
+  if (!saved.hasSteered) return undefined;
+  recordIntent(view, desired);
+  // The controller copies annotations to a revision as it makes it, and the `edit` role could not clean that copy.
+  const hasRevision = desired.version ? view.revisionWith(fingerprint(desired.version.template)) : view.current;
+  const writes = edit(workload, (draft) => {
+    grant(kind, draft, desired);
+    annotate(draft, { [HELD_ANNOTATION]: hasRevision && holdFor(view, desired) });
+  });
+  return view.ctx.write(why, writes);
+}
+
+/** Gives back all that was borrowed, and leaves no trace but the last release's annotation. */
+export function finish(view: View, ending: Ending): Waiting | undefined {
+  const { workload, saved, spec, ctx } = view;
+  const desired: DesiredFields = {
+    strategy: saved.strategy.own,
+    replicas: saved.replicas?.own,
+    whenScaled: saved.retainsClaims ? 'Delete' : undefined,
+  };
+  recordIntent(view, desired);
+  const last = describeEnding(view.release, ending, spec);
+  const releasing = edit(workload, (draft) => {
+    grant(view.kind, draft, desired);
+    annotate(draft, { [HELD_ANNOTATION]: undefined, [LAST_RELEASE_ANNOTATION]: last });
+  });
+  return (
+    ctx.write('cleaning up', releasing) ??
+    view.awaitController() ??
+    ctx.write('cleaning up', returnFields(workload, spec.before.metadata.managedFields))
+  );
+}
+
+/** Under OnDelete the controller leaves the "current" revision behind for good. Under a partition it catches up. */
+export function alignRevisions(view: View): Waiting | undefined {
+  const { workload, current, slots } = view;
+  if (workload.kind !== 'StatefulSet' || view.has(view.spec.template)) return undefined;
+  const isRolledOut = slots.every(({ pods: [pod] }) => pod && isReady(pod) && view.revisionOf(pod) === current);
+  if (view.spec.avoids?.partition) return undefined;
+  const { currentRevision, updateRevision } = workload.status ?? {};
+  if (currentRevision === updateRevision || !isRolledOut || view.surplus.length > 0) return undefined;
+  const why = 'setting a partition';
+  return patchWorkload(view, why, { strategy: partitionAt(slots.length) }) ?? waitFor('controller', why);
+}
+
+export function grant(kind: SetKind, draft: PodSet, { strategy, replicas, version, whenScaled }: DesiredFields): void {
+  if (strategy && !isDeepStrictEqual(strategy, kind.strategyOf(draft))) draft.spec.updateStrategy = strategy;
+  if (version) {
+    draft.spec.template = version.template;
+    annotate(draft, { [CHANGE_CAUSE]: version.cause });
+  }
+  if (draft.kind !== 'StatefulSet') return;
+  draft.spec.replicas = replicas ?? draft.spec.replicas;
+  if (whenScaled)
+    draft.spec.persistentVolumeClaimRetentionPolicy = {
+      ...draft.spec.persistentVolumeClaimRetentionPolicy,
+      whenScaled,
+    };
+}
+
+function holdFor(view: View, desired: DesiredFields): string {
+  const { workload, saved, freshVersion } = view;
+  const served = view.revisionWith(fingerprint(view.served.template));
+  // With no history, the earlier revision goes with its last pod.
+  const isLasting = served && (workload.spec.revisionHistoryLimit !== 0 || saved.course?.percent !== 100);
+  const size = desired.replicas ?? replicasOf(workload);
+  const isStopped = size !== undefined && size <= view.partition;
+  return describeHold(view.release.id, workload, {
+    replicas: isStopped ? saved.replicas?.own : undefined,
+    writesObjects: view.release.writesObjects,
+    updateStrategy: view.earlierStrategy,
+    retainsClaims: saved.retainsClaims,
+    ...(isLasting ? { undo: { from: freshVersion, to: nameOf(served) } } : { template: freshVersion }),
+  });
+}
+
+function recordIntent({ workload, saved, kind }: View, desired: DesiredFields): void {
+  const replicas = replicasOf(workload);
+  if (saved.replicas && replicas !== undefined) intend(saved.replicas, replicas, desired.replicas ?? replicas);
+  if (desired.strategy) intend(saved.strategy, kind.strategyOf(workload), desired.strategy);
+  if (desired.whenScaled === 'Retain') saved.retainsClaims = true;
+  if (!desired.version) return;
+  intend(saved.template, fingerprint(workload.spec.template), fingerprint(desired.version.template));
+  if (!saved.stored) saved.templateGeneration = (workload.metadata.generation ?? 0) + 1;
+}
+
+/** Tells our own writes from everyone else's. Theirs are kept; those that a release cannot live with are noted. */
+export function noteOthersChanges({ workload, saved, spec, kind, ctx }: View): void {
+  const template = fingerprint(workload.spec.template);
+  const isFirstWrite =
+    !saved.stored &&
+    workload.metadata.generation === saved.templateGeneration &&
+    saved.template.expected[1] === fingerprint(spec.template) &&
+    ownsTemplate(workload);
+  if (isFirstWrite) {
+    saved.stored = template;
+    saved.template.expected = [template];
+  }
+  if (observe(saved.template, template)) saved.disturbance ??= 'changed its pod template';
+  observe(saved.strategy, kind.strategyOf(workload));
+  const replicas = replicasOf(workload);
+  if (saved.replicas && replicas !== undefined && observe(saved.replicas, replicas))
+    ctx.tell(`it was scaled to ${replicas} meanwhile, and keeps that size`);
+}
+
+function ownsTemplate({ metadata: { managedFields = [] } }: PodSet): boolean {
+  return managedFields.some(
+    ({ manager, fieldsV1 }) => manager === FIELD_MANAGER && JSON.stringify(fieldsV1).includes('"f:template"'),
+  );
+}

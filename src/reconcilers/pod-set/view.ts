@@ -1,0 +1,118 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type PodHistories, updateHistories } from '../../health/pod-history.js';
+import { judge, type Verdict } from '../../health/verdict.js';
+import { WORKLOAD_LABEL } from '../../kube/marks.js';
+import { isDeleted, type Pod, type PodTemplate } from '../../kube/objects.js';
+import { fingerprint } from '../../kube/pod-template.js';
+import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
+import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
+import { once, type WorkloadView } from '../workload/view.js';
+import { type Pace, type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
+import { noteOthersChanges } from './patch.js';
+import { Roster } from './roster.js';
+import type { Milestone, Saved, SetMemory, Spec, Version } from './state.js';
+
+/** One StatefulSet or DaemonSet in a release at one moment, as the moves want to read it. */
+export class View extends Roster implements WorkloadView {
+  readonly saved: Saved;
+  readonly seen: { histories: PodHistories };
+  readonly freshPods: Pod[];
+  readonly strays: Pod[];
+
+  constructor(
+    kind: SetKind,
+    workload: PodSet,
+    readonly spec: Spec,
+    readonly release: ReleaseFacts,
+    readonly observed: Observed,
+    memory: SetMemory,
+    readonly ctx: ReconcileContext,
+  ) {
+    super(kind, workload, observed);
+    this.saved = structuredClone(memory.saved);
+    noteOthersChanges(this);
+    this.freshPods = this.pods.filter(this.isFresh);
+    this.strays = (observed.Pod ?? []).filter(
+      (pod) => pod.metadata.labels?.[WORKLOAD_LABEL] === workload.metadata.uid && !isDeleted(pod),
+    );
+    const known = memory.seen?.histories ?? this.saved.vetted ?? {};
+    this.seen = { histories: updateHistories(known, [...this.pods, ...this.strays]) };
+  }
+
+  readonly isFresh = (pod: Pod): boolean => this.runs(pod, this.freshVersion);
+
+  get freshVersion(): string {
+    return this.saved.stored ?? fingerprint(this.spec.template);
+  }
+
+  /** The version that most pods ran when the release began. */
+  get served(): Version {
+    return this.spec.serving ?? this.spec.earlier;
+  }
+
+  get replicas(): number {
+    return this.slots.length;
+  }
+
+  /** The user's own. It is a hold: the pods below it keep their version. */
+  get partition(): number {
+    return partitionOf(this.saved.strategy.own);
+  }
+
+  /** The slots whose pods the release may replace. */
+  get open(): Slot[] {
+    return this.slotsUnder(this.saved.strategy.own).open;
+  }
+
+  get held(): Slot[] {
+    return this.slotsUnder(this.saved.strategy.own).held;
+  }
+
+  /** The update strategy as the release found it. */
+  get earlierStrategy(): UpdateStrategy {
+    const { own } = this.saved.strategy;
+    return isDeepStrictEqual(own, this.spec.strategy) ? this.kind.strategyOf(this.spec.before) : own;
+  }
+
+  get pace(): Pace {
+    const { saved, spec } = this;
+    const templates = [spec.before.spec.template, spec.template];
+    return this.kind.pace({
+      own: saved.strategy.own,
+      limits: saved.course?.limits ?? {},
+      slots: this.replicas,
+      templates,
+    });
+  }
+
+  /** Whether the workload has this template, or what a webhook made of it when we wrote it. */
+  has(template: PodTemplate): boolean {
+    const version = template === this.spec.template ? this.freshVersion : fingerprint(template);
+    return fingerprint(this.workload.spec.template) === version;
+  }
+
+  hasPassed(milestone: Milestone): boolean {
+    return this.saved.passed.includes(milestone);
+  }
+
+  once(milestone: Milestone, move: () => Obstacle | undefined): Obstacle | undefined {
+    return once(this.saved.passed, milestone, move);
+  }
+
+  awaitController(): Waiting | undefined {
+    const why = `waiting for the ${this.kind.name} controller`;
+    return this.isCaughtUp ? undefined : { ...waitFor('controller', why), routine: true };
+  }
+
+  judge(side: 'new' | 'old', pods: Pod[], wanted: number, mustStayReady = false): Verdict {
+    const evidence = {
+      ...{ side, wanted, pods, mustStayReady },
+      tally: this.tally(pods, wanted),
+      events: this.observed.Event ?? [],
+      histories: this.seen.histories,
+      thresholds: this.release.settings,
+      others: this.othersThan(pods),
+    };
+    return judge(evidence, this.ctx);
+  }
+}

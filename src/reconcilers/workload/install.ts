@@ -1,0 +1,194 @@
+import { type PodHistories, updateHistories } from '../../health/pod-history.js';
+import { judge } from '../../health/verdict.js';
+import { LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import {
+  annotate,
+  isDeleted,
+  isObserved,
+  nameOf,
+  type PodTemplate,
+  WORKLOAD_KINDS,
+  type Workload,
+} from '../../kube/objects.js';
+import { isLive, isReady, isStopping } from '../../kube/pods.js';
+import { edit, returnFields } from '../../kube/writes.js';
+import { fail, ReconcileContext, waitFor } from '../../model/reconcile-context.js';
+import type {
+  Goal,
+  Memory,
+  Observed,
+  Obstacle,
+  Progress,
+  Reconciler,
+  ReconcilerType,
+  ReleaseFacts,
+  Report,
+} from '../../model/reconciler.js';
+import { LAST_WAVE } from '../../model/reconciler.js';
+import type { Step } from '../../model/steps.js';
+import { drivers } from '../registry.js';
+import { type ObjectSaved, ResourceReconciler, type ResourceSpec } from '../resource/reconciler.js';
+import { claimsOf } from '../statefulset/kind.js';
+import { describeEnding } from './annotations.js';
+import { DELETED, rememberVetted, verify, type WorkloadView } from './view.js';
+
+export interface InstallSpec {
+  object: ResourceSpec;
+  /** As the dry run showed it. */
+  wanted: Workload;
+  /** The template after the commit, if until then it names copies of configuration. */
+  finalTemplate?: PodTemplate;
+}
+
+interface Saved extends ObjectSaved {
+  vetted?: PodHistories;
+  /** The uids of its pods' owners, and the claims that were made for those pods. */
+  owners?: string[];
+  claims?: string[];
+}
+
+type InstallMemory = Memory<Saved, { histories: PodHistories }>;
+
+export const installs: ReconcilerType<InstallSpec> = {
+  reconciler: (spec, release) => new InstallReconciler(spec, release),
+  watchSpecs: (specs, namespace) => [
+    ...specs.map(({ object: { resource, address } }) => ({ resource, address })),
+    ...WORKLOAD_KINDS.flatMap((kind) => {
+      const workloads = specs.map(({ wanted }) => wanted).filter((wanted) => wanted.kind === kind);
+      return workloads.length > 0 ? drivers[kind].install.watchSpecs(workloads, namespace) : [];
+    }),
+  ],
+  movesBy: () => 'apply',
+  forecast: ({ wanted }, plan) =>
+    plan.map(() => ({ old: 0, new: wanted.kind === 'DaemonSet' ? 1 : (wanted.spec.replicas ?? 1) })),
+};
+
+/** A workload that the release creates. With no old version to spare, every strategy comes to the same. */
+class InstallReconciler implements Reconciler<InstallMemory> {
+  readonly title: string;
+  readonly namespace: string;
+  private readonly object: ResourceReconciler;
+
+  constructor(
+    private readonly spec: InstallSpec,
+    private readonly release: ReleaseFacts,
+  ) {
+    this.object = new ResourceReconciler(spec.object);
+    this.title = this.object.title;
+    this.namespace = this.object.namespace;
+  }
+
+  wave(goal: Goal): number {
+    return goal.kind === 'commit' && this.spec.finalTemplate ? LAST_WAVE : 0;
+  }
+
+  reconcile(goal: Goal, observed: Observed, memory: InstallMemory, now: number): Progress<InstallMemory> {
+    const ctx = new ReconcileContext(now, memory.stopwatches);
+    const saved = { ...memory.saved };
+    const workload = this.find(observed);
+    const pods = workload ? drivers[workload.kind].install.census(workload, observed).pods : [];
+    const seen = { histories: updateHistories(memory.seen?.histories ?? saved.vetted ?? {}, pods) };
+    const noted = (known: string[] = [], found: string[]): string[] => [...new Set([...known, ...found])].sort();
+    saved.owners = noted(
+      saved.owners,
+      pods.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []),
+    );
+    saved.claims = noted(
+      saved.claims,
+      pods.flatMap((pod) => (saved.isSent && workload?.kind === 'StatefulSet' ? claimsOf(workload, pod) : [])),
+    );
+    const obstacle =
+      this.object.move(goal, observed, saved, ctx) ??
+      (goal.kind === 'restore'
+        ? awaitPodsGone(observed, saved, workload)
+        : this.advance(goal, { observed, ctx, saved, seen }));
+    const { writes, notices, wakeAt, stopwatches } = ctx;
+    return { obstacle, writes, notices, wakeAt, memory: { saved, seen, stopwatches } };
+  }
+
+  report(observed: Observed, memory: InstallMemory): Report {
+    const workload = this.find(observed);
+    const census = workload && drivers[workload.kind].install.census(workload, observed);
+    const { kind, metadata } = this.spec.wanted;
+    const summary = {
+      ...{ kind, name: metadata.name, namespace: this.namespace },
+      revision: census?.revision ?? null,
+      previousRevision: null,
+      actualWeight: workload ? 100 : 0,
+      previewService: null,
+      replicas: census?.wanted ?? 0,
+      readyPods: census?.pods.filter(isReady).length ?? 0,
+      stoppingPods: census?.pods.filter(isStopping).map(nameOf) ?? [],
+    };
+    const left = memory.saved.claims?.map((name) => `persistentvolumeclaim/${name}`);
+    return { ...this.object.report(observed, memory), workloads: [summary], left };
+  }
+
+  private advance(step: Step, state: Pick<WorkloadView, 'observed' | 'ctx' | 'saved' | 'seen'>): Obstacle | undefined {
+    const { observed, ctx, seen } = state;
+    const { release } = this;
+    const workload = this.find(observed);
+    if (!workload) return fail(DELETED);
+    const census = drivers[workload.kind].install.census(workload, observed);
+    const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
+    // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
+    const others = { serving: 1, stopping: 0 };
+    const evidence = {
+      ...census,
+      ...seen,
+      side: 'new',
+      events: observed.Event ?? [],
+      thresholds: release.settings,
+      others,
+      mustStayReady,
+    };
+    const verdict = isObserved(workload)
+      ? judge(evidence, ctx)
+      : {
+          obstacle: { ...waitFor('controller', 'waiting for its controller'), routine: true },
+          available: 0,
+          problems: [],
+        };
+    if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
+
+    const template: PodTemplate = workload.spec.template;
+    const view = {
+      ...state,
+      workload,
+      spec: { template },
+      release,
+      replicas: census.wanted,
+      freshPods: [...census.pods],
+      strays: [],
+    };
+    if (step.kind === 'verify') return verify(view, step.holdMs, verdict);
+    if (step.kind === 'pause') return verdict.obstacle ?? rememberVetted(view);
+    if (step.kind !== 'commit') return undefined;
+    const ending = describeEnding(release, 'succeeded', { before: this.spec.wanted, template });
+    const { finalTemplate } = this.spec;
+    const { writeFinalTemplate } = drivers[workload.kind].install;
+    return (
+      (finalTemplate && writeFinalTemplate?.(workload, finalTemplate, { observed, ctx, release })) ??
+      verdict.obstacle ??
+      ctx.write(
+        'cleaning up',
+        edit(workload, (draft) => annotate(draft, { [LAST_RELEASE_ANNOTATION]: ending })),
+      ) ??
+      ctx.write('cleaning up', returnFields(workload))
+    );
+  }
+
+  private find(observed: Observed): Workload | undefined {
+    const { kind, metadata } = this.spec.wanted;
+    return observed[kind]?.find((each: Workload) => nameOf(each) === metadata.name && !isDeleted(each));
+  }
+}
+
+/** A workload of that name that the rollback has left is someone else's, and so are its pods. */
+function awaitPodsGone({ Pod = [] }: Observed, { owners = [] }: Saved, left?: Workload): Obstacle | undefined {
+  if (left) return undefined;
+  const isLeft = Pod.some(
+    (pod) => isLive(pod) && pod.metadata.ownerReferences?.some(({ uid }) => owners.includes(uid)),
+  );
+  return isLeft ? waitFor('controller', 'stopping its pods') : undefined;
+}
