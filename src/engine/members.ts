@@ -49,8 +49,8 @@ export function watchSpecsOf(record: ReleaseRecord, all: Listed[]): { watched: W
   });
   const unique = groupBy(wanted, (each) => JSON.stringify(each)).map(([first]) => first);
   return {
-    watched: unique.filter((each): each is WatchSpec => !('resource' in each)),
-    read: unique.filter((each) => 'resource' in each),
+    watched: unique.filter((each): each is WatchSpec => !('address' in each)),
+    read: unique.filter((each) => 'address' in each),
   };
 }
 

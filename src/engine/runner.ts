@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { keepFailedPod } from '../commands/isolate.js';
 import type { Cache } from '../kube/cache.js';
 import { messageOf, Unreachable } from '../kube/errors.js';
-import { type Kind, WORKLOAD_KINDS } from '../kube/objects.js';
+import { onlyMovesTraffic } from '../kube/writes.js';
 import type { ReleaseEvent } from '../model/events.js';
 import type { Failure, Goal, Reconciler } from '../model/reconciler.js';
 import { reasonFor } from '../model/result.js';
@@ -24,7 +24,6 @@ const GATHER_MS = 5;
 /** A round costs as much as there are pods, and so do the events. Resting in proportion keeps the product linear. */
 const REST_PER_WORK = 10;
 const LONGEST_REST_MS = 200;
-const SERVING_KINDS: Kind[] = [...WORKLOAD_KINDS, 'Pod', 'Service', 'HTTPRoute'];
 
 export const INTERRUPTED: Failure = { reason: 'Interrupted', message: 'the release was interrupted' };
 
@@ -204,7 +203,7 @@ export class Runner {
       const doubtsController = untilDoubt <= 0 && waits.some(({ on }) => on === 'controller');
       isFresh = failed !== undefined || isReached || untilTimeout <= 0 || doubtsController;
       if (isFresh || untilDoubt <= 0) {
-        await this.cache.refresh(isReached ? SERVING_KINDS : isFresh ? undefined : ['Pod']);
+        await this.cache.refresh(isReached ? 'serving' : isFresh ? 'all' : 'pods');
         patience.checked();
         for (const { workload, why, routine } of waits) if (routine) this.tellOnce({ type: 'waiting', workload, why });
         continue;
@@ -224,7 +223,7 @@ export class Runner {
       const signature = writes.map(({ verb, object }) => `${verb} ${object.metadata.name} ${waits[0]?.why}`).join();
       repeats = { writes: signature, count: repeats.writes === signature ? repeats.count + 1 : 0 };
       // Traffic moves at once. Anything else could delete the pod whose log is being read.
-      if (writes.some(({ object }) => !['Service', 'HTTPRoute'].includes(object.kind))) await this.evidence;
+      if (!writes.every(onlyMovesTraffic)) await this.evidence;
       await this.writer.write(writes, interrupt);
       if (repeats.count > 4) await sleep(Math.min(2000, 50 * repeats.count));
     }

@@ -1,14 +1,26 @@
 import { EventEmitter, once, setMaxListeners } from 'node:events';
+import { groupBy } from '../group-by.js';
 import type { Client } from './client.js';
-import type { AnyObject, Kind, KubeObject, Objects } from './objects.js';
+import { type AnyObject, type Kind, type Objects, qualifiedKind, type Resource } from './objects.js';
 import { type Reading, Readings } from './readings.js';
 import { Watch, type WatchSpec } from './watch.js';
 
 /** The longest delay that a timer takes. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** These follow from other objects, so what serves can be told without them. */
+const BY_PRODUCTS = ['ReplicaSet', 'ControllerRevision', 'EndpointSlice', 'Event', 'Job'];
 
-/** The watched objects at one moment, by kind. */
+/** The watched objects at one moment, by their qualified kind. */
 export type Snapshot = { readonly [K in Kind]?: readonly Objects[K][] };
+
+/** The objects of any kind, custom ones too. */
+export function objectsOf<T extends AnyObject>(
+  snapshot: Snapshot,
+  { apiVersion }: Resource,
+  kind: T['kind'],
+): readonly T[] {
+  return (snapshot as Record<string, readonly T[] | undefined>)[qualifiedKind({ kind, apiVersion })] ?? [];
+}
 
 /** Several watches, read as one. */
 export class Cache {
@@ -44,17 +56,12 @@ export class Cache {
   peek(namespace?: string): Snapshot {
     const watches = this.watches.filter(({ watchSpec }) => watchSpec.namespace === (namespace ?? watchSpec.namespace));
     // A pod that moves from one watch to another is in both for a moment; the newer state counts.
-    const newest = new Map<string, KubeObject>();
-    for (const object of watches.flatMap((watch) => watch.objects)) {
-      const { uid, resourceVersion } = object.metadata;
-      if (Number(resourceVersion) > Number(newest.get(uid)?.metadata.resourceVersion ?? -1)) newest.set(uid, object);
+    const newest = new Map<string, AnyObject>();
+    for (const [uid, object] of watches.flatMap((watch) => [...watch.objects])) {
+      const rival = newest.get(uid)?.metadata.resourceVersion;
+      if (!rival || Number(object.metadata.resourceVersion) > Number(rival)) newest.set(uid, object);
     }
-    const byKind: Partial<Record<Kind, KubeObject[]>> = {};
-    for (const object of newest.values()) {
-      byKind[object.kind] ??= [];
-      byKind[object.kind]?.push(object);
-    }
-    return byKind as Snapshot;
+    return Object.fromEntries(groupBy([...newest.values()], qualifiedKind).map((all) => [qualifiedKind(all[0]), all]));
   }
 
   /**
@@ -74,11 +81,10 @@ export class Cache {
   }
 
   /** Checks the watches against a fresh read, for when one may have gone silent. */
-  async refresh(kinds?: Kind[]): Promise<void> {
-    const chosen = this.watches.filter(
-      ({ watchSpec, isDormant }) => !kinds || (kinds.includes(watchSpec.kind) && !isDormant),
-    );
-    await Promise.all([kinds ? undefined : this.readings.read(), ...chosen.map((watch) => watch.refresh())]);
+  async refresh(scope: 'all' | 'serving' | 'pods' = 'all'): Promise<void> {
+    const isInScope = ({ kind }: Watch): boolean => (scope === 'pods' ? kind === 'Pod' : !BY_PRODUCTS.includes(kind));
+    const chosen = this.watches.filter((watch) => scope === 'all' || (isInScope(watch) && !watch.isDormant));
+    await Promise.all([scope === 'all' && this.readings.read(), ...chosen.map((watch) => watch.refresh())]);
   }
 
   /** Reads again the objects that are not watched. */

@@ -8,7 +8,6 @@ import {
   type Draft,
   type Kind,
   type ObjectOf,
-  type Objects,
   RESOURCES,
   type Resource,
 } from './objects.js';
@@ -36,7 +35,7 @@ export class Client {
     private readonly resource?: Resource,
   ) {}
 
-  /** The same verbs for a kind that was found by discovery. */
+  /** The same verbs for a kind that is not one of `RESOURCES`. */
   at(resource: Resource | undefined): Client {
     return resource ? new Client(this.connection, resource) : this;
   }
@@ -45,17 +44,17 @@ export class Client {
     return this.call<ObjectOf<K>>({ path: this.objectPath(address), ...options }).catch(ignoring(404));
   }
 
-  async list<K extends Kind>(kind: K, namespace: string, filter: Filter = {}): Promise<Objects[K][]> {
+  async list<K extends string>(kind: K, namespace: string, filter: Filter = {}): Promise<ObjectOf<K>[]> {
     return (await this.listWithVersion(kind, namespace, filter)).items;
   }
 
-  async listWithVersion<K extends Kind>(
+  async listWithVersion<K extends string>(
     kind: K,
     namespace: string,
     filter: Filter,
     options: CallOptions = {},
-  ): Promise<{ items: Objects[K][]; resourceVersion: string }> {
-    const list = await this.call<{ items: Objects[K][] | null; metadata: { resourceVersion: string } }>({
+  ): Promise<{ items: ObjectOf<K>[]; resourceVersion: string }> {
+    const list = await this.call<{ items: ObjectOf<K>[] | null; metadata: { resourceVersion: string } }>({
       path: collectionPath(this.resourceOf(kind), namespace),
       query: { ...filter },
       ...options,

@@ -96,7 +96,6 @@ export interface Objects {
   HTTPRoute: HttpRoute;
 }
 export type Kind = keyof Objects;
-export type KubeObject = Objects[Kind];
 
 export const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'] as const;
 export type WorkloadKind = (typeof WORKLOAD_KINDS)[number];
@@ -151,9 +150,14 @@ export function groupOf(apiVersion: string): string {
   return apiVersion.split('/').at(-2) ?? '';
 }
 
+/** The kind alone if it is one of `RESOURCES`, and otherwise with its API group, as in `Service.serving.knative.dev`. */
+export function qualifiedKind({ kind, apiVersion }: Pick<Address, 'kind' | 'apiVersion'>): string {
+  return !apiVersion || apiVersion === RESOURCES[kind as Kind]?.apiVersion ? kind : `${kind}.${groupOf(apiVersion)}`;
+}
+
 /** Whether it is Kubernetes' own kind of that name, and not a custom one such as Knative's Service. */
 export function isKind<K extends Kind>(object: Draft, kind: K): object is Objects[K] & Draft {
-  return object.kind === kind && (object.apiVersion ?? RESOURCES[kind].apiVersion) === RESOURCES[kind].apiVersion;
+  return qualifiedKind(object) === kind;
 }
 
 export function isWorkload(object: Draft): object is Workload {
@@ -179,9 +183,8 @@ export function nameOf(object: Address): string {
 }
 
 /** `blockOwnerDeletion` is never set: it needs permissions that the stock `edit` role lacks. */
-export function referenceTo(owner: { kind: Kind; metadata: { name: string; uid: string } }): OwnerReference {
-  const { name, uid } = owner.metadata;
-  return { apiVersion: RESOURCES[owner.kind].apiVersion, kind: owner.kind, name, uid };
+export function referenceTo({ kind, apiVersion, metadata: { name, uid } }: AnyObject): OwnerReference {
+  return { apiVersion: apiVersion ?? RESOURCES[kind as Kind].apiVersion, kind, name, uid };
 }
 
 export function controllerOf(object: AnyObject): OwnerReference | undefined {

@@ -15,7 +15,7 @@ export async function readMany<K extends Kind>(client: Client, addresses: Addres
       return Promise.all(
         names.map((name) => client.get({ kind, metadata: { ...metadata, name } }) as Promise<Objects[K]>),
       );
-    const all = await client.list(kind, metadata.namespace);
+    const all = (await client.list(kind, metadata.namespace)) as Objects[K][];
     return names.map((name) => all.find((each) => nameOf(each) === name));
   };
   return (await Promise.all(groups.map(read))).flat().filter((object) => object !== undefined);

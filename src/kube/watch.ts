@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, collectionPath, type Filter } from './client.js';
 import { ApiError, hasStatus, messageOf } from './errors.js';
-import { type AnyObject, isKind, type Kind, type LabelSelector, type Objects, RESOURCES } from './objects.js';
+import { type AnyObject, type Kind, type LabelSelector, qualifiedKind, RESOURCES, type Resource } from './objects.js';
 import { formatSelector, matches } from './selectors.js';
 
 /** The API server sends a bookmark about once a minute, so a longer silence is a dead connection. */
@@ -13,9 +13,11 @@ const KEEP_ALIVE_MS = 5000;
 const LONGEST_BACKOFF_MS = 1500;
 /** A role that is being replaced, or a CRD that is being upgraded, refuses for a moment. */
 const BLIND_MS = 5000;
+/** Far longer than a reply or an event can be late. */
+const TOMBSTONE_MS = 600_000;
 
-export interface WatchSpec<K extends Kind = Kind> {
-  kind: K;
+export type WatchSpec = ({ kind: Kind; resource?: undefined } | { kind: string; resource: Resource }) & {
+  /** For a cluster-wide resource, the namespace whose snapshots show it. */
   namespace: string;
   name?: string;
   labels?: LabelSelector;
@@ -24,40 +26,38 @@ export interface WatchSpec<K extends Kind = Kind> {
   fromNow?: boolean;
   /** Nothing matches until we make it so, and until then no request is spent on it. */
   isEmptyUntilWritten?: boolean;
-}
-
-/** An object's last known state. One that is gone keeps its entry, so that late news cannot bring it back. */
-interface RecordEntry<T> {
-  version: number;
-  object?: T;
-}
+};
 
 /** A copy of some objects that follows the cluster, and never goes back in time. */
-export class Watch<K extends Kind = Kind> {
+export class Watch {
+  /** Qualified by its API group. */
+  readonly kind: string;
   isDormant: boolean;
   /** Set when the objects can be neither watched nor listed any more, so that the copy is out of date. */
   failure?: ApiError;
-  private readonly entries = new Map<string, RecordEntry<Objects[K]>>();
+  /** By uid. */
+  readonly objects = new Map<string, AnyObject>();
+  /** What has gone lately, oldest first, so that late news cannot bring it back. */
+  private readonly tombstones = new Map<string, { version: number; at: number }>();
+  private readonly resource: Resource;
   private readonly filter: Filter;
   private resourceVersion = '';
   private stream = new AbortController();
 
   constructor(
     private readonly client: Client,
-    readonly watchSpec: WatchSpec<K>,
+    readonly watchSpec: WatchSpec,
     private readonly onChange: () => void,
     private readonly signal: AbortSignal,
   ) {
+    this.resource = watchSpec.resource ?? RESOURCES[watchSpec.kind];
+    this.kind = qualifiedKind({ kind: watchSpec.kind, apiVersion: this.resource.apiVersion });
     this.isDormant = watchSpec.isEmptyUntilWritten ?? false;
     this.filter = {
       labelSelector: watchSpec.labels && formatSelector(watchSpec.labels),
       fieldSelector: watchSpec.name ? `metadata.name=${watchSpec.name}` : watchSpec.fields,
     };
     signal.addEventListener('abort', () => this.stream.abort(), { once: true });
-  }
-
-  get objects(): Objects[K][] {
-    return [...this.entries.values()].flatMap((entry) => entry.object ?? []);
   }
 
   /** Resolves once the copy is complete, and keeps it so until the signal ends the watch. */
@@ -75,16 +75,21 @@ export class Watch<K extends Kind = Kind> {
 
   /** Takes in the reply to a request, so that the next decision need not wait for the stream. */
   learn(object: AnyObject): void {
-    const { kind, namespace, name, labels } = this.watchSpec;
+    if (!this.concerns(object)) return;
     const { metadata } = object;
-    if (!isKind(object, kind) || metadata.namespace !== namespace || (name && metadata.name !== name)) return;
-    const inView = matches(labels ?? {}, metadata.labels);
+    const inView = matches(this.watchSpec.labels ?? {}, metadata.labels);
     this.note(metadata.uid, Number(metadata.resourceVersion), inView ? object : undefined);
     if (inView) this.wake();
   }
 
   forget(object: AnyObject): void {
-    this.note(object.metadata.uid, Number.POSITIVE_INFINITY, undefined);
+    if (this.concerns(object)) this.note(object.metadata.uid, Number.POSITIVE_INFINITY, undefined);
+  }
+
+  private concerns(object: AnyObject): boolean {
+    const { namespace, name = object.metadata.name } = this.watchSpec;
+    const isHere = this.resource.isClusterWide || object.metadata.namespace === namespace;
+    return qualifiedKind(object) === this.kind && isHere && object.metadata.name === name;
   }
 
   private wake(): void {
@@ -92,25 +97,39 @@ export class Watch<K extends Kind = Kind> {
     this.isDormant = false;
   }
 
-  private note(uid: string, version: number, object: Objects[K] | undefined): boolean {
-    if (version <= (this.entries.get(uid)?.version ?? -1)) return false;
-    this.entries.set(uid, { version, object });
+  /** Returns whether it was news. */
+  private note(uid: string, version: number, object: AnyObject | undefined): boolean {
+    const known = this.tombstones.get(uid)?.version ?? Number(this.objects.get(uid)?.metadata.resourceVersion ?? -1);
+    if (version <= known) return false;
+    this.tombstones.delete(uid);
+    if (object) this.objects.set(uid, object);
+    else this.bury(uid, version);
     this.onChange();
     return true;
+  }
+
+  private bury(uid: string, version: number): void {
+    const now = performance.now();
+    this.objects.delete(uid);
+    this.tombstones.set(uid, { version, at: now });
+    for (const [oldest, { at }] of this.tombstones) {
+      if (now - at < TOMBSTONE_MS) break;
+      this.tombstones.delete(oldest);
+    }
   }
 
   private async list(skipExisting = this.watchSpec.fromNow && !this.resourceVersion): Promise<boolean> {
     const { kind, namespace } = this.watchSpec;
     const filter = skipExisting ? { ...this.filter, limit: '1' } : this.filter;
-    const { items, resourceVersion } = await this.client.listWithVersion(kind, namespace, filter, {
+    const { items, resourceVersion } = await this.client.at(this.resource).listWithVersion(kind, namespace, filter, {
       signal: this.signal,
     });
     this.resourceVersion = resourceVersion;
     if (skipExisting) return false;
     const listed = new Set(items.map((item) => item.metadata.uid));
-    const gone = this.objects.filter((object) => !listed.has(object.metadata.uid));
+    const gone = [...this.objects.keys()].filter((uid) => !listed.has(uid));
     const news = [
-      ...gone.map((object) => this.note(object.metadata.uid, Number(resourceVersion), undefined)),
+      ...gone.map((uid) => this.note(uid, Number(resourceVersion), undefined)),
       ...items.map((item) => this.note(item.metadata.uid, Number(item.metadata.resourceVersion), item)),
     ];
     return news.includes(true);
@@ -142,7 +161,7 @@ export class Watch<K extends Kind = Kind> {
         }
         // 504 is how a restarted server says that it has not reached our version yet. Lists stand in for a refused watch.
         expired ||= hasStatus(error, 403, 404, 410, 504);
-        this.client.connection.log.warn({ kind: this.watchSpec.kind, error: messageOf(error) }, 'watch interrupted');
+        this.client.connection.log.warn({ kind: this.kind, error: messageOf(error) }, 'watch interrupted');
       }
       const wasBrief = performance.now() - opened < LONGEST_BACKOFF_MS;
       backoffMs = wasBrief ? Math.min(LONGEST_BACKOFF_MS, backoffMs * 2 + 50) : 0;
@@ -151,20 +170,20 @@ export class Watch<K extends Kind = Kind> {
   }
 
   private warn(how: string, { message }: ApiError): void {
-    const { kind, namespace } = this.watchSpec;
-    this.client.connection.warn(`${RESOURCES[kind].plural} in namespace ${namespace} cannot be ${how}: ${message}`);
+    const { namespace } = this.watchSpec;
+    this.client.connection.warn(`${this.resource.plural} in namespace ${namespace} cannot be ${how}: ${message}`);
   }
 
   /** Events only explain what the other objects show. */
   private fail(error: ApiError): void {
-    if (this.watchSpec.kind === 'Event') return;
+    if (this.kind === 'Event') return;
     this.failure = error;
     this.onChange();
   }
 
   private async read(signal: AbortSignal): Promise<void> {
     const response = await this.client.connection.open({
-      path: collectionPath(RESOURCES[this.watchSpec.kind], this.watchSpec.namespace),
+      path: collectionPath(this.resource, this.watchSpec.namespace),
       query: {
         ...this.filter,
         watch: 'true',
@@ -178,7 +197,7 @@ export class Watch<K extends Kind = Kind> {
     // Finds a broken route long before a bookmark is missed.
     response.socket.setKeepAlive(true, KEEP_ALIVE_MS);
     // Events have no watch cache, and so no bookmarks: their silence means nothing.
-    if (this.watchSpec.kind === 'Event') response.setTimeout(0);
+    if (this.kind === 'Event') response.setTimeout(0);
     try {
       for await (const line of createInterface({ input: response })) {
         const { type, object } = JSON.parse(line);

@@ -12,11 +12,17 @@ export type Write = (
   | { verb: 'patch'; object: AnyObject; operations: Operation[] }
   | { verb: 'delete'; object: AnyObject }
 ) & {
-  /** For a kind that was found by discovery. */
+  /** For a kind that is not one of `RESOURCES`. */
   resource?: Resource;
   /** A refusal is news for whoever asked, and no reason to fail the release. */
   optional?: boolean;
+  /** A router's write. Like one to a Service, it stops no pod. */
+  movesTraffic?: true;
 };
+
+export function onlyMovesTraffic({ movesTraffic, object }: Write): boolean {
+  return movesTraffic ?? isKind(object, 'Service');
+}
 
 export function create(object: Draft): Write {
   return { verb: 'create', object };

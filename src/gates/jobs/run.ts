@@ -89,7 +89,7 @@ async function follow(job: Job, order: JobOrder, site: BeforeContext): Promise<{
       const ending = live.status?.conditions?.find(
         ({ type, status }) => /^(Complete|Failed)$/.test(type) && status === 'True',
       );
-      if (ending) await cache.refresh(['Pod']);
+      if (ending) await cache.refresh('pods');
       const { Pod: pods = [], Event: events = [] } = cache.snapshot();
       const latest = pods.toSorted((a, b) =>
         String(b.metadata.creationTimestamp).localeCompare(String(a.metadata.creationTimestamp)),
