@@ -2,7 +2,6 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
 import { connectCluster, startCluster } from '../cluster/index.js';
-import { run } from '../cluster/run.js';
 import { appIn, test as base, cluster } from '../support/app.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
@@ -24,7 +23,7 @@ const test = base.extend<{ both }>({
     const { namespace } = east;
     const second = connectCluster(started.handle);
     await second.api('POST', '/api/v1/namespaces', { metadata: { name: namespace } });
-    const west = appIn(namespace, (...args) => run(['kubectl', '-n', namespace, ...args], second.env), expect, second);
+    const west = appIn(namespace, expect, second);
     await Promise.all([east, west].map((app) => app.deploy({ replicas: 1 })));
 
     const merged = { apiVersion: 'v1', kind: 'Config', clusters: [], users: [], contexts: [] };

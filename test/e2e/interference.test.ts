@@ -7,8 +7,7 @@ import { Sequence } from '../interference/sequence.js';
 import { drawShape } from '../interference/shape.js';
 import { Shell } from '../interference/shell.js';
 import { drawSteps } from '../interference/steps.js';
-import { test } from '../support/app.js';
-import { deleteAfter } from '../support/objects.js';
+import { deleteAfter, test } from '../support/app.js';
 
 const SAMPLE = '12,39,52,65';
 const SEQUENCE_TIMEOUT_MS = 600_000;

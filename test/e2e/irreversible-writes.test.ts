@@ -1,6 +1,6 @@
-import { cluster, test } from '../support/app.js';
+import { cluster, deleteAfter, test } from '../support/app.js';
 import { webService } from '../support/manifests.js';
-import { configMap, deleteAfter, idle, secret, single } from '../support/objects.js';
+import { configMap, idle, secret, single } from '../support/objects.js';
 
 const BROKEN = single({ image: 'lab/web:no' });
 const DEFINITIONS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';

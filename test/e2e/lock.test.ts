@@ -55,7 +55,7 @@ test('a lock over two namespaces is renewed in one, and holds in both', async ({
   const namespace = `${app.namespace}-far`;
   await app.kubectl('create', 'namespace', namespace);
   onTestFinished(() => cluster.api('DELETE', `/api/v1/namespaces/${namespace}`));
-  const far = appIn(namespace, app.kubectl, expect);
+  const far = appIn(namespace, expect);
   await Promise.all([app.apply(...shop('web')), far.apply(...shop('api'))]);
   const manifests = [
     webDeployment({ replicas: 1, metadata: { namespace: app.namespace } }),

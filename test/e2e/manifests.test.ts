@@ -1,15 +1,6 @@
-import { cluster, QUICK, test } from '../support/app.js';
+import { cluster, deleteAfter, QUICK, rolloutAnywhere, test } from '../support/app.js';
 import { readinessProbe, webDeployment, webService } from '../support/manifests.js';
-import {
-  configMap,
-  deleteAfter,
-  idle,
-  inNamespace,
-  namespaceNamed,
-  rolloutAnywhere,
-  secret,
-  single,
-} from '../support/objects.js';
+import { configMap, idle, inNamespace, namespaceNamed, secret, single } from '../support/objects.js';
 import { withRole } from '../support/roles.js';
 
 const V2 = { image: 'lab/web:v2' };

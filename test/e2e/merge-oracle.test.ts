@@ -1,9 +1,9 @@
 import pMap from 'p-map';
 import pRetry from 'p-retry';
-import { cluster, test } from '../support/app.js';
+import { cluster, deleteAfter, test } from '../support/app.js';
 import { helmUpgrade } from '../support/helm.js';
 import { manifestPairs, widgetDefinition } from '../support/manifest-pairs.js';
-import { deleteAfter, idle } from '../support/objects.js';
+import { idle } from '../support/objects.js';
 import { temporaryFolder } from '../support/roles.js';
 
 /** `SEED=7 PAIRS=10` searches elsewhere, and further. */

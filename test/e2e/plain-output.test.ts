@@ -1,8 +1,8 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { NO_WAITS, test } from '../support/app.js';
-import { idle, inNamespace, rolloutAnywhere } from '../support/objects.js';
+import { NO_WAITS, rolloutAnywhere, test } from '../support/app.js';
+import { idle, inNamespace } from '../support/objects.js';
 
 test('a dry run warns of a far-off share, and promote finds the gate that began the canary', async ({
   app,

@@ -2,9 +2,8 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe } from 'vitest';
 import { run } from '../cluster/run.js';
-import { cluster, QUICK, test } from '../support/app.js';
+import { cluster, deleteAfter, QUICK, test } from '../support/app.js';
 import { AWKWARD } from '../support/manifests.js';
-import { deleteAfter } from '../support/objects.js';
 import { fitToStandIns, objectsIn, PODINFO, volumeFor } from '../support/public-manifests.js';
 
 const CHART = join(PODINFO, 'chart');

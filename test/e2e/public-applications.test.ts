@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { describe } from 'vitest';
-import { test } from '../support/app.js';
-import { configMap, deleteAfter, inNamespace, namespaceNamed, rolloutAnywhere, secret } from '../support/objects.js';
+import { deleteAfter, rolloutAnywhere, test } from '../support/app.js';
+import { configMap, inNamespace, namespaceNamed, secret } from '../support/objects.js';
 import {
   atVersion,
   hasPublicManifests,

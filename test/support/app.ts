@@ -1,203 +1,62 @@
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { test as base, cluster as first } from '../cluster/fixtures.js';
 import { startCommand, withAwkwardMessage } from './command.js';
-import { asList, webDeployment, webService } from './manifests.js';
+import { asList } from './manifests.js';
+import { userIn } from './user.js';
+
+export { NO_WAITS, QUICK } from './user.js';
 
 export const cluster = first;
 
-/** Short waits, for tests that are not about waiting. The drain still has to cover kube-proxy on a busy machine. */
-export const QUICK = '--settle 0 --drain 3s';
-/** For tests without traffic. */
-export const NO_WAITS = '--settle 0 --drain 0';
+/** A user of a real cluster, with kubectl and the built command. */
+export function appIn(namespace: string, expect, cluster = first) {
+  const { env } = cluster;
+  return userIn(namespace, expect, {
+    ...cluster,
+    sleep,
+    start: (args: string[], variables = {}, input?: string) => startCommand(args, { ...env, ...variables }, input),
+    eventually: (expect, read) => expect.poll(read, { timeout: 150_000, interval: 250 }),
 
-const APPS = ['deployments', 'replicasets', 'statefulsets', 'daemonsets', 'controllerrevisions'];
-const GROUPS = {
-  ...Object.fromEntries(APPS.map((kind) => [kind, '/apis/apps/v1'])),
-  leases: '/apis/coordination.k8s.io/v1',
-};
-const KINDS = `${APPS},pods,services,configmaps,secrets,leases`;
-const KUBERNETES_OWN =
-  /^(deployment\.kubernetes\.io\/|deprecated\.daemonset\.|kubernetes\.io\/change-cause$|kube-rollout\/last-release$)/;
-
-/** The user's side of a test: their namespace, their kubectl, and the built command. */
-export function appIn(namespace: string, kubectl: (...args: string[]) => Promise<string>, expect, cluster = first) {
-  const running = new Set<() => unknown>();
-  const words = (line: string | string[]) => (Array.isArray(line) ? line : line.split(' ').filter(Boolean));
-  /** As `kubectl get`: `pods`, `pods -l app=web`, `pod NAME`, `deployment/web` or `pods,services`. */
-  const get = async (what: string, ...rest: string[]) => {
-    const [kinds, name = rest[0] === '-l' ? undefined : rest[0]] = what.split('/');
-    const path = (kind: string) => {
-      const plural = kind.endsWith('s') ? kind : `${kind}s`;
-      return `${GROUPS[plural] ?? '/api/v1'}/namespaces/${namespace}/${plural}`;
-    };
-    if (name) return cluster.api('GET', `${path(kinds)}/${name}`);
-    const query = rest[0] === '-l' ? `?labelSelector=${encodeURIComponent(rest[1])}` : '';
-    const lists = await Promise.all(kinds.split(',').map((kind) => cluster.api('GET', path(kind) + query)));
-    return {
-      items: lists.flatMap(({ kind, items }) => items.map((item) => ({ kind: kind.replace(/List$/, ''), ...item }))),
-    };
-  };
-  const isLive = (pod) => !pod.metadata.deletionTimestamp;
-
-  const app = {
-    namespace,
-    kubectl,
-    get,
-
-    /** A test of the change cause that a release writes by itself turns this off. */
-    addsMessages: true,
-
-    /** Starts `rollout LINE -o json` in the namespace. */
-    start(line: string | string[], env = {}, input?: string) {
-      const args = app.addsMessages ? withAwkwardMessage(words(line)) : words(line);
-      return startCommand([...args, '-n', namespace, '-o', 'json'], { ...cluster.env, ...env }, input);
+    async kubectl(args: string[], input?: string) {
+      const call = promisify(execFile)('kubectl', args, { env, maxBuffer: 64 * 1024 * 1024 });
+      call.child.stdin?.end(input);
+      return (await call).stdout.trim();
     },
 
-    /** Runs it to its end, and expects this exit code. */
-    async rollout(line: string | string[], code = 0, env = {}, input?: string) {
-      const ended = await app.start(line, env, input).ended;
-      expect(ended.code, `rollout ${words(line).join(' ')}\n${ended.stderr}`).toBe(code);
-      return ended;
-    },
-
-    /** The same with `-f -` and these objects. */
-    release: (line: string, items: object[], code = 0) => app.rollout(`${line} -f -`, code, {}, asList(items)),
-
-    /** `kubectl VERB -f -` with these objects. */
-    async send(verb: string, ...items: object[]) {
-      const args = ['-n', namespace, ...words(verb), '-f', '-'];
-      const call = promisify(execFile)('kubectl', args, { env: cluster.env });
-      call.child.stdin?.end(asList(items));
-      return (await call).stdout;
-    },
-
-    post: (path: string, body: object) => cluster.api('POST', path, body),
-
-    apply: (...items: object[]) => app.send('apply --validate=false', ...items),
-
-    /** What `kubectl rollout status` waits for. */
-    rolledOut: (name = 'web') =>
-      app
-        .eventually(async () => {
-          const { metadata, spec, status } = await get(`deployment/${name}`);
-          const counts = [status.replicas, status.updatedReplicas, status.availableReplicas];
-          return (
-            status.observedGeneration === metadata.generation && counts.every((count = 0) => count === spec.replicas)
-          );
-        })
-        .toBe(true),
-
-    /** Applies a Deployment, a Service of the same name and any other objects, and waits for the pods. */
-    async deploy(options: Parameters<typeof webDeployment>[0] = {}, ...others: object[]) {
-      await app.apply(...others, webDeployment(options), webService(options.name, options.labels));
-      await app.rolledOut(options.name);
-    },
-
-    /** The pods that are not stopping, by name. */
-    async pods(selector = 'app=web') {
-      const { items } = await get('pods', '-l', selector);
-      return items.filter(isLive).map((pod) => ({
-        name: pod.metadata.name,
-        image: pod.spec.containers[0].image,
-        ready: pod.status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
-      }));
-    },
-
-    /** The ready pods, counted by their image's tag: `{ v1: 8, v2: 2 }`. */
-    async versions(selector = 'app=web') {
-      const counts = {};
-      for (const { image, ready } of await app.pods(selector)) {
-        const tag = `${image.split(':').at(-1)}${ready ? '' : ' (not ready)'}`;
-        counts[tag] = (counts[tag] ?? 0) + 1;
-      }
-      return counts;
-    },
-
-    async traffic({ service = 'web', port = 80, rate = 50 } = {}) {
-      const traffic = await cluster.startTraffic({ namespace, service, port, rate });
-      running.add(() => traffic.stop());
-      return traffic;
-    },
-
-    /** Stops the traffic, and expects that every request was answered. */
-    async expectNoLoss(traffic) {
-      const report = await traffic.stop();
-      expect(report.errors).toEqual({});
-      expect(report.sent).toBeGreaterThan(0);
-      return report;
-    },
-
-    /**
-     * All that a release must leave as it found it: everything but images, revisions and the last release's
-     * annotation. Anything of ours, anywhere, shows in `marks`.
-     */
-    async footprint() {
-      const all = (await get(KINDS)).items.filter(isLive);
-      const withoutImages = (spec) =>
-        JSON.parse(JSON.stringify(spec, (key, value) => (key === 'image' ? undefined : value)));
-      const kept = all.filter(({ kind }) => !['Pod', 'ReplicaSet', 'ControllerRevision'].includes(kind));
-      const mentionsUs = ({ metadata }) =>
-        JSON.stringify(metadata).replaceAll('kube-rollout/last-release', '').includes('kube-rollout');
-      const isUnowned = ({ kind, metadata }) =>
-        (kind === 'Pod' || kind === 'ReplicaSet') &&
-        !['ReplicaSet', 'Deployment', 'StatefulSet', 'DaemonSet'].includes(metadata.ownerReferences?.[0]?.kind);
-      return {
-        marks: all
-          .filter((object) => mentionsUs(object) || isUnowned(object))
-          .map(({ kind, metadata }) => `${kind}/${metadata.name}`),
-        objects: Object.fromEntries(
-          kept
-            .filter(({ metadata }) => metadata.name !== 'kube-root-ca.crt')
-            .map(({ kind, metadata, spec = {}, data, binaryData, immutable }) => [
-              `${kind}/${metadata.name}`,
-              {
-                uid: metadata.uid,
-                labels: metadata.labels,
-                annotations: Object.entries(metadata.annotations ?? {}).filter(([key]) => !KUBERNETES_OWN.test(key)),
-                owners: metadata.managedFields.filter(({ subresource }) => subresource !== 'status'),
-                spec: withoutImages(spec),
-                contents: { data, binaryData, immutable },
-              },
-            ]),
-        ),
+    watch(path: string, onEvent) {
+      const child = spawn('kubectl', ['get', '--raw', path], { env, stdio: ['ignore', 'pipe', 'inherit'] });
+      const lines = createInterface(child.stdout).on('line', (line) => onEvent(JSON.parse(line)));
+      return () => {
+        lines.close();
+        child.kill();
       };
     },
-
-    /** What the command wrote to the namespace, by the API server's audit log. Dry runs are no writes. */
-    async writes() {
-      return (await app.requests()).filter(
-        ({ verb, requestURI }) => !['get', 'list', 'watch'].includes(verb) && !requestURI.includes('dryRun'),
-      );
-    },
-
-    async requests() {
-      // Entries follow their responses by a moment, so wait for one that was made after all the others.
-      const marker = `marker-${Date.now()}`;
-      await get('configmaps', '-l', marker);
-      await app
-        .eventually(async () =>
-          (await cluster.auditLog(namespace)).some(({ requestURI }) => requestURI.includes(marker)),
-        )
-        .toBe(true);
-      const log = await cluster.auditLog(namespace);
-      return log.filter(
-        ({ userAgent, verb, stage }) =>
-          userAgent === 'kube-rollout' && (verb !== 'watch' || stage === 'ResponseStarted'),
-      );
-    },
-
-    eventually: (read: () => unknown) => expect.poll(read, { timeout: 150_000, interval: 500 }),
-
-    stopAll: () => Promise.allSettled([...running].map((stop) => stop())),
-  };
-  return app;
+  });
 }
 
 export const test = base.extend<{ app: ReturnType<typeof appIn> }>({
-  async app({ namespace, kubectl, task }, use) {
-    const app = appIn(namespace, kubectl, task.context.expect);
+  async app({ namespace, task }, use) {
+    const app = appIn(namespace, task.context.expect);
     await use(app);
     await app.stopAll();
   },
 });
+
+/** Runs the command without `--namespace`, as manifests that name their own namespaces need. */
+export async function rolloutAnywhere(expect, line: string, items: object[], code = 0) {
+  const ended = await startCommand(
+    [...withAwkwardMessage(line.split(' ')), '-f', '-', '-o', 'json'],
+    cluster.env,
+    asList(items),
+  ).ended;
+  expect(ended.code, ended.stderr).toBe(code);
+  return ended;
+}
+
+/** Deletes something outside the test's namespace after the test, if it came to exist. */
+export function deleteAfter(onTestFinished, path: string) {
+  onTestFinished(() => cluster.api('DELETE', path).catch(() => undefined));
+}

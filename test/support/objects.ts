@@ -1,6 +1,4 @@
-import { cluster } from './app.js';
-import { startCommand, withAwkwardMessage } from './command.js';
-import { asList, awkward, webDeployment } from './manifests.js';
+import { awkward, webDeployment } from './manifests.js';
 
 /** Adds the key `NOTE`, whose awkward value changes whenever the others do. */
 function withNote(data) {
@@ -25,19 +23,3 @@ export const inNamespace = (namespace, object) => ({ ...object, metadata: { ...o
 /** Pods are what a test costs: these have one, and none. */
 export const single = (options = {}) => webDeployment({ replicas: 1, ...options });
 export const idle = (options = {}) => webDeployment({ replicas: 0, ...options });
-
-/** Runs the command without `--namespace`, as manifests that name their own namespaces need. */
-export async function rolloutAnywhere(expect, line: string, items: object[], code = 0) {
-  const ended = await startCommand(
-    [...withAwkwardMessage(line.split(' ')), '-f', '-', '-o', 'json'],
-    cluster.env,
-    asList(items),
-  ).ended;
-  expect(ended.code, ended.stderr).toBe(code);
-  return ended;
-}
-
-/** Deletes something outside the test's namespace after the test, if it came to exist. */
-export function deleteAfter(onTestFinished, path: string) {
-  onTestFinished(() => cluster.api('DELETE', path).catch(() => undefined));
-}

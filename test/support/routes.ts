@@ -1,14 +1,15 @@
 import { GATEWAY } from '../cluster/gateway.js';
 import type { TrafficReport } from '../cluster/index.js';
-import { type appIn, cluster } from './app.js';
+import type { userIn } from './user.js';
 
-type App = ReturnType<typeof appIn>;
+type App = ReturnType<typeof userIn>;
 
 export const backend = (name: string, weight?: number) => ({ name, port: 80, weight });
 export const underPath = (value: string) => [{ path: { type: 'PathPrefix', value } }];
 
 /** The routes of a test's namespace. Each has a host name of its own on the one gateway. */
 export function routesIn(app: App, expect) {
+  const { cluster } = app;
   const path = `/apis/gateway.networking.k8s.io/v1/namespaces/${app.namespace}/httproutes`;
   const hostOf = (name: string) => `${name}.${app.namespace}.test`;
   const started = [];
