@@ -12,8 +12,8 @@ import { MAYBE_ANOTHER_RUN } from './release.js';
 import type { Request } from './request.js';
 import { type Work, workFor } from './work.js';
 
-/** How a command is heard and stopped. */
-export type Listeners = Pick<Environment, 'log' | 'emit' | 'show' | 'signal'>;
+/** How a command reaches its cluster, is heard and is stopped. */
+export type Listeners = Pick<Environment, 'transport' | 'log' | 'emit' | 'show' | 'signal'>;
 
 /** Runs one command in each cluster that it names. It prints nothing, and every ending is a result. */
 export async function run(request: Request, registry: Registry, listeners: Listeners): Promise<Result> {

@@ -1,6 +1,6 @@
 import type { GateCatalog } from '../gates/catalog.js';
 import { Client } from '../kube/client.js';
-import { Connection } from '../kube/connection.js';
+import { Connection, type Transport } from '../kube/connection.js';
 import { loadContext } from '../kube/kubeconfig.js';
 import type { Log } from '../kube/log.js';
 import { checkNamespace } from '../manifests/target.js';
@@ -13,6 +13,7 @@ export interface Environment {
   kubeconfig?: string;
   context?: string;
   namespace?: string;
+  transport?: Transport;
   log: Log;
   emit: Emit;
   /** Rolls a release back. */
@@ -26,7 +27,7 @@ export interface Environment {
   awaitOthers?(): Promise<boolean>;
 }
 
-export interface Session extends Omit<Environment, 'kubeconfig' | 'context' | 'log'> {
+export interface Session extends Omit<Environment, 'kubeconfig' | 'context' | 'transport' | 'log'> {
   client: Client;
   namespace: string;
   /** It was asked for by name, and is not just the context's. */
@@ -38,13 +39,13 @@ export async function inSession<R extends Result>(
   environment: Environment,
   work: (session: Session) => Promise<R>,
 ): Promise<R | Result> {
-  const { emit, signal, log } = environment;
+  const { emit, signal, log, transport } = environment;
   let connection: Connection | undefined;
   let ended: R | Result;
   try {
     const context = loadContext(environment);
     const namespace = checkNamespace(environment.namespace ?? context.namespace);
-    connection = new Connection(context, log, (text) => emit({ type: 'notice', level: 'warning', text }));
+    connection = new Connection(context, log, (text) => emit({ type: 'notice', level: 'warning', text }), transport);
     emit({ type: 'connected', context: context.name, namespace });
     const isNamespaceGiven = environment.namespace !== undefined;
     ended = await work({ ...environment, client: new Client(connection), namespace, isNamespaceGiven });

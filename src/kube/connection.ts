@@ -21,6 +21,9 @@ const FAILING_WRITE_MS = 15_000;
 /** Runs before every attempt, and stops the request by throwing. */
 export type Fence = (lastError?: unknown) => Promise<void>;
 
+/** Carries a request in place of Node's HTTP client, as to a model of the API server. */
+export type Transport = (url: URL, options: https.RequestOptions) => http.ClientRequest;
+
 export interface Request {
   method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   path: string;
@@ -45,6 +48,7 @@ export class Connection {
     readonly context: Context,
     readonly log: Log,
     private readonly onWarning?: (text: string) => void,
+    private readonly transport?: Transport,
   ) {}
 
   /**
@@ -193,12 +197,8 @@ export class Connection {
     const started = performance.now();
     return new Promise((resolve, reject) => {
       const silence = Object.assign(new Error(`no answer for ${Math.round(silenceMs / 1000)}s`), { code: 'ETIMEDOUT' });
-      const outgoing = (url.protocol === 'http:' ? http : https).request(url, {
-        ...credentials,
-        method,
-        headers,
-        signal,
-      });
+      const transport = this.transport ?? (url.protocol === 'http:' ? http : https).request;
+      const outgoing = transport(url, { ...credentials, method, headers, signal });
       // A socket's own timeout does not cover a proxy or a TLS handshake that hangs.
       const timer = setTimeout(() => {
         reject(silence);
