@@ -22,6 +22,10 @@ export default defineConfig({
         test: { name: 'unit', include: ['test/unit/**/*.test.ts'], env, maxConcurrency: 1 },
       },
       {
+        // A test takes over its process's clock, so there is one at a time.
+        test: { name: 'model', include: ['test/model/**/*.test.ts'], env, maxConcurrency: 1, testTimeout: 240_000 },
+      },
+      {
         test: {
           ...onCluster,
           name: 'cluster',
