@@ -1,11 +1,18 @@
 import { z } from 'zod';
 import type { Client } from '../kube/client.js';
-import type { AnyObject, Draft, LabelSelector, Pod, PodTemplate, Resource, Service } from '../kube/objects.js';
+import type {
+  AnyObject,
+  Draft,
+  LabelSelector,
+  Pod,
+  PodTemplate,
+  Resource,
+  Service,
+  ServicePort,
+} from '../kube/objects.js';
 import type { Need } from '../kube/permissions.js';
 import { type FlagText, flag } from '../model/options.js';
 import type { Failed, ReleaseFacts, Sides } from '../model/reconciler.js';
-
-export type ServicePort = NonNullable<Service['spec']['ports']>[number];
 
 /** A workload as it was when its release began. It is part of the record. */
 export interface GatedWorkload {
@@ -116,8 +123,6 @@ export function defineGate<Options extends z.ZodObject>(gate: Gate<Options>): Ga
 export interface Traits extends FlagText {
   /** Who gets a value that names no workload. */
   goesTo?: 'all' | 'default' | 'first default';
-  /** The parts of a value that may be secret. An option that has any stays out of the record, and they out of the output. */
-  secretsIn?(value: string): string[];
   /** Its values are the paths of YAML files. */
   isFile?: boolean;
 }

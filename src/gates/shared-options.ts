@@ -1,17 +1,10 @@
 import { z } from 'zod';
 import type { Need } from '../kube/permissions.js';
-import { duration, flag } from '../model/options.js';
-import { checks, list, type Traits } from './gate.js';
+import { flag, querySecrets } from '../model/options.js';
+import { checks, list } from './gate.js';
 
-export const TOKEN_VARIABLE = 'ROLLOUT_PROMETHEUS_TOKEN';
 const HEADER = /^([\w!#$%&'*+.^`|~-]+):[ \t]*([\t -~]*?)[ \t]*$/;
-const SERVICE = /^(?:svc|service)\/([a-z\d-]+)\/([a-z\d-]+):([a-z\d-]+)(\/[!-~]*)?$/;
 
-/** A WebSocket is opened with a GET, and newer servers ask for `create` as well. */
-export const FORWARDING: Need = {
-  resource: { apiVersion: 'v1', plural: 'pods/portforward' },
-  verbs: ['get', 'create'],
-};
 export const JOBS = { apiVersion: 'batch/v1', plural: 'jobs' };
 export const RUNNING_JOBS: Need[] = [
   { resource: JOBS, verbs: ['get', 'list', 'create', 'delete'] },
@@ -67,42 +60,3 @@ export function headerOf(text: string): [name: string, value: string] | undefine
 export function withoutQuery(path: string): string {
   return path.replace(/\?.*/s, '?…');
 }
-
-function querySecrets(url: string): string[] {
-  const query = /\?(.+)/s.exec(url)?.[1];
-  return query ? [query, ...new URLSearchParams(query).values()] : [];
-}
-
-const prometheusTraits: Traits = {
-  value: 'url',
-  help: `a URL, or svc/NAMESPACE/NAME:PORT; a bearer token is read from $${TOKEN_VARIABLE}`,
-  secretsIn: (url) => [...(/\/\/(.*)@/s.exec(url)?.[1]?.split(':') ?? []), ...querySecrets(url)],
-};
-export const prometheus = flag(z.string().optional(), prometheusTraits);
-
-export interface PrometheusAddress {
-  url: URL;
-  /** It is reached by port-forward, and only the path of `url` counts. */
-  service?: { namespace: string; name: string; port: string };
-}
-
-export function addressOfPrometheus(text = ''): PrometheusAddress | undefined {
-  const [, namespace, name = '', port = '', path = ''] = SERVICE.exec(text) ?? [];
-  if (namespace) return { url: new URL(`http://localhost${path}`), service: { namespace, name, port } };
-  return /^https?:\/\//.test(text) && URL.canParse(text) ? { url: new URL(text) } : undefined;
-}
-
-export function needsOfPrometheus(text: string | undefined): (Need & { namespace: string })[] {
-  const namespace = addressOfPrometheus(text)?.service?.namespace;
-  const needs = [
-    FORWARDING,
-    { resource: { apiVersion: 'v1', plural: 'services' }, verbs: ['get'] },
-    { resource: { apiVersion: 'v1', plural: 'pods' }, verbs: ['list'] },
-  ];
-  return namespace ? needs.map((need) => ({ ...need, namespace })) : [];
-}
-
-export const prometheusInterval = flag(duration.refine((ms) => ms >= 100, 'is less than 100ms').prefault('10s'), {
-  value: 'duration',
-  help: 'the time between two readings (default: 10s)',
-});

@@ -36,6 +36,7 @@ export type DaemonSet = Stored<'DaemonSet', k8s.V1DaemonSet> & {
 export type ControllerRevision = Stored<'ControllerRevision', k8s.V1ControllerRevision>;
 export type Pod = Stored<'Pod', k8s.V1Pod> & { spec: PodSpec };
 export type Service = Stored<'Service', k8s.V1Service> & { spec: Plain<k8s.V1ServiceSpec> };
+export type ServicePort = NonNullable<Service['spec']['ports']>[number];
 export type EndpointSlice = Stored<'EndpointSlice', k8s.V1EndpointSlice>;
 export type KubeEvent = Stored<'Event', k8s.CoreV1Event>;
 export type ConfigMap = Stored<'ConfigMap', k8s.V1ConfigMap>;

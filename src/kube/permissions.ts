@@ -9,6 +9,12 @@ export interface Need {
   verbs: string[];
 }
 
+/** A WebSocket is opened with a GET, and newer servers ask for `create` as well. */
+export const FORWARDING: Need = {
+  resource: { apiVersion: 'v1', plural: 'pods/portforward' },
+  verbs: ['get', 'create'],
+};
+
 export function needsOf(permissions: Permissions): Need[] {
   return Object.entries(permissions).map(([kind, verbs]) => ({ resource: RESOURCES[kind as Kind], verbs }));
 }

@@ -9,6 +9,13 @@ export interface FlagText {
   help: string;
   /** It may be given several times, and then its value is a list. */
   repeatable?: boolean;
+  /** The parts of a gate's value that may be secret. An option that has any stays out of the record, and they out of the output. */
+  secretsIn?(value: string): string[];
+}
+
+export function querySecrets(url: string): string[] {
+  const query = /\?(.+)/s.exec(url)?.[1];
+  return query ? [query, ...new URLSearchParams(query).values()] : [];
 }
 
 const flagTexts = z.registry<FlagText>();

@@ -1,5 +1,4 @@
 import type { Made } from '../../gates/gate.js';
-import { NoAnswer } from '../../gates/no-answer.js';
 import { collectionPath } from '../../kube/client.js';
 import type { Fence } from '../../kube/connection.js';
 import { ApiError, ignoring } from '../../kube/errors.js';
@@ -8,6 +7,7 @@ import { type AnyObject, isDeleted, type Labels, RESOURCES, type Resource, title
 import { formatSelector } from '../../kube/selectors.js';
 import type { ManifestObject } from '../../manifests/manifest.js';
 import { withoutSecrets } from '../../manifests/redaction.js';
+import { NoAnswer } from '../../model/no-answer.js';
 import { Refusal } from '../../refusal.js';
 import type { Lock } from '../../store/lock.js';
 import type { ReleaseRecord } from '../../store/record.js';

@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { FORWARDING } from '../../kube/permissions.js';
 import { formatDuration } from '../../model/duration.js';
 import { fail } from '../../model/reconcile-context.js';
+import { portOf, requirePort } from '../../services/ports.js';
 import { environmentOf } from '../environment.js';
 import { checks, defineGate, pass, podAndNode } from '../gate.js';
-import { portOf, requirePort } from '../ports.js';
-import { checkPort, FORWARDING } from '../shared-options.js';
+import { checkPort } from '../shared-options.js';
 
 /** Runs the team's own test on this machine. Its text may hold a secret, so messages call it by its number. */
 export const command = defineGate({

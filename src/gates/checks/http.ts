@@ -1,13 +1,14 @@
 import { z } from 'zod';
+import { FORWARDING } from '../../kube/permissions.js';
 import { formatDuration } from '../../model/duration.js';
 import { duration, flag, reader } from '../../model/options.js';
 import { fail, pods } from '../../model/reconcile-context.js';
 import type { Failed } from '../../model/reconciler.js';
+import { requirePort } from '../../services/ports.js';
 import { defineGate, type Finding, pass, podAndNode, type VerifyContext } from '../gate.js';
-import { requirePort } from '../ports.js';
 import type { Sample } from '../requests/prober.js';
 import { allowedErrors, percentile95, requestsNeeded } from '../requests/sample-size.js';
-import { FORWARDING, formatShare, headerOf, requestOptions, share, withoutQuery } from '../shared-options.js';
+import { formatShare, headerOf, requestOptions, share, withoutQuery } from '../shared-options.js';
 
 /** The count of errors is looked at after each batch, so that a broken version is not tried to the end. */
 const BATCH = 20;

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { needsOf } from '../../kube/permissions.js';
+import { requirePort } from '../../services/ports.js';
 import { environmentOf } from '../environment.js';
 import { checks, defineGate } from '../gate.js';
-import { requirePort } from '../ports.js';
 import { checkPort, RUNNING_JOBS } from '../shared-options.js';
 
 /** Runs a test inside the cluster, against a Service that has only the new pods. */

@@ -1,26 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { nameOf } from '../../kube/objects.js';
-import { type Condition, conditionOf, fill, placeholderFault } from '../../metrics/prometheus/promql.js';
-import type { Prometheus, Series } from '../../metrics/prometheus/provider.js';
+import { type Condition, conditionOf } from '../../metrics/condition.js';
+import type { Series } from '../../metrics/provider.js';
+import { hasProvider, metricOptions, PROVIDER_FLAGS, providerOf } from '../../metrics/registry.js';
+import { MetricSource } from '../../metrics/source.js';
 import { formatDuration } from '../../model/duration.js';
 import { count, flag } from '../../model/options.js';
 import { fail } from '../../model/reconcile-context.js';
 import type { Failed } from '../../model/reconciler.js';
 import { checks, defineGate, type Finding, pass, podAndNode, type VerifyContext } from '../gate.js';
-import {
-  addressOfPrometheus,
-  needsOfPrometheus,
-  prometheus,
-  prometheusInterval,
-  TOKEN_VARIABLE,
-} from '../shared-options.js';
 
 const MOST_SHOWN = 10;
 
 const options = z.object({
-  prometheus,
-  prometheusInterval,
+  ...metricOptions,
   checkMetric: checks({
     value: 'query < number',
     help: 'a bound on PromQL while the new pods have traffic; pod=~"{{new}}" selects them (repeatable)',
@@ -37,35 +31,34 @@ type Options = z.output<typeof options>;
 export const metric = defineGate({
   name: 'check-metric',
   options,
-  environment: () => [TOKEN_VARIABLE],
+  environment: (options) => providerOf(options).environment,
   faults: (options) => [
-    options.prometheus !== undefined &&
-      !addressOfPrometheus(options.prometheus) &&
-      '--prometheus takes a URL such as https://prometheus.example, or svc/NAMESPACE/NAME:PORT.',
-    textsOf(options).length > 0 && options.prometheus === undefined && '--check-metric needs --prometheus.',
+    hasProvider(options)
+      ? providerOf(options).fault(options)
+      : textsOf(options).length > 0 && `--check-metric needs ${PROVIDER_FLAGS}.`,
     ...textsOf(options).map((text) => {
       const fault = conditionOf(text)
-        ? placeholderFault(text, ['new', 'old'])
+        ? providerOf(options).language.placeholderFault(text, ['new', 'old'])
         : 'does not end in a bound, such as < 0.05; the signs are <, <=, >, >=, == and !=';
       return fault && `The metric '${text}' ${fault}.`;
     }),
   ],
   describe: (options) => textsOf(options),
-  needs: ({ prometheus }) => needsOfPrometheus(prometheus),
-  async prepare(options, preparation) {
-    const { Prometheus } = await import('../../metrics/prometheus/provider.js');
-    const { workload } = preparation;
-    const queries = conditionsOf(textsOf(options)).map(({ query }) => fill(query, workload, { new: [], old: [] }));
-    await new Prometheus(options.prometheus, preparation).tryOut(queries);
+  needs: (options) => providerOf(options).needs(options),
+  prepare(options, preparation) {
+    const { fill } = providerOf(options).language;
+    const queries = conditionsOf(textsOf(options)).map(({ query }) =>
+      fill(query, preparation.workload, { new: [], old: [] }),
+    );
+    return new MetricSource(options, preparation).tryOut(queries);
   },
   async verify(options, context) {
-    const { Prometheus } = await import('../../metrics/prometheus/provider.js');
-    const server = new Prometheus(options.prometheus, context);
+    const source = new MetricSource(options, context);
     const conditions = conditionsOf(context.weight > 0 ? textsOf(options) : options.checkIdleMetric);
-    if (conditions.length > 0) return watch(conditions, options, server, context);
+    if (conditions.length > 0) return watch(conditions, options, source, context);
     // No traffic should move if nothing could judge it.
-    await server.query('1');
-    return pass('Prometheus answers; the metrics are judged once the new pods have traffic');
+    await source.query();
+    return pass(`${source.provider.title} answers; the metrics are judged once the new pods have traffic`);
   },
 });
 
@@ -80,7 +73,7 @@ function conditionsOf(texts: string[]): Condition[] {
 async function watch(
   conditions: Condition[],
   options: Options,
-  server: Prometheus,
+  source: MetricSource,
   context: VerifyContext,
 ): Promise<Finding> {
   let readings = 0;
@@ -94,11 +87,11 @@ async function watch(
     const values: string[] = [];
     let gap: Failed | undefined;
     for (const condition of conditions) {
-      const query = fill(condition.query, context.workload, { new: [...fresh], old });
-      const series = await server.query(query);
+      const query = source.provider.language.fill(condition.query, context.workload, { new: [...fresh], old });
+      const series = await source.query(query);
       const broken = series.filter(({ value }) => !Number.isNaN(value) && !condition.holds(value));
       if (broken.length > 0) return outOfBounds(condition, query, broken, series.length, context);
-      gap ??= gapIn(condition, query, series, context);
+      gap ??= gapIn(condition, query, series, context, source.provider.title);
       values.push(
         `${rangeOf(series)} ${condition.wanted}${series.length > 1 ? ` in all ${series.length} series` : ''}`,
       );
@@ -129,12 +122,18 @@ function outOfBounds(
 }
 
 /** A reading without a number is no answer. This is the failure that it becomes if it lasts. */
-function gapIn(condition: Condition, query: string, series: Series[], context: VerifyContext): Failed | undefined {
+function gapIn(
+  condition: Condition,
+  query: string,
+  series: Series[],
+  context: VerifyContext,
+  title: string,
+): Failed | undefined {
   const undefinedOnes = series.filter(({ value }) => Number.isNaN(value));
   if (series.length > 0 && undefinedOnes.length === 0) return undefined;
   const [reason, state, hint] =
     series.length === 0
-      ? ['MetricEmpty', 'has no result', 'Check its names and labels, and that Prometheus scrapes the new pods.']
+      ? ['MetricEmpty', 'has no result', `Check its names and labels, and that ${title} scrapes the new pods.`]
       : ['MetricNaN', 'is NaN', 'A ratio is NaN while there are no requests. Check that the new pods get traffic.'];
   context.warn(`${condition.query} ${state}; waiting for a number`);
   const message = `${condition.query} still ${state} after ${formatDuration(context.timeoutMs)}`;

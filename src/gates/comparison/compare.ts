@@ -2,17 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { nameOf } from '../../kube/objects.js';
 import { isReady } from '../../kube/pods.js';
 import { formatSelector } from '../../kube/selectors.js';
-import { countersQuery, Tally } from '../../metrics/prometheus/counters.js';
-import { fill } from '../../metrics/prometheus/promql.js';
-import { Prometheus } from '../../metrics/prometheus/provider.js';
+import { providerOf } from '../../metrics/registry.js';
+import { MetricSource } from '../../metrics/source.js';
 import { formatDuration } from '../../model/duration.js';
 import { fail } from '../../model/reconcile-context.js';
 import type { Failure } from '../../model/reconciler.js';
-import type { CompareOptions } from '../checks/compare.js';
 import { type BeforeContext, type Finding, pass, podAndNode, type VerifyContext } from '../gate.js';
 import { evidenceOf, Prober, type Sample } from '../requests/prober.js';
 import { formatShare, withoutQuery } from '../shared-options.js';
+import type { CompareOptions } from './options.js';
 import { type Comparison, type Counts, compareRates, plus, rateOf } from './sequential.js';
+import { COUNTER_LABEL, Tally } from './tally.js';
 
 const BATCH = 20;
 const NONE: Counts = { requests: 0, errors: 0 };
@@ -95,21 +95,19 @@ export async function compareByRequests(options: CompareOptions, context: Verify
   return pass(passed.join('; '));
 }
 
-export function queryFor(
-  { compareRequests, compareErrors }: CompareOptions,
-  workload: BeforeContext['workload'],
-  pods: string[],
-): string {
-  return fill(countersQuery(compareRequests.at(-1) ?? '', compareErrors.at(-1) ?? ''), workload, { pods });
+export function queryFor(options: CompareOptions, workload: BeforeContext['workload'], pods: string[]): string {
+  const { union, fill } = providerOf(options).language;
+  const counters = { requests: options.compareRequests.at(-1) ?? '', errors: options.compareErrors.at(-1) ?? '' };
+  return fill(union(counters, COUNTER_LABEL), workload, { pods });
 }
 
 /** It goes on reading for as long as the step lasts, since more readings cost the test nothing. */
 export async function compareByCounters(options: CompareOptions, context: VerifyContext): Promise<Finding> {
   const { workload, signal } = context;
-  const server = new Prometheus(options.prometheus, context);
+  const source = new MetricSource(options, context);
   if (context.weight === 0) {
-    await server.query('1');
-    return pass('Prometheus answers; the versions are compared once the new pods have traffic');
+    await source.query();
+    return pass(`${source.provider.title} answers; the versions are compared once the new pods have traffic`);
   }
   const sides = {
     new: { tally: new Tally(), pods: new Set<string>() },
@@ -119,7 +117,7 @@ export async function compareByCounters(options: CompareOptions, context: Verify
   if (!isSideBySide) {
     const start = Date.parse(context.release.startedAt);
     const query = queryFor(options, workload, workload.oldPods);
-    for (const at of [start - BASELINE_MS, start]) sides.old.tally.add(await server.query(query, at));
+    for (const at of [start - BASELINE_MS, start]) sides.old.tally.add(await source.query(query, at));
   }
   const deadline = performance.now() + context.timeoutMs;
   let hasPassed = false;
@@ -128,7 +126,7 @@ export async function compareByCounters(options: CompareOptions, context: Verify
     for (const side of isSideBySide ? (['new', 'old'] as const) : (['new'] as const)) {
       const { tally, pods } = sides[side];
       for (const pod of now[side]) pods.add(nameOf(pod));
-      tally.add(await server.query(queryFor(options, workload, [...pods])));
+      tally.add(await source.query(queryFor(options, workload, [...pods])));
     }
     const [fresh, old] = [sides.new.tally.counts, sides.old.tally.counts];
     const reading = compareRates(fresh, old, options.compareMargin);

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { addressOf, type Labels, nameOf, type Pod, RESOURCES, type Service } from '../../kube/objects.js';
+import { NoAnswer } from '../../model/no-answer.js';
 import { Refusal } from '../../refusal.js';
+import { portOf, targetOf } from '../../services/ports.js';
 import { previewName, previewService } from '../../services/preview.js';
 import { endpointsOf, isPreview, SLICE_OWNER_LABEL } from '../../services/services.js';
 import type { Preparation, VerifyContext } from '../gate.js';
-import { NoAnswer } from '../no-answer.js';
-import { portOf, targetOf } from '../ports.js';
 
 const READ_MS = 250;
 const OF_ONE_POD = ['statefulset.kubernetes.io/pod-name', 'apps.kubernetes.io/pod-index'];

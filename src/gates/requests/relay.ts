@@ -5,8 +5,8 @@ import pRetry from 'p-retry';
 import { messageOf } from '../../kube/errors.js';
 import type { Pod } from '../../kube/objects.js';
 import { ForwardFailed, forward } from '../../kube/port-forward.js';
+import { portOf } from '../../services/ports.js';
 import type { VerifyContext } from '../gate.js';
-import { portOf } from '../ports.js';
 
 export interface Relay {
   port: number;

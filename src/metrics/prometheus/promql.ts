@@ -1,36 +1,22 @@
-import type { GatedWorkload } from '../../gates/gate.js';
+import type { QueryLanguage } from '../provider.js';
 
 const PLACEHOLDER = /\{\{\s*(\w*)\s*\}\}/g;
-const CONDITION = /^(.*[^\s<>=!])\s*(<=|>=|==|!=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*$/is;
 /** No pod has this name, while an empty pattern would match every series that lacks the label. */
 const NO_POD = '-';
 
-const HOLDS = {
-  '<': (value, bound) => value < bound,
-  '<=': (value, bound) => value <= bound,
-  '>': (value, bound) => value > bound,
-  '>=': (value, bound) => value >= bound,
-  '==': (value, bound) => value === bound,
-  '!=': (value, bound) => value !== bound,
-} satisfies Record<string, (value: number, bound: number) => boolean>;
+export const promql: QueryLanguage = {
+  trivial: '1',
+  placeholderFault,
+  fill,
+  isRate: (query) => /\b(i?rate|increase|i?delta)\s*\(/.test(query),
+  // The line break ends a comment that the query may end in.
+  union: (queries, label) =>
+    Object.entries(queries)
+      .map(([key, query]) => `label_replace((${query}\n), "${label}", "${key}", "", "")`)
+      .join(' or '),
+};
 
-export interface Condition {
-  query: string;
-  /** Such as `< 0.05`. */
-  wanted: string;
-  holds(value: number): boolean;
-}
-
-/** We compare, and Prometheus does not: it would answer a broken bound and a lack of data alike, with nothing. */
-export function conditionOf(text: string): Condition | undefined {
-  const [, query, sign, bound] = CONDITION.exec(text) ?? [];
-  if (!query) return undefined;
-  const holds = HOLDS[sign as keyof typeof HOLDS];
-  return { query: query.trim(), wanted: `${sign} ${bound}`, holds: (value) => holds(value, Number(bound)) };
-}
-
-/** `lists` are the placeholders that stand for several pods here. */
-export function placeholderFault(query: string, lists: string[]): string | undefined {
+function placeholderFault(query: string, lists: string[]): string | undefined {
   const known = [...lists, 'namespace', 'workload'];
   for (const { 0: written, 1: name = '', index } of query.matchAll(PLACEHOLDER)) {
     if (!known.includes(name))
@@ -41,11 +27,7 @@ export function placeholderFault(query: string, lists: string[]): string | undef
   return undefined;
 }
 
-export function fill(
-  query: string,
-  { name, namespace }: Pick<GatedWorkload, 'name' | 'namespace'>,
-  lists: Record<string, string[]>,
-): string {
+function fill(...[query, { name, namespace }, lists]: Parameters<QueryLanguage['fill']>): string {
   const texts: Record<string, string> = { namespace: quoted(namespace), workload: quoted(name) };
   for (const [key, pods] of Object.entries(lists))
     texts[key] = `(?:${[...new Set(pods)].sort().map(pattern).join('|') || NO_POD})`;

@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
-import { Tally } from '../../../src/metrics/prometheus/counters.js';
-import { conditionOf, fill, placeholderFault } from '../../../src/metrics/prometheus/promql.js';
+import { Tally } from '../../../src/gates/comparison/tally.js';
+import { conditionOf } from '../../../src/metrics/condition.js';
+import { promql } from '../../../src/metrics/prometheus/promql.js';
+
+const { fill, placeholderFault } = promql;
 
 test.for([
   ['up < 1', 'up', 0.5, 1],

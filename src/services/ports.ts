@@ -1,6 +1,5 @@
-import type { PodSpec } from '../kube/objects.js';
+import type { PodSpec, PodTemplate, ServicePort } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
-import type { Preparation, ServicePort } from './gate.js';
 
 type Named = string | number;
 
@@ -43,7 +42,13 @@ export function portOf(spec: PodSpec, served: ServicePort[], asked: string[]): n
 }
 
 /** Pods that declare no port at all are taken at the user's word. */
-export function requirePort({ template: { spec }, workload }: Preparation, asked: string[]): void {
+export function requirePort(
+  {
+    template: { spec },
+    workload,
+  }: { template: PodTemplate; workload: { kind: string; name: string; ports: ServicePort[] } },
+  asked: string[],
+): void {
   const known = knownPorts(spec, workload.ports);
   const port = portOf(spec, workload.ports, asked);
   if (port !== undefined && (known.length === 0 || known.includes(port))) return;

@@ -1,14 +1,8 @@
-import type { Counts } from '../../gates/comparison/sequential.js';
-import type { Series } from './provider.js';
+import type { Series } from '../../metrics/provider.js';
+import type { Counts } from './sequential.js';
 
-const TAG = 'rollout_counts';
-
-/** One query for both counters, so that no scrape comes between them. */
-export function countersQuery(requests: string, errors: string): string {
-  const tagged = (query: string, tag: keyof Counts): string =>
-    `label_replace((${query}\n), "${TAG}", "${tag}", "", "")`;
-  return `${tagged(requests, 'requests')} or ${tagged(errors, 'errors')}`;
-}
+/** The label that says which of the two counters a series is. */
+export const COUNTER_LABEL = 'rollout_counts';
 
 /** Adds up what counters have risen by since their first reading. */
 export class Tally {
@@ -25,7 +19,7 @@ export class Tally {
   add(reading: Series[]): this {
     for (const { labels, value } of reading.filter(({ value }) => Number.isFinite(value) && value >= 0)) {
       const key = JSON.stringify(Object.entries(labels).sort());
-      const what = labels[TAG] as keyof Counts;
+      const what = labels[COUNTER_LABEL] as keyof Counts;
       // A series appears with its first count, and starts again from zero when its process does.
       const before = this.last.get(key) ?? (this.hasBegun ? 0 : value);
       this.sums[what] += value >= before ? value - before : value;

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import http, { type IncomingMessage, type RequestOptions } from 'node:http';
 import https from 'node:https';
 import type { Duplex } from 'node:stream';
-import { FIELD_MANAGER } from '../../kube/marks.js';
+import { FIELD_MANAGER } from './marks.js';
 
 export interface Exchange extends Pick<RequestOptions, 'method' | 'path'> {
   headers: Record<string, string>;

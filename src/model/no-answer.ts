@@ -1,4 +1,4 @@
-import type { Failure } from '../model/reconciler.js';
+import type { Failure } from './reconciler.js';
 
 /** A gate has tried for long enough. It fails with this, from however deep it was thrown. */
 export class NoAnswer extends Error {

@@ -1,7 +1,7 @@
 import { Duplex } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { exchange } from '../../../src/gates/requests/exchange.js';
+import { exchange } from '../../../src/kube/exchange.js';
 
 const REFUSED = new Error('nothing listens');
 
