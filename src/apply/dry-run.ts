@@ -42,7 +42,7 @@ export async function denialOf(client: Client, write: Write): Promise<string | u
   }
 }
 
-/** A patch for a rehearsal. It sets whole fields of `metadata` and `spec`, so it fits whatever has changed since. */
+/** A patch for a dry run. It sets whole fields of `metadata` and `spec`, so it fits whatever has changed since. */
 export function overwrite<T extends AnyObject>(object: T, change: (draft: T) => void): Write {
   const draft = structuredClone(object);
   change(draft);

@@ -8,7 +8,7 @@ export type NextFieldManager = Pick<ManagedFields, 'manager' | 'operation'>;
 
 export const KUBECTL_SERVER_SIDE: NextFieldManager = { manager: 'kubectl', operation: 'Apply' };
 
-/** The write that gives kubectl's fields to the heir: none if it has some already. */
+/** The write that gives kubectl's fields to the next manager: none if it has some already. */
 export function transferFields(object: AnyObject, heir: NextFieldManager): Write[] {
   const { managedFields = [], resourceVersion } = object.metadata;
   const hasFields = managedFields.some(

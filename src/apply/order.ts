@@ -1,22 +1,5 @@
 import { groupOf } from '../kube/objects.js';
-
-/**
- * The order in which plain objects are written. Workloads move at 0. What comes after them waits for the commit,
- * and is the first to be undone.
- */
-export const WAVES = {
-  prerequisite: -6,
-  permissions: -5,
-  binding: -4,
-  configuration: -3,
-  service: -2,
-  other: -1,
-  late: 1,
-  /** The workloads have given back the fields that they borrowed. */
-  review: 3,
-  /** Nothing can fail after this. */
-  irreversible: 4,
-} as const;
+import { WAVES } from '../model/reconciler.js';
 
 const BY_KIND: Record<string, keyof typeof WAVES> = {
   '/Namespace': 'prerequisite',

@@ -1,10 +1,10 @@
 import { existsSync, lstatSync } from 'node:fs';
 import type { Command } from 'commander';
 import { rolling } from '../../strategies/rolling.js';
-import { OF_THIS_RUN } from '../commands/holding.js';
-import { shellWord } from '../engine/session.js';
+import { shellWord } from '../engine/suggestions.js';
 import type { Result } from '../model/result.js';
 import { settings } from '../model/settings.js';
+import { OF_THIS_RUN } from '../planner/args.js';
 import type { Strategy } from '../plugin.js';
 import { Refusal } from '../refusal.js';
 import { catalogOf, flagValue, optionsOf, targetWords } from './catalog.js';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Registry } from '../commands/registry.js';
 import { run } from '../commands/run.js';
-import { withScope } from '../engine/session.js';
+import { withScope } from '../engine/suggestions.js';
 import { messageOf } from '../kube/errors.js';
 import type { ReleaseEvent } from '../model/events.js';
 import { type Result, refused, result } from '../model/result.js';

@@ -4,21 +4,22 @@ import { commandFor } from '../engine/suggestions.js';
 import { titleOf, type Workload } from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
 import type { Result } from '../model/result.js';
+import type { CommandArgs } from '../planner/args.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { lastReleaseOf, releaseBehind } from '../reconcilers/workload/annotations.js';
 import { listChoices, Refusal } from '../refusal.js';
-import { type Held, holding, isLocked, type Order } from './holding.js';
+import { type Held, holding, isLocked } from './holding.js';
 import { free, lostHolds } from './lost-record.js';
 import { nothingUnderWay } from './promote.js';
 
 /** Undoes the release under way, from wherever it is. */
-export async function abort(session: Session, order: Order): Promise<Result> {
-  let first = await resolveTarget(session, order.target, order.id);
-  if (first.record) checkId(first.record, order.id);
+export async function abort(session: Session, args: CommandArgs): Promise<Result> {
+  let first = await resolveTarget(session, args.target, args.id);
+  if (first.record) checkId(first.record, args.id);
   else {
     const isNamed = first.workloads.length > 0;
     const lost = await lostHolds(session, isNamed ? first.workloads : await listWorkloads(session));
-    if (lost.length === 0 && !(await isLocked(session, first))) return nothingToAbort(session, first, order.id);
+    if (lost.length === 0 && !(await isLocked(session, first))) return nothingToAbort(session, first, args.id);
     const workloads = lost.map(({ workload }) => workload);
     if (!isNamed && new Set(lost.map(({ hold }) => hold.id)).size > 1)
       throw new Refusal(
@@ -27,9 +28,9 @@ export async function abort(session: Session, order: Order): Promise<Result> {
       );
     if (!isNamed) first = { target: { objects: workloads }, workloads, named: [] };
   }
-  return holding(session, order, first, (held) => {
-    if (held.record) checkId(held.record, order.id);
-    return abortHeld(session, held, order.id);
+  return holding(session, args, first, (held) => {
+    if (held.record) checkId(held.record, args.id);
+    return abortHeld(session, held, args.id);
   });
 }
 

@@ -4,58 +4,60 @@ import { groupBy } from '../group-by.js';
 import { referencesOf } from '../kube/config-references.js';
 import { type Address, addressOf, type OwnerReference, referenceTo } from '../kube/objects.js';
 import type { Result } from '../model/result.js';
+import type { ReleaseArgs } from '../planner/args.js';
+import { settingsOf } from '../planner/args.js';
 import { digestOf } from '../planner/change.js';
 import { alreadyThere, diffOf } from '../planner/dry-run.js';
 import { withGateFiles } from '../planner/gating.js';
 import type { PlannedChange } from '../planner/planned-changes.js';
-import type { Proposal, ReleaseOrder } from '../planner/proposal.js';
+import type { Proposal } from '../planner/proposal.js';
 import type { Lock } from '../store/lock.js';
 import { ReleaseRecord } from '../store/record.js';
 import { FORMAT, type ReleaseState } from '../store/state.js';
-import { scopeFor, settingsOf } from './holding.js';
+import { scopeFor } from './holding.js';
 
-/** Records a release, and runs it. `prerequisites` are those that were laid for it. */
+/** Records a release, and runs it. `prerequisites` are those that were created for it. */
 export async function begin(
   session: Session,
-  order: ReleaseOrder,
+  args: ReleaseArgs,
   lock: Lock,
   proposal: Proposal,
-  foundations: Address[],
+  prerequisites: Address[],
 ): Promise<Result> {
-  const { key, home, plan, members, warnings, gating } = proposal;
-  if (members.length === 0) return alreadyThere(session, proposal);
-  const workloads = members.filter(({ entry }) => entry.role !== 'object');
+  const { key, home, plan, changes, warnings, gating } = proposal;
+  if (changes.length === 0) return alreadyThere(session, proposal);
+  const workloads = changes.filter(({ entry }) => entry.role !== 'object');
   const claims = workloads.map(
     ({ live, address: { kind, metadata } }) => live ?? addressOf(kind, metadata.namespace, metadata.name),
   );
-  await lock.acquire(scopeFor(claims.length > 0 ? claims : members.map(({ address }) => address), home));
+  await lock.acquire(scopeFor(claims.length > 0 ? claims : changes.map(({ address }) => address), home));
   session.signal.throwIfAborted();
-  session.emit({ type: 'planned', diff: diffOf(members) });
+  session.emit({ type: 'planned', diff: diffOf(changes) });
   for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
 
   const { [home]: owners = [], ...anchors } = ownersByNamespace(workloads);
   // The last revision that used a copy may have been pruned since the last release.
-  const copiesIn = members
+  const copiesIn = changes
     .filter(({ templates }) => templates.some((template) => referencesOf(template).length > 0))
     .map(({ address }) => address.metadata.namespace);
-  const id = order.id ?? session.newId ?? key;
+  const id = args.id ?? session.newId ?? key;
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {
-    ...{ format: FORMAT, id, key, strategy: order.strategy.name, startedAt: now, updatedAt: now },
-    ...{ holder: lock.holder, settings: settingsOf(order), plan, place: 0, phase: 'new' },
-    members: members.map(({ entry }) => entry),
-    command: order.change.undo ? 'undo' : order.change.restart ? 'restart' : undefined,
+    ...{ format: FORMAT, id, key, strategy: args.strategy.name, startedAt: now, updatedAt: now },
+    ...{ holder: lock.holder, settings: settingsOf(args), plan, place: 0, phase: 'new' },
+    members: changes.map(({ entry }) => entry),
+    command: args.change.undo ? 'undo' : args.change.restart ? 'restart' : undefined,
     gates: gating?.state,
-    ...{ anchors, foundations, copiesIn: [...new Set(copiesIn)] },
+    ...{ anchors, foundations: prerequisites, copiesIn: [...new Set(copiesIn)] },
   };
-  const specs = members.map(({ spec }) => spec);
-  const contents = { specs: withGateFiles(specs, gating), change: digestOf(order.change) };
+  const specs = changes.map(({ spec }) => spec);
+  const contents = { specs: withGateFiles(specs, gating), change: digestOf(args.change) };
   const record = await ReleaseRecord.create(session.client, { namespace: home, owners }, state, contents, lock.fence);
   await lock.open(record);
   // The record has its own copy of the state, and gates write to theirs.
   record.state.gates = gating?.state;
   const ended = await drive(session, { lock, record, specs, gating });
-  const wasThere = ended.outcome === 'succeeded' && members.every((member) => member.state === 'unsettled');
+  const wasThere = ended.outcome === 'succeeded' && changes.every((change) => change.state === 'unsettled');
   return wasThere ? { ...ended, outcome: 'unchanged', reason: 'AlreadyReleased' } : ended;
 }
 

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import pMap from 'p-map';
-import { type Environment, inSession, type Session, shellWord } from '../engine/session.js';
+import { type Environment, inSession, type Session } from '../engine/session.js';
+import { shellWord } from '../engine/suggestions.js';
 import { groupBy } from '../group-by.js';
 import type { ReleaseEvent } from '../model/events.js';
 import { type ClusterResult, isDone, type Result, result } from '../model/result.js';
@@ -8,7 +9,7 @@ import { type ClusterResult, isDone, type Result, result } from '../model/result
 type Work = (session: Session) => Promise<Result>;
 type Combined = Result & { clusters: ClusterResult[] };
 
-export interface ClustersOrder {
+export interface ClustersArgs {
   contexts: string[];
   parallel: number;
   /** Whether a failure undoes the clusters that are done. */
@@ -20,7 +21,7 @@ export interface ClustersOrder {
  * so it goes back by the same rollback as any other, and a killed run leaves each to `resume` or `abort`.
  */
 export async function acrossClusters(
-  { contexts, parallel, undoOthers }: ClustersOrder,
+  { contexts, parallel, undoOthers }: ClustersArgs,
   environment: Environment,
   work: Work,
 ): Promise<Combined> {

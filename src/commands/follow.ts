@@ -9,18 +9,18 @@ import type { Workload } from '../kube/objects.js';
 import { widen } from '../kube/selectors.js';
 import type { WatchSpec } from '../kube/watch.js';
 import { type Result, result } from '../model/result.js';
+import type { CommandArgs } from '../planner/args.js';
 import { involved, resolveTarget } from '../planner/target.js';
 import { isGoingBack } from '../store/state.js';
-import type { Order } from './holding.js';
 import { describeWorkloads, type Status, statusOf } from './status.js';
 
 /** A change is read at most this often, and without one the run's lock still is, to tell whether it lives. */
 const READ_MS = { soonest: 500, latest: 10_000 };
 
 /** Follows a release that runs elsewhere, through its pauses, and ends as it did. It needs only the `view` role. */
-export async function follow(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Result> {
-  const first = await resolveTarget(session, order.target, order.id);
-  if (!first.record) return statusOf(session, first, order.id);
+export async function follow(session: Session, args: Pick<CommandArgs, 'target' | 'id'>): Promise<Result> {
+  const first = await resolveTarget(session, args.target, args.id);
+  if (!first.record) return statusOf(session, first, args.id);
   const { key, settings } = first.record.state;
   session.client.connection.patienceMs = settings.timeout;
   const target = { objects: [...first.record.addresses('workloads'), ...first.record.addresses('objects')] };
@@ -30,7 +30,7 @@ export async function follow(session: Session, order: Pick<Order, 'target' | 'id
     ...podsOf(await involved(session, first)),
   ]);
   try {
-    let seen = (await statusOf(session, first, order.id)) as Status & LiveStatus;
+    let seen = (await statusOf(session, first, args.id)) as Status & LiveStatus;
     await cache.start();
     session.show?.(() => seen);
     tellChanges(session, seen.release);

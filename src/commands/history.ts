@@ -4,9 +4,9 @@ import { titleOf, type Workload } from '../kube/objects.js';
 import { imagesOf } from '../kube/pod-template.js';
 import type { Ending } from '../model/reconciler.js';
 import { type Result, result } from '../model/result.js';
+import type { CommandArgs } from '../planner/args.js';
 import { resolveTarget, targetRequired } from '../planner/target.js';
 import { historyOf, type PastRevision, revisionNumbered } from '../reconcilers/workload/history.js';
-import type { Order } from './holding.js';
 
 export interface WorkloadHistory {
   kind: string;
@@ -32,7 +32,7 @@ export interface History extends Result {
 /** Needs no more than the stock `view` role. */
 export async function history(
   session: Session,
-  { target }: Pick<Order, 'target'>,
+  { target }: Pick<CommandArgs, 'target'>,
   revision?: number,
 ): Promise<History> {
   const { workloads } = await resolveTarget(session, target);

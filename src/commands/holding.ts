@@ -1,9 +1,9 @@
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
 import { type Address, addressOf } from '../kube/objects.js';
-import type { Target } from '../manifests/target.js';
-import { parseOptions } from '../model/options.js';
-import { type Settings, settings as settingsSchema } from '../model/settings.js';
+import type { Settings } from '../model/settings.js';
+import type { CommandArgs } from '../planner/args.js';
+import { settingsOf } from '../planner/args.js';
 import { distinct, homeOf, isForWorkload, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
 import { mayHaveUnseenRun } from '../store/legacy-lock.js';
@@ -11,13 +11,6 @@ import { Lock } from '../store/lock.js';
 import type { Claim, Scope } from '../store/lock-claims.js';
 import { awaitUnseenRun, findHolds } from '../store/lock-rivals.js';
 import type { Contents, ReleaseRecord } from '../store/record.js';
-
-/** What every command that writes is given. `options` are as the user wrote them. */
-export interface Order {
-  target: Target;
-  id?: string;
-  options: Record<string, unknown>;
-}
 
 /** A release under way, opened under its lock. */
 export interface Held extends ResolvedTarget {
@@ -27,26 +20,15 @@ export interface Held extends ResolvedTarget {
   contents?: Contents;
 }
 
-/** These are about one run, and so are not taken over from the release's record. */
-export const OF_THIS_RUN = ['rollback', 'waitForLock', 'lockDuration'];
-
-export function settingsOf({ options }: Order, record?: ReleaseRecord): Settings {
-  const given = parseOptions(settingsSchema, options);
-  const inherited = Object.entries(record?.state.settings ?? {}).filter(
-    ([key]) => options[key] === undefined && !OF_THIS_RUN.includes(key),
-  );
-  return { ...given, ...Object.fromEntries(inherited) };
-}
-
 /** Takes the lock, and looks again: all that was seen before it may have changed. */
 export async function holding<T>(
   session: Session,
-  order: Order,
+  args: CommandArgs,
   first: ResolvedTarget,
   work: (held: Held) => Promise<T>,
 ): Promise<T> {
-  session.client.connection.patienceMs = settingsOf(order, first.record).timeout;
-  const lock = new Lock(session, settingsOf(order));
+  session.client.connection.patienceMs = settingsOf(args, first.record).timeout;
+  const lock = new Lock(session, settingsOf(args));
   try {
     const current = await acquire(session, lock, first);
     // A run that was killed before its first change has left nothing but its record.
@@ -54,7 +36,7 @@ export async function holding<T>(
     const isEmpty = current.record?.state.phase === 'new' && !contents;
     if (isEmpty) await current.record?.delete(lock.fence);
     if (contents && current.record) await lock.open(current.record);
-    const settings = settingsOf(order, current.record);
+    const settings = settingsOf(args, current.record);
     if (current.record) current.record.state.settings = settings;
     return await work({ ...current, record: isEmpty ? undefined : current.record, lock, settings, contents });
   } finally {
@@ -62,7 +44,7 @@ export async function holding<T>(
   }
 }
 
-/** Resolves to a survey that was made with all of its workloads locked. */
+/** Resolves to the target as it was read with all of its workloads locked. */
 async function acquire(session: Session, lock: Lock, first: ResolvedTarget): Promise<ResolvedTarget> {
   let current = first;
   for (let isFresh = false; ; isFresh = true) {
@@ -90,11 +72,11 @@ export function scopeFor(objects: Claim[], preferred: string): Scope {
 
 export function scopeOf({ namespace }: Session, { target, record, workloads }: ResolvedTarget): Scope {
   const bare = ({ kind, metadata }: Address): Address => addressOf(kind, metadata.namespace, metadata.name);
-  const members = record?.addresses('workloads') ?? [];
+  const recorded = record?.addresses('workloads') ?? [];
   const asked = (target.objects ?? []).map((each) => (isForWorkload(each) ? bare(each) : each));
   // Of two claims on one place the later counts, so that a workload which exists can own the lock.
-  const scope = scopeFor([...asked, ...members, ...workloads], namespace);
-  if (!record || members.length > 0) return scope;
+  const scope = scopeFor([...asked, ...recorded, ...workloads], namespace);
+  if (!record || recorded.length > 0) return scope;
   return {
     claims: distinct([...scope.claims, addressOf('Namespace', record.namespace, record.namespace)]),
     objects: [...scope.objects, ...record.addresses('objects')],

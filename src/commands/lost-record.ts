@@ -1,11 +1,11 @@
 import { ClusterReader } from '../apply/cluster-reader.js';
 import { unusedCopies } from '../apply/config-copies.js';
-import { converge } from '../engine/converge.js';
-import { writesPlainObjects } from '../engine/members.js';
+import { writesPlainObjects } from '../engine/entries.js';
 import type { Session } from '../engine/session.js';
 import { commandFor } from '../engine/suggestions.js';
 import { groupBy } from '../group-by.js';
 import type { Snapshot } from '../kube/cache.js';
+import { converge } from '../kube/converge.js';
 import { ignoring, messageOf } from '../kube/errors.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
 import { titleOf, type Workload } from '../kube/objects.js';

@@ -3,6 +3,7 @@ import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
 import { titleOf, type Workload } from '../kube/objects.js';
 import { type Result, result } from '../model/result.js';
+import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { checkGatesGiven, inheritGates } from '../planner/gating.js';
 import { checkPermissions, demandOf } from '../planner/permissions.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
@@ -10,35 +11,35 @@ import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { isGoingBack } from '../store/state.js';
-import { holding, isLocked, type Order, requireSpecs, settingsOf } from './holding.js';
+import { holding, isLocked, requireSpecs } from './holding.js';
 import { lostHolds } from './lost-record.js';
 import { describeWorkloads } from './status.js';
 
 /** Goes on past the pause. */
-export function promote(session: Session, order: Order): Promise<Result> {
-  return proceed(session, order, 'promote');
+export function promote(session: Session, args: CommandArgs): Promise<Result> {
+  return proceed(session, args, 'promote');
 }
 
 /** Goes on in the direction that a killed run was taking. It never passes a pause. */
-export function resume(session: Session, order: Order): Promise<Result> {
-  return proceed(session, order, 'resume');
+export function resume(session: Session, args: CommandArgs): Promise<Result> {
+  return proceed(session, args, 'resume');
 }
 
-async function proceed(session: Session, order: Order, verb: 'promote' | 'resume'): Promise<Result> {
-  settingsOf(order);
+async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'resume'): Promise<Result> {
+  settingsOf(args);
   const check = (record: ReleaseRecord): void => {
-    checkId(record, order.id);
+    checkId(record, args.id);
     if (record.state.phase === 'halted' || (verb === 'promote' && isGoingBack(record.state)))
       throw notPromotable(session, record);
   };
   const idle = async (found: ResolvedTarget): Promise<Result> => {
     await refuseLostRecord(session, found.workloads);
-    return verb === 'promote' ? alreadyPromoted(session, order, found) : nothingUnderWay(session, found);
+    return verb === 'promote' ? alreadyPromoted(session, args, found) : nothingUnderWay(session, found);
   };
-  const first = await resolveTarget(session, order.target, order.id);
+  const first = await resolveTarget(session, args.target, args.id);
   if (first.record) {
     check(first.record);
-    checkGatesGiven(order, first.record, session);
+    checkGatesGiven(args, first.record, session);
     const { state, namespace } = first.record;
     await checkPermissions(
       session,
@@ -47,7 +48,7 @@ async function proceed(session: Session, order: Order, verb: 'promote' | 'resume
     );
   } else if (!(await isLocked(session, first))) return idle(first);
 
-  return holding(session, order, first, async (held) => {
+  return holding(session, args, first, async (held) => {
     const { lock, record } = held;
     if (!record) return idle(held);
     check(record);
@@ -56,7 +57,7 @@ async function proceed(session: Session, order: Order, verb: 'promote' | 'resume
       lock,
       record,
       specs,
-      gating: await inheritGates(session, order, record, specs),
+      gating: await inheritGates(session, args, record, specs),
       pausesToPass: verb === 'promote' ? 1 : 0,
     });
   });
@@ -86,7 +87,7 @@ export async function nothingUnderWay(session: Session, { workloads }: ResolvedT
 }
 
 /** A retried job finds its release ended. Only the workloads' annotations know how. */
-async function alreadyPromoted(session: Session, { id }: Order, found: ResolvedTarget): Promise<Result> {
+async function alreadyPromoted(session: Session, { id }: CommandArgs, found: ResolvedTarget): Promise<Result> {
   const isNamed = found.workloads.length > 0;
   const all = isNamed ? found.workloads : await listWorkloads(session);
   const endings = all

@@ -1,6 +1,6 @@
 import { describeLeft } from '../engine/conclusion.js';
 import { drive } from '../engine/drive.js';
-import { fitPlan, listed } from '../engine/members.js';
+import { entriesOf } from '../engine/entries.js';
 import { INTERRUPTED } from '../engine/runner.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
@@ -8,13 +8,14 @@ import { hasStatus, messageOf } from '../kube/errors.js';
 import { type Address, addressOf, keyOf, titleOf, type Workload } from '../kube/objects.js';
 import { type Result, reasonFor, result } from '../model/result.js';
 import { isIdleAt, usesCandidate } from '../model/steps.js';
+import type { ReleaseArgs } from '../planner/args.js';
 import { invalidManifests } from '../planner/desired-state.js';
 import { alreadyThere, dryRun, dryRunOf } from '../planner/dry-run.js';
 import { checkGatesGiven, inheritGates } from '../planner/gating.js';
 import { locate } from '../planner/locate.js';
 import { checkPermissions, demandOf } from '../planner/permissions.js';
-import { createPrerequisites } from '../planner/prerequisites.js';
-import { consider, type Proposal, planOf, propose, type ReleaseOrder } from '../planner/proposal.js';
+import { fitPlan, planOf } from '../planner/plan.js';
+import { consider, type Proposal, propose } from '../planner/proposal.js';
 import { keepRouting } from '../planner/routing.js';
 import { withSecond } from '../planner/second.js';
 import {
@@ -30,57 +31,58 @@ import type { ReleaseRecord } from '../store/record.js';
 import { abortHeld } from './abort.js';
 import { begin } from './begin.js';
 import { type Held, holding, isLocked, requireSpecs, scopeOf } from './holding.js';
+import { createPrerequisites } from './prerequisites.js';
 
 /** Refusals that another run at work would explain. Then the answer is "locked", or to wait for it. */
 export const MAYBE_ANOTHER_RUN = ['ReleaseUnderWay', 'RecordLost', 'ServicePinned', 'Paused'];
 
 /** Starts a release, or goes on with the same one if it is under way. */
-export async function release(session: Session, given: ReleaseOrder): Promise<Result> {
+export async function release(session: Session, given: ReleaseArgs): Promise<Result> {
   planOf(given);
-  const order = withSecond(session, await withManifests(session, given));
-  const { first, early } = await preflight(session, order);
-  if (early?.members.length === 0 && !first.record && (order.dryRun || !(await isLocked(session, first))))
+  const args = withSecond(session, await withManifests(session, given));
+  const { first, early } = await preflight(session, args);
+  if (early?.changes.length === 0 && !first.record && (args.dryRun || !(await isLocked(session, first))))
     return alreadyThere(session, early);
-  if (order.dryRun) return dryRunWrites(order, first, early);
-  return early && early.foundations.length > 0
-    ? withNewPrerequisites(session, order, early)
-    : underLock(session, order, first, early, []);
+  if (args.dryRun) return forecast(args, first, early);
+  return early && early.prerequisites.length > 0
+    ? withNewPrerequisites(session, args, early)
+    : underLock(session, args, first, early, []);
 }
 
-async function withManifests(session: Session, order: ReleaseOrder): Promise<ReleaseOrder> {
-  const { input } = order.change;
-  if (!input) return order;
+async function withManifests(session: Session, args: ReleaseArgs): Promise<ReleaseArgs> {
+  const { input } = args.change;
+  if (!input) return args;
   for (const text of input.notes) session.emit({ type: 'notice', level: 'info', text });
   const manifests = await locate(session.client, input, {
     name: session.namespace,
     isAskedFor: session.isNamespaceGiven,
   });
   const objects = manifests.located.map(({ object }) => object);
-  return { ...order, target: { ...order.target, objects }, change: { ...order.change, manifests } };
+  return { ...args, target: { ...args.target, objects }, change: { ...args.change, manifests } };
 }
 
 /** Bad input must change nothing, not even the lock, so all that can be checked before the lock is. */
-async function preflight(session: Session, order: ReleaseOrder): Promise<{ first: ResolvedTarget; early?: Proposal }> {
-  const { manifests } = order.change;
+async function preflight(session: Session, args: ReleaseArgs): Promise<{ first: ResolvedTarget; early?: Proposal }> {
+  const { manifests } = args.change;
   const isAimless = manifests?.located.length === 0;
-  let first: ResolvedTarget = { target: order.target, workloads: [], named: [] };
+  let first: ResolvedTarget = { target: args.target, workloads: [], named: [] };
   try {
-    if (!isAimless) first = await resolveTarget(session, order.target, order.id);
+    if (!isAimless) first = await resolveTarget(session, args.target, args.id);
     if (first.workloads.length === 0 && !first.record && !manifests) throw await targetRequired(session);
-    const early = await consider(session, order, first);
-    if (first.record && !early && !order.dryRun) checkGatesGiven(order, first.record, session);
+    const early = await consider(session, args, first);
+    if (first.record && !early && !args.dryRun) checkGatesGiven(args, first.record, session);
     // Workloads that only read changed configuration are locked too.
-    const readers = early?.members.flatMap(({ live }) => live ?? []) ?? [];
+    const readers = early?.changes.flatMap(({ live }) => live ?? []) ?? [];
     const objects = manifests && distinct([...readers, ...(first.target.objects ?? [])]);
     const workloads = distinct([...first.workloads, ...readers]);
     return { first: objects ? { ...first, workloads, target: { ...first.target, objects } } : first, early };
   } catch (error) {
     if (hasStatus(error, 403) || (error instanceof Refusal && /forbidden/.test(error.message)))
-      await checkLikelyPermissions(session, order, first);
+      await checkLikelyPermissions(session, args, first);
     // A target may be missing only because its manifest has a fault.
     if (error instanceof Refusal && error.reason === 'WorkloadNotFound' && manifests?.faults.length)
       throw invalidManifests(manifests.faults);
-    const mayPass = error instanceof Refusal && MAYBE_ANOTHER_RUN.includes(error.reason) && !order.dryRun;
+    const mayPass = error instanceof Refusal && MAYBE_ANOTHER_RUN.includes(error.reason) && !args.dryRun;
     if (mayPass && (await isLocked(session, first))) return { first };
     throw error;
   }
@@ -89,14 +91,14 @@ async function preflight(session: Session, order: ReleaseOrder): Promise<{ first
 /** After one refusal, the full list of missing permissions is the more useful answer. */
 async function checkLikelyPermissions(
   session: Session,
-  order: ReleaseOrder,
+  args: ReleaseArgs,
   { workloads }: ResolvedTarget,
 ): Promise<void> {
-  const located = order.change.manifests?.located ?? [];
+  const located = args.change.manifests?.located ?? [];
   const all = [...workloads, ...located.map(({ object }) => object)];
-  const likely = all.length > 0 ? all : [addressOf(order.target.kind ?? 'Deployment', session.namespace, '')];
+  const likely = all.length > 0 ? all : [addressOf(args.target.kind ?? 'Deployment', session.namespace, '')];
   await checkPermissions(session, homeOf(likely, session.namespace), [
-    ...likely.filter(isForWorkload).map((workload) => demandOf(workload, planOf(order))),
+    ...likely.filter(isForWorkload).map((workload) => demandOf(workload, planOf(args))),
     ...located.map(({ object, resource }) => ({
       address: object,
       needs: [{ resource, verbs: ['get', 'create', 'patch'] }],
@@ -104,17 +106,17 @@ async function checkLikelyPermissions(
   ]);
 }
 
-async function withNewPrerequisites(session: Session, order: ReleaseOrder, { foundations }: Proposal): Promise<Result> {
+async function withNewPrerequisites(session: Session, args: ReleaseArgs, { prerequisites }: Proposal): Promise<Result> {
   session.signal.throwIfAborted();
-  const laid: Address[] = [];
+  const created: Address[] = [];
   try {
-    for (const { wanted } of foundations)
+    for (const { wanted } of prerequisites)
       session.emit({ type: 'waiting', workload: titleOf(wanted), why: 'creating it' });
-    await createPrerequisites(session.client, foundations, laid, session.signal);
-    const { first, early } = await preflight(session, order);
-    const ended = await underLock(session, order, first, early, laid);
+    await createPrerequisites(session.client, prerequisites, created, session.signal);
+    const { first, early } = await preflight(session, args);
+    const ended = await underLock(session, args, first, early, created);
     if (ended.outcome !== 'unchanged') return ended;
-    const objects = laid.map(({ kind, metadata: { name } }) => ({
+    const objects = created.map(({ kind, metadata: { name } }) => ({
       kind,
       name,
       namespace: null,
@@ -124,12 +126,12 @@ async function withNewPrerequisites(session: Session, order: ReleaseOrder, { fou
       ...ended,
       outcome: 'succeeded',
       reason: 'Released',
-      message: `created ${laid.map(titleOf).join(', ')}`,
+      message: `created ${created.map(titleOf).join(', ')}`,
       objects,
     };
   } catch (error) {
-    if (laid.length === 0) throw error;
-    const left = laid.map(titleOf);
+    if (created.length === 0) throw error;
+    const left = created.map(titleOf);
     const { reason, message } = session.signal.aborted
       ? INTERRUPTED
       : { reason: reasonFor(error), message: messageOf(error) };
@@ -143,18 +145,18 @@ async function withNewPrerequisites(session: Session, order: ReleaseOrder, { fou
 
 function underLock(
   session: Session,
-  order: ReleaseOrder,
+  args: ReleaseArgs,
   first: ResolvedTarget,
   early: Proposal | undefined,
-  laid: Address[],
+  created: Address[],
 ): Promise<Result> {
-  return holding(session, order, first, async (held) => {
+  return holding(session, args, first, async (held) => {
     const isUndisturbed =
       !first.record && !held.record && !held.lock.hasWaited && versionsOf(first) === versionsOf(held);
-    const proposal = early?.members.length && isUndisturbed ? early : await consider(session, order, held);
-    if (held.record && !proposal) return goOn(session, order, held, held.record);
-    if (proposal && !held.record) return begin(session, order, held.lock, proposal, laid);
-    return replaceHeld(session, order, held, laid);
+    const proposal = early?.changes.length && isUndisturbed ? early : await consider(session, args, held);
+    if (held.record && !proposal) return goOn(session, args, held, held.record);
+    if (proposal && !held.record) return begin(session, args, held.lock, proposal, created);
+    return replaceHeld(session, args, held, created);
   });
 }
 
@@ -164,7 +166,7 @@ function versionsOf({ workloads }: ResolvedTarget): string {
   return workloads.map(versionOf).sort().join();
 }
 
-async function replaceHeld(session: Session, order: ReleaseOrder, held: Held, laid: Address[]): Promise<Result> {
+async function replaceHeld(session: Session, args: ReleaseArgs, held: Held, created: Address[]): Promise<Result> {
   const aborted = await abortHeld(session, held);
   if (!aborted.restored || session.signal.aborted) return aborted;
   session.emit({ type: 'notice', level: 'info', text: `release ${aborted.id} is aborted` });
@@ -172,7 +174,7 @@ async function replaceHeld(session: Session, order: ReleaseOrder, held: Held, la
     await held.lock.acquire(scopeOf(session, held));
     const found = await resolveTarget(session, held.target);
     if (found.record) throw new Refusal('ReleaseUnderWay', `release ${found.record.state.id} has begun meanwhile.`);
-    return await begin(session, order, held.lock, await propose(session, order, found), laid);
+    return await begin(session, args, held.lock, await propose(session, args, found), created);
   } catch (error) {
     // "Refused" would promise that nothing has changed.
     const message = `Release ${aborted.id} is aborted, but the new one cannot start: ${messageOf(error)}`;
@@ -180,29 +182,29 @@ async function replaceHeld(session: Session, order: ReleaseOrder, held: Held, la
   }
 }
 
-async function dryRunWrites(
-  order: ReleaseOrder,
+async function forecast(
+  args: ReleaseArgs,
   { record }: ResolvedTarget,
   proposal: Proposal | undefined,
 ): Promise<Result> {
   if (proposal) return dryRunOf(proposal, record && `Release ${record.state.id} would be aborted first.`);
   const contents = await record?.loadContents();
-  const members = record && contents ? listed(record, contents.specs) : [];
-  const plan = keepRouting(planOf(order), record?.state.plan ?? [], members);
+  const entries = record && contents ? entriesOf(record, contents.specs) : [];
+  const plan = keepRouting(planOf(args), record?.state.plan ?? [], entries);
   return dryRun(
-    fitPlan(plan, members, record && isIdleAt(record.state.plan, 0)),
-    members,
+    fitPlan(plan, entries, record && isIdleAt(record.state.plan, 0)),
+    entries,
     `Release ${record?.state.id} would go on.`,
   );
 }
 
 /** The same change with other options, such as a new weight, gets a new plan: its steps are states, not actions. */
-async function goOn(session: Session, order: ReleaseOrder, held: Held, record: ReleaseRecord): Promise<Result> {
+async function goOn(session: Session, args: ReleaseArgs, held: Held, record: ReleaseRecord): Promise<Result> {
   const { lock } = held;
   const { state } = record;
   const specs = requireSpecs(session, record, held);
-  const members = listed(record, specs);
-  const plan = fitPlan(keepRouting(planOf(order), state.plan, members), members, isIdleAt(state.plan, 0));
+  const entries = entriesOf(record, specs);
+  const plan = fitPlan(keepRouting(planOf(args), state.plan, entries), entries, isIdleAt(state.plan, 0));
   const isSamePlan = JSON.stringify(plan) === JSON.stringify(state.plan);
   const wasPaused = state.phase === 'paused';
   const lastShift = plan.findLastIndex(({ kind }, index) => kind === 'shift' && index < state.place);
@@ -222,7 +224,7 @@ async function goOn(session: Session, order: ReleaseOrder, held: Held, record: R
     state.plan = plan;
     state.place = hasShifted ? Math.max(0, firstShift) : 0;
   }
-  const gating = await inheritGates(session, order, record, specs);
+  const gating = await inheritGates(session, args, record, specs);
   const ended = await drive(session, { lock, record, specs, gating });
   return isSamePlan && wasPaused && ended.outcome === 'paused' ? { ...ended, outcome: 'unchanged' } : ended;
 }

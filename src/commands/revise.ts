@@ -2,7 +2,7 @@ import type { Session } from '../engine/session.js';
 import { titleOf, type Workload } from '../kube/objects.js';
 import { type Result, result } from '../model/result.js';
 import type { Strategy } from '../model/strategy.js';
-import type { ReleaseOrder } from '../planner/proposal.js';
+import type { ReleaseArgs } from '../planner/args.js';
 import { chooseTargets } from '../planner/selection.js';
 import { resolveTarget } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
@@ -13,27 +13,27 @@ import { describeWorkloads } from './status.js';
 /** `undo` or `restart`: a release like any other, which without a strategy takes the workload's own. */
 export async function revise(
   session: Session,
-  order: Omit<ReleaseOrder, 'strategy'> & { strategy?: Strategy },
+  args: Omit<ReleaseArgs, 'strategy'> & { strategy?: Strategy },
   own: Record<'rolling' | 'recreate', Strategy>,
 ): Promise<Result> {
-  const found = await resolveTarget(session, order.target, order.id);
+  const found = await resolveTarget(session, args.target, args.id);
   const { workloads, record } = found;
-  if (order.change.undo?.revision !== undefined && workloads.length > 1)
+  if (args.change.undo?.revision !== undefined && workloads.length > 1)
     throw new Refusal('InvalidOption', '--to-revision takes one workload, since each numbers its own revisions.');
   // Neither verb is harmless to repeat, so only the id can tell a retried job.
   const isDone = (workload: Workload): boolean =>
-    lastReleaseOf(workload)?.id === order.id && lastReleaseOf(workload)?.outcome === 'succeeded';
-  const isRepeated = order.change.undo ? workloads.some(isDone) : workloads.length > 0 && workloads.every(isDone);
+    lastReleaseOf(workload)?.id === args.id && lastReleaseOf(workload)?.outcome === 'succeeded';
+  const isRepeated = args.change.undo ? workloads.some(isDone) : workloads.length > 0 && workloads.every(isDone);
   if (!record && isRepeated) {
-    const more = { id: order.id, workloads: await describeWorkloads(session, found) };
-    return result('unchanged', 'AlreadyReleased', `Release ${order.id} has succeeded already.`, more);
+    const more = { id: args.id, workloads: await describeWorkloads(session, found) };
+    return result('unchanged', 'AlreadyReleased', `Release ${args.id} has succeeded already.`, more);
   }
   // A release under way may have borrowed the workload's strategy.
   const name = record ? (record.state.strategy === 'recreate' ? 'recreate' : 'rolling') : undefined;
-  const chosen = async (): Promise<Workload[]> => (await chooseTargets(session, order, found)).workloads;
-  const strategy = order.strategy ?? own[name ?? ownStrategy(await chosen())];
+  const chosen = async (): Promise<Workload[]> => (await chooseTargets(session, args, found)).workloads;
+  const strategy = args.strategy ?? own[name ?? ownStrategy(await chosen())];
   // A restart changes nothing that Git declares, so a sync has nothing to revert.
-  return release(session, { ...order, strategy, allowGitops: order.allowGitops || order.change.restart === true });
+  return release(session, { ...args, strategy, allowGitops: args.allowGitops || args.change.restart === true });
 }
 
 function ownStrategy(workloads: Workload[]): 'rolling' | 'recreate' {

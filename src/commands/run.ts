@@ -27,10 +27,10 @@ export async function run(request: Request, registry: Registry, listeners: Liste
 
     checkContexts(contexts, request, work);
     if (work.across === 'each') return await inEachCluster(contexts, environment, work.run);
-    const objection = await dryRunWrites(contexts, request, environment, work);
+    const objection = await dryRunEverywhere(contexts, request, environment, work);
     if (objection) return objection;
-    const order = { contexts, parallel, undoOthers: undoOthers && request.options.rollback !== false };
-    return await acrossClusters(order, { ...environment, newId: randomBytes(5).toString('hex') }, work.run);
+    const args = { contexts, parallel, undoOthers: undoOthers && request.options.rollback !== false };
+    return await acrossClusters(args, { ...environment, newId: randomBytes(5).toString('hex') }, work.run);
   } catch (error) {
     return refused(error, listeners.signal);
   }
@@ -53,17 +53,17 @@ function checkContexts(contexts: string[], { name, options: { kubeconfig } }: Re
 }
 
 /** What the last cluster would refuse must not cost the first a release and its undoing. */
-async function dryRunWrites(
+async function dryRunEverywhere(
   contexts: string[],
   { options }: Request,
   environment: Environment,
-  { dryRunWrites: dryRun }: Work,
+  { dryRun }: Work,
 ): Promise<Result | undefined> {
   if (!dryRun) return undefined;
-  const rehearsed = await inEachCluster(contexts, { ...environment, emit: () => undefined }, dryRun);
+  const tried = await inEachCluster(contexts, { ...environment, emit: () => undefined }, dryRun);
   const mayPass = ({ reason }: Result): boolean =>
     options.waitForLock !== undefined && MAYBE_ANOTHER_RUN.includes(reason);
-  if (rehearsed.clusters.every((each) => each.outcome !== 'refused' || mayPass(each))) return undefined;
-  const clusters = rehearsed.clusters.map((each) => (each.outcome === 'refused' ? each : notStarted(each.context)));
-  return { ...rehearsed, workloads: [], clusters };
+  if (tried.clusters.every((each) => each.outcome !== 'refused' || mayPass(each))) return undefined;
+  const clusters = tried.clusters.map((each) => (each.outcome === 'refused' ? each : notStarted(each.context)));
+  return { ...tried, workloads: [], clusters };
 }

@@ -8,6 +8,7 @@ import { ISOLATED_LABEL } from '../kube/marks.js';
 import { addressOf, titleOf, type Workload } from '../kube/objects.js';
 import type { RecordEntry } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
+import type { CommandArgs } from '../planner/args.js';
 import { checkId, involved, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
 import { withPairShares } from '../reconcilers/paired-deployments/status.js';
 import { drivers } from '../reconcilers/registry.js';
@@ -16,7 +17,6 @@ import { isolatedFrom } from '../services/isolation.js';
 import { findHolds } from '../store/lock-rivals.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { isGoingBack, type ReleaseState } from '../store/state.js';
-import type { Order } from './holding.js';
 import { lostHolds } from './lost-record.js';
 
 type PodStatus = RevisionStatus['pods'][number];
@@ -29,8 +29,8 @@ export interface Status extends Result {
 }
 
 /** Needs no more than the stock `view` role. */
-export async function status(session: Session, order: Pick<Order, 'target' | 'id'>): Promise<Status> {
-  return statusOf(session, await resolveTarget(session, order.target, order.id), order.id);
+export async function status(session: Session, args: Pick<CommandArgs, 'target' | 'id'>): Promise<Status> {
+  return statusOf(session, await resolveTarget(session, args.target, args.id), args.id);
 }
 
 export async function statusOf(session: Session, found: ResolvedTarget, id?: string): Promise<Status> {

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { dryRunWrites, overwrite } from '../apply/dry-run.js';
 import { checkNotManaged } from '../apply/gitops.js';
-import { converge } from '../engine/converge.js';
 import type { Session } from '../engine/session.js';
+import { converge } from '../kube/converge.js';
 import { ignoring, messageOf } from '../kube/errors.js';
 import { addressOf, type Labels, nameOf, type Pod, type Service, titleOf, type Workload } from '../kube/objects.js';
 import { containersOf, isReady } from '../kube/pods.js';
@@ -15,7 +15,7 @@ import { holdOn } from '../reconcilers/workload/annotations.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
 import { endpointsAgree, publishesUnready, selects, slicesOf } from '../services/services.js';
 
-export interface SwitchOrder {
+export interface SwitchArgs {
   service: string;
   label: { key: string; value: string };
   timeoutMs: number;
@@ -24,9 +24,9 @@ export interface SwitchOrder {
 }
 
 /** Sets one key of a Service's selector. It is a single write, so it needs no record and no lock. */
-export async function switchService(session: Session, order: SwitchOrder): Promise<Result> {
-  const { key, value } = order.label;
-  const service = await findService(session, order);
+export async function switchService(session: Session, args: SwitchArgs): Promise<Result> {
+  const { key, value } = args.label;
+  const service = await findService(session, args);
   const title = titleOf(service);
   const before = service.spec.selector ?? {};
   const { [key]: earlier, ...rest } = before;
@@ -37,7 +37,7 @@ export async function switchService(session: Session, order: SwitchOrder): Promi
   const serving = (selector: Labels): Pod[] =>
     pods.filter((pod) => selects(service, pod.metadata.labels, selector) && canServe(pod, service));
   const [had, has] = [serving(before).length, serving(wanted).length];
-  if (has === 0) throw noReadyPods(service, order, pods);
+  if (has === 0) throw noReadyPods(service, args, pods);
   const state = `${key}=${value}, which is ${countOf(has, 'ready')}`;
   if (earlier === value) return result('unchanged', 'AlreadySwitched', `${title} already selects ${state}`);
   const write = overwrite(service, ({ spec }) => Object.assign(spec, { selector: wanted }));
@@ -53,12 +53,12 @@ export async function switchService(session: Session, order: SwitchOrder): Promi
     ),
   ];
   for (const text of warnings) if (text) session.emit({ type: 'notice', level: 'warning', workload: title, text });
-  if (order.dryRun)
+  if (args.dryRun)
     return result('unchanged', 'DryRun', `Dry run: nothing was changed. ${title} would select ${state}.`);
 
   const objects = [{ kind: 'Service', name: nameOf(service), namespace: session.namespace, action: 'update' as const }];
   const back = earlier === undefined ? [] : [`rollout switch ${nameOf(service)} ${key}=${earlier}`];
-  const move = { service, rest, timeoutMs: order.timeoutMs };
+  const move = { service, rest, timeoutMs: args.timeoutMs };
   try {
     await select(session, { ...move, from: before, to: wanted, signal: session.signal });
     return result('succeeded', 'Switched', `${title} selects ${state}`, { objects, next: back });
@@ -117,7 +117,7 @@ function select({ client, namespace }: Session, { service, from, to, rest, timeo
 
 async function findService(
   { client, namespace }: Session,
-  { service: name, allowGitops }: SwitchOrder,
+  { service: name, allowGitops }: SwitchArgs,
 ): Promise<Service> {
   const service = await client.get(addressOf('Service', namespace, name));
   if (!service) {
@@ -147,7 +147,7 @@ function canServe(pod: Pod, { spec }: Service): boolean {
   );
 }
 
-function noReadyPods(service: Service, { label: { key, value } }: SwitchOrder, pods: Pod[]): Refusal {
+function noReadyPods(service: Service, { label: { key, value } }: SwitchArgs, pods: Pod[]): Refusal {
   const having = pods.filter(({ metadata }) => metadata.labels?.[key] === value);
   const values = pods.filter((pod) => canServe(pod, service)).flatMap(({ metadata }) => metadata.labels?.[key] ?? []);
   const cause = having.some(isReady)

@@ -10,15 +10,14 @@ import { flagName, parseOptions, revision } from '../model/options.js';
 import type { Result } from '../model/result.js';
 import { settings } from '../model/settings.js';
 import type { Strategy } from '../model/strategy.js';
+import type { CommandArgs, ReleaseArgs } from '../planner/args.js';
 import type { Change } from '../planner/change.js';
 import { invalidManifests } from '../planner/desired-state.js';
-import type { ReleaseOrder } from '../planner/proposal.js';
 import { resolveTarget } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
 import { abort } from './abort.js';
 import { follow } from './follow.js';
 import { history } from './history.js';
-import type { Order } from './holding.js';
 import { isolate } from './isolate.js';
 import { overview } from './overview.js';
 import { promote, resume } from './promote.js';
@@ -40,7 +39,7 @@ export interface Work {
   /** With several clusters: it succeeds in all or in none, is done in each by itself, or is refused. */
   across: 'all' | 'each' | 'none';
   /** The same as a dry run. */
-  dryRunWrites?: Run;
+  dryRun?: Run;
   /** Those that the manifests' objects name, with `undefined` for the context's own. */
   namespaces?: (string | undefined)[];
 }
@@ -50,26 +49,26 @@ export async function workFor(request: Request, { strategies }: Registry, signal
   const { name, words, options: flags } = request;
   checkFlags(flags);
   if (name === 'isolate' || name === 'switch') return { run: byHand(request), across: 'none' };
-  const order: Order = { target: parseTarget(words, flags.selector), id: flags.id, options: flags };
+  const args: CommandArgs = { target: parseTarget(words, flags.selector), id: flags.id, options: flags };
   const numbers = parseOptions(revisions, flags);
   switch (name) {
     case 'promote':
     case 'resume':
       return {
-        run: async (session) => ({ promote, resume })[name](session, await withItsGates(session, order, flags)),
+        run: async (session) => ({ promote, resume })[name](session, await withItsGates(session, args, flags)),
         across: 'all',
       };
     case 'abort':
-      return { run: (session) => abort(session, order), across: 'each' };
+      return { run: (session) => abort(session, args), across: 'each' };
     case 'status':
-      return { run: statusRun(request, order), across: 'each' };
+      return { run: statusRun(request, args), across: 'each' };
     case 'history':
-      return { run: (session) => history(session, order, numbers.revision || undefined), across: 'each' };
+      return { run: (session) => history(session, args, numbers.revision || undefined), across: 'each' };
     case 'undo':
     case 'restart': {
       const change = name === 'undo' ? { undo: { revision: numbers.toRevision || undefined } } : { restart: true };
       const strategy = chosenStrategy(flags, strategies);
-      return starting(order, flags, { images: [], ...change }, (session, given) =>
+      return starting(args, flags, { images: [], ...change }, (session, given) =>
         revise(session, { ...given, strategy }, { rolling, recreate }),
       );
     }
@@ -77,22 +76,22 @@ export async function workFor(request: Request, { strategies }: Registry, signal
   const strategy = strategies.find((each) => each.name === name) as Strategy;
   parseOptions(strategy.options, flags);
   const change = await readChange(flags, signal);
-  return starting(order, flags, change, (session, given) => release(session, { ...given, strategy }));
+  return starting(args, flags, change, (session, given) => release(session, { ...given, strategy }));
 }
 
 /**
  * The gates that a release began with win over the file's top level now, as they did then. The record has most of
  * them. Those that it does not keep, such as commands, come from the section that gave them.
  */
-async function withItsGates(session: Session, order: Order, { sections = {} }: Options): Promise<Order> {
+async function withItsGates(session: Session, args: CommandArgs, { sections = {} }: Options): Promise<CommandArgs> {
   const gatesIn = (section: Record<string, unknown> = {}): [string, unknown][] =>
     Object.entries(section).filter(([key]) => session.gates.knows(key));
-  if (Object.values(sections).flatMap(gatesIn).length === 0) return order;
-  const state = (await resolveTarget(session, order.target, order.id)).record?.state;
-  if (!state) return order;
+  if (Object.values(sections).flatMap(gatesIn).length === 0) return args;
+  const state = (await resolveTarget(session, args.target, args.id)).record?.state;
+  if (!state) return args;
   const given = gatesIn(sections[state.command ?? state.strategy]);
   const gates = given.map(([key, value]) => [key, state.gates?.withheld.includes(key) ? value : undefined]);
-  return { ...order, options: { ...order.options, ...Object.fromEntries(gates) } };
+  return { ...args, options: { ...args.options, ...Object.fromEntries(gates) } };
 }
 
 function byHand({ name, words, options: flags }: Request): Run {
@@ -105,8 +104,8 @@ function byHand({ name, words, options: flags }: Request): Run {
   return (session) => switchService(session, { ...direct, service, label, allowGitops: flags.allowGitops ?? false });
 }
 
-function statusRun({ words, options: { allNamespaces, watch, selector, id } }: Request, order: Order): Run {
-  if (!allNamespaces) return (session) => (watch ? follow : status)(session, order);
+function statusRun({ words, options: { allNamespaces, watch, selector, id } }: Request, args: CommandArgs): Run {
+  if (!allNamespaces) return (session) => (watch ? follow : status)(session, args);
   if (words.length === 0 && !watch && (selector ?? id) === undefined) return overview;
   throw new Refusal('InvalidOption', '-A lists every release, so it takes no target, --selector, --id or --watch.');
 }
@@ -150,16 +149,16 @@ async function readChange(flags: Options, signal: AbortSignal): Promise<Change> 
 }
 
 function starting(
-  order: Order,
+  args: CommandArgs,
   { service: services = [], message, replace = false, dryRun = false, allowGitops = false }: Options,
   change: Change,
-  start: (session: Session, order: Omit<ReleaseOrder, 'strategy'>) => Promise<Result>,
+  start: (session: Session, args: Omit<ReleaseArgs, 'strategy'>) => Promise<Result>,
 ): Work {
-  const given = { ...order, change, services, message, replace, dryRun, allowGitops };
+  const given = { ...args, change, services, message, replace, dryRun, allowGitops };
   return {
     run: (session) => start(session, given),
     across: dryRun ? 'each' : 'all',
-    dryRunWrites: (session) => start(session, { ...given, dryRun: true }),
+    dryRun: (session) => start(session, { ...given, dryRun: true }),
     namespaces: change.input?.manifests.flatMap(({ object }) => namespaceOf(object)),
   };
 }

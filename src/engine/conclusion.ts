@@ -21,9 +21,9 @@ export function conclude(
   failure: Failure | undefined,
 ): Result {
   const { state } = record;
-  const foundations = state.foundations ?? [];
+  const prerequisites = state.foundations ?? [];
   const objects: ObjectChange[] = [
-    ...foundations.map(({ kind, metadata }) => ({
+    ...prerequisites.map(({ kind, metadata }) => ({
       kind,
       name: metadata.name,
       namespace: null,
@@ -80,7 +80,7 @@ export function conclude(
       return result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, next: [abort] });
     }
     case 'restored': {
-      const left = [...foundations.map(titleOf), ...reports.flatMap((report) => report.left ?? [])];
+      const left = [...prerequisites.map(titleOf), ...reports.flatMap((report) => report.left ?? [])];
       const broken = reports.find((one) => one.stillBroken);
       if (broken?.stillBroken) {
         const status = command('status', record, session);

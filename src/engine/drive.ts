@@ -2,12 +2,12 @@ import { Cache } from '../kube/cache.js';
 import { messageOf } from '../kube/errors.js';
 import { addressOf, titleOf } from '../kube/objects.js';
 import { type Result, reasonFor, result } from '../model/result.js';
-import type { Gating } from '../planner/gating.js';
 import { type Lock, LockLost } from '../store/lock.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { conclude } from './conclusion.js';
+import { entriesOf, reconcilersOf, watchSpecsOf } from './entries.js';
+import type { Gating } from './gates/scheduler.js';
 import { liveStatusOf } from './live-status.js';
-import { listed, reconcilersOf, watchSpecsOf } from './members.js';
 import { Runner } from './runner.js';
 import type { Session } from './session.js';
 import { command } from './suggestions.js';
@@ -38,7 +38,7 @@ export async function drive(session: Session, { lock, record, specs, pausesToPas
     images,
   });
   session.client.connection.patienceMs = settings.timeout;
-  const all = listed(record, specs);
+  const all = entriesOf(record, specs);
   const { watched, read } = watchSpecsOf(record, all);
   const cache = new Cache(session.client, watched, read);
   let runner: Runner | undefined;

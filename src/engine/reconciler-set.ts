@@ -11,6 +11,7 @@ import type {
   Report,
   Waiting,
 } from '../model/reconciler.js';
+import { WAVES } from '../model/reconciler.js';
 
 export type Wait = Waiting & { workload: string; namespace: string };
 
@@ -25,7 +26,7 @@ export interface Round {
 
 export type Reported = Report & { title: string; entry: RecordEntry };
 
-export interface Terms {
+export interface RoundOptions {
   awaitsGates?: boolean;
   /** Ask only the reconcilers that come before the workloads. */
   beforeWorkloads?: boolean;
@@ -38,7 +39,7 @@ interface Tracked {
   entry: RecordEntry;
 }
 
-/** The members of a release, each with its memory. */
+/** The reconcilers of a release, each with its memory. */
 export class ReconcilerSet {
   private readonly all: Tracked[];
 
@@ -59,13 +60,13 @@ export class ReconcilerSet {
   }
 
   /** Asks wave after wave, up to the first that has not reached the goal. */
-  ask(goal: Goal, { awaitsGates, beforeWorkloads }: Terms = {}): Round {
+  ask(goal: Goal, { awaitsGates, beforeWorkloads }: RoundOptions = {}): Round {
     const observe = this.observer(awaitsGates);
     const now = performance.now();
-    const waveOf = ({ reconciler, memory }: Tracked): number => reconciler.wave?.(goal, memory) ?? 0;
+    const waveOf = ({ reconciler, memory }: Tracked): number => reconciler.wave?.(goal, memory) ?? WAVES.workloads;
     const round: Round = { waits: [], writes: [], notices: [], wakeAt: Number.POSITIVE_INFINITY };
     const waveAfter = (last: number): number => Math.min(...this.all.map(waveOf).filter((wave) => wave > last));
-    const end = beforeWorkloads ? 0 : Number.POSITIVE_INFINITY;
+    const end = beforeWorkloads ? WAVES.workloads : Number.POSITIVE_INFINITY;
     for (let wave = waveAfter(Number.NEGATIVE_INFINITY); wave < end; wave = waveAfter(wave)) {
       for (const tracked of this.all.filter((each) => waveOf(each) === wave)) {
         const { title: workload, namespace } = tracked.reconciler;

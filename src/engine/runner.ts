@@ -1,22 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { keepFailedPod } from '../commands/isolate.js';
 import type { Cache } from '../kube/cache.js';
 import { messageOf, Unreachable } from '../kube/errors.js';
+import { lastLogLines } from '../kube/logs.js';
 import { onlyMovesTraffic } from '../kube/writes.js';
 import type { ReleaseEvent } from '../model/events.js';
 import type { Failure, Goal, Reconciler } from '../model/reconciler.js';
 import { reasonFor } from '../model/result.js';
 import { describeStep, isIdleAt, type Step, verify } from '../model/steps.js';
-import type { Gating } from '../planner/gating.js';
+import { keepFailedPod } from '../services/isolation.js';
 import { type Lock, LockLost } from '../store/lock.js';
 import { RecordLost, type ReleaseRecord } from '../store/record.js';
 import { isGoingBack, type ReleaseState } from '../store/state.js';
-import { lastLogLines } from './evidence.js';
+import type { Gating } from './gates/scheduler.js';
 import { GateScheduler } from './gates/scheduler.js';
-import { ProgressDeadline } from './progress-deadline.js';
-import { ReconcilerSet, type Round, type Terms } from './reconciler-set.js';
+import { ReconcilerSet, type Round, type RoundOptions } from './reconciler-set.js';
 import type { Session } from './session.js';
-import { countdownOf, describeWaits, timedOut } from './waits.js';
+import { countdownOf, describeWaits, ProgressDeadline, timedOut } from './waits.js';
 import { Writer } from './writer.js';
 
 /** Events that arrive together are decided on together. */
@@ -52,13 +51,13 @@ export class Runner {
     private readonly record: ReleaseRecord,
     private readonly lock: Lock,
     private readonly cache: Cache,
-    members: Reconciler[],
+    reconcilers: Reconciler[],
     gating?: Gating,
   ) {
     this.state = record.state;
     this.failure = record.state.failure;
     this.writer = new Writer(session, record.state, lock, cache);
-    this.reconcilers = new ReconcilerSet(members, record.state.members, cache, this.writer.rejections);
+    this.reconcilers = new ReconcilerSet(reconcilers, record.state.members, cache, this.writer.rejections);
     this.gates = new GateScheduler({ session, record, lock, save: () => this.save() }, gating);
   }
 
@@ -175,8 +174,8 @@ export class Runner {
   }
 
   /** Runs until every reconciler has reached the goal, or one has failed. */
-  private async pursue(goal: Goal, interrupt: AbortSignal, terms: Terms = {}): Promise<Failure | undefined> {
-    const patience = new ProgressDeadline(this.state.settings.timeout, this.lock.clock);
+  private async pursue(goal: Goal, interrupt: AbortSignal, options: RoundOptions = {}): Promise<Failure | undefined> {
+    const deadline = new ProgressDeadline(this.state.settings.timeout, this.lock.clock);
     const wake = AbortSignal.any([interrupt, this.lock.lost]);
     const wakeForGates = AbortSignal.any([wake, this.gates.decided]);
     this.reconcilers.resetStopwatches();
@@ -188,15 +187,15 @@ export class Runner {
       if (interrupt.aborted) return INTERRUPTED;
       const awaitsGates = this.gates.arePending;
       const askedAt = performance.now();
-      const { failed, waits, writes, wakeAt } = this.ask(goal, patience, { ...terms, awaitsGates });
+      const { failed, waits, writes, wakeAt } = this.ask(goal, deadline, { ...options, awaitsGates });
       const restsUntil = askedAt + Math.min(LONGEST_REST_MS, REST_PER_WORK * (performance.now() - askedAt));
       if (failed && (isFresh || !failed.byTheClock)) return failed.failure;
       const refusal = failed ? undefined : this.gates.attend(waits);
       if (refusal) return refusal;
 
       const isReached = !failed && waits.length === 0 && writes.length === 0;
-      const untilTimeout = patience.untilTimeout(waits);
-      const untilDoubt = patience.untilDoubt(waits);
+      const untilTimeout = deadline.untilTimeout(waits);
+      const untilDoubt = deadline.untilDoubt(waits);
       // A silent watch looks like pods that stay ready, or stay blocked. No verdict by the clock rests on one.
       if (isReached && (isFresh || goal.kind !== 'verify')) return undefined;
       if (untilTimeout <= 0 && isFresh) return timedOut(waits, this.state.settings.timeout);
@@ -204,7 +203,7 @@ export class Runner {
       isFresh = failed !== undefined || isReached || untilTimeout <= 0 || doubtsController;
       if (isFresh || untilDoubt <= 0) {
         await this.cache.refresh(isReached ? 'serving' : isFresh ? 'all' : 'pods');
-        patience.checked();
+        deadline.checked();
         for (const { workload, why, routine } of waits) if (routine) this.tellOnce({ type: 'waiting', workload, why });
         continue;
       }
@@ -229,11 +228,11 @@ export class Runner {
     }
   }
 
-  private ask(goal: Goal, patience: ProgressDeadline, terms: Terms): Round {
-    const round = this.reconcilers.ask(goal, terms);
+  private ask(goal: Goal, deadline: ProgressDeadline, options: RoundOptions): Round {
+    const round = this.reconcilers.ask(goal, options);
     for (const notice of round.notices) this.tellOnce({ type: 'notice', ...notice });
     for (const { workload, namespace, why, routine } of round.waits) {
-      const isNews = patience.note(`${namespace} ${workload} ${why}`);
+      const isNews = deadline.note(`${namespace} ${workload} ${why}`);
       if (isNews && !routine) this.emit({ type: 'waiting', workload, why });
     }
     this.why = describeWaits(round.waits);

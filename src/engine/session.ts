@@ -7,6 +7,7 @@ import { checkNamespace } from '../manifests/target.js';
 import type { Emit } from '../model/events.js';
 import { type Result, refused } from '../model/result.js';
 import type { LiveStatus } from './live-status.js';
+import { withScope } from './suggestions.js';
 
 /** Where a command works, and how it is heard and stopped. */
 export interface Environment {
@@ -55,28 +56,4 @@ export async function inSession<R extends Result>(
   }
   await connection?.close();
   return withScope(ended, environment);
-}
-
-/** A suggested command must reach the same cluster when it is pasted. */
-export function withScope<R extends Result>(
-  ended: R,
-  { namespace, context, kubeconfig }: Pick<Environment, 'namespace' | 'kubeconfig'> & { context?: string | string[] },
-): R {
-  const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
-  const scoped = (command: string): string => {
-    const missing = flags.filter(([flag]) => !command.includes(` ${flag} `));
-    const words = missing.flatMap(([flag, values = []]) =>
-      [values].flat().map((each) => ` ${flag} ${shellWord(each)}`),
-    );
-    return command + words.join('');
-  };
-  const message = ended.next.reduce(
-    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${scoped(command)}\``),
-    ended.message,
-  );
-  return { ...ended, message, next: ended.next.map(scoped) };
-}
-
-export function shellWord(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

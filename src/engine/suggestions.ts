@@ -1,9 +1,9 @@
 import type { Address } from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
+import type { Result } from '../model/result.js';
 import type { ReleaseRecord } from '../store/record.js';
-import type { Session } from './session.js';
 
-type Here = Pick<Session, 'namespace'>;
+type Here = { namespace: string };
 
 /** A command line about a release under way. Any one of its workloads names it. */
 export function command(verb: string, record: ReleaseRecord, here: Here): string {
@@ -20,4 +20,28 @@ export function commandFor(verb: string, workload: Address, here: Here, flags = 
 
 function namespaceFlag(namespace: string, here: Here): string {
   return namespace === here.namespace ? '' : ` -n ${namespace}`;
+}
+
+/** A suggested command must reach the same cluster when it is pasted. */
+export function withScope<R extends Result>(
+  ended: R,
+  { namespace, context, kubeconfig }: { namespace?: string; kubeconfig?: string; context?: string | string[] },
+): R {
+  const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
+  const scoped = (command: string): string => {
+    const missing = flags.filter(([flag]) => !command.includes(` ${flag} `));
+    const words = missing.flatMap(([flag, values = []]) =>
+      [values].flat().map((each) => ` ${flag} ${shellWord(each)}`),
+    );
+    return command + words.join('');
+  };
+  const message = ended.next.reduce(
+    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${scoped(command)}\``),
+    ended.message,
+  );
+  return { ...ended, message, next: ended.next.map(scoped) };
+}
+
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }

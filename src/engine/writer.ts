@@ -1,4 +1,3 @@
-import jsonPatch from 'fast-json-patch';
 import pMap from 'p-map';
 import { unusedCopies } from '../apply/config-copies.js';
 import type { Cache } from '../kube/cache.js';
@@ -6,8 +5,7 @@ import type { Fence } from '../kube/connection.js';
 import { ApiError, hasStatus, messageOf, Unreachable } from '../kube/errors.js';
 import { keyOf } from '../kube/objects.js';
 import { perform, type Write } from '../kube/writes.js';
-import type { ManifestObject } from '../manifests/manifest.js';
-import { withoutSecrets } from '../manifests/redaction.js';
+import { hideSecrets } from '../manifests/redaction.js';
 import { Refusal } from '../refusal.js';
 import { type Lock, LockLost } from '../store/lock.js';
 import type { ReleaseState } from '../store/state.js';
@@ -35,7 +33,7 @@ export class Writer {
       const { verb, object } = write;
       client.connection.log.info({ verb, kind: object.kind, name: object.metadata.name }, 'write');
       await perform(write, client, this.cache, { fence: this.fenceFor(interrupt) }).catch((error: unknown) => {
-        if (error instanceof Error && object.kind === 'Secret') hideSecrets(error, write);
+        hideSecrets(error, write);
         if (write.optional && hasStatus(error, 400, 403, 422)) this.rejections[keyOf(object)] = error.message;
         else errors.push(error);
       });
@@ -66,12 +64,4 @@ export class Writer {
       if (hasLasted || (lastError && interrupt.aborted)) throw new Refusal('Rejected', messageOf(lastError));
     };
   }
-}
-
-function hideSecrets(error: Error, write: Write): void {
-  const patched =
-    write.verb === 'patch' ? [jsonPatch.applyPatch(write.object, write.operations, false, false).newDocument] : [];
-  for (const secret of [write.object, ...patched])
-    error.message = withoutSecrets(error.message, secret as ManifestObject);
-  error.stack = error.message;
 }

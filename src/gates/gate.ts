@@ -30,7 +30,7 @@ export interface GatedWorkload {
   isDefault: boolean;
 }
 
-interface Site {
+interface GateContext {
   workload: GatedWorkload;
   client: Client;
   /** Fires when the gate's answer is no longer wanted. */
@@ -46,7 +46,7 @@ interface Site {
 }
 
 /** Before the release has written anything. */
-export interface Preparation extends Site {
+export interface Preparation extends GateContext {
   /** Of the new version. */
   template: PodTemplate;
   /** Those of the workload's namespace, as they are and as the manifests want them. */
@@ -56,7 +56,7 @@ export interface Preparation extends Site {
 export type Made = Draft & Record<string, unknown>;
 
 /** Under the release's lock, before any pod has changed. */
-export interface BeforeContext extends Site {
+export interface BeforeContext extends GateContext {
   release: Omit<ReleaseFacts, 'record'> & { strategy: string };
   /** Differs each time that the gates run, but not when a killed run is resumed. */
   round: number;

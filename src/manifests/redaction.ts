@@ -1,3 +1,5 @@
+import jsonPatch from 'fast-json-patch';
+import type { Write } from '../kube/writes.js';
 import { isMap, type ManifestObject } from './manifest.js';
 
 const HIDDEN = '***';
@@ -31,4 +33,14 @@ function hide(text: string, form: string): string {
 
 function textsOf(map: unknown): string[] {
   return isMap(map) ? Object.values(map).filter((value) => typeof value === 'string') : [];
+}
+
+/** The same for the error of a write, with the values from before and after it. */
+export function hideSecrets(error: unknown, write: Write): void {
+  if (!(error instanceof Error) || write.object.kind !== 'Secret') return;
+  const patched =
+    write.verb === 'patch' ? [jsonPatch.applyPatch(write.object, write.operations, false, false).newDocument] : [];
+  for (const secret of [write.object, ...patched])
+    error.message = withoutSecrets(error.message, secret as ManifestObject);
+  error.stack = error.message;
 }

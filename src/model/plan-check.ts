@@ -21,7 +21,7 @@ const steps = z
 
 const SHAPES = /^(replace( verify)+|(stage|shift)( shift| verify| pause)*) commit$/;
 
-/** A plugin may return anything. These are the plans that every member can follow, forwards and backwards. */
+/** A plugin may return anything. These are the plans that every reconciler can follow, forwards and backwards. */
 export function checkPlan(plan: Plan, strategy: string): Plan {
   const fault = faultIn(plan);
   if (fault) throw new Refusal('InvalidPlugin', `The plan of strategy "${strategy}" ${fault}.`);

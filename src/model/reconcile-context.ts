@@ -2,8 +2,8 @@ import type { Write } from '../kube/writes.js';
 import type { Failed, Failure, Notice, Waiting } from './reconciler.js';
 
 /**
- * Collects what one call of a reconciler's `reconcile` decides. A move takes a turn, and returns an obstacle or, when
- * its part is done, nothing: so `a(turn) ?? b(turn)` reads "a, and once that holds, b".
+ * Collects what one call of a reconciler's `reconcile` decides. Each of its functions returns an obstacle, or nothing
+ * when its part is done, so `a(ctx) ?? b(ctx)` reads "a, and once that holds, b".
  */
 export class ReconcileContext {
   readonly writes: Write[] = [];
@@ -22,7 +22,7 @@ export class ReconcileContext {
     return writes.length > 0 ? waitFor('controller', why) : undefined;
   }
 
-  /** Makes a move whose writes the server may refuse. The next turn finds its reasons in `rejections`. */
+  /** Makes a move whose writes the server may refuse. The next call finds its reasons in `rejections`. */
   optionally<T>(move: () => T): T {
     const earlier = this.writes.length;
     const outcome = move();
@@ -30,7 +30,7 @@ export class ReconcileContext {
     return outcome;
   }
 
-  /** Whether something has lasted this long. Its stopwatch starts over once a turn does not ask. */
+  /** Whether something has lasted this long. Its stopwatch starts over once a call does not ask. */
   lasted(what: string, ms: number): boolean {
     const since = this.running[what] ?? this.now;
     this.stopwatches[what] = since;

@@ -151,15 +151,33 @@ export interface ReleaseFacts {
   settings: Settings;
 }
 
-/** After every plain object has been written. */
-export const LAST_WAVE = 100;
+/**
+ * The order of a release's writes. What comes after the workloads waits for the commit, and is the first to be undone.
+ * Records hold these numbers.
+ */
+export const WAVES = {
+  prerequisite: -6,
+  permissions: -5,
+  binding: -4,
+  configuration: -3,
+  service: -2,
+  other: -1,
+  workloads: 0,
+  late: 1,
+  /** The workloads have given back the fields that they borrowed. */
+  review: 3,
+  /** Nothing can fail after this. */
+  irreversible: 4,
+  /** A template goes from copies of configuration back to the originals, once those are written. */
+  originals: 100,
+} as const;
 
 /** One part of a release. It decides and never acts: only the runner writes. */
 export interface Reconciler<M extends Memory = Memory> {
   title: string;
   namespace: string;
   /**
-   * Members of a later wave wait until those of the earlier ones have reached the goal. Workloads are wave 0.
+   * Reconcilers of a later wave wait until those of the earlier ones have reached the goal. By default it is a workload.
    * One that has done its part and moves to a later wave is asked again there.
    */
   wave?(goal: Goal, memory: M): number;
@@ -203,7 +221,7 @@ export interface Split {
 export interface ReconcilerType<Spec = unknown> {
   reconciler(spec: Spec, release: ReleaseFacts): Reconciler;
   /**
-   * What these members of one namespace follow. The number of watches must not grow with theirs.
+   * What the reconcilers of one namespace follow. The number of watches must not grow with theirs.
    * `isNew` says that the release has written nothing yet.
    */
   watchSpecs(specs: Spec[], namespace: string, key: string, isNew: boolean): (WatchSpec | Reading)[];

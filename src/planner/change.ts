@@ -43,12 +43,12 @@ export async function isSameChange(change: Change, workloads: Workload[], record
   return workloads.every((workload) => {
     const { template } = workload.spec;
     const images = assignImages(change.images, template.spec, titleOf(workload));
-    const member = record.state.members.find(
+    const entry = record.state.members.find(
       ({ kind, name, role }) => !role && kind === workload.kind && name === nameOf(workload),
     );
     // A workload that had the images already was left out of the release.
     const isThere = Object.entries(images).every(([name, image]) => imagesOf(template)[name] === image);
-    return member ? isDeepStrictEqual(member.images, images) : isThere;
+    return entry ? isDeepStrictEqual(entry.images, images) : isThere;
   });
 }
 

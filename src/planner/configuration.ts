@@ -36,7 +36,7 @@ export class Configuration {
   /** Those that get a copy, with the workloads that will use it. */
   private readonly copied = new Map<DesiredConfig, DesiredWorkload[]>();
 
-  /** `wishes` have been checked. */
+  /** The objects have been checked. */
   constructor(desiredObjects: DesiredObject[]) {
     for (const desired of desiredObjects.filter(isForExistingConfig)) {
       this.known.set(keyOf(desired.live), desired);

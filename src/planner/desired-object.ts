@@ -1,7 +1,7 @@
 import jsonPatch from 'fast-json-patch';
 import { type Edit, editsBetween } from '../apply/edits.js';
 import type { NextFieldManager } from '../apply/field-transfer.js';
-import { typeOf, WAVES, waveOf } from '../apply/order.js';
+import { typeOf, waveOf } from '../apply/order.js';
 import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
@@ -15,11 +15,38 @@ import {
   titleOf,
   type Workload,
 } from '../kube/objects.js';
+import type { ImageChange } from '../manifests/image.js';
 import type { Manifest } from '../manifests/manifest.js';
 import { explainRejection } from '../manifests/rejection.js';
+import { WAVES } from '../model/reconciler.js';
 import { Refusal } from '../refusal.js';
+import type { Located } from './locate.js';
 
 export const AT_ONCE = { concurrency: 12 };
+
+/** What the user asks of the cluster. */
+export interface DesiredInput {
+  located: Located[];
+  /** Those that were found in the manifests so far. */
+  faults: string[];
+  /** The workloads that were named. Images go to these, or else to the manifests. */
+  targets: Workload[];
+  /** Workloads that have just been read, and need no reading again. */
+  known: Workload[];
+  images: ImageChange[];
+  /** An earlier template to return to. */
+  earlier?(workload: Workload): Promise<{ template: PodTemplate; cause: string | null }>;
+  restart: boolean;
+  keepsVersionsApart: boolean;
+  allowGitops: boolean;
+  message?: string;
+  defaultCause(images: Record<string, string>): string;
+}
+
+export interface Findings {
+  faults: string[];
+  notes: { workload: string; text: string }[];
+}
 
 /** What a release wants one object to be. */
 export interface DesiredObject {
@@ -57,15 +84,20 @@ export function isForWorkload(desired: DesiredObject): desired is DesiredWorkloa
   return isWorkload(desired.wanted);
 }
 
-/** A wish that changes nothing yet. */
+/** The workload as it is, for the release to change. */
 export function desiredObjectFor(live: Workload): DesiredWorkload {
   const wanted = structuredClone(live);
   return { resource: RESOURCES[live.kind], live, wanted, stored: wanted, images: {} };
 }
 
+/** A namespace or CustomResourceDefinition that does not exist yet. */
+export function isPrerequisite({ live, wanted }: DesiredObject): boolean {
+  return !live && waveOf(wanted, false) === WAVES.prerequisite;
+}
+
 /** When it is written. */
 export function waveFor(desired: DesiredObject): number {
-  if (isWorkload(desired.wanted)) return 0;
+  if (isWorkload(desired.wanted)) return WAVES.workloads;
   return desired.isLate ? WAVES.late : waveOf(desired.wanted, desired.live !== undefined);
 }
 

@@ -3,21 +3,12 @@ import type { ClusterReader } from '../apply/cluster-reader.js';
 import { isCopy } from '../apply/config-copies.js';
 import { typeOf } from '../apply/order.js';
 import { referencesOf } from '../kube/config-references.js';
-import {
-  annotate,
-  isKind,
-  isWorkload,
-  keyOf,
-  nameOf,
-  type PodTemplate,
-  titleOf,
-  type Workload,
-} from '../kube/objects.js';
+import { annotate, isKind, isWorkload, keyOf, nameOf, type PodTemplate, titleOf } from '../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint } from '../kube/pod-template.js';
-import type { ImageChange } from '../manifests/image.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { Refusal } from '../refusal.js';
 import { Configuration, notRestored, RESTARTED_AT, reasonToSpare, withOriginals } from './configuration.js';
+import type { DesiredInput, Findings } from './desired-object.js';
 import {
   AT_ONCE,
   check,
@@ -33,37 +24,13 @@ import { desiredOfNamed } from './named-workloads.js';
 import { checkWayBack } from './reversibility.js';
 import { checkServicesStay } from './service-changes.js';
 
-/** What the user asks of the cluster. */
-export interface Request {
-  located: Located[];
-  /** Those that were found in the manifests so far. */
-  faults: string[];
-  /** The workloads that were named. Images go to these, or else to the manifests. */
-  targets: Workload[];
-  /** Workloads that have just been read, and need no reading again. */
-  known: Workload[];
-  images: ImageChange[];
-  /** An earlier template to return to. */
-  earlier?(workload: Workload): Promise<{ template: PodTemplate; cause: string | null }>;
-  restart: boolean;
-  keepsVersionsApart: boolean;
-  allowGitops: boolean;
-  message?: string;
-  defaultCause(images: Record<string, string>): string;
-}
-
-export interface Findings {
-  faults: string[];
-  notes: { workload: string; text: string }[];
-}
-
 export interface DesiredState extends Pick<Findings, 'notes'> {
   /** In the order in which they are written. */
   desiredObjects: DesiredObject[];
 }
 
 /** Works out what every object is to become, and has the server check it. It writes nothing. */
-export async function gatherDesiredState(around: ClusterReader, request: Request): Promise<DesiredState> {
+export async function gatherDesiredState(around: ClusterReader, request: DesiredInput): Promise<DesiredState> {
   const { faults, notes }: Findings = { faults: [...request.faults], notes: [] };
   const checkAll = async (desiredObjects: DesiredObject[]): Promise<void> => {
     faults.push(...(await pMap(desiredObjects, (desired) => check(around.client, desired), AT_ONCE)).flat());
@@ -159,7 +126,11 @@ async function checkInOrder(
   return [...new Set(awaited)];
 }
 
-async function shapeTemplate(desired: DesiredWorkload, request: Request, configuration: Configuration): Promise<void> {
+async function shapeTemplate(
+  desired: DesiredWorkload,
+  request: DesiredInput,
+  configuration: Configuration,
+): Promise<void> {
   const { live, wanted, manifest } = desired;
   const earlier = live && (await request.earlier?.(live));
   if (earlier) wanted.spec.template = earlier.template;
@@ -180,14 +151,14 @@ function notesOnUndo({ live, wanted }: DesiredWorkload): Findings['notes'] {
   return read ? [{ workload: titleOf(wanted), text }] : [];
 }
 
-function usesCopies({ keepsVersionsApart, restart, earlier }: Request): boolean {
+function usesCopies({ keepsVersionsApart, restart, earlier }: DesiredInput): boolean {
   return keepsVersionsApart && !restart && !earlier;
 }
 
 /** What can be decided only once the server has filled in the template's defaults. */
 function settleTemplate(
   desired: DesiredWorkload,
-  request: Request,
+  request: DesiredInput,
   configuration: Configuration,
   isOutdated: boolean,
 ): void {

@@ -1,5 +1,6 @@
 import { describePods, titleFor, titlesAmong } from '../engine/conclusion.js';
-import { type Listed, typeOf } from '../engine/members.js';
+import type { EntryWithSpec } from '../engine/entries.js';
+import { typeOf } from '../engine/entries.js';
 import type { Session } from '../engine/session.js';
 import { commandFor } from '../engine/suggestions.js';
 import { describeAssignments } from '../gates/assignments.js';
@@ -47,28 +48,28 @@ export function alreadyThere(session: Session, { unchanged, warnings }: Proposal
   );
 }
 
-export function diffOf(members: PlannedChange[]): string[] {
-  const title = titlesAmong(members.map(({ entry }) => entry));
-  return members.flatMap(({ entry, diff }) =>
+export function diffOf(changes: PlannedChange[]): string[] {
+  const title = titlesAmong(changes.map(({ entry }) => entry));
+  return changes.flatMap(({ entry, diff }) =>
     diff.map((line, index) => (index < 2 ? line.replace(titleFor(entry), title(entry)) : line)),
   );
 }
 
-export function dryRunOf({ plan, members, gating, warnings }: Proposal, remark?: string): DryRun {
-  const forecast = dryRun(plan, members, remark);
+export function dryRunOf({ plan, changes, gating, warnings }: Proposal, remark?: string): DryRun {
+  const forecast = dryRun(plan, changes, remark);
   return {
     ...forecast,
-    workloads: members.flatMap(({ summary }) => summary ?? []),
+    workloads: changes.flatMap(({ summary }) => summary ?? []),
     gates: describeAssignments(gating?.assignments ?? []),
-    diff: diffOf(members),
+    diff: diffOf(changes),
     warnings: [...warnings.map(({ workload, text }) => `${workload}: ${text}`), ...forecast.warnings],
   };
 }
 
 /** `remark` says what would happen to a release that is under way. */
-export function dryRun(plan: Plan, members: Listed[], remark?: string): DryRun {
-  const title = titlesAmong(members.map(({ entry }) => entry));
-  const forecasts = members.map(({ entry, spec }) => ({
+export function dryRun(plan: Plan, changes: EntryWithSpec[], remark?: string): DryRun {
+  const title = titlesAmong(changes.map(({ entry }) => entry));
+  const forecasts = changes.map(({ entry, spec }) => ({
     title: title(entry),
     splits: typeOf(entry).forecast(spec, plan),
   }));
@@ -76,21 +77,21 @@ export function dryRun(plan: Plan, members: Listed[], remark?: string): DryRun {
     Object.fromEntries(
       forecasts.flatMap(({ title, splits }) => splits.slice(index, index + 1).map((split) => [title, split])),
     );
-  const objects = objectsOf(members.map(({ entry }) => entry));
+  const objects = objectsOf(changes.map(({ entry }) => entry));
   return {
     ...result('unchanged', 'DryRun', `Dry run: nothing was changed.${remark ? ` ${remark}` : ''}`, { objects }),
     plan: plan.map((step, index) => ({ step, description: describeStep(step), pods: podsAfter(index) })),
     gates: [],
     diff: [],
-    warnings: members.flatMap((member) => farShares(plan, member).map((text) => `${title(member.entry)}: ${text}`)),
+    warnings: changes.flatMap((change) => farShares(plan, change).map((text) => `${title(change.entry)}: ${text}`)),
   };
 }
 
 /** What the release would say as it comes to a share that its pods cannot make. A route can make any. */
-function farShares(plan: Plan, member: Listed): string[] {
-  const { entry, spec } = member;
+function farShares(plan: Plan, change: EntryWithSpec): string[] {
+  const { entry, spec } = change;
   const type = typeOf(entry);
-  if (type.movesBy(spec) !== 'shift' || routesOf(member).length > 0) return [];
+  if (type.movesBy(spec) !== 'shift' || routesOf(change).length > 0) return [];
   const ctx = new ReconcileContext(0, {});
   for (const [index, split] of type.forecast(spec, plan).entries()) {
     const step = plan[index];

@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { titleFor } from '../engine/conclusion.js';
+import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { checkTimeout } from '../gates/catalog.js';
 import type { GatedWorkload, Preparation } from '../gates/gate.js';
@@ -21,10 +22,9 @@ import type { InstallSpec } from '../reconcilers/workload/install.js';
 import { listChoices, Refusal } from '../refusal.js';
 import { servicesFor } from '../services/services.js';
 import type { ReleaseRecord } from '../store/record.js';
-import type { Gating } from './gating.js';
+import type { ReleaseArgs } from './args.js';
 import { checkPermissions } from './permissions.js';
 import type { PlannedChange } from './planned-changes.js';
-import type { ReleaseOrder } from './proposal.js';
 
 const AT_ONCE = { concurrency: 8 };
 
@@ -38,10 +38,10 @@ interface Candidate {
 
 export function gatedAmongChanges(
   session: Session,
-  { change, target }: ReleaseOrder,
-  members: PlannedChange[],
+  { change, target }: ReleaseArgs,
+  changes: PlannedChange[],
 ): Promise<Found[]> {
-  const candidates = members
+  const candidates = changes
     .filter(({ entry }) => entry.role !== 'object')
     .map(({ entry, live, spec, templates }) => {
       const object = live ?? (spec as InstallSpec).wanted;

@@ -1,54 +1,42 @@
-import type { Order } from '../commands/holding.js';
+import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
-import { type Assignment, assignmentsOf } from '../gates/assignments.js';
+import { assignmentsOf } from '../gates/assignments.js';
 import { describeWithheld, type GateCatalog, type Given } from '../gates/catalog.js';
 import { readGateFiles } from '../gates/files.js';
 import { isIdleAt } from '../model/steps.js';
 import { Refusal } from '../refusal.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { type GateState, isGoingBack } from '../store/state.js';
+import type { CommandArgs, ReleaseArgs } from './args.js';
 import type { Found } from './gate-preflight.js';
 import type { PlannedChange } from './planned-changes.js';
-import type { ReleaseOrder } from './proposal.js';
-
-/** The gates of one run, with all that the record leaves out. */
-export interface Gating {
-  state: GateState;
-  given: Given;
-  /** The documents in the files that the options name. */
-  files: Record<string, unknown>;
-  assignments: Assignment[];
-  /** The specs of the release's plain objects. */
-  objects: unknown[];
-  warnings: { workload: string; text: string }[];
-}
 
 /** The gates of a release that has not begun. It refuses those that cannot work. */
 export async function proposeGates(
   session: Session,
-  order: ReleaseOrder,
+  args: ReleaseArgs,
   home: string,
-  members: PlannedChange[],
+  changes: PlannedChange[],
 ): Promise<Gating | undefined> {
-  const given = session.gates.givenAmong(order.options);
-  if (!session.gates.check(given) || members.length === 0) return undefined;
+  const given = session.gates.givenAmong(args.options);
+  if (!session.gates.check(given) || changes.length === 0) return undefined;
   const files = await readFiles(session, given);
   const { checkGates, gatedAmongChanges } = await import('./gate-preflight.js');
-  const found = await gatedAmongChanges(session, order, members);
-  const objects = members.filter(({ entry }) => entry.role === 'object').map(({ spec }) => spec);
+  const found = await gatedAmongChanges(session, args, changes);
+  const objects = changes.filter(({ entry }) => entry.role === 'object').map(({ spec }) => spec);
   const gating = { ...gatingOf(session.gates, firstState(found, 0), given, files, files), objects };
   await checkGates(session, home, gating, found);
   return gating;
 }
 
-/** Files may hold secrets, so they go into the record's Secrets, after the members' specs. */
+/** Files may hold secrets, so they go into the record's Secrets, after the reconcilers' specs. */
 export function withGateFiles(specs: unknown[], gating: Gating | undefined): unknown[] {
   return gating ? [...specs, gating.files] : specs;
 }
 
 /** Refuses a run that lacks what the record leaves out. A rollback needs none of it. */
-export function checkGatesGiven({ options }: Order, record: ReleaseRecord, session: Session): void {
+export function checkGatesGiven({ options }: CommandArgs, record: ReleaseRecord, session: Session): void {
   const { gates, id } = record.state;
   if (isGoingBack(record.state)) return;
   const unknown = [...Object.keys(gates?.options ?? {}), ...(gates?.withheld ?? [])].filter(
@@ -71,13 +59,13 @@ export function checkGatesGiven({ options }: Order, record: ReleaseRecord, sessi
 /** The gates of a release under way: those of its record, and the options that are given now in place of the saved ones. */
 export async function inheritGates(
   session: Session,
-  order: Order,
+  args: CommandArgs,
   record: ReleaseRecord,
   specs: unknown[],
 ): Promise<Gating | undefined> {
   const { state } = record;
-  checkGatesGiven(order, record, session);
-  const anew = session.gates.givenAmong(order.options);
+  checkGatesGiven(args, record, session);
+  const anew = session.gates.givenAmong(args.options);
   const given = { ...session.gates.givenAmong(state.gates?.options ?? {}), ...anew };
   if (isGoingBack(state) || !session.gates.check(given)) return undefined;
   const stored = (specs[state.members.length] ?? {}) as Gating['files'];

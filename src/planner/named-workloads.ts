@@ -7,16 +7,16 @@ import { referencesOf } from '../kube/config-references.js';
 import { hasStatus } from '../kube/errors.js';
 import { type Draft, isDeleted, isWorkload, keyOf, titleOf, type Workload } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
+import type { DesiredInput, Findings } from './desired-object.js';
 import { AT_ONCE, check, type DesiredObject, desiredObjectFor } from './desired-object.js';
-import type { Findings, Request } from './desired-state.js';
 import { joinHelmReleases } from './helm.js';
 import { changesByObject, setImages } from './images.js';
 import type { Located } from './locate.js';
 
-/** The wishes of the manifests and of the command line's targets, not yet checked. */
+/** What the manifests and the command line's targets ask for, not yet checked. */
 export async function desiredOfNamed(
   around: ClusterReader,
-  request: Request,
+  request: DesiredInput,
   findings: Findings,
 ): Promise<DesiredObject[]> {
   const { targets, known, images } = request;

@@ -12,8 +12,8 @@ import {
 } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { Refusal } from '../refusal.js';
-import { desiredObjectFor, isForWorkload } from './desired-object.js';
-import { type DesiredState, gatherDesiredState, invalidManifests, type Request } from './desired-state.js';
+import { type DesiredInput, desiredObjectFor, isForWorkload } from './desired-object.js';
+import { type DesiredState, gatherDesiredState, invalidManifests } from './desired-state.js';
 import type { Located } from './locate.js';
 import { checkServicesStay } from './service-changes.js';
 
@@ -63,7 +63,7 @@ export async function findPairing({ client }: ClusterReader, request: PairReques
 /** What is asked of the target goes to the second. The first is moved by the pair alone, whatever it reads. */
 export async function gatherDesiredPair(
   around: ClusterReader,
-  request: Request,
+  request: DesiredInput,
   pairing: Pairing,
 ): Promise<DesiredState> {
   const { first, second } = pairing;

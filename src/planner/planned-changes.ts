@@ -2,13 +2,14 @@ import type { ClusterReader } from '../apply/cluster-reader.js';
 import { diffOf } from '../apply/diff.js';
 import { type Edit, setFields } from '../apply/edits.js';
 import { irreversibleAmong } from '../apply/irreversible.js';
-import { isCustom, isNeverDeleted, WAVES, waveOf } from '../apply/order.js';
+import { isCustom, isNeverDeleted, waveOf } from '../apply/order.js';
 import { LAST_APPLIED } from '../kube/marks.js';
 import { type Address, addressOf, isKind, type PodTemplate, titleOf, type Workload } from '../kube/objects.js';
 import { type Need, needsOf } from '../kube/permissions.js';
 import { CHANGE_CAUSE, fingerprint, imagesOf, probeWarnings } from '../kube/pod-template.js';
 import { formatPath, valueAt } from '../manifests/manifest.js';
 import type { RecordEntry, Summary } from '../model/reconciler.js';
+import { WAVES } from '../model/reconciler.js';
 import type { Plan } from '../model/steps.js';
 import { drivers } from '../reconcilers/registry.js';
 import { JOB_NEEDS } from '../reconcilers/resource/job.js';
@@ -17,7 +18,7 @@ import type { Intent, Prepared } from '../reconcilers/workload/driver.js';
 import type { InstallSpec } from '../reconcilers/workload/install.js';
 import { type DesiredObject, type DesiredWorkload, editsOf, isForWorkload } from './desired-object.js';
 
-/** A member of a release that has been checked, and not begun. */
+/** What a release is to do to one object. It has been checked, and not begun. */
 export interface PlannedChange extends Pick<Prepared, 'spec' | 'state' | 'fallback' | 'warnings'> {
   entry: RecordEntry;
   address: Address;
@@ -32,7 +33,7 @@ export interface PlannedChange extends Pick<Prepared, 'spec' | 'state' | 'fallba
 
 export type Terms = Omit<Intent, 'template' | 'replicas' | 'cause' | 'finalTemplate'>;
 
-/** A workload's member moves these itself. */
+/** A workload's reconciler moves these itself. */
 const MOVED_FIELDS = new RegExp(`^spec/(template|replicas|updateStrategy)(/|$)|^metadata/annotations/${CHANGE_CAUSE}$`);
 
 /** A workload that exists has up to two parts: its pods, and the rest of it as a plain object. */

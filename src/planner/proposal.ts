@@ -2,45 +2,31 @@ import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import { ClusterReader } from '../apply/cluster-reader.js';
 import { checkNotManaged } from '../apply/gitops.js';
-import { type Order, settingsOf } from '../commands/holding.js';
-import { fitPlan } from '../engine/members.js';
+import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
 import { isWorkload, keyOf, nameOf, titleOf, type Workload } from '../kube/objects.js';
-import { parseOptions } from '../model/options.js';
-import { checkPlan } from '../model/plan-check.js';
 import { keepsVersionsApart, type Plan } from '../model/steps.js';
-import type { Strategy } from '../model/strategy.js';
 import { earlierRevision } from '../reconcilers/workload/history.js';
 import { Refusal } from '../refusal.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { isGoingBack } from '../store/state.js';
-import { type Change, describeChange, isEmpty, isSameChange } from './change.js';
-import { type DesiredObject, isForWorkload } from './desired-object.js';
-import { gatherDesiredState, invalidManifests, type Request } from './desired-state.js';
-import { type Gating, proposeGates } from './gating.js';
+import type { ReleaseArgs } from './args.js';
+import { describeChange, isEmpty, isSameChange } from './change.js';
+import { type DesiredInput, type DesiredObject, isForWorkload, isPrerequisite } from './desired-object.js';
+import { gatherDesiredState, invalidManifests } from './desired-state.js';
+import { proposeGates } from './gating.js';
 import { planPairChanges } from './paired-changes.js';
 import { gatherDesiredPair } from './pairing.js';
 import { checkPermissions } from './permissions.js';
+import { fitPlan, planOf } from './plan.js';
 import { type PlannedChange, planChanges } from './planned-changes.js';
-import { isPrerequisite } from './prerequisites.js';
 import { checkRouting } from './routing.js';
 import { pairingOf } from './second.js';
 import { chooseTargets } from './selection.js';
 import { checkId, homeOf, type ResolvedTarget, recordOf } from './target.js';
 
 const AT_ONCE = { concurrency: 8 };
-
-export interface ReleaseOrder extends Order {
-  strategy: Strategy;
-  change: Change;
-  message?: string;
-  services: string[];
-  /** Abort another release that is under way. */
-  replace: boolean;
-  dryRun: boolean;
-  allowGitops: boolean;
-}
 
 /** A release that has been checked, and not begun. */
 export interface Proposal {
@@ -49,96 +35,88 @@ export interface Proposal {
   home: string;
   plan: Plan;
   /** What to release, and the workloads that are already as wanted. */
-  members: PlannedChange[];
+  changes: PlannedChange[];
   unchanged: PlannedChange[];
-  /** What must exist before the rest can be checked. Each is among the members too. */
-  foundations: DesiredObject[];
+  /** What must exist before the rest can be checked. Each is among the changes too. */
+  prerequisites: DesiredObject[];
   gating?: Gating;
   warnings: { workload: string; text: string }[];
-}
-
-export function planOf(order: ReleaseOrder): Plan {
-  settingsOf(order);
-  const { strategy, options } = order;
-  return checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name);
 }
 
 /** What to start, or nothing if the release under way is the one asked for. */
 export async function consider(
   session: Session,
-  order: ReleaseOrder,
+  args: ReleaseArgs,
   found: ResolvedTarget,
 ): Promise<Proposal | undefined> {
   const { record, workloads } = found;
-  if (!record) return propose(session, order, found);
-  const faults = order.change.manifests?.faults ?? [];
+  if (!record) return propose(session, args, found);
+  const faults = args.change.manifests?.faults ?? [];
   if (faults.length > 0) throw invalidManifests(faults);
   const { state } = record;
-  const isSame = state.strategy === order.strategy.name && (await isSameChange(order.change, workloads, record));
+  const isSame = state.strategy === args.strategy.name && (await isSameChange(args.change, workloads, record));
   // A release that has failed is undone and tried afresh: a new process would not know what it had seen.
   if (isSame && !isGoingBack(state) && state.phase !== 'halted') {
-    checkId(record, order.id);
+    checkId(record, args.id);
     return undefined;
   }
-  if (!isEmpty(order.change) && (order.replace || isSame)) return propose(session, order, found);
+  if (!isEmpty(args.change) && (args.replace || isSame)) return propose(session, args, found);
   throw underWay(session, record, 'End it first, or pass --replace with a change to abort it.');
 }
 
-/** A release that the survey has found is taken to be aborted first. */
-export async function propose(session: Session, order: ReleaseOrder, found: ResolvedTarget): Promise<Proposal> {
-  if (isEmpty(order.change))
+/** A release that is under way is taken to be aborted first. */
+export async function propose(session: Session, args: ReleaseArgs, found: ResolvedTarget): Promise<Proposal> {
+  if (isEmpty(args.change))
     throw new Refusal(
       'NoChange',
       'No release is under way, so say what to release: --image [CONTAINER=]REF, -f FILE, or --with deploy/NAME.',
     );
-  const asked = planOf(order);
+  const asked = planOf(args);
   const key = randomBytes(5).toString('hex');
   const around = new ClusterReader(session.client);
-  const chosen = await chooseTargets(session, order, found);
-  const request = requestOf(session, order, { ...found, workloads: chosen.workloads }, asked);
-  const pairing = await pairingOf(around, order, found, asked);
+  const chosen = await chooseTargets(session, args, found);
+  const request = requestOf(session, args, { ...found, workloads: chosen.workloads }, asked);
+  const pairing = await pairingOf(around, args, found, asked);
   const { desiredObjects, notes } = await (pairing
     ? gatherDesiredPair(around, request, pairing)
     : gatherDesiredState(around, request));
   await checkReadersFree(session, found, desiredObjects);
 
   const isAmongOthers = desiredObjects.filter(isForWorkload).length > 1;
-  const terms = { key, plan: asked, services: order.services, isAmongOthers, isReplacing: found.record !== undefined };
-  const partsOf = async (desired: DesiredObject): Promise<PlannedChange[]> => {
+  const terms = { key, plan: asked, services: args.services, isAmongOthers, isReplacing: found.record !== undefined };
+  const changesOf = async (desired: DesiredObject): Promise<PlannedChange[]> => {
     const first = pairing && keyOf(desired.wanted) === keyOf(pairing.second) ? pairing.first : undefined;
     const changes = await (first
       ? planPairChanges(around, first, desired, terms)
       : planChanges(around, desired, terms));
-    if (!order.allowGitops && changes.some(({ state }) => state === 'changed'))
+    if (!args.allowGitops && changes.some(({ state }) => state === 'changed'))
       for (const live of [first, desired.live]) if (live) checkNotManaged(live);
     return changes;
   };
-  const changes = (await pMap(desiredObjects, partsOf, AT_ONCE)).flat();
-  const members = membersAmong(changes);
-  checkRouting(asked, members, changes);
+  const all = (await pMap(desiredObjects, changesOf, AT_ONCE)).flat();
+  const changes = toRelease(all);
+  checkRouting(asked, changes, all);
   // Waiting for pods that are on their way already needs no approval.
-  const isChange = members.some(({ state }) => state === 'changed');
-  const plan = fitPlan(asked, members, changes.length > members.length).filter(
-    ({ kind }) => isChange || kind !== 'pause',
-  );
-  const addresses = members.map(({ address }) => address);
+  const isChange = changes.some(({ state }) => state === 'changed');
+  const plan = fitPlan(asked, changes, all.length > changes.length).filter(({ kind }) => isChange || kind !== 'pause');
+  const addresses = changes.map(({ address }) => address);
   const home = homeOf(addresses, session.namespace);
   const [warnings] = await Promise.all([
-    pMap(changes, (planned) => warningsOf(planned, members.includes(planned), plan), AT_ONCE),
-    members.length > 0 && checkPermissions(session, home, members),
+    pMap(all, (planned) => warningsOf(planned, changes.includes(planned), plan), AT_ONCE),
+    changes.length > 0 && checkPermissions(session, home, changes),
   ]);
-  const gating = await proposeGates(session, order, home, members);
-  const unchanged = changes.filter((planned) => !members.includes(planned));
+  const gating = await proposeGates(session, args, home, changes);
+  const unchanged = all.filter((planned) => !changes.includes(planned));
   return {
     key,
     home,
     plan,
-    members,
+    changes,
     unchanged,
-    foundations: desiredObjects.filter(isPrerequisite),
+    prerequisites: desiredObjects.filter(isPrerequisite),
     gating,
     warnings: [
-      ...(order.change.input?.warnings ?? []),
+      ...(args.change.input?.warnings ?? []),
       ...chosen.notes,
       ...notes,
       ...warnings.flat(),
@@ -149,11 +127,11 @@ export async function propose(session: Session, order: ReleaseOrder, found: Reso
 
 function requestOf(
   session: Session,
-  order: ReleaseOrder,
+  args: ReleaseArgs,
   { target, named, workloads }: ResolvedTarget,
   plan: Plan,
-): Request {
-  const { change, message, allowGitops, strategy } = order;
+): DesiredInput {
+  const { change, message, allowGitops, strategy } = args;
   const { images, undo, restart = false, manifests } = change;
   const { located = [], faults = [] } = manifests ?? {};
   // A workload that is named and does not exist is one that the manifests create.
@@ -172,7 +150,7 @@ function requestOf(
 }
 
 /** A workload that is as wanted, with pods that are not ready, is waited for only if the release is about it. */
-function membersAmong(changes: PlannedChange[]): PlannedChange[] {
+function toRelease(changes: PlannedChange[]): PlannedChange[] {
   const changesOthers = changes.some(({ state }) => state === 'changed');
   return changes.filter(
     ({ state, entry }) =>
@@ -180,9 +158,9 @@ function membersAmong(changes: PlannedChange[]): PlannedChange[] {
   );
 }
 
-async function warningsOf(planned: PlannedChange, isMember: boolean, plan: Plan): Promise<Proposal['warnings']> {
+async function warningsOf(planned: PlannedChange, isReleased: boolean, plan: Plan): Promise<Proposal['warnings']> {
   const { state, fallback, address } = planned;
-  const texts = isMember
+  const texts = isReleased
     ? [
         ...(fallback && state === 'changed' ? [`${fallback}, so it gets a rolling update`] : []),
         ...(await planned.warnings(plan)),
@@ -209,8 +187,10 @@ async function checkReadersFree(
 }
 
 function underWay(session: Session, record: ReleaseRecord, remedy: string): Refusal {
-  const { id, strategy, members, phase } = record.state;
-  const images = [...new Set(members.flatMap((member) => Object.values(member.images)))].slice(0, 3).join(', ');
+  const { id, strategy, phase } = record.state;
+  const images = [...new Set(record.state.members.flatMap((entry) => Object.values(entry.images)))]
+    .slice(0, 3)
+    .join(', ');
   const next = [...(phase === 'paused' ? ['promote'] : []), 'abort'].map((verb) => command(verb, record, session));
   return new Refusal(
     'ReleaseUnderWay',

@@ -12,7 +12,7 @@ import { AT_ONCE, type DesiredObject, editsOf, isForWorkload } from './desired-o
 
 /**
  * Refuses a release whose plain objects a rollback could not put back. One that writes a single object needs no way
- * back, since nothing can fail after that write. `wishes` have been checked.
+ * back, since nothing can fail after that write. The objects have been checked.
  */
 export async function checkWayBack(client: Client, desiredObjects: DesiredObject[]): Promise<void> {
   const changing = desiredObjects.filter(isChanging);

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { titleFor } from '../engine/conclusion.js';
-import { type Listed, typeOf } from '../engine/members.js';
+import type { EntryWithSpec } from '../engine/entries.js';
+import { typeOf } from '../engine/entries.js';
 import { type Plan, routed, viaOf } from '../model/steps.js';
 import type { Spec } from '../reconcilers/deployment/state.js';
 import { Refusal } from '../refusal.js';
 
 /** What no single workload can tell. `parts` are the `members` and the workloads that are already as wanted. */
-export function checkRouting(plan: Plan, members: Listed[], changes: Listed[]): void {
+export function checkRouting(plan: Plan, members: EntryWithSpec[], changes: EntryWithSpec[]): void {
   const moved = members.filter(({ entry }) => entry.role !== 'object' && entry.role !== 'install');
   if (moved.length === 0) return;
   const unused = viaOf(plan)?.routes.find((name) => !changes.some((planned) => routesOf(planned).includes(name)));
@@ -28,7 +29,7 @@ export function checkRouting(plan: Plan, members: Listed[], changes: Listed[]): 
   checkShares(plan, members);
 }
 
-function checkShares(plan: Plan, members: Listed[]): void {
+function checkShares(plan: Plan, members: EntryWithSpec[]): void {
   const byPods = members.find(
     (member) => routesOf(member).length === 0 && typeOf(member.entry).movesBy(member.spec) === 'shift',
   );
@@ -41,7 +42,7 @@ function checkShares(plan: Plan, members: Listed[]): void {
 }
 
 /** A new plan for a release under way. Its routes and header stay, and need not be given again. */
-export function keepRouting(plan: Plan, earlier: Plan, members: Listed[]): Plan {
+export function keepRouting(plan: Plan, earlier: Plan, members: EntryWithSpec[]): Plan {
   const [asked, kept] = [viaOf(plan), viaOf(earlier)];
   if (asked && !isDeepStrictEqual({ ...kept, ...asked }, kept)) {
     throw new Refusal(
@@ -53,10 +54,10 @@ export function keepRouting(plan: Plan, earlier: Plan, members: Listed[]): Plan 
   return routed(plan, kept);
 }
 
-function isRoutable({ entry }: Listed): boolean {
+function isRoutable({ entry }: EntryWithSpec): boolean {
   return entry.kind === 'Deployment' && entry.role === undefined;
 }
 
-export function routesOf(planned: Listed): string[] {
+export function routesOf(planned: EntryWithSpec): string[] {
   return (isRoutable(planned) && (planned.spec as Spec).routing?.routes) || [];
 }

@@ -3,22 +3,22 @@ import type { Session } from '../engine/session.js';
 import { addressOf, titleOf } from '../kube/objects.js';
 import { type Plan, usesCandidate } from '../model/steps.js';
 import { Refusal } from '../refusal.js';
+import type { ReleaseArgs } from './args.js';
 import { findPairing, type Pairing } from './pairing.js';
-import type { ReleaseOrder } from './proposal.js';
 import type { ResolvedTarget } from './target.js';
 
-/** The Deployment that `--with` names is surveyed and locked with the target, as one in the manifests is. */
-export function withSecond({ namespace }: Session, order: ReleaseOrder): ReleaseOrder {
-  const { target, change } = order;
-  if (change.second === undefined) return order;
+/** The Deployment that `--with` names is read and locked with the target, as one in the manifests is. */
+export function withSecond({ namespace }: Session, args: ReleaseArgs): ReleaseArgs {
+  const { target, change } = args;
+  if (change.second === undefined) return args;
   const objects = [addressOf('Deployment', namespace, change.second), ...(target.objects ?? [])];
-  return { ...order, target: { ...target, objects } };
+  return { ...args, target: { ...target, objects } };
 }
 
-/** The user's own pair, if the order is about one. Only a plan that runs two versions side by side has a use for it. */
+/** The user's own pair, if the command is about one. Only a plan that runs two versions side by side has a use for it. */
 export async function pairingOf(
   around: ClusterReader,
-  { change, strategy }: ReleaseOrder,
+  { change, strategy }: ReleaseArgs,
   { named }: ResolvedTarget,
   plan: Plan,
 ): Promise<Pairing | undefined> {

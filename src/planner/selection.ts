@@ -1,17 +1,17 @@
 import pMap from 'p-map';
-import type { Order } from '../commands/holding.js';
 import type { Session } from '../engine/session.js';
 import { type Client, collectionPath } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { type AnyObject, titleOf, type Workload } from '../kube/objects.js';
 import { historyOf, latestChange, type Past } from '../reconcilers/workload/history.js';
+import type { CommandArgs } from './args.js';
 import type { Change } from './change.js';
 import { takesImage } from './images.js';
 import type { ResolvedTarget } from './target.js';
 
 const CRON_JOBS = { apiVersion: 'batch/v1', plural: 'cronjobs' };
 
-type Asked = Pick<Order, 'target'> & { change: Change };
+type Asked = Pick<CommandArgs, 'target'> & { change: Change };
 
 interface Selection {
   workloads: Workload[];
@@ -20,9 +20,9 @@ interface Selection {
 }
 
 /** The workloads that a change is for, among those that its target matches. */
-export async function chooseTargets(session: Session, order: Asked, { workloads }: ResolvedTarget): Promise<Selection> {
-  if (order.change.undo && workloads.length > 1) return ofLatestRelease(session.client, workloads);
-  return { workloads, notes: await notesOnCronJobs(session, order) };
+export async function chooseTargets(session: Session, args: Asked, { workloads }: ResolvedTarget): Promise<Selection> {
+  if (args.change.undo && workloads.length > 1) return ofLatestRelease(session.client, workloads);
+  return { workloads, notes: await notesOnCronJobs(session, args) };
 }
 
 /** Taking each workload one revision back could bring together versions that never ran together. */
@@ -39,8 +39,8 @@ async function ofLatestRelease(client: Client, all: Workload[]): Promise<Selecti
   return { workloads: chosen.workloads, notes: left.map((workload) => ({ workload: titleOf(workload), text })) };
 }
 
-async function notesOnCronJobs({ client, namespace }: Session, order: Asked): Promise<Selection['notes']> {
-  const { target, change } = order;
+async function notesOnCronJobs({ client, namespace }: Session, args: Asked): Promise<Selection['notes']> {
+  const { target, change } = args;
   if (target.selector === undefined || change.images.length === 0) return [];
   const path = collectionPath(CRON_JOBS, namespace);
   const list = await client

@@ -1,10 +1,8 @@
 import type { Made } from '../../gates/gate.js';
-import { collectionPath } from '../../kube/client.js';
+import { gateLabels } from '../../gates/traces.js';
 import type { Fence } from '../../kube/connection.js';
 import { ApiError, ignoring } from '../../kube/errors.js';
-import { RELEASE_LABEL } from '../../kube/marks.js';
-import { type AnyObject, isDeleted, type Labels, RESOURCES, type Resource, titleOf } from '../../kube/objects.js';
-import { formatSelector } from '../../kube/selectors.js';
+import { type AnyObject, type Resource, titleOf } from '../../kube/objects.js';
 import type { ManifestObject } from '../../manifests/manifest.js';
 import { withoutSecrets } from '../../manifests/redaction.js';
 import { NoAnswer } from '../../model/no-answer.js';
@@ -13,10 +11,10 @@ import type { Lock } from '../../store/lock.js';
 import type { ReleaseRecord } from '../../store/record.js';
 import type { Session } from '../session.js';
 
-const GATE_LABEL = 'kube-rollout/gate';
 const DELETING_MS = 5000;
 
-export interface Grounds {
+/** The run that gates are a part of. */
+export interface RunContext {
   session: Session;
   record: ReleaseRecord;
   lock: Lock;
@@ -24,7 +22,7 @@ export interface Grounds {
 }
 
 /** How long a gate waits for a write that the server keeps failing, and how it says so. */
-interface ProgressDeadline {
+interface RetryLimit {
   signal: AbortSignal;
   timeoutMs: number;
   warn(text: string): void;
@@ -32,16 +30,12 @@ interface ProgressDeadline {
 
 /** What gates create: it is written under the lock, owned by the record, and gone when the release ends. */
 export class GateObjects {
-  readonly marks: Labels;
-
-  constructor(private readonly grounds: Grounds) {
-    this.marks = { [RELEASE_LABEL]: grounds.record.state.key, [GATE_LABEL]: 'true' };
-  }
+  constructor(private readonly run: RunContext) {}
 
   /** A request that has begun is not cancelled, or it could land after the clean-up. */
-  async create(object: Made, resource: Resource, patience: ProgressDeadline): Promise<AnyObject> {
-    const { session, record, lock, save } = this.grounds;
-    const { signal, timeoutMs, warn } = patience;
+  async create(object: Made, resource: Resource, limit: RetryLimit): Promise<AnyObject> {
+    const { session, record, lock, save } = this.run;
+    const { signal, timeoutMs, warn } = limit;
     const { namespace, labels } = object.metadata;
     const traces = record.state.gates?.traces ?? [];
     const trace = { namespace, kind: object.kind, resource };
@@ -50,7 +44,7 @@ export class GateObjects {
     const owner = (await record.owners(lock.fence)).get(namespace);
     const metadata = {
       ...object.metadata,
-      labels: { ...labels, ...this.marksOf(object.kind) },
+      labels: { ...labels, ...gateLabels(record.state.key, object.kind) },
       ownerReferences: owner && [owner],
     };
     const client = session.client.at(resource);
@@ -70,12 +64,12 @@ export class GateObjects {
       if (!(error instanceof ApiError)) throw error;
       if (error.status !== 409) throw error.status >= 500 ? giveUp(error) : new ApiError(error.status, wordsOf(error));
     });
-    return created ?? (await client.get(object)) ?? this.create(object, resource, patience);
+    return created ?? (await client.get(object)) ?? this.create(object, resource, limit);
   }
 
   /** What the server will not delete is left to the garbage collector: that is no reason to fail a release. */
   async remove(object: AnyObject, resource: Resource): Promise<void> {
-    const client = this.grounds.session.client.at(resource);
+    const client = this.run.session.client.at(resource);
     client.connection.log.info({ verb: 'delete', kind: object.kind, name: object.metadata.name }, 'write');
     const fence = this.fenceWith(({ message }, lastedMs) => {
       if (lastedMs > DELETING_MS) throw new Refusal('Rejected', message);
@@ -89,29 +83,9 @@ export class GateObjects {
       });
   }
 
-  /** Pods go last, when nothing replaces them. Whoever lacks the right to these leaves them to the garbage collector. */
-  async removeAll(): Promise<void> {
-    const { session, record } = this.grounds;
-    const traces = record.state.gates?.traces ?? [];
-    const namespaces = [...new Set(traces.map(({ namespace }) => namespace))];
-    const pods = namespaces.map((namespace) => ({ namespace, kind: 'Pod', resource: RESOURCES.Pod }));
-    for (const { namespace, kind, resource } of [...traces, ...pods]) {
-      const path = collectionPath(resource, namespace);
-      const query = { labelSelector: formatSelector({ matchLabels: this.marksOf(kind) }) };
-      const list = await session.client.call<{ items: AnyObject[] | null }>({ path, query }).catch(ignoring(403));
-      const live = (list?.items ?? []).filter((each) => !isDeleted(each));
-      await Promise.all(live.map((each) => this.remove({ ...each, kind }, resource)));
-    }
-  }
-
-  /** With the release's label, a ConfigMap or Secret would pass for a part of its record. */
-  private marksOf(kind: string): Labels {
-    return kind === 'ConfigMap' || kind === 'Secret' ? { [GATE_LABEL]: this.grounds.record.state.key } : this.marks;
-  }
-
   /** The lock's clock stands still in an outage, so only the time counts in which the server takes other writes. */
   private fenceWith(onServerError: (error: ApiError, lastedMs: number) => void): Fence {
-    const { lock } = this.grounds;
+    const { lock } = this.run;
     const began = lock.clock();
     return async (lastError) => {
       await lock.fence();

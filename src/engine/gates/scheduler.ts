@@ -1,7 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import type { Assignment } from '../../gates/assignments.js';
+import type { Given } from '../../gates/catalog.js';
 import { checkTimeout, describeWithheld } from '../../gates/catalog.js';
 import { type BeforeContext, type Finding, podAndNode } from '../../gates/gate.js';
+import { gateLabels, removeTraces } from '../../gates/traces.js';
 import { referencesOf } from '../../kube/config-references.js';
 import { RESOURCES } from '../../kube/objects.js';
 import { excerpt } from '../../manifests/manifest.js';
@@ -9,16 +11,27 @@ import { NoAnswer } from '../../model/no-answer.js';
 import { parseOptions } from '../../model/options.js';
 import type { Failure, Notice, Sides } from '../../model/reconciler.js';
 import type { Plan } from '../../model/steps.js';
-import type { Gating } from '../../planner/gating.js';
-import type { GateFinding } from '../../store/state.js';
+import type { GateFinding, GateState } from '../../store/state.js';
 import type { Wait } from '../reconciler-set.js';
 import { NewConfiguration } from './configuration.js';
-import { GateObjects, type Grounds } from './objects.js';
+import { GateObjects, type RunContext } from './objects.js';
 
 const LONGEST_LINE = 500;
 
+/** The gates of one run, with all that the record leaves out. */
+export interface Gating {
+  state: GateState;
+  given: Given;
+  /** The documents in the files that the options name. */
+  files: Record<string, unknown>;
+  assignments: Assignment[];
+  /** The specs of the release's plain objects. */
+  objects: unknown[];
+  warnings: { workload: string; text: string }[];
+}
+
 /** The gates of one verify step. */
-interface Visit {
+interface Verification {
   sides: Map<Assignment, Sides>;
   cancel: AbortController;
   decided: AbortController;
@@ -33,15 +46,15 @@ export class GateScheduler {
   private readonly configuration: NewConfiguration;
   private readonly hide: (text: string) => string;
   private readonly running: Promise<unknown>[] = [];
-  private visit?: Visit;
+  private verification?: Verification;
 
   constructor(
-    private readonly grounds: Grounds,
+    private readonly run: RunContext,
     private readonly gating: Gating | undefined,
   ) {
-    this.objects = new GateObjects(grounds);
+    this.objects = new GateObjects(run);
     this.configuration = new NewConfiguration(gating?.objects ?? []);
-    this.hide = grounds.session.gates.hiderOf(gating?.given ?? {});
+    this.hide = run.session.gates.hiderOf(gating?.given ?? {});
   }
 
   get areSet(): boolean {
@@ -54,22 +67,25 @@ export class GateScheduler {
 
   /** Whether the step under way has yet to pass them. */
   get arePending(): boolean {
-    const { visit } = this;
-    return visit !== undefined && (!visit.decided.signal.aborted || (visit.failure ?? visit.error) !== undefined);
+    const { verification } = this;
+    return (
+      verification !== undefined &&
+      (!verification.decided.signal.aborted || (verification.failure ?? verification.error) !== undefined)
+    );
   }
 
   /** Fires when the gates of this step have all passed, or one has failed. */
   get decided(): AbortSignal {
-    return (this.visit?.decided ?? new AbortController()).signal;
+    return (this.verification?.decided ?? new AbortController()).signal;
   }
 
   /** Runs the gates that come before any pod changes, one after the other. An interruption only ends them. */
   async prepare(): Promise<Failure | undefined> {
-    const { session, lock, save } = this.grounds;
+    const { session, lock, save } = this.run;
     const signal = AbortSignal.any([session.signal, lock.lost]);
     await save();
     for (const assignment of this.at('before')) {
-      const finding = assignment.gate.before?.(assignment.options, this.siteOf(assignment, signal));
+      const finding = assignment.gate.before?.(assignment.options, this.contextOf(assignment, signal));
       const failure = await this.report(assignment, finding).catch((error: unknown) => {
         lock.lost.throwIfAborted();
         if (!signal.aborted) throw error;
@@ -85,30 +101,31 @@ export class GateScheduler {
     if (!this.areSet) return step();
     const cancel = new AbortController();
     setMaxListeners(0, cancel.signal);
-    this.visit = { sides: new Map(), cancel, decided: new AbortController(), hasBegun: false };
+    this.verification = { sides: new Map(), cancel, decided: new AbortController(), hasBegun: false };
     try {
       const failure = await step();
       if (!failure) this.countRound();
       return failure;
     } finally {
-      this.visit = undefined;
+      this.verification = undefined;
       cancel.abort();
     }
   }
 
-  /** Takes in what the members show, starts the gates once all new pods are ready, and returns the failure of one. */
+  /** Takes in what the reconcilers show, starts the gates once all new pods are ready, and returns the failure of one. */
   attend(waits: Wait[]): Failure | undefined {
-    const { visit } = this;
-    if (visit?.error !== undefined) throw visit.error;
-    if (!visit || visit.failure) return visit?.failure;
+    const { verification } = this;
+    if (verification?.error !== undefined) throw verification.error;
+    if (!verification || verification.failure) return verification?.failure;
     for (const assignment of this.at('verify')) {
       const { title, workload } = assignment;
       const sides = waits.find(
         (wait) => wait.sides && wait.workload === title && wait.namespace === workload.namespace,
       )?.sides;
-      if (sides) visit.sides.set(assignment, sides);
+      if (sides) verification.sides.set(assignment, sides);
     }
-    if (!visit.hasBegun && waits.length > 0 && waits.every(({ sides }) => sides?.isComplete)) this.begin(visit);
+    if (!verification.hasBegun && waits.length > 0 && waits.every(({ sides }) => sides?.isComplete))
+      this.begin(verification);
     return undefined;
   }
 
@@ -117,7 +134,7 @@ export class GateScheduler {
     if (!isBeforeFirstChange) this.countRound();
     const { withheld = [] } = this.gating?.state ?? {};
     const text = `the record does not hold ${describeWithheld(withheld)}, so \`promote\` must be given that again`;
-    if (withheld.length > 0) this.grounds.session.emit({ type: 'notice', level: 'info', text });
+    if (withheld.length > 0) this.run.session.emit({ type: 'notice', level: 'info', text });
   }
 
   async ended(): Promise<void> {
@@ -126,30 +143,35 @@ export class GateScheduler {
 
   async removeTraces(): Promise<void> {
     await this.ended();
-    await this.objects.removeAll();
+    const { session, record } = this.run;
+    const { key, gates } = record.state;
+    await removeTraces(session.client, key, gates?.traces ?? [], (...found) => this.objects.remove(...found));
   }
 
-  private begin(visit: Visit): void {
-    const { signal } = visit.cancel;
-    visit.hasBegun = true;
+  private begin(verification: Verification): void {
+    const { signal } = verification.cancel;
+    verification.hasBegun = true;
     const findings = new Map<Assignment, GateFinding>(
-      [...visit.sides.keys()].map((each) => [each, { gate: each.gate.name, workload: each.title, passed: null }]),
+      [...verification.sides.keys()].map((each) => [
+        each,
+        { gate: each.gate.name, workload: each.title, passed: null },
+      ]),
     );
     (this.gating as Gating).state.findings = [...findings.values()];
-    const tasks = [...visit.sides.keys()].map(async (assignment) => {
-      const sides = (): Sides => visit.sides.get(assignment) as Sides;
+    const tasks = [...verification.sides.keys()].map(async (assignment) => {
+      const sides = (): Sides => verification.sides.get(assignment) as Sides;
       try {
-        const finding = assignment.gate.verify?.(assignment.options, { ...this.siteOf(assignment, signal), sides });
+        const finding = assignment.gate.verify?.(assignment.options, { ...this.contextOf(assignment, signal), sides });
         const failure = await this.report(assignment, finding, findings.get(assignment));
         if (!failure) return;
-        const needsPod = !failure.pod && this.grounds.record.state.settings.keepFailed;
-        visit.failure ??= { ...failure, ...(needsPod && podAndNode(sides().new[0])) };
+        const needsPod = !failure.pod && this.run.record.state.settings.keepFailed;
+        verification.failure ??= { ...failure, ...(needsPod && podAndNode(sides().new[0])) };
       } catch (error) {
-        if (!visit.failure && !signal.aborted) visit.error ??= this.withoutSecrets(error);
+        if (!verification.failure && !signal.aborted) verification.error ??= this.withoutSecrets(error);
       }
-      visit.decided.abort();
+      verification.decided.abort();
     });
-    this.running.push(Promise.all(tasks).then(() => visit.decided.abort()));
+    this.running.push(Promise.all(tasks).then(() => verification.decided.abort()));
   }
 
   /** Tells of a pass, and returns a failure. */
@@ -164,7 +186,7 @@ export class GateScheduler {
     });
     if (finding?.state === 'passed') {
       const text = this.fit(finding.text);
-      this.grounds.session.emit({ type: 'passed', workload: assignment.title, gate: assignment.gate.name, text });
+      this.run.session.emit({ type: 'passed', workload: assignment.title, gate: assignment.gate.name, text });
       if (noted) noted.passed = text;
     }
     if (finding?.state !== 'failed') return undefined;
@@ -180,8 +202,8 @@ export class GateScheduler {
     };
   }
 
-  private siteOf(assignment: Assignment, signal: AbortSignal): BeforeContext {
-    const { session, record, save } = this.grounds;
+  private contextOf(assignment: Assignment, signal: AbortSignal): BeforeContext {
+    const { session, record, save } = this.run;
     const { id, key, startedAt, settings, strategy, plan, place } = record.state;
     const { state, given, files } = this.gating as Gating;
     const { gate, workload, title } = assignment;
@@ -202,7 +224,7 @@ export class GateScheduler {
       isComparing: given.compare === true,
       weight: weightAt(plan, place),
       weights: plan.flatMap(({ kind }, index) => (kind === 'verify' ? weightAt(plan, index) : [])),
-      marks: this.objects.marks,
+      marks: gateLabels(key),
       documentIn: (file) => files[file],
       create,
       pointAtNewConfiguration: async (template, timeoutMs) => {
@@ -218,7 +240,7 @@ export class GateScheduler {
   }
 
   private say({ gate, title }: Assignment, level: Notice['level'], text: string): void {
-    this.grounds.session.emit({ type: 'notice', level, workload: title, text: `${gate.name}: ${this.fit(text)}` });
+    this.run.session.emit({ type: 'notice', level, workload: title, text: `${gate.name}: ${this.fit(text)}` });
   }
 
   /** The error keeps its class, by which the runner tells an outage from a fault. */

@@ -20,7 +20,7 @@ const UP_TO_THE_JOB = ['ContainerCrashed', 'OutOfMemory', 'NotReady', 'Readiness
 
 type Job = AnyObject & { status?: { conditions?: { type: string; status: string; message?: string }[] } };
 
-export interface JobOrder {
+export interface JobRun {
   /** The gate's name. */
   gate: string;
   files: string[];
@@ -33,33 +33,33 @@ export interface JobOrder {
  * Runs the Jobs one after the other. A run that was killed finds each by its name, or by the note that it has passed,
  * which is saved before the Job is deleted.
  */
-export async function runJobs(order: JobOrder, site: BeforeContext): Promise<Finding> {
-  const { release, workload, round, marks, client } = site;
-  if (site.memory.round !== round) Object.assign(site.memory, { round, jobs: {} });
-  const known = site.memory.jobs as Record<string, 'started' | 'passed'>;
-  for (const [index, file] of order.files.entries()) {
+export async function runJobs(run: JobRun, context: BeforeContext): Promise<Finding> {
+  const { release, workload, round, marks, client } = context;
+  if (context.memory.round !== round) Object.assign(context.memory, { round, jobs: {} });
+  const known = context.memory.jobs as Record<string, 'started' | 'passed'>;
+  for (const [index, file] of run.files.entries()) {
     if (known[index] === 'passed') continue;
-    const identity = [release.key, order.gate, workload.kind, workload.name, round, index].join();
-    const draft = jobFrom(site.documentIn(file), workload, { identity, marks, variables: await order.variables() });
-    const job = known[index] ? await client.at(JOBS).get(draft) : await start(draft, order, site);
+    const identity = [release.key, run.gate, workload.kind, workload.name, round, index].join();
+    const draft = jobFrom(context.documentIn(file), workload, { identity, marks, variables: await run.variables() });
+    const job = known[index] ? await client.at(JOBS).get(draft) : await start(draft, run, context);
     if (!job) return fail(lost(draft));
-    site.tell(`${known[index] ? 'waiting for' : 'running'} ${titleOf(job)}`);
+    context.tell(`${known[index] ? 'waiting for' : 'running'} ${titleOf(job)}`);
     known[index] = 'started';
-    await site.save();
-    const { failure, pod } = await follow(job, order, site);
-    const logs = pod && (await logOf(pod, site));
+    await context.save();
+    const { failure, pod } = await follow(job, run, context);
+    const logs = pod && (await logOf(pod, context));
     if (failure) return fail({ ...failure, logs });
-    for (const line of logs ?? []) site.tell(`│ ${line}`);
+    for (const line of logs ?? []) context.tell(`│ ${line}`);
     known[index] = 'passed';
-    await site.save();
-    await site.remove(job, JOBS);
+    await context.save();
+    await context.remove(job, JOBS);
   }
-  return pass(order.files.length > 1 ? 'the Jobs have succeeded' : 'the Job has succeeded');
+  return pass(run.files.length > 1 ? 'the Jobs have succeeded' : 'the Job has succeeded');
 }
 
-async function start(draft: Made, { timeoutMs }: JobOrder, site: BeforeContext): Promise<Job> {
-  await site.pointAtNewConfiguration((draft.spec as { template: PodTemplate }).template, timeoutMs);
-  return site.create(draft, JOBS, timeoutMs);
+async function start(draft: Made, { timeoutMs }: JobRun, context: BeforeContext): Promise<Job> {
+  await context.pointAtNewConfiguration((draft.spec as { template: PodTemplate }).template, timeoutMs);
+  return context.create(draft, JOBS, timeoutMs);
 }
 
 function lost(job: Made | Job): Failure {
@@ -68,8 +68,8 @@ function lost(job: Made | Job): Failure {
 }
 
 /** Waits for the Job's end. The pod is the one whose log tells most. */
-async function follow(job: Job, order: JobOrder, site: BeforeContext): Promise<{ failure?: Failure; pod?: Pod }> {
-  const { client, signal, release } = site;
+async function follow(job: Job, run: JobRun, context: BeforeContext): Promise<{ failure?: Failure; pod?: Pod }> {
+  const { client, signal, release } = context;
   const { namespace, uid } = job.metadata;
   const cache = new Cache(client, [
     { kind: 'Pod', namespace, labels: { matchLabels: { 'controller-uid': uid } } },
@@ -77,7 +77,7 @@ async function follow(job: Job, order: JobOrder, site: BeforeContext): Promise<{
     { kind: 'Event', namespace, fields: 'reason=Pulling', fromNow: true },
     { kind: 'Event', namespace, fields: `involvedObject.uid=${uid},reason=FailedCreate` },
   ]);
-  const deadline = performance.now() + order.timeoutMs;
+  const deadline = performance.now() + run.timeoutMs;
   let histories: PodHistories = {};
   let ctx = new ReconcileContext(performance.now(), {});
   try {
@@ -117,8 +117,9 @@ async function follow(job: Job, order: JobOrder, site: BeforeContext): Promise<{
         ctx.lasted(`${reason} ${pod}`, release.settings.blockedTimeout);
       const fatal = problems.find((each) => each.fatal === 'now' || (each.fatal === 'if-lasting' && hasLasted(each)));
       if (fatal) return { pod, failure: ofTheJob(job, fatal) };
-      for (const { message, detail } of problems) site.warn([titleOf(job), message, detail].filter(Boolean).join(': '));
-      if (ctx.isPast(deadline)) return { pod, failure: timedOut(job, order, problems[0]) };
+      for (const { message, detail } of problems)
+        context.warn([titleOf(job), message, detail].filter(Boolean).join(': '));
+      if (ctx.isPast(deadline)) return { pod, failure: timedOut(job, run, problems[0]) };
       const untilRead = pods.some(isLive) ? READ_MS.running : READ_MS.idle;
       await cache.changed(Math.min(untilRead, (ctx.wakeAt ?? deadline) - ctx.now), signal);
     }
@@ -158,7 +159,7 @@ function failed(job: Job, pod: Pod | undefined, words: string | undefined): Fail
   };
 }
 
-function timedOut(job: Job, { timeoutMs, timeoutFlag }: JobOrder, problem: Problem | undefined): Failure {
+function timedOut(job: Job, { timeoutMs, timeoutFlag }: JobRun, problem: Problem | undefined): Failure {
   return {
     reason: 'JobTimeout',
     message: `${titleOf(job)} did not end within ${formatDuration(timeoutMs)}`,

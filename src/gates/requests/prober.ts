@@ -45,10 +45,10 @@ export class Prober {
 
   constructor(
     private readonly options: RequestOptions,
-    private readonly site: BeforeContext,
+    private readonly context: BeforeContext,
     private readonly pods: () => Pod[],
   ) {
-    this.signal = AbortSignal.any([site.signal, this.closing.signal]);
+    this.signal = AbortSignal.any([context.signal, this.closing.signal]);
   }
 
   /** It throws `NoAnswer` once no pod has been reached for the gate's timeout. */
@@ -74,22 +74,22 @@ export class Prober {
       } catch (error) {
         this.signal.throwIfAborted();
         if (!(error instanceof ForwardFailed)) throw error;
-        if (performance.now() - this.answeredAt > this.site.timeoutMs) {
+        if (performance.now() - this.answeredAt > this.context.timeoutMs) {
           throw new NoAnswer({
             reason: 'PortForwardFailed',
-            message: `the pods could not be reached for ${formatDuration(this.site.timeoutMs)}`,
+            message: `the pods could not be reached for ${formatDuration(this.context.timeoutMs)}`,
             detail: error.message,
             hint: 'Try `kubectl port-forward`. The app must listen on localhost too, at the port of --check-port.',
           });
         }
-        this.site.warn(`${error.message}; trying again`);
+        this.context.warn(`${error.message}; trying again`);
         await sleep(RETRY_MS, null, { signal: this.signal });
       }
     }
   }
 
   private async ask(pod: Pod, path: string): Promise<Sample> {
-    const { client, workload } = this.site;
+    const { client, workload } = this.context;
     const { signal } = this;
     const port = portOf(pod.spec, workload.ports, this.options.checkPort);
     if (!port) throw new ForwardFailed(`pod ${nameOf(pod)} lacks the port`);

@@ -5,13 +5,13 @@ import { isReady, isStopping } from '../../kube/pods.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';
 import {
   type Goal,
-  LAST_WAVE,
   type Observed,
   type Progress,
   type Reconciler,
   type ReleaseFacts,
   type Report,
   type Summary,
+  WAVES,
 } from '../../model/reconciler.js';
 import { shareOf } from '../../model/weights.js';
 import { previewName } from '../../services/preview.js';
@@ -56,7 +56,7 @@ export class DeploymentReconciler implements Reconciler<DeploymentMemory> {
 
   wave(goal: Goal, { saved }: DeploymentMemory): number {
     const awaitsOriginals = goal.kind === 'commit' && this.spec.finalTemplate && saved.passed.includes('complete');
-    return awaitsOriginals ? LAST_WAVE : 0;
+    return awaitsOriginals ? WAVES.originals : WAVES.workloads;
   }
 
   reconcile(goal: Goal, observed: Observed, memory: DeploymentMemory, now: number): Progress<DeploymentMemory> {

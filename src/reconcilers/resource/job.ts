@@ -4,6 +4,7 @@ import { statusesOf } from '../../kube/pods.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import { fail } from '../../model/reconcile-context.js';
 import type { Failure, Memory, Progress, Reconciler } from '../../model/reconciler.js';
+import { WAVES } from '../../model/reconciler.js';
 
 export const JOB_NEEDS = needsOf({ Job: ['list', 'watch'], Pod: ['list', 'watch'] });
 
@@ -20,7 +21,7 @@ export function followingJob<M extends Memory>(object: Reconciler<M>, address: A
   return {
     title: object.title,
     namespace: object.namespace,
-    wave: (goal, memory) => object.wave?.(goal, memory) ?? 0,
+    wave: (goal, memory) => object.wave?.(goal, memory) ?? WAVES.workloads,
     report: (observed, memory) => object.report(observed, memory),
     reconcile(goal, observed, memory, now): Progress<M> {
       const progress = object.reconcile(goal, observed, memory, now);

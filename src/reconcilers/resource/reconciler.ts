@@ -1,7 +1,7 @@
 import { digestOf, isBorrowed, lostAmong } from '../../apply/drift.js';
 import { type Edit, includes, setFields, stateOf } from '../../apply/edits.js';
 import { type NextFieldManager, transferFields } from '../../apply/field-transfer.js';
-import { isNeverDeleted, WAVES } from '../../apply/order.js';
+import { isNeverDeleted } from '../../apply/order.js';
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../../kube/marks.js';
 import {
   type Address,
@@ -29,6 +29,7 @@ import type {
   ReconcilerType,
   Report,
 } from '../../model/reconciler.js';
+import { WAVES } from '../../model/reconciler.js';
 import { followingJob, jobWatchSpecs } from './job.js';
 
 /** The API server takes up a changed schema a moment later, and does not say when. */

@@ -24,7 +24,7 @@ import type {
   ReleaseFacts,
   Report,
 } from '../../model/reconciler.js';
-import { LAST_WAVE } from '../../model/reconciler.js';
+import { WAVES } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
 import { drivers } from '../registry.js';
 import { type ObjectSaved, ResourceReconciler, type ResourceSpec } from '../resource/reconciler.js';
@@ -79,7 +79,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
   }
 
   wave(goal: Goal): number {
-    return goal.kind === 'commit' && this.spec.finalTemplate ? LAST_WAVE : 0;
+    return goal.kind === 'commit' && this.spec.finalTemplate ? WAVES.originals : WAVES.workloads;
   }
 
   reconcile(goal: Goal, observed: Observed, memory: InstallMemory, now: number): Progress<InstallMemory> {

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { isNeverDeleted, WAVES, waveOf } from '../../../src/apply/order.js';
+import { isNeverDeleted, waveOf } from '../../../src/apply/order.js';
+import { WAVES } from '../../../src/model/reconciler.js';
 
 const typed = (text) => ({ apiVersion: text.split(' ')[0], kind: text.split(' ')[1] });
 

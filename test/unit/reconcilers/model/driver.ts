@@ -1,4 +1,4 @@
-import { ProgressDeadline } from '../../../../src/engine/progress-deadline.js';
+import { ProgressDeadline } from '../../../../src/engine/waits.js';
 import { DeploymentReconciler, initialMemory } from '../../../../src/reconcilers/deployment/reconciler.js';
 import { Watches } from './watches.js';
 

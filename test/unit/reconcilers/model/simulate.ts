@@ -1,5 +1,5 @@
-import { fitPlan } from '../../../../src/engine/members.js';
 import { settings as settingsSchema } from '../../../../src/model/settings.js';
+import { fitPlan } from '../../../../src/planner/plan.js';
 import { Refusal } from '../../../../src/refusal.js';
 import { planOf } from '../../strategies/plan-of.js';
 import { installApp, isDenied, subjectFor } from './app.js';

@@ -1,17 +1,16 @@
-import type { Client } from '../kube/client.js';
-import { addressOf } from '../kube/objects.js';
-import type { Failure } from '../model/reconciler.js';
+import type { Client } from './client.js';
+import { addressOf } from './objects.js';
 
 const LINES = 10;
 const LONGEST_LINE = 500;
 /** The rollback waits for the log, since it deletes the pod, but not for long. */
 const DEADLINE_MS = 2000;
 
-/** The last lines that the failed container wrote. Not getting them is no fault. */
+/** The last lines that a failed container wrote. Not getting them is no fault. */
 export async function lastLogLines(
   client: Client,
   namespace: string,
-  { pod, container, logsFrom }: Failure,
+  { pod, container, logsFrom }: { pod?: string; container?: string; logsFrom?: 'current' | 'previous' },
 ): Promise<string[] | undefined> {
   if (!pod || !container || !logsFrom) return undefined;
   const signal = AbortSignal.timeout(DEADLINE_MS);

@@ -1,9 +1,9 @@
-import { Cache, type Snapshot } from '../kube/cache.js';
-import type { Client } from '../kube/client.js';
-import type { Fence } from '../kube/connection.js';
-import type { WatchSpec } from '../kube/watch.js';
-import { perform, type Write } from '../kube/writes.js';
 import { Refusal } from '../refusal.js';
+import { Cache, type Snapshot } from './cache.js';
+import type { Client } from './client.js';
+import type { Fence } from './connection.js';
+import type { WatchSpec } from './watch.js';
+import { perform, type Write } from './writes.js';
 
 /** A watch that has gone silent must not look like a controller that does nothing. */
 const DOUBT_MS = 3000;
@@ -19,7 +19,7 @@ export interface Task {
   fence?: Fence;
 }
 
-/** The runner's loop in small, for a change that has no record. */
+/** Watches, decides and writes as the runner does, for a change that has no record, no steps and no rollback. */
 export async function converge(
   client: Client,
   { watchSpecs, decide, timeoutMs, stuck, signal, fence }: Task,

@@ -1,0 +1,34 @@
+import type { EntryWithSpec } from '../engine/entries.js';
+import { typeOf } from '../engine/entries.js';
+import { parseOptions } from '../model/options.js';
+import { checkPlan } from '../model/plan-check.js';
+import { commit, type Plan, replace, usesCandidate, verify } from '../model/steps.js';
+import type { ReleaseArgs } from './args.js';
+import { settingsOf } from './args.js';
+
+export function planOf(args: ReleaseArgs): Plan {
+  settingsOf(args);
+  const { strategy, options } = args;
+  return checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name);
+}
+
+/**
+ * Fits a strategy's plan to what is released. Workloads that cannot follow it get a rolling update just before the commit.
+ * If none can, the plan's pauses come first, so that nothing goes live without the approval that they ask for.
+ * A first install pauses with its pods up instead: it replaces nothing, and there would be nothing to test.
+ */
+export function fitPlan(plan: Plan, all: EntryWithSpec[], joinsRunningApp = false): Plan {
+  const moves = new Set(all.map(({ entry, spec }) => typeOf(entry).movesBy(spec)));
+  const pauses = moves.has('shift') ? [] : plan.filter(({ kind }) => kind === 'pause');
+  const onlyCreates = all.every(({ entry }) => entry.role === 'install' || entry.action === 'create');
+  if (onlyCreates && !joinsRunningApp && all.some(({ entry }) => entry.role === 'install'))
+    return [{ kind: 'apply' }, verify(), ...pauses, commit()];
+  const opening: Plan = moves.has('apply') ? [...pauses, { kind: 'apply' }] : pauses;
+  if (!moves.has('shift') && !moves.has('replace')) {
+    const hasPods = all.some(({ entry }) => entry.role !== 'object');
+    return [...opening, ...(hasPods ? [verify()] : []), commit()];
+  }
+  if (!usesCandidate(plan) || !moves.has('replace')) return [...opening, ...plan];
+  const limits = plan.findLast((step) => step.kind === 'shift')?.limits;
+  return [...opening, ...(moves.has('shift') ? plan.slice(0, -1) : []), replace('rolling', limits), verify(), commit()];
+}
