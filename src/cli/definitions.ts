@@ -1,5 +1,4 @@
-import type { Command } from 'commander';
-import { Option } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Registry } from '../commands/registry.js';
 import { settings } from '../model/settings.js';
 import type { Strategy } from '../plugin.js';

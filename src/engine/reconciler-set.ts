@@ -1,17 +1,17 @@
 import type { Cache } from '../kube/cache.js';
 import type { Write } from '../kube/writes.js';
-import type {
-  Failed,
-  Goal,
-  Memory,
-  Notice,
-  Observed,
-  Reconciler,
-  RecordEntry,
-  Report,
-  Waiting,
+import {
+  type Failed,
+  type Goal,
+  type Memory,
+  type Notice,
+  type Observed,
+  type Reconciler,
+  type RecordEntry,
+  type Report,
+  WAVES,
+  type Waiting,
 } from '../model/reconciler.js';
-import { WAVES } from '../model/reconciler.js';
 
 export type Wait = Waiting & { workload: string; namespace: string };
 

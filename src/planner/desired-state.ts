@@ -8,14 +8,15 @@ import { CHANGE_CAUSE, fingerprint } from '../kube/pod-template.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { Refusal } from '../refusal.js';
 import { Configuration, notRestored, RESTARTED_AT, reasonToSpare, withOriginals } from './configuration.js';
-import type { DesiredInput, Findings } from './desired-object.js';
 import {
   AT_ONCE,
   check,
+  type DesiredInput,
   type DesiredObject,
   type DesiredWorkload,
   desiredObjectFor,
   editsOf,
+  type Findings,
   isForWorkload,
   waveFor,
 } from './desired-object.js';

@@ -1,6 +1,5 @@
 import { describePods, titleFor, titlesAmong } from '../engine/conclusion.js';
-import type { EntryWithSpec } from '../engine/entries.js';
-import { typeOf } from '../engine/entries.js';
+import { type EntryWithSpec, typeOf } from '../engine/entries.js';
 import type { Session } from '../engine/session.js';
 import { commandFor } from '../engine/suggestions.js';
 import { describeAssignments } from '../gates/assignments.js';

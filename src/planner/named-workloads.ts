@@ -7,8 +7,14 @@ import { referencesOf } from '../kube/config-references.js';
 import { hasStatus } from '../kube/errors.js';
 import { type Draft, isDeleted, isWorkload, keyOf, titleOf, type Workload } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
-import type { DesiredInput, Findings } from './desired-object.js';
-import { AT_ONCE, check, type DesiredObject, desiredObjectFor } from './desired-object.js';
+import {
+  AT_ONCE,
+  check,
+  type DesiredInput,
+  type DesiredObject,
+  desiredObjectFor,
+  type Findings,
+} from './desired-object.js';
 import { joinHelmReleases } from './helm.js';
 import { changesByObject, setImages } from './images.js';
 import type { Located } from './locate.js';

@@ -8,8 +8,7 @@ import { type Address, addressOf, isKind, type PodTemplate, titleOf, type Worklo
 import { type Need, needsOf } from '../kube/permissions.js';
 import { CHANGE_CAUSE, fingerprint, imagesOf, probeWarnings } from '../kube/pod-template.js';
 import { formatPath, valueAt } from '../manifests/manifest.js';
-import type { RecordEntry, Summary } from '../model/reconciler.js';
-import { WAVES } from '../model/reconciler.js';
+import { type RecordEntry, type Summary, WAVES } from '../model/reconciler.js';
 import type { Plan } from '../model/steps.js';
 import { drivers } from '../reconcilers/registry.js';
 import { JOB_NEEDS } from '../reconcilers/resource/job.js';

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { titleFor } from '../engine/conclusion.js';
-import type { EntryWithSpec } from '../engine/entries.js';
-import { typeOf } from '../engine/entries.js';
+import { type EntryWithSpec, typeOf } from '../engine/entries.js';
 import { type Plan, routed, viaOf } from '../model/steps.js';
 import type { Spec } from '../reconcilers/deployment/state.js';
 import { Refusal } from '../refusal.js';

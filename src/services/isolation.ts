@@ -3,7 +3,6 @@ import type { Fence } from '../kube/connection.js';
 import { converge } from '../kube/converge.js';
 import { ignoring, messageOf } from '../kube/errors.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
-import type { Workload } from '../kube/objects.js';
 import {
   addressOf,
   annotate,
@@ -15,6 +14,7 @@ import {
   type Pod,
   type Service,
   titleOf,
+  type Workload,
 } from '../kube/objects.js';
 import { keysOf, matches } from '../kube/selectors.js';
 import { edit, type Write } from '../kube/writes.js';

@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Assignment } from '../../gates/assignments.js';
-import type { Given } from '../../gates/catalog.js';
-import { checkTimeout, describeWithheld } from '../../gates/catalog.js';
+import { checkTimeout, describeWithheld, type Given } from '../../gates/catalog.js';
 import { type BeforeContext, type Finding, podAndNode } from '../../gates/gate.js';
 import { gateLabels, removeTraces } from '../../gates/traces.js';
 import { referencesOf } from '../../kube/config-references.js';

@@ -1,7 +1,6 @@
 import { hasProvider, PROVIDER_FLAGS, providerOf } from '../../metrics/registry.js';
 import { MetricSource } from '../../metrics/source.js';
-import type { CompareOptions } from '../comparison/options.js';
-import { compareOptions } from '../comparison/options.js';
+import { type CompareOptions, compareOptions } from '../comparison/options.js';
 import { defineGate, pass } from '../gate.js';
 import { formatShare } from '../shared-options.js';
 

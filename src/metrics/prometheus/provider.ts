@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import type { Need } from '../../kube/permissions.js';
-import { FORWARDING, needsOf } from '../../kube/permissions.js';
+import { FORWARDING, type Need, needsOf } from '../../kube/permissions.js';
 import { flag, querySecrets } from '../../model/options.js';
 import type { MetricProvider, Series } from '../provider.js';
 import type { Server } from './api.js';

@@ -17,8 +17,7 @@ import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../model/reco
 import type { Router } from '../../routers/router.js';
 import { type Exposure, updateExposure } from '../../services/drain.js';
 import { isPreview } from '../../services/services.js';
-import type { WorkloadView } from '../workload/view.js';
-import { once } from '../workload/view.js';
+import { once, type WorkloadView } from '../workload/view.js';
 import { isScaledUp, mostReady, podsOf, refusalOf, revisionsOf, revisionWith } from './revisions.js';
 import { routerFor } from './routing.js';
 import type { DeploymentMemory, Milestone, Saved, Seen, Spec } from './state.js';

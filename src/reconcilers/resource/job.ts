@@ -3,8 +3,7 @@ import { needsOf } from '../../kube/permissions.js';
 import { statusesOf } from '../../kube/pods.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import { fail } from '../../model/reconcile-context.js';
-import type { Failure, Memory, Progress, Reconciler } from '../../model/reconciler.js';
-import { WAVES } from '../../model/reconciler.js';
+import { type Failure, type Memory, type Progress, type Reconciler, WAVES } from '../../model/reconciler.js';
 
 export const JOB_NEEDS = needsOf({ Job: ['list', 'watch'], Pod: ['list', 'watch'] });
 

@@ -19,17 +19,17 @@ import {
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import { formatPath } from '../../manifests/manifest.js';
 import { changedByOthers, ReconcileContext, waitFor } from '../../model/reconcile-context.js';
-import type {
-  Goal,
-  Memory,
-  Observed,
-  Obstacle,
-  Progress,
-  Reconciler,
-  ReconcilerType,
-  Report,
+import {
+  type Goal,
+  type Memory,
+  type Observed,
+  type Obstacle,
+  type Progress,
+  type Reconciler,
+  type ReconcilerType,
+  type Report,
+  WAVES,
 } from '../../model/reconciler.js';
-import { WAVES } from '../../model/reconciler.js';
 import { followingJob, jobWatchSpecs } from './job.js';
 
 /** The API server takes up a changed schema a moment later, and does not say when. */

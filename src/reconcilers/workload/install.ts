@@ -13,18 +13,18 @@ import {
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { edit, returnFields } from '../../kube/writes.js';
 import { fail, ReconcileContext, waitFor } from '../../model/reconcile-context.js';
-import type {
-  Goal,
-  Memory,
-  Observed,
-  Obstacle,
-  Progress,
-  Reconciler,
-  ReconcilerType,
-  ReleaseFacts,
-  Report,
+import {
+  type Goal,
+  type Memory,
+  type Observed,
+  type Obstacle,
+  type Progress,
+  type Reconciler,
+  type ReconcilerType,
+  type ReleaseFacts,
+  type Report,
+  WAVES,
 } from '../../model/reconciler.js';
-import { WAVES } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
 import { drivers } from '../registry.js';
 import { type ObjectSaved, ResourceReconciler, type ResourceSpec } from '../resource/reconciler.js';
