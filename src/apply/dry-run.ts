@@ -3,7 +3,7 @@ import type { Operation } from 'fast-json-patch';
 import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
 import type { AnyObject } from '../kube/objects.js';
-import type { Write } from '../kube/writes.js';
+import { send, type Write } from '../kube/writes.js';
 import type { ManifestObject } from '../manifests/manifest.js';
 import { withoutSecrets } from '../manifests/redaction.js';
 import { Refusal } from '../refusal.js';
@@ -31,7 +31,7 @@ export function rejected(purpose: string, denial: string, remedy: string): Refus
 /** The server's reason, if it would refuse the write. An object that is gone, or is there already, tells nothing. */
 export async function denialOf(client: Client, write: Write): Promise<string | undefined> {
   try {
-    await dryRun(client, write);
+    await send(write, client, { dryRun: true });
     return undefined;
   } catch (error) {
     if (hasStatus(error, 404, 409)) return undefined;
@@ -53,11 +53,4 @@ export function overwrite<T extends AnyObject>(object: T, change: (draft: T) => 
       .map((key): Operation => ({ op: 'add', path: `/${part}/${key}`, value: after?.[key] ?? null }));
   });
   return { verb: 'patch', object, operations };
-}
-
-function dryRun(anyClient: Client, write: Write): Promise<unknown> {
-  const client = anyClient.at(write.resource);
-  if (write.verb === 'create') return client.create<string>(write.object, { dryRun: true });
-  if (write.verb === 'patch') return client.patch(write.object, write.operations, { dryRun: true });
-  return client.delete(write.object, { dryRun: true });
 }

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync } from 'node:fs';
 import type { Command } from 'commander';
 import { rolling } from '../../strategies/rolling.js';
-import { shellWord } from '../engine/suggestions.js';
+import { shellWord, withFlags } from '../engine/suggestions.js';
 import type { Result } from '../model/result.js';
 import { settings } from '../model/settings.js';
 import { OF_THIS_RUN } from '../planner/args.js';
@@ -100,13 +100,9 @@ function describeUse(file: string, used: Layer, unused: Layer): string {
 
 /** A suggested command must read the same file when it is pasted, or another could name another cluster. */
 export function withConfigAdvice<R extends Result>(ended: R, { scope, changeFrom }: Configured): R {
-  const message = ended.next.reduce(
-    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${command}${scope}\``),
-    ended.message,
-  );
   const advice =
     changeFrom && ended.reason === 'ReleaseUnderWay'
       ? `\nThis change comes from ${changeFrom}. To move the release under way instead, name one of its workloads.`
       : '';
-  return { ...ended, message: message + advice, next: ended.next.map((command) => command + scope) };
+  return withFlags({ ...ended, message: ended.message + advice }, () => scope);
 }

@@ -10,7 +10,7 @@ import { ignoring, messageOf } from '../kube/errors.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
 import { titleOf, type Workload } from '../kube/objects.js';
 import { fingerprint } from '../kube/pod-template.js';
-import type { Write } from '../kube/writes.js';
+import { remove, send, type Write } from '../kube/writes.js';
 import { type Result, reasonFor, result } from '../model/result.js';
 import { involved } from '../planner/target.js';
 import { drivers } from '../reconcilers/registry.js';
@@ -58,7 +58,7 @@ export async function free(session: Session, held: Held, asked: string | undefin
       await rescueOne(session, held, lost, (...seen) => drivers[lost.workload.kind].rescue.free(...seen, id));
     for (const namespace of new Set(stuck.map(({ workload }) => workload.metadata.namespace)))
       for (const copy of await unusedCopies(session.client, namespace, ''))
-        await session.client.delete(copy, { fence: held.lock.fence });
+        await send(remove(copy), session.client, { fence: held.lock.fence });
   } catch (error) {
     const next = stuck.map(({ workload }) => commandFor('abort', workload, session));
     return result('failed', reasonFor(error), `${messageOf(error)}. To try again, run \`${next[0]}\`.`, { id, next });

@@ -5,6 +5,7 @@ import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { KUBECTL_MANAGER } from '../kube/marks.js';
 import { type Address, type Draft, titleOf } from '../kube/objects.js';
+import { send } from '../kube/writes.js';
 import { valueAt } from '../manifests/manifest.js';
 import type { DesiredObject } from '../planner/desired-object.js';
 import { CRD } from '../planner/locate.js';
@@ -25,10 +26,13 @@ export async function createPrerequisites(
 ): Promise<void> {
   for (const { resource, wanted, heir } of desiredObjects) {
     signal.throwIfAborted();
-    const object = await client.at(resource).create<string>(wanted, { manager: KUBECTL_MANAGER }).catch(ignoring(409));
+    const object = await send({ verb: 'create', object: wanted, resource, manager: KUBECTL_MANAGER }, client).catch(
+      ignoring(409),
+    );
     created.push({ kind: wanted.kind, metadata: { name: wanted.metadata.name } } as Address);
     // Without a precondition, since controllers write the status at once and no one else knows of it yet.
-    if (object && heir) await client.at(resource).patch(object, [fieldTransfer(object, heir)]);
+    if (object && heir)
+      await send({ verb: 'patch', object, resource, operations: [fieldTransfer(object, heir)] }, client);
   }
   for (const { resource, wanted } of desiredObjects)
     if (typeOf(wanted) === CRD) await awaitServed(client.at(resource), wanted, signal);

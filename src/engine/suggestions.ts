@@ -28,18 +28,21 @@ export function withScope<R extends Result>(
   { namespace, context, kubeconfig }: { namespace?: string; kubeconfig?: string; context?: string | string[] },
 ): R {
   const flags = Object.entries({ '-n': namespace, '--context': context, '--kubeconfig': kubeconfig });
-  const scoped = (command: string): string => {
-    const missing = flags.filter(([flag]) => !command.includes(` ${flag} `));
-    const words = missing.flatMap(([flag, values = []]) =>
-      [values].flat().map((each) => ` ${flag} ${shellWord(each)}`),
-    );
-    return command + words.join('');
-  };
+  return withFlags(ended, (command) =>
+    flags
+      .filter(([flag]) => !command.includes(` ${flag} `))
+      .flatMap(([flag, values = []]) => [values].flat().map((each) => ` ${flag} ${shellWord(each)}`))
+      .join(''),
+  );
+}
+
+/** Adds to each suggested command, also where the message quotes it. */
+export function withFlags<R extends Result>(ended: R, flagsFor: (command: string) => string): R {
   const message = ended.next.reduce(
-    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${scoped(command)}\``),
+    (text, command) => text.replaceAll(`\`${command}\``, () => `\`${command}${flagsFor(command)}\``),
     ended.message,
   );
-  return { ...ended, message, next: ended.next.map(scoped) };
+  return { ...ended, message, next: ended.next.map((command) => command + flagsFor(command)) };
 }
 
 export function shellWord(text: string): string {

@@ -30,11 +30,9 @@ export class Writer {
     const { client } = this.session;
     const errors: unknown[] = [];
     const attempt = async (write: Write): Promise<void> => {
-      const { verb, object } = write;
-      client.connection.log.info({ verb, kind: object.kind, name: object.metadata.name }, 'write');
       await perform(write, client, this.cache, { fence: this.fenceFor(interrupt) }).catch((error: unknown) => {
         hideSecrets(error, write);
-        if (write.optional && hasStatus(error, 400, 403, 422)) this.rejections[keyOf(object)] = error.message;
+        if (write.optional && hasStatus(error, 400, 403, 422)) this.rejections[keyOf(write.object)] = error.message;
         else errors.push(error);
       });
     };

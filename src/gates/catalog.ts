@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { addressOf, SHORT_NAMES, titleOf, WORKLOAD_KINDS } from '../kube/objects.js';
 import { flag, flagName, flagTextOf, parseOptions } from '../model/options.js';
 import { atLeast } from '../model/settings.js';
 import { Refusal } from '../refusal.js';
@@ -7,8 +8,10 @@ import type { Gate, GatedWorkload, Traits } from './gate.js';
 /** Options of gates as the user wrote them. */
 export type Given = Record<string, unknown>;
 
-const KINDS = { Deployment: 'deploy(?:ment)?', StatefulSet: 'sts|statefulset', DaemonSet: 'ds|daemonset' };
-const PREFIX = new RegExp(`^(${Object.values(KINDS).join('|')})/([a-z\\d][a-z\\d.-]*)=(?!=)`);
+const KINDS = new Map(
+  WORKLOAD_KINDS.flatMap((kind) => [kind.toLowerCase(), SHORT_NAMES[kind]].map((word) => [word, kind])),
+);
+const PREFIX = new RegExp(`^(${[...KINDS.keys()].join('|')})/([a-z\\d][a-z\\d.-]*)=(?!=)`);
 /** Hiding every short word would make a log unreadable. */
 const SHORTEST_SECRET = 6;
 
@@ -108,8 +111,7 @@ export class GateCatalog {
   private valuesOf(given: Given, key: string): Aimed[] {
     return [given[key] ?? []].flat().map((each) => {
       const [prefix = '', word = '', name] = (this.traitsOf(key).repeatable && PREFIX.exec(String(each))) || [];
-      const kind = Object.entries(KINDS).find(([, words]) => new RegExp(`^(${words})$`).test(word))?.[0];
-      return { kind, name, value: String(each).slice(prefix.length) };
+      return { kind: KINDS.get(word), name, value: String(each).slice(prefix.length) };
     });
   }
 
@@ -129,4 +131,28 @@ export class GateCatalog {
 /** Options by their keys, and variables as `$NAME`. */
 export function describeWithheld(names: string[]): string {
   return names.map((name) => (name.startsWith('$') ? name : flagName(name))).join(' and ');
+}
+
+/** One gate, for one workload. */
+export interface Assignment {
+  gate: Gate;
+  workload: GatedWorkload;
+  title: string;
+  options: z.output<z.ZodObject>;
+}
+
+export function assignmentsOf(catalog: GateCatalog, given: Given, workloads: GatedWorkload[]): Assignment[] {
+  return workloads.flatMap((workload) => {
+    const own = catalog.givenFor(workload, workloads, given);
+    const title = titleOf(addressOf(workload.kind, workload.namespace, workload.name));
+    return catalog.gates
+      .map((gate) => ({ gate, workload, title, options: parseOptions(gate.options, own) }))
+      .filter(({ gate, options }) => gate.describe(options).length > 0);
+  });
+}
+
+export function describeAssignments(assignments: Assignment[]): string[] {
+  return assignments.flatMap(({ gate, title, options }) =>
+    gate.describe(options).map((line) => `${title}: ${gate.name}: ${line}`),
+  );
 }

@@ -42,7 +42,7 @@ export class Cache {
     await Promise.all([this.readings.read(), ...this.watches.map((watch) => watch.start())]);
   }
 
-  /** The objects that are read and not watched, by identity. */
+  /** The objects that are read and not watched, by `keyOf`. */
   get read(): ReadonlyMap<string, AnyObject | undefined> {
     return this.readings.objects;
   }

@@ -18,7 +18,7 @@ export interface Filter {
   limit?: string;
 }
 export type CallOptions = Pick<Request, 'signal' | 'fence' | 'silenceMs'>;
-type WriteOptions = CallOptions & { dryRun?: boolean; manager?: string };
+export type WriteOptions = CallOptions & { dryRun?: boolean; manager?: string; ifUnchanged?: boolean };
 
 export function apiPath(apiVersion: string): string {
   return `/${apiVersion.includes('/') ? 'apis' : 'api'}/${apiVersion}`;
@@ -86,10 +86,7 @@ export class Client {
    * Deletes this very object, and never a later one of the same name. One that is gone counts as deleted.
    * Resolves to the object if it stays for a grace period.
    */
-  async delete(
-    object: AnyObject,
-    options: CallOptions & { ifUnchanged?: boolean; dryRun?: boolean } = {},
-  ): Promise<AnyObject | undefined> {
+  async delete(object: AnyObject, options: WriteOptions = {}): Promise<AnyObject | undefined> {
     const { uid, resourceVersion } = object.metadata;
     const preconditions = options.ifUnchanged ? { uid, resourceVersion } : { uid };
     // The server reads the options from the body, and from the query only if the body has been lost.

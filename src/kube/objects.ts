@@ -98,8 +98,10 @@ export interface Objects {
 }
 export type Kind = keyof Objects;
 
-export const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet'] as const;
-export type WorkloadKind = (typeof WORKLOAD_KINDS)[number];
+/** The kinds of workload, each with kubectl's short name. */
+export const SHORT_NAMES = { Deployment: 'deploy', StatefulSet: 'sts', DaemonSet: 'ds' };
+export type WorkloadKind = keyof typeof SHORT_NAMES;
+export const WORKLOAD_KINDS = Object.keys(SHORT_NAMES) as WorkloadKind[];
 export type Workload = Objects[WorkloadKind];
 
 /** An object of any kind, custom ones too. One that belongs to the whole cluster has no namespace. */

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import type { Cache } from './cache.js';
-import type { CallOptions, Client } from './client.js';
+import type { CallOptions, Client, WriteOptions } from './client.js';
 import { hasStatus } from './errors.js';
 import { FIELD_MANAGER } from './marks.js';
 import { type AnyObject, type Draft, isKind, isWorkload, type ManagedFields, type Resource } from './objects.js';
@@ -87,25 +87,28 @@ export function returnFields(object: AnyObject, before: ManagedFields[] = []): W
   return [{ verb: 'patch', object, operations }];
 }
 
+/** Every change that is not to a record or a lock is sent from here. Resolves to the object, unless it is gone. */
+export function send(write: Write, anyClient: Client, options: WriteOptions = {}): Promise<AnyObject | undefined> {
+  const client = anyClient.at(write.resource);
+  const { verb, object } = write;
+  if (!options.dryRun) client.connection.log.info({ verb, kind: object.kind, name: object.metadata.name }, 'write');
+  if (verb === 'create') return client.create<string>(object, { ...options, manager: write.manager });
+  return verb === 'patch' ? client.patch(object, write.operations, options) : client.delete(object, options);
+}
+
 /**
  * Makes a write and shows the cache its result. If the object had changed meanwhile, the cache is shown
  * that instead, so that the write is decided on again.
  */
-export async function perform(write: Write, anyClient: Client, cache: Cache, options: CallOptions): Promise<void> {
-  const client = anyClient.at(write.resource);
+export async function perform(write: Write, client: Client, cache: Cache, options: CallOptions): Promise<void> {
   try {
-    if (write.verb === 'create')
-      cache.learn(await client.create<string>(write.object, { ...options, manager: write.manager }));
-    else if (write.verb === 'patch') cache.learn(await client.patch(write.object, write.operations, options));
-    else {
-      const stopping = await client.delete(write.object, { ...options, ifUnchanged: write.object.kind !== 'Pod' });
-      if (stopping) cache.learn(stopping);
-      else cache.forget(write.object);
-    }
+    const written = await send(write, client, { ...options, ifUnchanged: write.object.kind !== 'Pod' });
+    if (written) cache.learn(written);
+    else cache.forget(write.object as AnyObject);
   } catch (error) {
     // A JSON patch whose test fails is a 422, like an invalid one: only a fresh read tells them apart.
     if (!hasStatus(error, ...(write.verb === 'create' ? [409] : [404, 409, 422]))) throw error;
-    const fresh = await client.get(write.object, { signal: options.signal });
+    const fresh = await client.at(write.resource).get(write.object, { signal: options.signal });
     if (write.verb !== 'create') {
       // A custom object reads differently, at the same version, once its schema has changed.
       const isSame = write.resource

@@ -1,7 +1,6 @@
-import { type Address, WORKLOAD_KINDS, type WorkloadKind } from '../kube/objects.js';
+import { type Address, SHORT_NAMES, WORKLOAD_KINDS, type WorkloadKind } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 
-const SHORT_NAMES: Record<WorkloadKind, string> = { Deployment: 'deploy', StatefulSet: 'sts', DaemonSet: 'ds' };
 const OTHER_KINDS = /^((pod|job|cronjob|replicaset|service|rollout)s?|po|cj|rs|svc)$/i;
 const OBJECT_NAME = /^[a-z\d](?:[a-z\d.-]{0,251}[a-z\d])?$/i;
 const NAMESPACE = /^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/;

@@ -101,7 +101,7 @@ export interface Progress<M extends Memory = Memory> {
 
 /** What the watches hold of the reconciler's namespace. */
 export type Observed = Snapshot & {
-  /** The objects that are read and not watched, by `identityOf`. */
+  /** The objects that are read and not watched, by `keyOf`. */
   read?: ReadonlyMap<string, AnyObject | undefined>;
   /** The server's reasons for refusing optional writes, by `keyOf`. */
   rejections?: Readonly<Record<string, string>>;

@@ -2,7 +2,7 @@ import { describePods, titleFor, titlesAmong } from '../engine/conclusion.js';
 import { type EntryWithSpec, typeOf } from '../engine/entries.js';
 import type { Session } from '../engine/session.js';
 import { commandFor } from '../engine/suggestions.js';
-import { describeAssignments } from '../gates/assignments.js';
+import { describeAssignments } from '../gates/catalog.js';
 import { titleOf } from '../kube/objects.js';
 import { hasMovingTag } from '../manifests/image.js';
 import { ReconcileContext } from '../model/reconcile-context.js';

@@ -1,8 +1,7 @@
 import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
-import { assignmentsOf } from '../gates/assignments.js';
-import { describeWithheld, type GateCatalog, type Given } from '../gates/catalog.js';
+import { assignmentsOf, describeWithheld, type GateCatalog, type Given } from '../gates/catalog.js';
 import { readGateFiles } from '../gates/files.js';
 import { isIdleAt } from '../model/steps.js';
 import { Refusal } from '../refusal.js';

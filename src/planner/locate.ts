@@ -1,8 +1,7 @@
 import { typeOf } from '../apply/order.js';
 import type { Client } from '../kube/client.js';
 import { Discovery } from '../kube/discovery.js';
-import { type Draft, groupOf, type Resource, titleOf } from '../kube/objects.js';
-import { identityOf } from '../kube/readings.js';
+import { type Draft, groupOf, keyOf, type Resource, titleOf } from '../kube/objects.js';
 import { type Manifest, valueAt } from '../manifests/manifest.js';
 import { suggest } from '../refusal.js';
 
@@ -50,12 +49,12 @@ export async function locate(
     }
     const own = resource.isClusterWide ? undefined : metadata.namespace || namespace.name;
     const object = { ...manifest.object, metadata: { ...metadata, namespace: own } } as Draft;
-    const identity = identityOf(apiVersion, object);
-    const twin = located.get(identity);
-    if (twin) blame([], `it is given twice, first at ${twin.manifest.place()}`);
+    const key = keyOf(object);
+    const first = located.get(key);
+    if (first) blame([], `it is given twice, first at ${first.manifest.place()}`);
     else if (own && namespace.isAskedFor && own !== namespace.name)
       blame(['metadata', 'namespace'], `it is for namespace "${own}", and --namespace says "${namespace.name}"`);
-    else located.set(identity, { manifest, resource, object, definedBy: definition?.name });
+    else located.set(key, { manifest, resource, object, definedBy: definition?.name });
   }
   return { located: [...located.values()], faults };
 }

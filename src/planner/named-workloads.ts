@@ -94,7 +94,7 @@ async function spareAutoscaler(
   wanted: Draft,
   { notes }: Findings,
 ): Promise<void> {
-  if (live.kind === 'DaemonSet') return;
+  if (!('replicas' in live.spec)) return;
   const { replicas } = live.spec;
   const spec = valueAt(wanted, ['spec']) as { replicas: unknown };
   if (spec.replicas === replicas || !(await around.isAutoscaled(live))) return;

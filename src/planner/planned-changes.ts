@@ -57,7 +57,7 @@ export async function planChanges(
     ...terms,
     template,
     replicas: wanted === had ? undefined : wanted,
-    updateStrategy: stored.kind === 'Deployment' ? undefined : stored.spec.updateStrategy,
+    updateStrategy: 'updateStrategy' in stored.spec ? stored.spec.updateStrategy : undefined,
     cause,
     finalTemplate: desired.finalTemplate,
   });

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
 import type { Session } from '../engine/session.js';
-import { type Client, collectionPath } from '../kube/client.js';
+import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
-import { type AnyObject, titleOf, type Workload } from '../kube/objects.js';
+import { titleOf, type Workload } from '../kube/objects.js';
 import { historyOf, latestChange, type Past } from '../reconcilers/workload/history.js';
 import type { CommandArgs } from './args.js';
 import type { Change } from './change.js';
@@ -42,13 +42,10 @@ async function ofLatestRelease(client: Client, all: Workload[]): Promise<Selecti
 async function notesOnCronJobs({ client, namespace }: Session, args: Asked): Promise<Selection['notes']> {
   const { target, change } = args;
   if (target.selector === undefined || change.images.length === 0) return [];
-  const path = collectionPath(CRON_JOBS, namespace);
-  const list = await client
-    .call<{ items: AnyObject[] }>({ path, query: { labelSelector: target.selector } })
-    .catch(ignoring(403));
+  const filter = { labelSelector: target.selector };
+  const cronJobs = await client.at(CRON_JOBS).list('CronJob', namespace, filter).catch(ignoring(403));
   const text = 'it matches the selector, and keeps its image: a CronJob is released only with -f';
-  return (list?.items ?? [])
-    .map((item) => ({ ...item, kind: 'CronJob', apiVersion: CRON_JOBS.apiVersion }))
+  return (cronJobs ?? [])
     .filter((cronJob) => change.images.some((each) => takesImage(cronJob, each)))
     .map((cronJob) => ({ workload: titleOf(cronJob), text }));
 }

@@ -14,7 +14,7 @@ import {
   type Workload,
   type WorkloadKind,
 } from '../kube/objects.js';
-import { readMany } from '../kube/read-many.js';
+import { readMany } from '../kube/readings.js';
 import { type Target, targetFor } from '../manifests/target.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
 import { ReleaseRecord } from '../store/record.js';
@@ -161,7 +161,7 @@ async function findNamed(session: Session, { name, kind, selector }: Target): Pr
   if (name === undefined) return [];
   const likeliest = await client.get(addressOf(kind ?? 'Deployment', namespace, name));
   if (likeliest || kind) return likeliest ? [likeliest] : [];
-  const others = (['StatefulSet', 'DaemonSet'] as const).map((each) =>
+  const others = WORKLOAD_KINDS.filter((each) => each !== 'Deployment').map((each) =>
     client.get(addressOf(each, namespace, name)).catch(ignoring(403)),
   );
   const found = (await Promise.all(others)).filter((each) => each !== undefined);

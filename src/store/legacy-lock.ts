@@ -7,7 +7,7 @@ import type { CallOptions, Client } from '../kube/client.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
 import { derivedName } from '../kube/marks.js';
 import { type Address, addressOf, type ConfigMap, keyOf, type Lease, referenceTo } from '../kube/objects.js';
-import { readMany } from '../kube/read-many.js';
+import { readMany } from '../kube/readings.js';
 import { type Claim, isAtRest, LockLost, namespacesOf, type Rival, type Scope } from './lock-claims.js';
 import type { ReleaseRecord } from './record.js';
 

@@ -4,7 +4,7 @@ import type { Session } from '../engine/session.js';
 import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { isKind, isWorkload, titleOf } from '../kube/objects.js';
-import { readMany } from '../kube/read-many.js';
+import { readMany } from '../kube/readings.js';
 import { isForWorkload, recordOf } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';

@@ -2,7 +2,7 @@ import type { LiveStatus, ReleaseStatus } from '../../engine/live-status.js';
 import { groupBy } from '../../group-by.js';
 import { roughly } from '../../model/duration.js';
 import { isGoingBack } from '../../store/state.js';
-import { type Line, span } from './spans.js';
+import { type Line, span } from './text.js';
 import { workloadLines } from './workload-lines.js';
 
 const MOST_GATES = 4;

@@ -5,8 +5,7 @@ import type { Result } from '../../model/result.js';
 import type { Reporter } from '../reporter.js';
 import { eventLines } from './events.js';
 import { frameOf } from './frame.js';
-import { clip, type Line, type Style } from './spans.js';
-import { plain } from './text.js';
+import { clip, type Line, plain, type Style } from './text.js';
 
 const FRAME_MS = 200;
 /** The frame shows these. */

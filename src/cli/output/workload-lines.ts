@@ -1,7 +1,7 @@
 import { titleFor } from '../../engine/conclusion.js';
 import { groupBy } from '../../group-by.js';
 import type { RevisionStatus, WorkloadStatus } from '../../reconcilers/workload/status.js';
-import { type Line, type Span, type Style, shorten, span } from './spans.js';
+import { type Line, type Span, type Style, shorten, span } from './text.js';
 
 type Pod = RevisionStatus['pods'][number];
 type Health = 'failing' | 'starting' | 'ready' | 'stopping';

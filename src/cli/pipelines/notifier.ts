@@ -4,8 +4,7 @@ import type { Result } from '../../model/result.js';
 import { Refusal } from '../../refusal.js';
 import { startLines } from '../output/events.js';
 import { markOf } from '../output/result.js';
-import { shorten } from '../output/spans.js';
-import { plain } from '../output/text.js';
+import { plain, shorten } from '../output/text.js';
 import type { Reporter } from '../reporter.js';
 
 const POST_MS = 5000;

@@ -2,8 +2,7 @@ import type { ReleaseEvent } from '../../model/events.js';
 import type { Result } from '../../model/result.js';
 import { eventLines, failureLines } from '../output/events.js';
 import { answerLines, endingLines, markOf } from '../output/result.js';
-import { shorten } from '../output/spans.js';
-import { plain } from '../output/text.js';
+import { plain, shorten } from '../output/text.js';
 import type { Reporter } from '../reporter.js';
 
 /** With these, a summary stays below the mebibyte that GitHub takes. */

@@ -3,6 +3,7 @@ import { gateLabels } from '../../gates/traces.js';
 import type { Fence } from '../../kube/connection.js';
 import { ApiError, ignoring } from '../../kube/errors.js';
 import { type AnyObject, type Resource, titleOf } from '../../kube/objects.js';
+import { send, type Write } from '../../kube/writes.js';
 import type { ManifestObject } from '../../manifests/manifest.js';
 import { withoutSecrets } from '../../manifests/redaction.js';
 import { NoAnswer } from '../../model/no-answer.js';
@@ -47,9 +48,7 @@ export class GateObjects {
       labels: { ...labels, ...gateLabels(record.state.key, object.kind) },
       ownerReferences: owner && [owner],
     };
-    const client = session.client.at(resource);
     signal.throwIfAborted();
-    client.connection.log.info({ verb: 'create', kind: object.kind, name: metadata.name }, 'write');
     const problem = `${titleOf(object)} cannot be created`;
     const wordsOf = ({ message }: Error): string => withoutSecrets(message, object as unknown as ManifestObject);
     const hint = "Check the cluster's admission webhooks.";
@@ -60,22 +59,21 @@ export class GateObjects {
       if (lastedMs > timeoutMs) throw giveUp(error);
       warn(`${problem} yet: ${wordsOf(error)}`);
     });
-    const created = await client.create<string>({ ...object, metadata }, { fence }).catch((error: unknown) => {
+    const write: Write = { verb: 'create', object: { ...object, metadata }, resource };
+    const created = await send(write, session.client, { fence }).catch((error: unknown) => {
       if (!(error instanceof ApiError)) throw error;
       if (error.status !== 409) throw error.status >= 500 ? giveUp(error) : new ApiError(error.status, wordsOf(error));
     });
-    return created ?? (await client.get(object)) ?? this.create(object, resource, limit);
+    return created ?? (await session.client.at(resource).get(object)) ?? this.create(object, resource, limit);
   }
 
   /** What the server will not delete is left to the garbage collector: that is no reason to fail a release. */
   async remove(object: AnyObject, resource: Resource): Promise<void> {
-    const client = this.run.session.client.at(resource);
-    client.connection.log.info({ verb: 'delete', kind: object.kind, name: object.metadata.name }, 'write');
+    const { client } = this.run.session;
     const fence = this.fenceWith(({ message }, lastedMs) => {
       if (lastedMs > DELETING_MS) throw new Refusal('Rejected', message);
     });
-    await client
-      .delete(object, { fence })
+    await send({ verb: 'delete', object, resource }, client, { fence })
       .catch(ignoring(403, 409))
       .catch((error: unknown) => {
         if (!(error instanceof ApiError || error instanceof Refusal)) throw error;

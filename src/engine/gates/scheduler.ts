@@ -1,6 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { Assignment } from '../../gates/assignments.js';
-import { checkTimeout, describeWithheld, type Given } from '../../gates/catalog.js';
+import { type Assignment, checkTimeout, describeWithheld, type Given } from '../../gates/catalog.js';
 import { type BeforeContext, type Finding, podAndNode } from '../../gates/gate.js';
 import { gateLabels, removeTraces } from '../../gates/traces.js';
 import { referencesOf } from '../../kube/config-references.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { frameOf } from '../../../src/cli/output/frame.js';
-import { clip } from '../../../src/cli/output/spans.js';
+import { clip } from '../../../src/cli/output/text.js';
 
 const NOW = Date.parse('2026-01-01T00:01:00Z');
 
