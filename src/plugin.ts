@@ -14,7 +14,7 @@ export {
 } from './gates/gate.js';
 export { amount, count, duration, flag, percent, risingPercents } from './model/options.js';
 export { fail } from './model/reconcile-context.js';
-export { HEADER_NEEDS_ROUTE, route, routeHeader, via } from './model/route-options.js';
 export { drain } from './model/settings.js';
 export { commit, type Plan, pause, replace, routed, shift, stage, verify } from './model/steps.js';
 export { defineStrategy, type Strategy } from './model/strategy.js';
+export { HEADER_NEEDS_ROUTE, route, routeHeader, via } from './routers/options.js';

@@ -8,7 +8,10 @@ import {
   type Kind,
   keyOf,
   nameOf,
+  type ObjectOf,
   type Objects,
+  qualifiedKind,
+  type Resource,
   type Service,
   WORKLOAD_KINDS,
   type Workload,
@@ -23,10 +26,10 @@ export class ClusterReader {
 
   constructor(readonly client: Client) {}
 
-  list<K extends Kind>(kind: K, namespace: string): Promise<Objects[K][]> {
-    const key = `${kind} ${namespace}`;
-    if (!this.lists.has(key)) this.lists.set(key, this.client.list(kind, namespace));
-    return this.lists.get(key) as Promise<Objects[K][]>;
+  list<K extends string>(kind: K, namespace: string, resource?: Resource): Promise<ObjectOf<K>[]> {
+    const key = `${qualifiedKind({ kind, ...resource })} ${namespace}`;
+    if (!this.lists.has(key)) this.lists.set(key, this.client.at(resource).list(kind, namespace));
+    return this.lists.get(key) as Promise<ObjectOf<K>[]>;
   }
 
   /** A Service or workload as the release will have it. */

@@ -15,6 +15,7 @@ import type { Change } from '../planner/change.js';
 import { invalidManifests } from '../planner/desired-state.js';
 import { resolveTarget } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
+import { routers } from '../routers/registry.js';
 import { abort } from './abort.js';
 import { follow } from './follow.js';
 import { history } from './history.js';
@@ -165,7 +166,10 @@ function starting(
 
 /** Only the cluster knows whether a kind of its own is namespaced, so such an object counts if it names one. */
 function namespaceOf({ kind, metadata: { namespace } }: ManifestObject): (string | undefined)[] {
-  const isNamespaced = Object.hasOwn(RESOURCES, kind) && !RESOURCES[kind as Kind].isClusterWide;
+  const resource = Object.hasOwn(RESOURCES, kind)
+    ? RESOURCES[kind as Kind]
+    : routers.find((each) => each.kind === kind)?.resource;
+  const isNamespaced = resource !== undefined && !resource.isClusterWide;
   return namespace || isNamespaced ? [namespace || undefined] : [];
 }
 

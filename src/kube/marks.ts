@@ -1,4 +1,6 @@
 import { createHash } from 'node:crypto';
+import type { ZodType } from 'zod';
+import type { AnyObject } from './objects.js';
 
 /** The name under which the API server lists our writes in `managedFields`. */
 export const FIELD_MANAGER = 'kube-rollout';
@@ -38,4 +40,14 @@ export function derivedName(stem: string, suffix: string, limit = 253): string {
   const room = limit - suffix.length - 1;
   if (stem.length <= room) return `${stem}-${suffix}`;
   return `${stem.slice(0, room - 11).replace(/[.-]+$/, '')}-${shortHash(stem)}-${suffix}`;
+}
+
+/** Anyone may edit an annotation, and one that makes no sense counts as none. */
+export function readAnnotation<T>({ metadata }: AnyObject, key: string, schema: ZodType<T>): T | undefined {
+  const text = metadata.annotations?.[key];
+  try {
+    return text ? schema.parse(JSON.parse(text)) : undefined;
+  } catch {
+    return undefined;
+  }
 }

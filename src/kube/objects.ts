@@ -53,29 +53,6 @@ export type Claim = Stored<'PersistentVolumeClaim', k8s.V1PersistentVolumeClaim>
 export type Job = Stored<'Job', k8s.V1Job>;
 export type ClusterNode = Plain<k8s.V1Node>;
 
-/** Of the Gateway API, which client-node has no types for. Fields that are not named here travel along. */
-export type HttpRoute = {
-  apiVersion?: string;
-  kind: 'HTTPRoute';
-  metadata: Metadata;
-  spec: { parentRefs?: RouteParent[]; rules?: RouteRule[] };
-  status?: { parents?: { parentRef: RouteParent; conditions?: Plain<k8s.V1Condition>[] }[] };
-};
-export type RouteParent = { kind?: string; namespace?: string; name: string; sectionName?: string; port?: number };
-export type RouteBackend = {
-  group?: string;
-  kind?: string;
-  namespace?: string;
-  name: string;
-  port?: number;
-  weight?: number;
-};
-export type RouteRule = {
-  name?: string;
-  matches?: { headers?: { type?: string; name: string; value: string }[] }[];
-  backendRefs?: RouteBackend[];
-};
-
 export interface Objects {
   Deployment: Deployment;
   ReplicaSet: ReplicaSet;
@@ -94,7 +71,6 @@ export interface Objects {
   ResourceQuota: Quota;
   PersistentVolumeClaim: Claim;
   Job: Job;
-  HTTPRoute: HttpRoute;
 }
 export type Kind = keyof Objects;
 
@@ -146,7 +122,6 @@ export const RESOURCES: Record<Kind, Resource> = {
   ResourceQuota: { apiVersion: 'v1', plural: 'resourcequotas' },
   PersistentVolumeClaim: { apiVersion: 'v1', plural: 'persistentvolumeclaims' },
   Job: { apiVersion: 'batch/v1', plural: 'jobs' },
-  HTTPRoute: { apiVersion: 'gateway.networking.k8s.io/v1', plural: 'httproutes' },
 };
 
 export function groupOf(apiVersion: string): string {

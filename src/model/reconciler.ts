@@ -163,6 +163,8 @@ export const WAVES = {
   service: -2,
   other: -1,
   workloads: 0,
+  /** In a rollback, a route is as its manifest had it only once the workloads have taken their weights out. */
+  routesBack: 0.5,
   late: 1,
   /** The workloads have given back the fields that they borrowed. */
   review: 3,
@@ -227,6 +229,8 @@ export interface ReconcilerType<Spec = unknown> {
   watchSpecs(specs: Spec[], namespace: string, key: string, isNew: boolean): (WatchSpec | Reading)[];
   /** Whether it acts on `stage` and `shift`, or sits those out and needs a `replace`, or needs neither. */
   movesBy(spec: Spec): 'shift' | 'replace' | 'apply';
+  /** The routes that move its traffic. Absent if `--route` cannot serve this sort of reconciler. */
+  routes?(spec: Spec): string[];
   /** The pods on each side at the end of each step. Nothing for a reconciler without pods. */
   forecast(spec: Spec, plan: Plan): Split[];
 }

@@ -9,7 +9,7 @@ export interface Limits {
   maxUnavailable?: Amount;
 }
 
-/** The HTTPRoutes that share out the traffic, and the header that takes a request to the new version at any share. */
+/** The routes that share out the traffic, and the header that takes a request to the new version at any share. */
 export interface Via {
   routes: string[];
   header?: { name: string; value: string };
@@ -62,6 +62,11 @@ export function routed(plan: Plan, via: Via | undefined): Plan {
   return plan.map((step) => (via && (step.kind === 'stage' || step.kind === 'shift') ? { ...step, via } : step));
 }
 
+/** Such as `httproute/web`. A plan stores a route as `KIND/NAME`, and a bare name is of the first kind there was. */
+export function routeTitle(name: string): string {
+  return name.includes('/') ? name : `httproute/${name}`;
+}
+
 export function viaOf(plan: Plan): Via | undefined {
   return plan.find((step) => step.kind === 'stage' || step.kind === 'shift')?.via;
 }
@@ -105,7 +110,7 @@ export function describeStep(step: Step): string {
 }
 
 function describeShift({ percent, via }: StepOf<'shift'>): string {
-  const means = via ? ` by ${via.routes.map((name) => `httproute/${name}`).join(' and ')}` : '';
+  const means = via ? ` by ${via.routes.map(routeTitle).join(' and ')}` : '';
   if (percent === 100) return `move all traffic to the new version${means}`;
   const chosen = via?.header ? `, and requests with the header ${via.header.name},` : '';
   return `send ${percent}%${chosen} to the new version${means}`;

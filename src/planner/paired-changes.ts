@@ -1,10 +1,9 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { annotate, type Deployment, nameOf, titleOf } from '../kube/objects.js';
-import { needsOf } from '../kube/permissions.js';
 import { CHANGE_CAUSE, fingerprint, imagesOf } from '../kube/pod-template.js';
 import { commit, stage } from '../model/steps.js';
 import type { Spec } from '../reconcilers/deployment/state.js';
-import { permissionsFor } from '../reconcilers/deployment/watches.js';
+import { needsFor } from '../reconcilers/deployment/watches.js';
 import { type Match, matchPair } from '../reconcilers/paired-deployments/match.js';
 import { endsOn, liveServices, preparePair, withContainersOf } from '../reconcilers/paired-deployments/prepare.js';
 import { initialPairMemory } from '../reconcilers/paired-deployments/reconciler.js';
@@ -72,7 +71,7 @@ export async function planPairChanges(
     },
     summary: firstPods.summary && { ...firstPods.summary, actualWeight: 0 },
     diff: [...secondPods.diff, ...(isSwitch ? selectorDiffs(spec.switched, match) : firstPods.diff)],
-    needs: [...needsOf(permissionsFor([stage()])), ...secondPods.needs],
+    needs: [...needsFor([stage()]), ...secondPods.needs],
     templates: [...firstPods.templates, ...secondPods.templates],
     warnings: async () => warnings,
   };

@@ -18,7 +18,7 @@ const BESIDE_WORKLOADS = needsOf({ ConfigMap: ['get', 'list', 'create', 'update'
 const FOR_THE_RECORD = [...BESIDE_WORKLOADS, ...needsOf({ Secret: ['get', 'create', 'delete'] })];
 
 export function demandOf(workload: Address, plan: Plan): Demand {
-  return { address: workload, needs: needsOf(drivers[workload.kind as WorkloadKind].permissions(plan)) };
+  return { address: workload, needs: drivers[workload.kind as WorkloadKind].needs(plan) };
 }
 
 /** Names all that is missing at once, before a release could get stuck half-way for want of it. */

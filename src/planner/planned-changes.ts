@@ -5,7 +5,7 @@ import { irreversibleAmong } from '../apply/irreversible.js';
 import { isCustom, isNeverDeleted, waveOf } from '../apply/order.js';
 import { LAST_APPLIED } from '../kube/marks.js';
 import { type Address, addressOf, isKind, type PodTemplate, titleOf, type Workload } from '../kube/objects.js';
-import { type Need, needsOf } from '../kube/permissions.js';
+import type { Need } from '../kube/permissions.js';
 import { CHANGE_CAUSE, fingerprint, imagesOf, probeWarnings } from '../kube/pod-template.js';
 import { formatPath, valueAt } from '../manifests/manifest.js';
 import { type RecordEntry, type Summary, WAVES } from '../model/reconciler.js';
@@ -68,7 +68,7 @@ export async function planChanges(
     live,
     summary: summaryOf(live, { actualWeight: prepared.state === 'changed' ? 0 : 100, ...prepared.summary }),
     diff: prepared.state === 'changed' ? diffFor(desired) : [],
-    needs: needsOf(driver.permissions(terms.plan)),
+    needs: driver.needs(terms.plan),
     templates: [...prepared.templates, template],
   };
   const changesMore = edits.some(({ path }) => path.at(-1) !== LAST_APPLIED || prepared.state === 'changed');
@@ -153,10 +153,7 @@ function planInstall(desired: DesiredWorkload, plan: Plan): PlannedChange {
     spec,
     entry: { ...entryFor(stored), role: 'install', images: imagesOf(template), memory: {} },
     summary: summaryOf(stored, { revision: null, replicas: 0, readyPods: 0, actualWeight: 0 }),
-    needs: [
-      ...planned.needs,
-      ...needsOf(drivers[stored.kind].permissions(plan.filter(({ kind }) => kind === 'commit'))),
-    ],
+    needs: [...planned.needs, ...drivers[stored.kind].needs(plan.filter(({ kind }) => kind === 'commit'))],
     templates: [template],
     warnings: async () => probeWarnings(template),
   };

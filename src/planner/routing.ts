@@ -1,28 +1,28 @@
 import { isDeepStrictEqual } from 'node:util';
 import { titleFor } from '../engine/conclusion.js';
 import { type EntryWithSpec, typeOf } from '../engine/entries.js';
-import { type Plan, routed, viaOf } from '../model/steps.js';
-import type { Spec } from '../reconcilers/deployment/state.js';
+import { type Plan, routed, routeTitle, viaOf } from '../model/steps.js';
 import { Refusal } from '../refusal.js';
+import { routerOf } from '../routers/registry.js';
 
-/** What no single workload can tell. `parts` are the `members` and the workloads that are already as wanted. */
+/** What no single workload can tell. `changes` are the `members` and the workloads that are already as wanted. */
 export function checkRouting(plan: Plan, members: EntryWithSpec[], changes: EntryWithSpec[]): void {
   const moved = members.filter(({ entry }) => entry.role !== 'object' && entry.role !== 'install');
   if (moved.length === 0) return;
   const unused = viaOf(plan)?.routes.find((name) => !changes.some((planned) => routesOf(planned).includes(name)));
-  const unroutable = moved.find((member) => !isRoutable(member));
+  const unroutable = moved.find(({ entry }) => !typeOf(entry).routes);
   if (unused && unroutable) {
     const { entry } = unroutable;
     const what = `${titleFor(entry)}${entry.role === 'pair' ? ' and a second Deployment' : ''}`;
     throw new Refusal(
       'NotRoutable',
-      `httproute/${unused} cannot move the traffic of ${what}: --route takes a Deployment that is released by itself.`,
+      `${routeTitle(unused)} cannot move the traffic of ${what}: --route takes a Deployment that is released by itself.`,
     );
   }
   if (unused) {
     throw new Refusal(
       'RouteMismatch',
-      `No HTTPRoute "${unused}" points at a Service of these workloads, in their own namespace.`,
+      `No ${routerOf(unused).kind} "${unused}" points at a Service of these workloads, in their own namespace.`,
     );
   }
   checkShares(plan, members);
@@ -53,10 +53,6 @@ export function keepRouting(plan: Plan, earlier: Plan, members: EntryWithSpec[])
   return routed(plan, kept);
 }
 
-function isRoutable({ entry }: EntryWithSpec): boolean {
-  return entry.kind === 'Deployment' && entry.role === undefined;
-}
-
-export function routesOf(planned: EntryWithSpec): string[] {
-  return (isRoutable(planned) && (planned.spec as Spec).routing?.routes) || [];
+export function routesOf({ entry, spec }: EntryWithSpec): string[] {
+  return typeOf(entry).routes?.(spec) ?? [];
 }

@@ -1,33 +1,11 @@
-import type { Labels, OwnerReference, Pod, Service } from '../kube/objects.js';
-import type { ReconcileContext } from '../model/reconcile-context.js';
-import type { Observed, Obstacle, ReleaseFacts } from '../model/reconciler.js';
+import type { ClusterReader } from '../apply/cluster-reader.js';
+import type { Snapshot } from '../kube/cache.js';
+import type { Client } from '../kube/client.js';
+import type { AnyObject, Resource } from '../kube/objects.js';
+import type { Need } from '../kube/permissions.js';
+import type { WatchSpec } from '../kube/watch.js';
+import type { Write } from '../kube/writes.js';
 import type { Via } from '../model/steps.js';
-
-/** Shares out a workload's requests between its old and its new pods. Like a reconciler, it decides and never acts. */
-export interface Router {
-  /** Whether a share holds at any ratio of pods. The workload's own Services then keep to the old pods until 100%. */
-  readonly isExact: boolean;
-  /** Sends this share to the new pods, which are ready for it, and waits until that has taken effect. */
-  send(percent: number, newPods: Pod[]): Obstacle | undefined;
-  /** Leaves the traffic to the workload's own Services for good, and removes all that it made. */
-  withdraw(): Obstacle | undefined;
-  /** Services of its own, through which requests may reach the new pods now. */
-  entrances(): Service[];
-  /** The new version's real share, given its share of the pods behind the workload's Service. */
-  share(ofPods: number): number;
-  /** What someone else has done that the release cannot live with. */
-  interference(): string | undefined;
-}
-
-/** The default. The Services select both versions, so the share is the ratio of pods, and nothing is left to do. */
-export const serviceSelectors: Router = {
-  isExact: false,
-  send: () => undefined,
-  withdraw: () => undefined,
-  entrances: () => [],
-  share: (ofPods) => ofPods,
-  interference: () => undefined,
-};
 
 /** A workload's routes, as a release found them. */
 export interface Routing extends Via {
@@ -45,15 +23,60 @@ export interface RouterMemory extends Pick<Routing, 'routes' | 'twins'> {
   isWithdrawing?: boolean;
 }
 
-/** One workload at one moment, as a router reads it. */
-export interface RouterView {
-  /** Such as `deployment/web`. */
-  workload: string;
-  /** The workload owns what carries requests, which must not go with a record that someone deletes. */
-  owner: OwnerReference;
-  /** What only the new pods have. */
-  newLabels: Labels;
-  release: ReleaseFacts;
-  observed: Observed;
-  ctx: ReconcileContext;
+/** What one workload asks of a route. Several may share a route. Its keys are stored on the route. */
+export type Diversion = Pick<Routing, 'twins' | 'header'> & { percent: number };
+
+/** The name of each canary Service, by that of the workload's own Service which it stands beside. */
+export type CanaryServices = Routing['twins'];
+
+/** Why a route is not in force. */
+export interface Objection {
+  /** A gateway has seen the route as it is now, and turned it down. Otherwise one has not answered yet. */
+  isRejected: boolean;
+  text: string;
+}
+
+/** One route at one moment. It decides and never acts: its writes are data. `workload` is such as `deployment/web`. */
+export interface Route {
+  /** As `parse` gives it. */
+  readonly name: string;
+  readonly object: AnyObject;
+  /** The Services of the workload's namespace that it would send requests to without any release. */
+  readonly served: string[];
+  /** Nothing once its last change is in force, as far as the cluster can tell. */
+  readonly objection: Objection | undefined;
+  /** A gateway may still be serving an earlier state of it. */
+  readonly isAwaited: boolean;
+  /** Someone else has changed it while a release holds it. */
+  readonly isChangedByOthers: boolean;
+  /** The diversions whose backends and weights nobody else has touched, by workload. */
+  readonly diversions: Record<string, Diversion>;
+  mentions(canaries: CanaryServices): boolean;
+  /** The percentage of the Services' requests that go to their canary Services. */
+  shareOf(canaries: CanaryServices): number;
+  /** The next writes towards this diversion, and none once it stands. */
+  divert(workload: string, diversion: Diversion): Write[];
+  /** The next writes that rid it of the workload's diversion. If the record is lost, none is `known`. */
+  free(workload: string, known?: Diversion): Write[];
+}
+
+/** One kind of object that shares out requests by weight. */
+export interface Router<R extends Route = Route> {
+  kind: string;
+  resource: Resource;
+  /** For the help of `--route`: what it takes, and what a name is refused for not being. */
+  help: { takes: string; expects: string };
+  /** The field of the `spec` that a release sets for a while, which a manifest in the same release must allow for. */
+  borrowedField?: string;
+  needs: Need[];
+  /** The name by which plans store a value of `--route`, if it is one of this router's. It must accept that name too. */
+  parse(text: string): string | undefined;
+  /** For at least one route. The number of watches must not grow with theirs. */
+  watchSpecs(names: string[], namespace: string): WatchSpec[];
+  /** Its routes among what was watched. */
+  routesIn(snapshot: Snapshot): R[];
+  /** Reads the routes that could serve the namespace. It refuses if the cluster does not have its kind. */
+  list(around: ClusterReader, namespace: string): Promise<R[]>;
+  /** Refuses a route that is not in force, or that could not take the change. Resolves to warnings. */
+  check(client: Client, route: R, workload: string, routing: Routing): Promise<string[]>;
 }

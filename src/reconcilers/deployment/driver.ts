@@ -2,6 +2,8 @@ import { ignoring } from '../../kube/errors.js';
 import type { Deployment } from '../../kube/objects.js';
 import { CHANGE_CAUSE, withoutHash } from '../../kube/pod-template.js';
 import { formatSelector, widen } from '../../kube/selectors.js';
+import { Refusal } from '../../refusal.js';
+import { listRoutes, routesIn } from '../../routers/registry.js';
 import { lastReleaseOf } from '../workload/annotations.js';
 import type { Census, Driver, Revision } from '../workload/driver.js';
 import type { WorkloadStatus } from '../workload/status.js';
@@ -13,17 +15,22 @@ import { DeploymentReconciler } from './reconciler.js';
 import { podsOf, refusalOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import type { Spec } from './state.js';
 import { routingOf, statusOf } from './status.js';
-import { permissionsFor, podWatchSpecs, watchSpecsOf } from './watches.js';
+import { needsFor, podWatchSpecs, watchSpecsOf } from './watches.js';
 
 export const deploymentDriver: Driver<Deployment, Spec> = {
   reconciler: (spec, release) => new DeploymentReconciler(spec, release),
   watchSpecs: watchSpecsOf,
   movesBy: ({ candidate }) => (candidate ? 'shift' : 'replace'),
   forecast,
-  permissions: permissionsFor,
+  routes: ({ routing }) => routing?.routes ?? [],
+  needs: needsFor,
   prepare,
   rescue,
-  describe: statusOf,
+
+  describe(deployment, snapshot, entry): WorkloadStatus {
+    const routes = routesIn(snapshot);
+    return statusOf(deployment, snapshot, entry, routes.length > 0 ? routes : undefined);
+  },
 
   install: {
     watchSpecs: podWatchSpecs,
@@ -44,15 +51,17 @@ export const deploymentDriver: Driver<Deployment, Spec> = {
   async status(around, deployments, entryOf): Promise<WorkloadStatus[]> {
     const namespace = deployments[0]?.metadata.namespace ?? '';
     const labelSelector = formatSelector(widen(deployments.map(({ spec }) => spec.selector)));
-    const isRouted = deployments.some((deployment) => routingOf(entryOf(deployment)));
-    const [ReplicaSet, Pod, Service, HTTPRoute] = await Promise.all([
+    const names = deployments.flatMap((deployment) => routingOf(entryOf(deployment))?.routes ?? []);
+    const [ReplicaSet, Pod, Service, routes] = await Promise.all([
       around.client.list('ReplicaSet', namespace, { labelSelector }),
       around.client.list('Pod', namespace, { labelSelector }),
       around.services(namespace),
-      isRouted ? around.list('HTTPRoute', namespace).catch(ignoring(403, 404)) : undefined,
+      listRoutes(around, names, namespace).catch((error) =>
+        error instanceof Refusal ? undefined : ignoring(403)(error),
+      ),
     ]);
     return deployments.map((deployment) =>
-      statusOf(deployment, { ReplicaSet, Pod, Service, HTTPRoute }, entryOf(deployment)),
+      statusOf(deployment, { ReplicaSet, Pod, Service }, entryOf(deployment), routes),
     );
   },
 

@@ -3,6 +3,7 @@ import { HASH_LABEL, HELD_ANNOTATION, LAST_RELEASE_ANNOTATION, WORKLOAD_LABEL } 
 import { annotate, type Deployment, isObserved, type ReplicaSet, type Service, titleOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
+import { routeWatchSpecs } from '../../routers/registry.js';
 import { pinOf, servicesFor, unpin } from '../../services/services.js';
 import { describeEnding, type Hold, holdOn, lastReleaseOf } from '../workload/annotations.js';
 import type { Rescue } from '../workload/driver.js';
@@ -10,7 +11,6 @@ import { removeCopiedHold } from './finish.js';
 import { completeFinalTemplate } from './originals.js';
 import { candidateOf, hashOf, revisionsOf } from './revisions.js';
 import { StrandedRelease } from './stranded.js';
-import { routeWatchSpecs } from './watches.js';
 
 export const rescue: Rescue<Deployment> = {
   hold: lostHold,

@@ -23,7 +23,7 @@ const WHY = 'handing the new pods over to the Deployment';
 export function handOver(view: CandidateView, verdict: Verdict): Obstacle | undefined {
   return (
     view.once('drained', () => takeAllTraffic(view, verdict) ?? drainOldSide(view)) ??
-    view.router.withdraw() ??
+    view.routes?.withdraw() ??
     view.once('adopted', () => removeTwins(view, view.spec.template, WHY) ?? writeTemplate(view) ?? adopt(view)) ??
     view.once('retired', () => retireOldSide(view, verdict)) ??
     grow(view, view.replicas) ??

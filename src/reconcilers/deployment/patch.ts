@@ -168,5 +168,5 @@ export function noteOthersChanges(view: View): void {
     ({ name, switched, isNew }) => switched && !isNew && !view.switched.map(nameOf).includes(name),
   );
   if (lost) saved.disturbance ??= `deleted service/${lost.name}`;
-  saved.disturbance ??= view.router.interference();
+  saved.disturbance ??= view.routes?.interference();
 }

@@ -14,8 +14,9 @@ import {
 import { fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import { formatSelector } from '../../kube/selectors.js';
-import { keepsVersionsApart, type Plan, usesCandidate, viaOf } from '../../model/steps.js';
-import { findRoutes } from '../../routers/http-route/choice.js';
+import { keepsVersionsApart, type Plan, usesCandidate, type Via, viaOf } from '../../model/steps.js';
+import { checkRoute, findRoutes, routingFor } from '../../routers/preflight.js';
+import type { Route } from '../../routers/router.js';
 import { chooseServices, refusePinned } from '../../services/choice.js';
 import { servicesFor } from '../../services/services.js';
 import type { Intent, Prepared } from '../workload/driver.js';
@@ -25,8 +26,8 @@ import { findPolicyKeys, findShared } from './neighbours.js';
 import { initialMemory } from './reconciler.js';
 import { checkCandidate, checkFree, checkLimits, checkOneSideServes, needsService } from './refusals.js';
 import { hashOf, isScaledUp, mostReady, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
-import { addRouting } from './routing.js';
 import type { Spec } from './state.js';
+import { switchedServices } from './view.js';
 import { warningsFor } from './warnings.js';
 
 export async function prepare(around: ClusterReader, before: Deployment, intent: Intent): Promise<Prepared<Spec>> {
@@ -51,13 +52,11 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
   }
 
   const via = viaOf(intent.plan);
-  const routes = via
-    ? await findRoutes(around.list('HTTPRoute', namespace), via, {
-        workload: titleOf(before),
-        services: selecting,
-        isAlone: !intent.isAmongOthers,
-      })
-    : [];
+  const routes = await findRoutes(around, via?.routes ?? [], {
+    workload: before,
+    selecting,
+    isAlone: !intent.isAmongOthers,
+  });
 
   const revisions = revisionsOf(before, replicaSets);
   const live = revisions.filter(isScaledUp);
@@ -86,7 +85,7 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
   if (!hasCandidate) chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
   const moveWarnings = hasCandidate ? await addCandidate(around, spec, { ...intent, services: named }, found) : [];
   if (!isSame) await dryRunRest(client, spec, intent.plan, found.isRouted);
-  const routeWarnings = via ? await addRouting(around, spec, via, { routes, selecting }) : [];
+  const routeWarnings = via ? await addRouting(client, spec, via, routes, selecting) : [];
 
   return {
     spec,
@@ -139,6 +138,23 @@ async function addCandidate(
     return { name: nameOf(service), switched: switched.includes(service), isNew: !stored, managedFields };
   });
   return warnings;
+}
+
+/** Gives the spec its routes, once its Services are chosen. Resolves to warnings. */
+async function addRouting(
+  client: Client,
+  spec: Spec,
+  via: Via,
+  routes: Route[],
+  selecting: Service[],
+): Promise<string[]> {
+  const { candidate, before: workload } = spec;
+  if (routes.length === 0)
+    return candidate ? ['no --route points at its Services, so its share is the ratio of pods'] : [];
+  const routing = routingFor(routes, via.header, switchedServices(spec, { Service: selecting }), candidate?.hash ?? '');
+  spec.routing = routing;
+  if (!candidate) return [];
+  return (await Promise.all(routes.map((route) => checkRoute(client, route, routing, { workload, selecting })))).flat();
 }
 
 async function dryRunRest(client: Client, spec: Spec, plan: Plan, isRouted: boolean): Promise<void> {

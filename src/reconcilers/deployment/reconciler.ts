@@ -14,6 +14,7 @@ import {
   WAVES,
 } from '../../model/reconciler.js';
 import { shareOf } from '../../model/weights.js';
+import { combinedShare } from '../../routers/route-set.js';
 import { previewName } from '../../services/preview.js';
 import { isPreview, selects, unpin } from '../../services/services.js';
 import { removePullCheck } from '../workload/pull-check.js';
@@ -23,11 +24,10 @@ import { finish, returnServiceFields } from './finish.js';
 import { noteOthersChanges } from './patch.js';
 import { restore } from './restore.js';
 import { revisionOf, revisionWith } from './revisions.js';
-import { routerFor } from './routing.js';
 import { reapDetached } from './shrinking.js';
 import { endStalls } from './stalls.js';
 import type { DeploymentMemory, Saved, Spec } from './state.js';
-import { switchedServices, View } from './view.js';
+import { routesOf, switchedServices, View } from './view.js';
 
 export function initialMemory({ before: { spec }, replicas = spec.replicas, candidate, routing }: Spec): Saved {
   return {
@@ -69,7 +69,7 @@ export class DeploymentReconciler implements Reconciler<DeploymentMemory> {
       const obstacle =
         goal.kind === 'restore'
           ? (ctx.write('unpinning', services.flatMap(unpin)) ??
-            routerFor(this.spec, saved, this.release, observed, ctx).withdraw() ??
+            routesOf(this.spec, saved, { release: this.release, observed, ctx })?.withdraw() ??
             ctx.write('unpinning', returnServiceFields(this.spec, services)))
           : fail(DELETED);
       return { obstacle, writes, notices, wakeAt: ctx.wakeAt, memory: { ...memory, saved, stopwatches } };
@@ -118,7 +118,7 @@ export class DeploymentReconciler implements Reconciler<DeploymentMemory> {
         revisionOf(deployment) ??
         null,
       previousRevision: revisionOf(memory.saved.backToServing ? serving?.replicaSet : before) ?? null,
-      actualWeight: view?.router.share(ofPods) ?? ofPods,
+      actualWeight: view?.routes ? combinedShare(view.routes.diverted, ofPods) : ofPods,
       previewService: preview ? nameOf(preview) : null,
       replicas: memory.saved.replicas.own,
       readyPods: ready.length,

@@ -82,7 +82,7 @@ function withdrawCandidate(view: CandidateView): Obstacle | undefined {
   const inService = isInService(view);
   return (
     (inService ? moveTrafficBack(view) : undefined) ??
-    view.router.withdraw() ??
+    view.routes?.withdraw() ??
     view.once('taken-back', () => undoHandOver(view)) ??
     patchDeployment(view, 'raising the old version to its full size', { replicas: view.replicas }) ??
     stopCandidate(view, inService) ??

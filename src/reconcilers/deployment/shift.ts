@@ -15,7 +15,7 @@ import { CONTROLLER_BEHIND, type View } from './view.js';
 
 export function shift(view: CandidateView, step: StepOf<'shift'>, verdict: Verdict): Obstacle | undefined {
   view.saved.limits = step.limits;
-  if (view.router.isExact) return shiftByRouter(view, step.percent, verdict);
+  if (view.routes) return shiftByRouter(view, step.percent, verdict);
   if (step.percent === 100) return takeAllTraffic(view, verdict);
   const room = roomForShift(view.saved.strategy.own, step.limits, view.replicas);
   const split = chooseSplit(view, step.percent, room);
@@ -38,7 +38,7 @@ function shiftByRouter(view: CandidateView, percent: number, verdict: Verdict): 
   if (growing) return growing;
   view.saved.staged = false;
   return (
-    view.router.send(percent, view.candidatePods) ??
+    view.routes?.send(percent, view.candidatePods) ??
     (view.candidate && shrink(view, view.candidate, size)) ??
     verdict.obstacle
   );
@@ -65,7 +65,7 @@ export function takeAllTraffic(view: CandidateView, verdict: Verdict): Obstacle 
   if (growing) return growing;
   view.saved.staged = false;
   return (
-    view.router.send(100, view.candidatePods) ??
+    view.routes?.send(100, view.candidatePods) ??
     pinTo(view, view.spec.candidate.hash, `switching ${listServices(view)} to the new pods`)
   );
 }

@@ -18,7 +18,7 @@ export function stage(view: CandidateView, step: StepOf<'stage'>, verdict: Verdi
     grow(view, view.replicas) ??
     verdict.obstacle ??
     (step.preview ? offerPreview(view) : undefined) ??
-    view.router.send(0, view.candidatePods)
+    view.routes?.send(0, view.candidatePods)
   );
 }
 

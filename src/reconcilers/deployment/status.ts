@@ -5,8 +5,8 @@ import { CHANGE_CAUSE, imagesOf } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import type { RecordEntry } from '../../model/reconciler.js';
 import { shareOf } from '../../model/weights.js';
-import { combinedShare, divertedBy } from '../../routers/http-route/router.js';
-import type { RouterMemory } from '../../routers/router.js';
+import { combinedShare, divertedBy } from '../../routers/route-set.js';
+import type { Route, RouterMemory } from '../../routers/router.js';
 import { previewName } from '../../services/preview.js';
 import { isPreview, pinOf, selects, servicesFor } from '../../services/services.js';
 import { lastReleaseOf } from '../workload/annotations.js';
@@ -19,9 +19,9 @@ export function routingOf(release: RecordEntry | undefined): RouterMemory | unde
 }
 
 /** The stock `view` role may not read routes. The record then says what they were last set to. */
-function divertedShare({ HTTPRoute }: Snapshot, routing: RouterMemory | undefined): number {
+function divertedShare(routes: Route[] | undefined, routing: RouterMemory | undefined): number {
   if (!routing) return 0;
-  return HTTPRoute ? divertedBy(HTTPRoute, routing) : (!routing.isWithdrawing && routing.percent) || 0;
+  return routes ? divertedBy(routes, routing) : (!routing.isWithdrawing && routing.percent) || 0;
 }
 
 /** The record has the size that the last run saw, and someone may have scaled the Deployment since. */
@@ -32,7 +32,12 @@ function wantedReplicas({ spec }: Deployment, saved: Saved): number {
 }
 
 /** `release` is what a release under way knows of the Deployment. */
-export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: RecordEntry): WorkloadStatus {
+export function statusOf(
+  deployment: Deployment,
+  snapshot: Snapshot,
+  release?: RecordEntry,
+  routes?: Route[],
+): WorkloadStatus {
   const { name, namespace } = deployment.metadata;
   const pods = snapshot.Pod ?? [];
   const owned = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
@@ -50,7 +55,7 @@ export function statusOf(deployment: Deployment, snapshot: Snapshot, release?: R
     podsOf(replicaSet, pods).filter((pod) => isReady(pod) && (!service || selects(service, pod.metadata.labels)))
       .length;
   const serving = shown.reduce((sum, each) => sum + ready(each), 0);
-  const diverted = candidate ? divertedShare(snapshot, routingOf(release)) : 0;
+  const diverted = candidate ? divertedShare(routes, routingOf(release)) : 0;
   const share = (replicaSet: ReplicaSet): number => {
     const ofPods = shareOf({ old: serving - ready(replicaSet), new: ready(replicaSet) });
     return replicaSet === candidate

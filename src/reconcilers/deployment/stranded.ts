@@ -17,8 +17,7 @@ import { ReconcileContext } from '../../model/reconcile-context.js';
 import type { ReleaseFacts } from '../../model/reconciler.js';
 import type { Settings } from '../../model/settings.js';
 import { Refusal } from '../../refusal.js';
-import { isAwaited } from '../../routers/http-route/acceptance.js';
-import { HeldRoute } from '../../routers/http-route/held-route.js';
+import { routesIn } from '../../routers/registry.js';
 import { isPreview, pinOf, servicesFor } from '../../services/services.js';
 import { type Hold, holdOn } from '../workload/annotations.js';
 import { noteOthersChanges } from './patch.js';
@@ -45,9 +44,9 @@ export class StrandedRelease {
 
   /** The next writes: none while it waits, and `undefined` when done. */
   reconcile(deployment: Deployment, snapshot: Snapshot, now: number): Write[] | undefined {
-    const { HTTPRoute = [] } = snapshot;
-    const unrouting = HTTPRoute.flatMap((route) => new HeldRoute(route).free(titleOf(deployment)));
-    if (unrouting.length > 0 || HTTPRoute.some(isAwaited)) return unrouting;
+    const routes = routesIn(snapshot);
+    const unrouting = routes.flatMap((route) => route.free(titleOf(deployment)));
+    if (unrouting.length > 0 || routes.some(({ isAwaited }) => isAwaited)) return unrouting;
     this.unroutedAt ??= now;
     const withdrawing = this.withdrawCandidate(deployment, snapshot, now);
     const leftovers = leftoversOf(deployment, snapshot);

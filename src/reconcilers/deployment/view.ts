@@ -1,6 +1,6 @@
 import { updateHistories } from '../../health/pod-history.js';
 import { judge, type Verdict } from '../../health/verdict.js';
-import { WORKLOAD_LABEL } from '../../kube/marks.js';
+import { HASH_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
 import {
   controllerOf,
   type Deployment,
@@ -14,12 +14,11 @@ import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
 import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
-import type { Router } from '../../routers/router.js';
+import { RouteSet } from '../../routers/route-set.js';
 import { type Exposure, updateExposure } from '../../services/drain.js';
 import { isPreview } from '../../services/services.js';
 import { once, type WorkloadView } from '../workload/view.js';
 import { isScaledUp, mostReady, podsOf, refusalOf, revisionsOf, revisionWith } from './revisions.js';
-import { routerFor } from './routing.js';
 import type { DeploymentMemory, Milestone, Saved, Seen, Spec } from './state.js';
 
 export const CONTROLLER_BEHIND: Waiting = {
@@ -45,7 +44,8 @@ export class View implements WorkloadView {
   /** All Services that may send the pods traffic, and those among them that we pin. */
   readonly services: Service[];
   readonly switched: Service[];
-  readonly router: Router;
+  /** Without routes, the Services select both versions, and the share is the ratio of pods. */
+  readonly routes?: RouteSet;
 
   constructor(
     readonly spec: Spec,
@@ -75,8 +75,11 @@ export class View implements WorkloadView {
     this.strays = this.detached.filter((pod) => !isDeleted(pod));
     this.pods = (observed.Pod ?? []).filter((pod) => !isStray(pod) && isOurs(pod));
 
-    this.router = routerFor(spec, this.saved, release, observed, ctx);
-    this.services = [...(observed.Service ?? []).filter((service) => !isPreview(service)), ...this.router.entrances()];
+    this.routes = routesOf(spec, this.saved, { release, observed, ctx });
+    this.services = [
+      ...(observed.Service ?? []).filter((service) => !isPreview(service)),
+      ...(this.routes?.servicesInUse ?? []),
+    ];
     this.switched = switchedServices(spec, observed);
     const world = {
       pods: [...this.pods, ...this.strays],
@@ -182,4 +185,14 @@ export class View implements WorkloadView {
 export function switchedServices(spec: Spec, observed: Observed): Service[] {
   const names = spec.services.filter(({ switched }) => switched).map(({ name }) => name);
   return (observed.Service ?? []).filter((service) => names.includes(service.metadata.name));
+}
+
+export function routesOf(
+  { routing, candidate, before }: Spec,
+  saved: Saved,
+  moment: Pick<View, 'release' | 'observed' | 'ctx'>,
+): RouteSet | undefined {
+  if (!routing || !candidate || !saved.routing) return undefined;
+  const newLabels = { [HASH_LABEL]: candidate.hash };
+  return new RouteSet(routing, saved.routing, { ...moment, workload: before, newLabels });
 }

@@ -1,9 +1,10 @@
 import { RELEASE_LABEL } from '../../kube/marks.js';
 import type { Deployment } from '../../kube/objects.js';
-import type { Permissions } from '../../kube/permissions.js';
+import { type Need, needsOf } from '../../kube/permissions.js';
 import { widen } from '../../kube/selectors.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import { type Plan, usesCandidate, viaOf } from '../../model/steps.js';
+import { routeNeeds, routeWatchSpecs } from '../../routers/registry.js';
 import { previewName } from '../../services/preview.js';
 import { SLICE_OWNER_LABEL } from '../../services/services.js';
 import { podEvents } from '../workload/view.js';
@@ -49,11 +50,6 @@ export function watchSpecsOf(specs: Spec[], namespace: string, key: string, isNe
   ];
 }
 
-export function routeWatchSpecs(routes: string[], namespace: string): WatchSpec[] {
-  const [name, ...more] = new Set(routes);
-  return name ? [{ kind: 'HTTPRoute', namespace, name: more.length === 0 ? name : undefined }] : [];
-}
-
 export function podWatchSpecs(deployments: Deployment[], namespace: string): WatchSpec[] {
   const labels = widen(deployments.map(({ spec }) => spec.selector));
   return [
@@ -64,12 +60,16 @@ export function podWatchSpecs(deployments: Deployment[], namespace: string): Wat
   ];
 }
 
-export function permissionsFor(plan: Plan): Permissions {
+export function needsFor(plan: Plan): Need[] {
   const follow = ['get', 'list', 'watch'];
-  const common: Permissions = { Deployment: [...follow, 'patch'], Event: ['list', 'watch'] };
-  if (!usesCandidate(plan))
-    return { ...common, ReplicaSet: [...follow, 'patch'], Pod: [...follow, 'create', 'delete'], Service: ['list'] };
   const all = [...follow, 'create', 'patch', 'delete'];
-  const routes: Permissions = viaOf(plan) ? { HTTPRoute: [...follow, 'patch'] } : {};
-  return { ...common, ...routes, ReplicaSet: all, Pod: all, Service: all, EndpointSlice: ['list', 'watch'] };
+  return [
+    ...needsOf({ Deployment: [...follow, 'patch'], Event: ['list', 'watch'] }),
+    ...routeNeeds(viaOf(plan)?.routes),
+    ...needsOf(
+      usesCandidate(plan)
+        ? { ReplicaSet: all, Pod: all, Service: all, EndpointSlice: ['list', 'watch'] }
+        : { ReplicaSet: [...follow, 'patch'], Pod: [...follow, 'create', 'delete'], Service: ['list'] },
+    ),
+  ];
 }

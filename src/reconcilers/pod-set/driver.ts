@@ -1,4 +1,5 @@
 import { RELEASE_LABEL } from '../../kube/marks.js';
+import { needsOf } from '../../kube/permissions.js';
 import { formatSelector, widen } from '../../kube/selectors.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import type { Split } from '../../model/reconciler.js';
@@ -33,13 +34,14 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
     ],
     movesBy: ({ movesBy }) => movesBy,
     forecast: (spec, plan) => forecast(kind, spec, plan),
-    permissions: () => ({
-      [kind.name]: [...FOLLOW, 'patch'],
-      ControllerRevision: ['list', 'watch'],
-      Pod: [...FOLLOW, 'create', 'delete'],
-      Event: ['list', 'watch'],
-      Service: ['list'],
-    }),
+    needs: () =>
+      needsOf({
+        [kind.name]: [...FOLLOW, 'patch'],
+        ControllerRevision: ['list', 'watch'],
+        Pod: [...FOLLOW, 'create', 'delete'],
+        Event: ['list', 'watch'],
+        Service: ['list'],
+      }),
     prepare: (around, before, intent) => prepare(kind, around, before, intent),
     describe: (workload, snapshot, entry) =>
       statusOf(new Roster(kind, workload, snapshot), [...(snapshot.Service ?? [])], entry),

@@ -1,4 +1,3 @@
-import { digestOf, isBorrowed, lostAmong } from '../../apply/drift.js';
 import { type Edit, includes, setFields, stateOf } from '../../apply/edits.js';
 import { type NextFieldManager, transferFields } from '../../apply/field-transfer.js';
 import { isNeverDeleted } from '../../apply/order.js';
@@ -30,6 +29,8 @@ import {
   type Report,
   WAVES,
 } from '../../model/reconciler.js';
+import { routerFor } from '../../routers/registry.js';
+import { digestOf, isBorrowed, lostAmong } from './drift.js';
 import { followingJob, jobWatchSpecs } from './job.js';
 
 /** The API server takes up a changed schema a moment later, and does not say when. */
@@ -118,8 +119,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
     if (goal.kind === 'commit' && isReviewed) return WAVES.review;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
     if (isUndoneFirst || wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
-    // A route's rules are as the manifest had them only once the workloads have taken their weights out.
-    if (!draft && isKind(this.address, 'HTTPRoute')) return 0.5;
+    if (!draft && routerFor(this.address)) return WAVES.routesBack;
     return draft || followsSchema || this.isWorkload ? 1 : 0;
   }
 

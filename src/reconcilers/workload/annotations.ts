@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION, readAnnotation } from '../../kube/marks.js';
 import {
   type Address,
   type AnyObject,
@@ -29,7 +29,7 @@ const hold = z.object({
   undo: z.object({ from: z.string(), to: z.string() }).optional(),
   /** The fingerprint of the template that the release last wrote. */
   template: z.string().optional(),
-  /** The HTTPRoutes that it may have changed. */
+  /** The routes that it may have changed. */
   routes: z.array(z.string()).optional(),
   /** The release writes plain objects too. */
   writesObjects: z.literal(true).optional(),
@@ -58,11 +58,11 @@ export function describeHold(id: string, workload: Address, details: Partial<Hol
 }
 
 export function holdOn(object: AnyObject): Hold | undefined {
-  return read(hold, object, HELD_ANNOTATION);
+  return readAnnotation(object, HELD_ANNOTATION, hold);
 }
 
 export function lastReleaseOf(workload: AnyObject): LastRelease | undefined {
-  return read(lastRelease, workload, LAST_RELEASE_ANNOTATION);
+  return readAnnotation(workload, LAST_RELEASE_ANNOTATION, lastRelease);
 }
 
 /** The value of the one annotation that stays. `before` is the workload as the release found it. */
@@ -98,13 +98,4 @@ export function releaseBehind(workload: Workload): NonNullable<LastRelease['chan
   const inferred = outcome === 'succeeded' ? { id, startedAt, version: versions?.at(-1)?.[0] ?? '' } : undefined;
   const release = last.changedBy === undefined ? inferred : last.changedBy;
   return release?.version === fingerprint(workload.spec.template) ? release : undefined;
-}
-
-/** Anyone may edit an annotation, and one that makes no sense counts as none. */
-function read<T>(schema: z.ZodType<T>, object: AnyObject, key: string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(object.metadata.annotations?.[key] ?? ''));
-  } catch {
-    return undefined;
-  }
 }

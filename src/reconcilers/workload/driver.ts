@@ -3,7 +3,7 @@ import type { Evidence } from '../../health/verdict.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
 import type { PodTemplate, ReplicaSet, Service, Workload } from '../../kube/objects.js';
-import type { Permissions } from '../../kube/permissions.js';
+import type { Need } from '../../kube/permissions.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import type { Write } from '../../kube/writes.js';
 import type { Observed, ReconcilerType, RecordEntry, Summary, Waiting } from '../../model/reconciler.js';
@@ -86,7 +86,7 @@ export type InstallView = Pick<WorkloadView, 'observed' | 'ctx' | 'release'>;
 
 /** All that is particular to one kind of workload. */
 export interface Driver<W extends Workload = Workload, Spec = unknown> extends ReconcilerType<Spec> {
-  permissions(plan: Plan): Permissions;
+  needs(plan: Plan): Need[];
   /** Reads all that its release depends on, and refuses what cannot work. It writes nothing. */
   prepare(around: ClusterReader, before: W, intent: Intent): Promise<Prepared<Spec>>;
   /** For workloads of one namespace. `entryOf` gives a workload's entry in the release under way. */

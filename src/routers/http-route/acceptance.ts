@@ -1,13 +1,5 @@
-import type { HttpRoute, RouteParent } from '../../kube/objects.js';
-
-type Condition = NonNullable<NonNullable<NonNullable<HttpRoute['status']>['parents']>[number]['conditions']>[number];
-
-/** Why a route is not in force. */
-export interface Objection {
-  /** A gateway has seen the route as it is now, and turned it down. Otherwise one has not answered yet. */
-  isRejected: boolean;
-  text: string;
-}
+import type { Objection } from '../router.js';
+import type { Condition, HttpRoute, RouteParent } from './objects.js';
 
 /** Nothing once every parent has accepted the route's last change, and found all its backends. */
 export function objectionTo(route: HttpRoute): Objection | undefined {

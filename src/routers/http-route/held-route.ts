@@ -1,10 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Operation } from 'fast-json-patch';
 import stringify from 'safe-stable-stringify';
 import { z } from 'zod';
-import { HELD_ANNOTATION } from '../../kube/marks.js';
-import { annotate, type HttpRoute, type ManagedFields, type RouteRule } from '../../kube/objects.js';
+import { HELD_ANNOTATION, readAnnotation } from '../../kube/marks.js';
+import { annotate, type ManagedFields, nameOf } from '../../kube/objects.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
-import { type Diversion, Rules } from './rules.js';
+import type { CanaryServices, Diversion, Objection, Route } from '../router.js';
+import { isAwaited, objectionTo } from './acceptance.js';
+import { HTTP_ROUTES, type HttpRoute, type RouteRule } from './objects.js';
+import { Rules } from './rules.js';
 
 const NOTE = 'Changed by a release under way. To free it, run `rollout abort` for each workload in `diversions`.';
 
@@ -27,25 +31,34 @@ const hold = z.object({
 type Hold = z.infer<typeof hold>;
 
 /** An HTTPRoute, and what releases have done to it. */
-export class HeldRoute {
+export class HeldRoute implements Route {
+  readonly name: string;
   readonly rules: Rules;
   private readonly hold?: Hold;
   private readonly live: RouteRule[];
   /** The rules as we last wrote them. */
   private readonly written: RouteRule[];
 
-  constructor(readonly route: HttpRoute) {
-    this.rules = new Rules(route.metadata.namespace);
-    this.hold = readHold(route);
-    this.live = route.spec.rules ?? [];
+  constructor(readonly object: HttpRoute) {
+    this.name = nameOf(object);
+    this.rules = new Rules(object.metadata.namespace);
+    this.hold = readAnnotation(object, HELD_ANNOTATION, hold);
+    this.live = object.spec.rules ?? [];
     this.written = this.rules.divert(this.hold?.spec.rules ?? [], Object.values(this.hold?.diversions ?? {}));
   }
 
-  get isChangedByOthers(): boolean {
-    return this.hold !== undefined && !isDeepStrictEqual(this.route.spec, { ...this.hold.spec, rules: this.written });
+  get objection(): Objection | undefined {
+    return objectionTo(this.object);
   }
 
-  /** The diversions whose backends and weights nobody else has touched, by workload. */
+  get isAwaited(): boolean {
+    return isAwaited(this.object);
+  }
+
+  get isChangedByOthers(): boolean {
+    return this.hold !== undefined && !isDeepStrictEqual(this.object.spec, { ...this.hold.spec, rules: this.written });
+  }
+
   get diversions(): Record<string, Diversion> {
     const isThere = ({ backendRefs }: RouteRule): boolean =>
       this.live.some((rule) => isDeepStrictEqual(rule.backendRefs, backendRefs));
@@ -55,7 +68,6 @@ export class HeldRoute {
     return Object.fromEntries(intact);
   }
 
-  /** The Services that it would send requests to without any release. */
   get served(): string[] {
     return this.ownRules().flatMap((rule) => this.rules.servedBy(rule));
   }
@@ -68,51 +80,53 @@ export class HeldRoute {
     return this.rules.undivert(own, [], unlisted);
   }
 
-  mentions({ twins }: Pick<Diversion, 'twins'>): boolean {
-    return this.live.some((rule) => this.rules.mentions(rule, twins));
+  mentions(canaries: CanaryServices): boolean {
+    return this.live.some((rule) => this.rules.mentions(rule, canaries));
+  }
+
+  shareOf(canaries: CanaryServices): number {
+    return this.rules.shareOf(this.live, canaries);
   }
 
   divert(workload: string, diversion: Diversion): Write[] {
     return this.rewrite(this.ownRules(diversion), { ...this.diversions, [workload]: diversion });
   }
 
-  /** The next write that rids it of this workload's diversion. */
   free(workload: string, known?: Diversion): Write[] {
     const { [workload]: _, ...others } = this.diversions;
-    if (this.hold?.diversions[workload] || (known && this.mentions(known)))
+    if (this.hold?.diversions[workload] || (known && this.mentions(known.twins)))
       return this.rewrite(this.ownRules(known), others);
-    return this.hold && Object.keys(this.hold.diversions).length === 0 ? this.releaseDeployment(this.hold) : [];
+    return this.hold && Object.keys(this.hold.diversions).length === 0 ? this.release(this.hold) : [];
   }
 
   private rewrite(own: RouteRule[], diversions: Hold['diversions']): Write[] {
-    const owners = this.hold?.owners ?? this.route.metadata.managedFields ?? [];
-    const next: Hold = { spec: { ...this.route.spec, rules: own }, owners, diversions };
+    const owners = this.hold?.owners ?? this.object.metadata.managedFields ?? [];
+    const next: Hold = { spec: { ...this.object.spec, rules: own }, owners, diversions };
     // The annotation is written with sorted keys, and must give the same rules when it is read.
     const inOrder = Object.keys(diversions)
       .sort()
       .flatMap((workload) => diversions[workload] ?? []);
-    return edit(this.route, (draft) => {
+    const writes = edit(this.object, (draft) => {
       draft.spec.rules = this.rules.divert(own, inOrder);
       annotate(draft, { [HELD_ANNOTATION]: stringify({ ...next, note: NOTE }) });
     });
+    return this.patch(writes);
   }
 
   /** Taking a field away makes nobody its owner, so the owners can come back in the write that removes their record. */
-  private releaseDeployment({ owners }: Hold): Write[] {
-    const writes = [
-      ...edit(this.route, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined })),
-      ...returnFields(this.route, owners),
-    ];
-    const operations = writes.flatMap((write) => (write.verb === 'patch' ? write.operations : []));
-    return [{ verb: 'patch', object: this.route, operations }];
+  private release({ owners }: Hold): Write[] {
+    const unmarking = edit(this.object, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined }));
+    return this.patch([...unmarking, ...returnFields(this.object, owners)]);
+  }
+
+  /** These writes as one. */
+  private patch(writes: Write[]): Write[] {
+    const operations = writes.flatMap(operationsOf);
+    if (operations.length === 0) return [];
+    return [{ verb: 'patch', object: this.object, operations, resource: HTTP_ROUTES, movesTraffic: true }];
   }
 }
 
-/** Anyone may edit an annotation, and one that makes no sense counts as none. */
-function readHold({ metadata }: HttpRoute): Hold | undefined {
-  try {
-    return hold.parse(JSON.parse(metadata.annotations?.[HELD_ANNOTATION] ?? ''));
-  } catch {
-    return undefined;
-  }
+export function operationsOf(write: Write): Operation[] {
+  return write.verb === 'patch' ? write.operations : [];
 }

@@ -1,16 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../group-by.js';
-import type { RouteBackend, RouteRule } from '../../kube/objects.js';
-import type { Routing } from '../router.js';
+import type { CanaryServices, Diversion } from '../router.js';
+import type { RouteBackend, RouteRule } from './objects.js';
 
 /** The Gateway API's limit. */
 const HEAVIEST = 1_000_000;
 
-/** What one workload asks of a route. Several may share a route, and even a rule. */
-export type Diversion = Pick<Routing, 'twins' | 'header'> & { percent: number };
-
-type Twins = Routing['twins'];
-type Header = NonNullable<Routing['header']>;
+type Header = NonNullable<Diversion['header']>;
 
 /** The rules of a route in one namespace, with and without diversions. */
 export class Rules {
@@ -21,8 +17,8 @@ export class Rules {
     return (rule.backendRefs ?? []).flatMap((backend) => (weightOf(backend) > 0 && this.serviceOf(backend)) || []);
   }
 
-  mentions(rule: RouteRule, twins: Twins): boolean {
-    return (rule.backendRefs ?? []).some((backend) => this.originalOf(backend, twins) !== undefined);
+  mentions(rule: RouteRule, canaries: CanaryServices): boolean {
+    return (rule.backendRefs ?? []).some((backend) => this.originalOf(backend, canaries) !== undefined);
   }
 
   /** Each rule keeps its place. Those for headers come last, so that they lose a tie with any of the user's. */
@@ -59,28 +55,31 @@ export class Rules {
     });
   }
 
-  /** The percentage of the Services' requests that their twins get, going by the weights. */
-  shareOf(rules: RouteRule[], twins: Twins): number {
+  /** The percentage of the Services' requests that their canary Services get, going by the weights. */
+  shareOf(rules: RouteRule[], canaries: CanaryServices): number {
     const shares = rules.flatMap(({ backendRefs = [] }) => {
-      const own = backendRefs.filter((backend) => this.twinOf(backend, twins));
-      const diverted = total(backendRefs.filter((backend) => this.originalOf(backend, twins)));
+      const own = backendRefs.filter((backend) => this.canaryOf(backend, canaries));
+      const diverted = total(backendRefs.filter((backend) => this.originalOf(backend, canaries)));
       return own.length > 0 && diverted > 0 ? [(100 * diverted) / (diverted + total(own))] : [];
     });
     return Math.max(0, ...shares);
   }
 
-  /** All weights grow by one factor, so that other backends keep their shares: 9 and 1 become 855 + 45 and 100. */
+  /**
+   * All weights grow by one factor, so that other backends keep their shares. To divert 5% of `web` 90 beside `legacy`
+   * 10: in lowest terms they are 9 and 1, times 100 that is 900 and 100, and the 900 is split into 855 and 45.
+   */
   private split(rule: RouteRule, diversions: Diversion[]): RouteRule {
     const { backendRefs = [] } = rule;
     const diversionOf = (backend: RouteBackend): Diversion | undefined =>
-      diversions.find(({ twins }) => weightOf(backend) > 0 && this.twinOf(backend, twins));
+      diversions.find(({ twins }) => weightOf(backend) > 0 && this.canaryOf(backend, twins));
     if (!backendRefs.some(diversionOf)) return rule;
     const weights = backendRefs.map(weightOf);
     const factor = Math.min(100 / weights.reduce(greatestDivisor), HEAVIEST / Math.max(...weights));
     const divided = backendRefs.flatMap((backend) => {
       const weight = Math.round(weightOf(backend) * factor);
       const diversion = diversionOf(backend);
-      const name = diversion && this.twinOf(backend, diversion.twins);
+      const name = diversion && this.canaryOf(backend, diversion.twins);
       if (!name) return [{ ...backend, weight }];
       const diverted = Math.round((weight * diversion.percent) / 100);
       return [
@@ -94,9 +93,9 @@ export class Rules {
   /** A copy has no name, since names are unique. */
   private forHeader(rule: RouteRule, header: Header, diversions: Diversion[]): RouteRule[] {
     const { name: _, matches = [], backendRefs = [], ...rest } = rule;
-    const twins: Twins = Object.assign({}, ...diversions.map((each) => each.twins));
+    const canaries: CanaryServices = Object.assign({}, ...diversions.map((each) => each.twins));
     const newSide = backendRefs.flatMap((backend) => {
-      const name = this.twinOf(backend, twins);
+      const name = this.canaryOf(backend, canaries);
       return name && weightOf(backend) > 0 ? [{ ...backend, name }] : [];
     });
     if (newSide.length === 0 || asksFor(rule, header)) return [];
@@ -107,16 +106,16 @@ export class Rules {
   }
 
   private isForHeader(rule: RouteRule, { header, twins }: Diversion): boolean {
-    const hasOldSide = (rule.backendRefs ?? []).some((backend) => this.twinOf(backend, twins));
+    const hasOldSide = (rule.backendRefs ?? []).some((backend) => this.canaryOf(backend, twins));
     return header !== undefined && !hasOldSide && asksFor(rule, header);
   }
 
-  /** For weights that someone else has set: each Service gets those of its twin. */
-  private merge(backends: RouteBackend[], twins: Twins): RouteBackend[] {
+  /** For weights that someone else has set: each Service gets those of its canary Service. */
+  private merge(backends: RouteBackend[], canaries: CanaryServices): RouteBackend[] {
     const merged: RouteBackend[] = [];
     for (const backend of backends) {
-      const name = this.originalOf(backend, twins) ?? backend.name;
-      const isOurs = this.originalOf(backend, twins) ?? this.twinOf(backend, twins);
+      const name = this.originalOf(backend, canaries) ?? backend.name;
+      const isOurs = this.originalOf(backend, canaries) ?? this.canaryOf(backend, canaries);
       const same = merged.find((each) => isOurs && this.serviceOf(each) === name && each.port === backend.port);
       if (same) same.weight = Math.min(HEAVIEST, weightOf(same) + weightOf(backend));
       else merged.push({ ...backend, name });
@@ -128,12 +127,12 @@ export class Rules {
     return group === '' && kind === 'Service' && (namespace ?? this.namespace) === this.namespace ? name : undefined;
   }
 
-  private twinOf(backend: RouteBackend, twins: Twins): string | undefined {
-    return Object.entries(twins).find(([service]) => service === this.serviceOf(backend))?.[1];
+  private canaryOf(backend: RouteBackend, canaries: CanaryServices): string | undefined {
+    return Object.entries(canaries).find(([service]) => service === this.serviceOf(backend))?.[1];
   }
 
-  private originalOf(backend: RouteBackend, twins: Twins): string | undefined {
-    return Object.entries(twins).find(([, twin]) => twin === this.serviceOf(backend))?.[0];
+  private originalOf(backend: RouteBackend, canaries: CanaryServices): string | undefined {
+    return Object.entries(canaries).find(([, canary]) => canary === this.serviceOf(backend))?.[0];
   }
 }
 

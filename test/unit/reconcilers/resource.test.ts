@@ -1,11 +1,11 @@
 import stringify from 'safe-stable-stringify';
 import { expect, test } from 'vitest';
-import { digestOf } from '../../../src/apply/drift.js';
 import { editsBetween } from '../../../src/apply/edits.js';
 import { asApplied } from '../../../src/apply/last-applied.js';
 import { waveOf } from '../../../src/apply/order.js';
 import { COPY_LABEL, LAST_APPLIED } from '../../../src/kube/marks.js';
 import { addressOf, keyOf } from '../../../src/kube/objects.js';
+import { digestOf } from '../../../src/reconcilers/resource/drift.js';
 import { ResourceReconciler } from '../../../src/reconcilers/resource/reconciler.js';
 
 const APPLY = { kind: 'apply' };

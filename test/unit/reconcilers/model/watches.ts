@@ -1,4 +1,5 @@
 const KINDS = ['Deployment', 'ReplicaSet', 'Pod', 'Service', 'EndpointSlice', 'HTTPRoute'];
+const keyOf = (kind) => (kind === 'HTTPRoute' ? 'HTTPRoute.gateway.networking.k8s.io' : kind);
 
 /** What a release sees. Each kind has its own watch, so one may be behind another. */
 export class Watches {
@@ -17,15 +18,15 @@ export class Watches {
 
   /** The answer to a write is known at once. */
   learn({ verb, object: { kind, metadata } }) {
-    const others = this.observed[kind].filter((each) => each.metadata.name !== metadata.name);
+    const others = this.observed[keyOf(kind)].filter((each) => each.metadata.name !== metadata.name);
     const answer = this.api.get(kind, metadata.name);
     this.show(kind, answer && !(verb === 'delete' && kind === 'Pod') ? [...others, answer] : others);
   }
 
   private show(kind, objects) {
-    const known = this.observed[kind];
+    const known = this.observed[keyOf(kind)];
     if (known?.length === objects.length && objects.every((each, index) => each === known[index])) return;
-    this.observed = { ...this.observed, [kind]: objects };
+    this.observed = { ...this.observed, [keyOf(kind)]: objects };
     this.hasNews = true;
   }
 }

@@ -1,15 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import stringify from 'safe-stable-stringify';
-import { LAST_APPLIED, shortHash } from '../kube/marks.js';
-import { type Address, type AnyObject, type Draft, isKind, isWorkload } from '../kube/objects.js';
-import { isMap, valueAt } from '../manifests/manifest.js';
-import { type Edit, stateOf } from './edits.js';
+import { type Edit, stateOf } from '../../apply/edits.js';
+import { LAST_APPLIED, shortHash } from '../../kube/marks.js';
+import { type Address, type AnyObject, type Draft, isKind, isWorkload } from '../../kube/objects.js';
+import { isMap, valueAt } from '../../manifests/manifest.js';
+import { routerFor } from '../../routers/registry.js';
 
 /** Whether the release itself may set the field for a while, to move pods or traffic. */
 export function isBorrowed(object: Address, [top, field]: string[]): boolean {
   if (top !== 'spec') return false;
   if (isKind(object, 'Service')) return field === 'selector';
-  return isWorkload(object) || (isKind(object, 'HTTPRoute') && field === 'rules');
+  return isWorkload(object) || (field !== undefined && field === routerFor(object)?.borrowedField);
 }
 
 /** The edits that were written, and no longer stand. */

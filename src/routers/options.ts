@@ -1,14 +1,14 @@
 import { z } from 'zod';
-import { flag, reader } from './options.js';
-import type { Via } from './steps.js';
+import { flag, reader } from '../model/options.js';
+import type { Via } from '../model/steps.js';
+import { routerOf, routers } from './registry.js';
 
-const ROUTE = /^(?:httproutes?\/)?([a-z\d](?:[a-z\d.-]{0,251}[a-z\d])?)$/;
 /** HTTP allows backticks too, but a gateway may quote with them in a rule language of its own. */
 const HEADER = /^([\w!#$%&'*+.^|~-]{1,256}): *([!-_a-~][ -_a-~]{0,4095})$/;
 
 const routeName = reader(
-  (text) => ROUTE.exec(text)?.[1],
-  "is not the name of an HTTPRoute in the workload's namespace",
+  (text) => routerOf(text).parse(text),
+  `is not the name of ${routers.map(({ help }) => help.expects).join(', or of ')}`,
 );
 
 function readHeader(text: string): Via['header'] {
@@ -18,7 +18,7 @@ function readHeader(text: string): Via['header'] {
 
 export const route = flag(z.preprocess((given) => [given].flat(), z.array(routeName).min(1)).optional(), {
   value: 'name',
-  help: 'move the traffic by the weights of this Gateway API HTTPRoute (repeatable)',
+  help: `move the traffic by the weights of this ${routers.map(({ help }) => help.takes).join(' or ')} (repeatable)`,
   repeatable: true,
 });
 

@@ -1,0 +1,33 @@
+import type { Metadata, Resource } from '../../kube/objects.js';
+
+export const HTTP_ROUTES: Resource = { apiVersion: 'gateway.networking.k8s.io/v1', plural: 'httproutes' };
+
+/** Of the Gateway API, which client-node has no types for. Fields that are not named here travel along. */
+export type HttpRoute = {
+  apiVersion?: string;
+  kind: 'HTTPRoute';
+  metadata: Metadata;
+  spec: { parentRefs?: RouteParent[]; rules?: RouteRule[] };
+  status?: { parents?: { parentRef: RouteParent; conditions?: Condition[] }[] };
+};
+export type RouteParent = { kind?: string; namespace?: string; name: string; sectionName?: string; port?: number };
+export type RouteBackend = {
+  group?: string;
+  kind?: string;
+  namespace?: string;
+  name: string;
+  port?: number;
+  weight?: number;
+};
+export type RouteRule = {
+  name?: string;
+  matches?: { headers?: { type?: string; name: string; value: string }[] }[];
+  backendRefs?: RouteBackend[];
+};
+export type Condition = {
+  type: string;
+  status: string;
+  reason?: string;
+  message?: string;
+  observedGeneration?: number;
+};
