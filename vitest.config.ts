@@ -1,8 +1,14 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 // A test that forgets the test cluster's environment finds no cluster, rather than the user's own.
 const env = { KUBECONFIG: devNull, GITHUB_ACTIONS: '' };
+
+// These files have tests for the model next to those for the cluster.
+const withModelTests = readdirSync('test/e2e')
+  .map((name) => `test/e2e/${name}`)
+  .filter((file) => /^\s*(modelTest|matrix)\b/m.test(readFileSync(file, 'utf8')));
 
 const onCluster = {
   env,
@@ -23,7 +29,13 @@ export default defineConfig({
       },
       {
         // A test takes over its process's clock, so there is one at a time.
-        test: { name: 'model', include: ['test/model/**/*.test.ts'], env, maxConcurrency: 1, testTimeout: 240_000 },
+        test: {
+          name: 'model',
+          include: ['test/model/**/*.test.ts', ...withModelTests],
+          env,
+          maxConcurrency: 1,
+          testTimeout: 240_000,
+        },
       },
       {
         test: {

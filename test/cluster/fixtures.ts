@@ -4,7 +4,9 @@ import { test as base, inject } from 'vitest';
 import { connectCluster } from './index.js';
 import { run } from './run.js';
 
-export const cluster = connectCluster(inject('cluster'));
+const handle = inject('cluster');
+/** Undefined in the project that runs on the model. */
+export const cluster = handle && connectCluster(handle);
 
 interface Fixtures {
   /** Made for this test, and deleted after it. */

@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { test } from '../faults/fixtures.js';
 import { randomFaults } from '../faults/proxy.js';
 import { exitCodeOf, manifestsOf, SHORT_LOCK, scenarios } from '../faults/scenarios.js';
 import { Bench } from '../faults/trial.js';
-import { QUICK } from '../support/app.js';
+import { QUICK, test } from '../support/app.js';
 import { asList } from '../support/manifests.js';
 
 const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 ${QUICK}`;

@@ -1,7 +1,7 @@
 import { afterAll, vi } from 'vitest';
-import { test } from '../faults/fixtures.js';
 import { allChains, sample, sweep } from '../faults/sweep.js';
 import { Bench } from '../faults/trial.js';
+import { test } from '../support/app.js';
 
 const CHAIN_TIMEOUT_MS = 60 * 60_000;
 

@@ -1,5 +1,4 @@
-import { test } from '../faults/fixtures.js';
-import { NO_WAITS } from '../support/app.js';
+import { NO_WAITS, test } from '../support/app.js';
 import { expectNothingLeft, shop, startEndless } from '../support/locks.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { withoutLeases } from '../support/roles.js';

@@ -1,7 +1,6 @@
 import { fileURLToPath } from 'node:url';
-import { test } from '../faults/fixtures.js';
 import { SHORT_LOCK } from '../faults/scenarios.js';
-import { QUICK } from '../support/app.js';
+import { QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 
 const example = (path: string) => fileURLToPath(new URL(`../../examples/${path}`, import.meta.url));

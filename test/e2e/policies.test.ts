@@ -1,5 +1,4 @@
 import { QUICK, test } from '../support/app.js';
-import { deny } from '../support/denials.js';
 
 const V2 = `--image lab/web:v2 ${QUICK}`;
 const [CANARY, BLUE_GREEN] = ['canary web --weight 50', 'blue-green web --hold 0'];
@@ -13,7 +12,6 @@ const NO_RECREATE = rule('deployments', "object.spec.strategy.type == 'Recreate'
 test('a write that the way forward or back would be denied refuses the release before any change', async ({
   app,
   expect,
-  onTestFinished,
 }) => {
   await app.deploy({ replicas: 1 });
   const runsV1 = "containers[0].image == 'lab/web:v1'";
@@ -27,7 +25,7 @@ test('a write that the way forward or back would be denied refuses the release b
     [NO_SELECTOR_CHANGE, BLUE_GREEN, 'change the selector of service/web'],
   ];
   for (const [rules, command, purpose] of cases) {
-    const lift = await deny(app, onTestFinished, rules);
+    const lift = await app.deny(rules);
     const { json } = await app.rollout(`${command} --image lab/web:v2`, 2);
     expect(json, command).toMatchObject({ reason: 'Rejected', message: expect.stringContaining(purpose) });
     expect(json.message).toContain('the house rules forbid it');
@@ -43,30 +41,27 @@ test.for([
     rule('pods', 'object.metadata.labels != oldObject.metadata.labels'),
     'so new pods are added beside the old ones',
   ],
-])(
-  'a canary does without %s that is denied, and loses no request',
-  async ([, rules, warning], { app, expect, onTestFinished }) => {
-    await app.deploy();
-    await deny(app, onTestFinished, rules);
-    const before = await app.footprint();
-    const traffic = await app.traffic();
+])('a canary does without %s that is denied, and loses no request', async ([, rules, warning], { app, expect }) => {
+  await app.deploy();
+  await app.deny(rules);
+  const before = await app.footprint();
+  const traffic = await app.traffic();
 
-    expect((await app.rollout(`${CANARY} ${V2}`)).stderr).toContain(warning);
-    await app.rollout('abort');
-    await app.rollout(`${CANARY} ${V2}`);
-    await app.rollout('promote');
+  expect((await app.rollout(`${CANARY} ${V2}`)).stderr).toContain(warning);
+  await app.rollout('abort');
+  await app.rollout(`${CANARY} ${V2}`);
+  await app.rollout('promote');
 
-    await app.expectNoLoss(traffic);
-    expect(await app.versions()).toEqual({ v2: 2 });
-    expect(await app.footprint()).toEqual(before);
-  },
-);
+  await app.expectNoLoss(traffic);
+  expect(await app.versions()).toEqual({ v2: 2 });
+  expect(await app.footprint()).toEqual(before);
+});
 
-test('a canary is rolled back under a policy that came during its pause', async ({ app, expect, onTestFinished }) => {
+test('a canary is rolled back under a policy that came during its pause', async ({ app, expect }) => {
   await app.deploy();
   const before = await app.footprint();
   await app.rollout(`${CANARY} ${V2}`);
-  await deny(app, onTestFinished, NO_PAUSE);
+  await app.deny(NO_PAUSE);
   const traffic = await app.traffic();
 
   expect((await app.rollout('promote', 1)).json).toMatchObject({ reason: 'Rejected', restored: true });

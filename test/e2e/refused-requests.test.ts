@@ -1,7 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { test as base } from '../faults/fixtures.js';
-import { cluster, deleteAfter, NO_WAITS } from '../support/app.js';
+import { test as base, cluster, deleteAfter, NO_WAITS } from '../support/app.js';
 import { temporaryFolder } from '../support/roles.js';
 
 const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';

@@ -1,16 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { test as base, NO_WAITS, QUICK } from '../support/app.js';
+import { NO_WAITS, QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { backend, routesIn, underPath } from '../support/routes.js';
-
-const test = base.extend<{ routes: ReturnType<typeof routesIn> }>({
-  async routes({ app, task }, use) {
-    const routes = routesIn(app, task.context.expect);
-    await use(routes);
-    await routes.stopAll();
-  },
-});
 
 const HEADER = '--route-header X-Canary:1';
 const CHOSEN = { headers: { 'X-Canary': '1' } };
@@ -19,7 +11,8 @@ const weightsOf = ({ json }) => json.workloads.map(({ actualWeight }) => actualW
 // Alone: Traefik starts its round of the weights afresh whenever any route changes.
 test('5% of two replicas gets 4 to 6% of the requests, and no client loses one up to the promotion', {
   concurrent: false,
-}, async ({ app, routes, expect }) => {
+}, async ({ app, expect }) => {
+  const routes = routesIn(app, expect);
   await app.deploy();
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
@@ -47,9 +40,9 @@ test('5% of two replicas gets 4 to 6% of the requests, and no client loses one u
 
 test('a header reaches the new version at 0%, the weight moves both ways, and an abort loses no request', async ({
   app,
-  routes,
   expect,
 }) => {
+  const routes = routesIn(app, expect);
   await app.deploy();
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
@@ -74,9 +67,9 @@ test('a header reaches the new version at 0%, the weight moves both ways, and an
 
 test('under blue/green only the header reaches green, and abort frees the route when the record is gone', async ({
   app,
-  routes,
   expect,
 }) => {
+  const routes = routesIn(app, expect);
   await app.deploy({ replicas: 1 });
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
@@ -94,10 +87,10 @@ test('under blue/green only the header reaches green, and abort frees the route 
 
 test('workloads share routes, and filters, other backends and a change made meanwhile are kept', async ({
   app,
-  routes,
   expect,
   onTestFinished,
 }) => {
+  const routes = routesIn(app, expect);
   const metadata = { labels: { tier: 'front' } };
   const autoscaler = {
     apiVersion: 'autoscaling/v2',
@@ -144,9 +137,9 @@ test('workloads share routes, and filters, other backends and a change made mean
 
 test('a failed version is rolled back, and so is a release whose weights someone has overwritten', async ({
   app,
-  routes,
   expect,
 }) => {
+  const routes = routesIn(app, expect);
   await app.deploy({ replicas: 1 });
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
@@ -172,10 +165,10 @@ test('a failed version is rolled back, and so is a release whose weights someone
 
 test('a route that cannot work is refused, a dry run shows one that can, and neither writes', async ({
   app,
-  routes,
   expect,
   onTestFinished,
 }) => {
+  const routes = routesIn(app, expect);
   await app.deploy({ replicas: 1 }, webService('elsewhere', { app: 'web', never: 'there' }));
   const rules = Array.from({ length: 9 }, (_, index) => ({
     matches: underPath(`/${index}`),

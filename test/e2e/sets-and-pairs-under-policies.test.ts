@@ -1,5 +1,4 @@
 import { NO_WAITS, QUICK, test } from '../support/app.js';
-import { deny } from '../support/denials.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { deploySet, tagsOf, webDaemonSet, webStatefulSet } from '../support/sets.js';
 
@@ -16,11 +15,11 @@ async function expectRefusals(app, expect, cases: [string, RegExp][]) {
   expect(await app.writes()).toEqual([]);
 }
 
-test('a set is refused a write that a policy denies, or does without it', async ({ app, expect, onTestFinished }) => {
+test('a set is refused a write that a policy denies, or does without it', async ({ app, expect }) => {
   const nowhere = { pod: { nodeSelector: { no: 'node' } } };
   await deploySet(app, webStatefulSet(), webStatefulSet({ name: 'db', replicas: 1, ...nowhere }));
   await app.apply(webDaemonSet({ name: 'agent', ...nowhere }));
-  await deny(app, onTestFinished, {
+  await app.deny({
     'no OnDelete': "object.spec.updateStrategy.type == 'OnDelete'",
     'no scaling to zero': 'object.spec.replicas == 0',
     'db stays': "request.operation == 'DELETE' && request.name == 'db-0'",
@@ -43,10 +42,10 @@ test('a set is refused a write that a policy denies, or does without it', async 
   expect(await app.footprint()).toEqual(before);
 });
 
-test('a pair and a switch are refused a write that a policy denies', async ({ app, expect, onTestFinished }) => {
+test('a pair and a switch are refused a write that a policy denies', async ({ app, expect }) => {
   await app.apply(side('blue', 1), side('green', 1), webService('web', { app: 'web', version: 'blue' }));
   await Promise.all(['web-blue', 'web-green'].map((name) => app.rolledOut(name)));
-  await deny(app, onTestFinished, {
+  await app.deny({
     'selectors stay': "request.resource.resource == 'services' && object.spec.selector != oldObject.spec.selector",
   });
 

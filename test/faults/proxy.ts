@@ -131,11 +131,16 @@ export async function startProxy(clusterKubeconfig: string) {
 
 export const isLock = (name?: string) => name?.startsWith('rollout-lock-') ?? false;
 
+export const isRenewal = ({ method, resource, name }) => method === 'PUT' && (resource === 'leases' || isLock(name));
+
 function describe({ method = 'GET', url = '' }: IncomingMessage): Call {
   const { pathname, searchParams } = new URL(url, 'http://proxy');
   const [resource, name] = pathname.replace(/^\/(api|apis\/[^/]+)\/[^/]+\/(namespaces\/[^/]+\/)?/, '').split('/');
-  const isRenewal = method === 'PUT' && (resource === 'leases' || isLock(name));
-  const isWrite = method !== 'GET' && !searchParams.has('dryRun') && !resource.endsWith('reviews') && !isRenewal;
+  const isWrite =
+    method !== 'GET' &&
+    !searchParams.has('dryRun') &&
+    !resource.endsWith('reviews') &&
+    !isRenewal({ method, resource, name });
   return { method, resource, name, isWatch: searchParams.has('watch'), isWrite };
 }
 

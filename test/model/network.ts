@@ -3,11 +3,12 @@ import { Readable } from 'node:stream';
 import { parseRequest } from './api/server.js';
 import { abortError } from './time.js';
 
+const EXPIRED = { type: 'ERROR', object: { kind: 'Status', code: 410, message: 'too old resource version' } };
 const connectionError = (code) => Object.assign(new Error(`read ${code}`), { code });
 
 /** One command's way to the API server. Each request takes its own time, so those sent together land in any order. */
 export class Network {
-  /** Each gets a request as it arrives, and may return `refused`, `reply lost` or a status to answer with. */
+  /** Each gets a request as it arrives, and may return `refused`, `reply lost`, a status, or for a watch `silence` or `410`. */
   readonly faults = new Set();
   /** Each gets a request that the server has carried out, before the command hears of it. */
   readonly listeners = new Set();
@@ -51,17 +52,18 @@ export class Network {
     const fault = [...this.faults].map((each) => each(request)).find(Boolean);
     if (fault === 'refused') return exchange.fail(connectionError('ECONNREFUSED'));
     const answer = typeof fault === 'number' ? { status: fault, body: { message: 'a fault' } } : server.serve(request);
-    requests.push({ ...request, status: answer.status });
+    requests.push({ ...request, status: answer.status, receivedAt: Date.now() });
     for (const listener of this.listeners) listener(request, answer.status);
     if (fault === 'reply lost') exchange.fail(connectionError('ECONNRESET'));
-    else if (request.verb === 'watch' && answer.status === 200) this.stream(request, exchange);
+    else if (request.verb === 'watch' && answer.status === 200) this.stream(request, exchange, fault);
     else this.travel(() => exchange.respond(answer.status, answer.body));
   }
 
   /** Each watch keeps its order and has its own delay, so one kind of object may be seen later than another. */
-  private stream(request, exchange) {
+  private stream(request, exchange, fault) {
     if (exchange.isOver) return;
     const response = exchange.begin(200);
+    if (fault === 'silence') return;
     const lag = this.cluster.pace();
     let lines = '';
     const flush = () => {
@@ -70,7 +72,7 @@ export class Network {
     };
     const stop = this.cluster.server.watch(request, (event) => {
       if (!lines) setTimeout(flush, lag());
-      lines += `${JSON.stringify(event)}\n`;
+      lines += `${JSON.stringify(fault === '410' ? EXPIRED : event)}\n`;
     });
     response.on('close', stop);
   }

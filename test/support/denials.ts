@@ -1,36 +1,42 @@
-const apiVersion = 'admissionregistration.k8s.io/v1';
-const resources = ['configmaps', 'services', 'pods', 'deployments', 'replicasets', 'statefulsets', 'daemonsets'];
+import pRetry from 'p-retry';
 
-/**
- * Has the API server deny the writes of users, in the test's namespace, for which one of these CEL expressions is
- * true. Each key is the message of its denial. Kubernetes' own controllers are exempt. Resolves to a function that ends the policy.
- */
-export async function deny(app, onTestFinished, rules: Record<string, string>) {
-  const metadata = { name: app.namespace };
-  const probe = "request.resource.resource == 'configmaps' && request.name == 'probe'";
-  const spec = {
-    // An expression that names a field which the object lacks does not apply to it.
-    failurePolicy: 'Ignore',
-    matchConstraints: { resourceRules: [{ apiGroups: ['*'], apiVersions: ['*'], operations: ['*'], resources }] },
-    matchConditions: [{ name: 'users', expression: "!request.userInfo.username.startsWith('system:')" }],
-    validations: Object.entries({ ...rules, probe }).map(([message, rule]) => ({ message, expression: `!(${rule})` })),
-  };
-  const matchResources = { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': app.namespace } } };
-  const policy = [
-    { apiVersion, kind: 'ValidatingAdmissionPolicy', metadata, spec },
-    {
-      ...{ apiVersion, kind: 'ValidatingAdmissionPolicyBinding', metadata },
-      spec: { policyName: app.namespace, validationActions: ['Deny'], matchResources },
+const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
+const resources = ['configmaps', 'services', 'pods', 'deployments', 'replicasets', 'statefulsets', 'daemonsets'];
+const PROBE = "request.resource.resource == 'configmaps' && request.name == 'probe'";
+
+/** `app.deny` on a real cluster. It and the function that it resolves to wait until the API server acts on the change. */
+export async function deny({ api }, namespace: string, rules: Record<string, string>) {
+  const matchResources = { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } } };
+  const validations = Object.entries({ ...rules, probe: PROBE }).map(([message, rule]) => ({
+    message,
+    expression: `!(${rule})`,
+  }));
+  const specs = {
+    validatingadmissionpolicies: {
+      // An expression that names a field which the object lacks does not apply to it.
+      failurePolicy: 'Ignore',
+      matchConstraints: { resourceRules: [{ apiGroups: ['*'], apiVersions: ['*'], operations: ['*'], resources }] },
+      matchConditions: [{ name: 'users', expression: "!request.userInfo.username.startsWith('system:')" }],
+      validations,
     },
-  ];
-  const end = () => app.send('delete --ignore-not-found', ...policy);
-  onTestFinished(end);
-  await app.apply(...policy);
-  const path = `/api/v1/namespaces/${app.namespace}/configmaps?dryRun=All`;
-  const answer = () => app.post(path, { metadata: { name: 'probe' } }).then(() => 'allowed', String);
-  await app.eventually(answer).toMatch(/denied/);
+    validatingadmissionpolicybindings: { policyName: namespace, validationActions: ['Deny'], matchResources },
+  };
+
+  async function untilProbeIs(wanted: RegExp) {
+    const probe = () =>
+      api('POST', `/api/v1/namespaces/${namespace}/configmaps?dryRun=All`, { metadata: { name: 'probe' } });
+    const check = async () => {
+      const answer = await probe().then(() => 'allowed', String);
+      if (!wanted.test(answer)) throw new Error(`The policy's probe got: ${answer}`);
+    };
+    await pRetry(check, { minTimeout: 200, factor: 1, retries: 500 });
+  }
+
+  for (const [plural, spec] of Object.entries(specs))
+    await api('POST', `${ADMISSION}/${plural}`, { metadata: { name: namespace }, spec });
+  await untilProbeIs(/denied/);
   return async () => {
-    await end();
-    await app.eventually(answer).toBe('allowed');
+    for (const plural of Object.keys(specs)) await api('DELETE', `${ADMISSION}/${plural}/${namespace}`);
+    await untilProbeIs(/^allowed$/);
   };
 }

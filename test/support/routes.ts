@@ -12,7 +12,6 @@ export function routesIn(app: App, expect) {
   const { cluster } = app;
   const path = `/apis/gateway.networking.k8s.io/v1/namespaces/${app.namespace}/httproutes`;
   const hostOf = (name: string) => `${name}.${app.namespace}.test`;
-  const started = [];
 
   const routes = {
     manifest: (name = 'web', rules: object[] = [{ backendRefs: [backend(name)] }], parent: object = GATEWAY) => ({
@@ -58,11 +57,7 @@ export function routesIn(app: App, expect) {
       return { ...(await app.footprint()), routes: kept };
     },
 
-    async traffic({ route = 'web', ...options } = {}) {
-      const traffic = await cluster.startTraffic({ host: hostOf(route), rate: 30, ...options });
-      started.push(traffic);
-      return traffic;
-    },
+    traffic: ({ route = 'web', ...options } = {}) => app.traffic({ host: hostOf(route), ...options }),
 
     /** New connections and kept-alive ones through the gateway, and clients of the Service itself, as one. */
     async everyClient({ rate = 20 } = {}) {
@@ -77,13 +72,11 @@ export function routesIn(app: App, expect) {
     /** The versions that answer a moment's requests. */
     async answers(options = {}) {
       const traffic = await routes.traffic({ rate: 100, ...options });
-      await new Promise((done) => setTimeout(done, 300));
+      await app.sleep(300);
       const { errors, versions } = await traffic.stop();
       expect(errors).toEqual({});
       return Object.keys(versions).sort();
     },
-
-    stopAll: () => Promise.allSettled(started.map((traffic) => traffic.stop())),
   };
   return routes;
 }
@@ -102,7 +95,7 @@ export function behindGateway(app: App, expect): App {
   return {
     ...app,
     async apply(...manifests) {
-      await Promise.all([app.apply(...manifests), cluster.gateway()]);
+      await Promise.all([app.apply(...manifests), app.cluster.gateway()]);
       await app.kubectl('delete', 'httproutes', '--all');
       await routes.apply(routes.manifest());
     },

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { withAwkwardMessage } from './command.js';
 import { asList, webDeployment, webService } from './manifests.js';
 
@@ -124,14 +123,16 @@ export function userIn(namespace: string, expect, cluster) {
       });
       running.add(stop);
       await work();
+      // The last change may still be on its way.
       const versions = (await get(kind)).items.map(({ metadata }) => Number(metadata.resourceVersion));
       await app.eventually(() => seen).toBeGreaterThanOrEqual(Math.max(...versions));
       stop();
       return states;
     },
 
-    async traffic({ service = 'web', port = 80, rate = 50 } = {}) {
-      const traffic = await cluster.startTraffic({ namespace, service, port, rate });
+    /** Requests to the Service `web`, unless the options name another or a `host` of the gateway. */
+    async traffic(options = {}) {
+      const traffic = await cluster.startTraffic({ namespace, service: 'web', rate: 30, ...options });
       running.add(() => traffic.stop());
       return traffic;
     },
@@ -187,21 +188,20 @@ export function userIn(namespace: string, expect, cluster) {
       );
     },
 
-    async requests() {
-      // Entries follow their responses by a moment, so wait for one that was made after all the others.
-      const marker = `marker-${randomUUID()}`;
-      await get('configmaps', '-l', marker);
-      let log = [];
-      const hasMarker = async () => {
-        log = await cluster.auditLog(namespace);
-        return log.some(({ requestURI }) => requestURI.includes(marker));
-      };
-      await app.eventually(hasMarker).toBe(true);
-      return log.filter(
-        ({ userAgent, verb, stage }) =>
-          userAgent === 'kube-rollout' && (verb !== 'watch' || stage === 'ResponseStarted'),
-      );
+    /** All that the command asked for in the namespace, as entries of the audit log. */
+    requests: () => cluster.requests(namespace),
+
+    /**
+     * Has the API server deny the writes of users for which one of these CEL expressions is true. Each key is the
+     * message of its denial. Kubernetes' own controllers are exempt. Resolves to a function that ends the policy.
+     */
+    async deny(rules: Record<string, string>) {
+      const lift = await cluster.deny(namespace, rules);
+      running.add(lift);
+      return () => running.delete(lift) && lift();
     },
+
+    sleep: (ms: number) => cluster.sleep(ms),
 
     eventually: (read: () => unknown) => cluster.eventually(expect, read),
 
