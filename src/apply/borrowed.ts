@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
 import { FIELD_MANAGER } from '../kube/marks.js';
 import type { Deployment, ManagedFields } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
@@ -9,6 +10,10 @@ export interface Borrowed<T> {
   own: T;
   /** The values that are no surprise: ours, and before it the one that stands until our write lands. */
   expected: T[];
+}
+
+export function borrowed<T>(value: z.ZodType<T>): z.ZodType<Borrowed<T>> {
+  return z.object({ own: value, expected: z.array(value) });
 }
 
 export function untouched<T>(own: T): Borrowed<T> {

@@ -1,15 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
 import { isMap, valueAt } from '../manifests/manifest.js';
 
 /** The change of one field. A value that is absent is a field that is. */
-export interface Edit {
-  path: string[];
-  before?: unknown;
+export const editSchema = z.object({
+  path: z.array(z.string()),
+  before: z.unknown().optional(),
   /** What to write. The dry run's answer would not do: the node ports in it are made up. */
-  wanted?: unknown;
+  wanted: z.unknown().optional(),
   /** What the server made of that in a dry run. */
-  stored?: unknown;
-}
+  stored: z.unknown().optional(),
+});
+export type Edit = z.infer<typeof editSchema>;
 
 /** Maps whose keys come and go one by one, so that putting ours back spares everyone else's. */
 const OPEN_MAPS = /^(data|binaryData)$|(^|\/)metadata\/(labels|annotations)$/;

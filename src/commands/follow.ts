@@ -19,7 +19,7 @@ const READ_MS = { soonest: 500, latest: 10_000 };
 
 /** Follows a release that runs elsewhere, through its pauses, and ends as it did. It needs only the `view` role. */
 export async function follow(session: Session, args: Pick<CommandArgs, 'target' | 'id'>): Promise<Result> {
-  const first = await resolveTarget(session, args.target, args.id);
+  const first = await resolveTarget(session, args.target, args.id, { onlyReads: true });
   if (!first.record) return statusOf(session, first, args.id);
   const { key, settings } = first.record.state;
   session.client.connection.patienceMs = settings.timeout;

@@ -1,15 +1,15 @@
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
-import { type Address, addressOf } from '../kube/objects.js';
+import { type Address, addressOf, isWorkload } from '../kube/objects.js';
 import type { Settings } from '../model/settings.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
-import { distinct, homeOf, isForWorkload, type ResolvedTarget, resolveTarget } from '../planner/target.js';
+import { distinct, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
 import { mayHaveUnseenRun } from '../store/legacy-lock.js';
 import { Lock } from '../store/lock.js';
 import type { Claim, Scope } from '../store/lock-claims.js';
 import { awaitUnseenRun, findHolds } from '../store/lock-rivals.js';
-import type { Contents, ReleaseRecord } from '../store/record.js';
+import { type Contents, homeOf, type ReleaseRecord } from '../store/record.js';
 
 /** A release under way, opened under its lock. */
 export interface Held extends ResolvedTarget {
@@ -63,7 +63,7 @@ export async function isLocked(session: Session, found: ResolvedTarget): Promise
 
 /** What to lock for a release of these objects: its workloads, or without any, the namespace of its record. */
 export function scopeFor(objects: Claim[], preferred: string): Scope {
-  const workloads = distinct(objects.filter(isForWorkload));
+  const workloads = distinct(objects.filter(isWorkload));
   if (workloads.length > 0 || objects.length === 0) return { claims: workloads, objects: [] };
   const home = homeOf(objects, preferred);
   return { claims: [addressOf('Namespace', home, home)], objects };
@@ -72,7 +72,7 @@ export function scopeFor(objects: Claim[], preferred: string): Scope {
 export function scopeOf({ namespace }: Session, { target, record, workloads }: ResolvedTarget): Scope {
   const bare = ({ kind, metadata }: Address): Address => addressOf(kind, metadata.namespace, metadata.name);
   const recorded = record?.addresses('workloads') ?? [];
-  const asked = (target.objects ?? []).map((each) => (isForWorkload(each) ? bare(each) : each));
+  const asked = (target.objects ?? []).map((each) => (isWorkload(each) ? bare(each) : each));
   // Of two claims on one place the later counts, so that a workload which exists can own the lock.
   const scope = scopeFor([...asked, ...recorded, ...workloads], namespace);
   if (!record || recorded.length > 0) return scope;
@@ -84,7 +84,6 @@ export function scopeOf({ namespace }: Session, { target, record, workloads }: R
 
 export function requireSpecs(session: Session, record: ReleaseRecord, { contents }: Held): unknown[] {
   if (contents) return contents.specs;
-  throw new Refusal('RecordLost', "The release's Secrets were deleted, so it can only be aborted.", [
-    command('abort', record, session),
-  ]);
+  const message = `The Secrets of configmap/rollout-${record.state.key} were deleted, so its release can only be aborted.`;
+  throw new Refusal('RecordLost', message, [command('abort', record, session)]);
 }

@@ -4,7 +4,8 @@ import { RECORD_SELECTOR } from '../kube/marks.js';
 import { type ConfigMap, isDeleted, RESOURCES, titleOf } from '../kube/objects.js';
 import { type Result, result } from '../model/result.js';
 import { Refusal } from '../refusal.js';
-import { addressesOf, parseState } from '../store/state.js';
+import { decodeState } from '../store/codec.js';
+import { addressesOf } from '../store/state.js';
 
 export interface Overview extends Result {
   releases: (ReleaseStatus & { namespace: string; workloads: string[] })[];
@@ -17,7 +18,7 @@ export async function overview({ client, emit }: Session): Promise<Overview> {
   const describe = (record: ConfigMap): Overview['releases'] => {
     const { namespace } = record.metadata;
     try {
-      const state = parseState(record);
+      const state = decodeState(record);
       return [
         { namespace, workloads: addressesOf(state, namespace, 'workloads').map(titleOf), ...describeState(state) },
       ];

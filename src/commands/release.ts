@@ -5,7 +5,7 @@ import { INTERRUPTED } from '../engine/runner.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
 import { hasStatus, messageOf } from '../kube/errors.js';
-import { type Address, addressOf, keyOf, titleOf, type Workload } from '../kube/objects.js';
+import { type Address, addressOf, isWorkload, keyOf, titleOf, type Workload } from '../kube/objects.js';
 import { type Result, reasonFor, result } from '../model/result.js';
 import { isIdleAt, usesCandidate } from '../model/steps.js';
 import type { ReleaseArgs } from '../planner/args.js';
@@ -18,16 +18,9 @@ import { fitPlan, planOf } from '../planner/plan.js';
 import { consider, type Proposal, propose } from '../planner/proposal.js';
 import { keepRouting } from '../planner/routing.js';
 import { withSecond } from '../planner/second.js';
-import {
-  distinct,
-  homeOf,
-  isForWorkload,
-  type ResolvedTarget,
-  resolveTarget,
-  targetRequired,
-} from '../planner/target.js';
+import { distinct, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
-import type { ReleaseRecord } from '../store/record.js';
+import { homeOf, type ReleaseRecord } from '../store/record.js';
 import { abortHeld } from './abort.js';
 import { begin } from './begin.js';
 import { type Held, holding, isLocked, requireSpecs, scopeOf } from './holding.js';
@@ -98,7 +91,7 @@ async function checkLikelyPermissions(
   const all = [...workloads, ...located.map(({ object }) => object)];
   const likely = all.length > 0 ? all : [addressOf(args.target.kind ?? 'Deployment', session.namespace, '')];
   await checkPermissions(session, homeOf(likely, session.namespace), [
-    ...likely.filter(isForWorkload).map((workload) => demandOf(workload, planOf(args))),
+    ...likely.filter(isWorkload).map((workload) => demandOf(workload, planOf(args))),
     ...located.map(({ object, resource }) => ({
       address: object,
       needs: [{ resource, verbs: ['get', 'create', 'patch'] }],

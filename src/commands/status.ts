@@ -30,7 +30,7 @@ export interface Status extends Result {
 
 /** Needs no more than the stock `view` role. */
 export async function status(session: Session, args: Pick<CommandArgs, 'target' | 'id'>): Promise<Status> {
-  return statusOf(session, await resolveTarget(session, args.target, args.id), args.id);
+  return statusOf(session, await resolveTarget(session, args.target, args.id, { onlyReads: true }), args.id);
 }
 
 export async function statusOf(session: Session, found: ResolvedTarget, id?: string): Promise<Status> {

@@ -1,24 +1,15 @@
 import { groupBy } from '../group-by.js';
-import type { OwnerReference, WorkloadKind } from '../kube/objects.js';
+import type { OwnerReference } from '../kube/objects.js';
 import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
-import type { Reconciler, ReconcilerType, RecordEntry } from '../model/reconciler.js';
-import { pairs } from '../reconcilers/paired-deployments/reconciler.js';
-import { drivers } from '../reconcilers/registry.js';
-import { plainObjects } from '../reconcilers/resource/reconciler.js';
-import { installs } from '../reconcilers/workload/install.js';
+import type { Reconciler, RecordEntry } from '../model/reconciler.js';
+import { typeOf } from '../reconcilers/registry.js';
 import type { ReleaseRecord } from '../store/record.js';
 
 /** All that a reconciler is made from. */
 export interface EntryWithSpec {
   entry: RecordEntry;
   spec: unknown;
-}
-
-export function typeOf({ role, kind }: RecordEntry): ReconcilerType {
-  if (role === 'object') return plainObjects;
-  if (role === 'pair') return pairs;
-  return role === 'install' ? installs : drivers[kind as WorkloadKind];
 }
 
 export function entriesOf({ state }: ReleaseRecord, specs: unknown[]): EntryWithSpec[] {

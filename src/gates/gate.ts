@@ -13,22 +13,24 @@ import type {
 import type { Need } from '../kube/permissions.js';
 import { type FlagText, flag } from '../model/options.js';
 import type { Failed, ReleaseFacts, Sides } from '../model/reconciler.js';
+import { opaque, stringMap } from '../model/stored.js';
 
 /** A workload as it was when its release began. It is part of the record. */
-export interface GatedWorkload {
-  kind: string;
-  name: string;
-  namespace: string;
-  selector: LabelSelector;
+export const gatedWorkloadSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  namespace: z.string(),
+  selector: opaque<LabelSelector>(),
   /** Of the new version, by container. */
-  images: Record<string, string>;
+  images: stringMap,
   /** Of the Services that select its pods. */
-  ports: ServicePort[];
+  ports: z.array(opaque<ServicePort>()),
   /** The names of its ready pods. */
-  oldPods: string[];
+  oldPods: z.array(z.string()),
   /** It gets the checks that name no workload. */
-  isDefault: boolean;
-}
+  isDefault: z.boolean(),
+});
+export type GatedWorkload = z.infer<typeof gatedWorkloadSchema>;
 
 interface GateContext {
   workload: GatedWorkload;

@@ -1,18 +1,21 @@
+import { z } from 'zod';
 import type { Pod } from '../kube/objects.js';
 import { isReady, statusesOf } from '../kube/pods.js';
 
 /** What a pod's status no longer shows a moment later. */
-export interface PodHistory {
+const podHistorySchema = z.object({
   /** A StatefulSet's pod has the name of the one before it, and none of its past. */
-  uid?: string;
+  uid: z.string().optional(),
   /** Each container's restarts when the pod was first seen ready. Absent if it never was. */
-  restartsWhenReady?: Record<string, number>;
+  restartsWhenReady: z.record(z.string(), z.number()).optional(),
   /** By container. The back-off that follows a failed pull hides its message. */
-  pulls?: Record<string, { message: string; failures: number; failing: boolean }>;
-}
+  pulls: z.record(z.string(), z.object({ message: z.string(), failures: z.number(), failing: z.boolean() })).optional(),
+});
+export type PodHistory = z.infer<typeof podHistorySchema>;
 
 /** By pod name. */
-export type PodHistories = Record<string, PodHistory>;
+export const podHistoriesSchema = z.record(z.string(), podHistorySchema);
+export type PodHistories = z.infer<typeof podHistoriesSchema>;
 
 export function updateHistories(histories: PodHistories, pods: readonly Pod[]): PodHistories {
   return Object.fromEntries(

@@ -1,23 +1,9 @@
 import { z } from 'zod';
 import { Refusal } from '../refusal.js';
-import { LONGEST_DURATION_MS } from './duration.js';
-import type { Plan } from './steps.js';
+import { type Plan, stepSchema } from './steps.js';
 
 const MOST_STEPS = 500;
-
-const amount = z.union([z.int().min(0), z.string().regex(/^\d+%$/)]).optional();
-const limits = z.object({ maxSurge: amount, maxUnavailable: amount });
-const steps = z
-  .array(
-    z.discriminatedUnion('kind', [
-      z.object({ kind: z.literal('stage'), preview: z.boolean() }),
-      z.object({ kind: z.literal('shift'), percent: z.int().min(0).max(100), limits: limits.optional() }),
-      z.object({ kind: z.literal('replace'), method: z.enum(['rolling', 'recreate']), limits }),
-      z.object({ kind: z.literal('verify'), holdMs: z.number().min(0).max(LONGEST_DURATION_MS) }),
-      z.object({ kind: z.enum(['pause', 'commit']) }),
-    ]),
-  )
-  .max(MOST_STEPS);
+const steps = z.array(stepSchema).max(MOST_STEPS);
 
 const SHAPES = /^(replace( verify)+|(stage|shift)( shift| verify| pause)*) commit$/;
 

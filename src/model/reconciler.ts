@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { Snapshot } from '../kube/cache.js';
 import type { AnyObject, OwnerReference, Pod } from '../kube/objects.js';
 import type { Reading } from '../kube/readings.js';
@@ -5,6 +6,7 @@ import type { WatchSpec } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
 import type { Settings } from './settings.js';
 import type { Plan, Step } from './steps.js';
+import { stringMap } from './stored.js';
 
 export type Ending = 'succeeded' | 'aborted' | 'failed';
 
@@ -188,30 +190,31 @@ export interface Reconciler<M extends Memory = Memory> {
 }
 
 /** A reconciler as the release's record lists it. Anyone who may view the namespace can read this. */
-export interface RecordEntry<Saved = unknown> {
+export const entrySchema = z.object({
   /** Of a plain object. A record may lack it. */
-  apiVersion?: string;
-  kind: string;
-  name: string;
+  apiVersion: z.string().optional(),
+  kind: z.string(),
+  name: z.string(),
   /** Left out, it is the record's own, or the object belongs to the whole cluster. */
-  namespace?: string;
+  namespace: z.string().optional(),
   /** Absent for a workload that exists and is released by itself. */
-  role?: 'object' | 'install' | 'pair';
+  role: z.enum(['object', 'install', 'pair']).optional(),
   /** What happens to a plain object. */
-  action?: 'create' | 'update';
+  action: z.enum(['create', 'update']).optional(),
   /** The name of the ConfigMap or Secret that it is a copy of. */
-  copyOf?: string;
+  copyOf: z.string().optional(),
   /** The other Deployment of a pair. */
-  second?: string;
+  second: z.string().optional(),
   /** The new images, by container. */
-  images: Record<string, string>;
+  images: stringMap,
   /** Of the new template. */
-  fingerprint?: string;
+  fingerprint: z.string().optional(),
   /** The ReplicaSet that runs the new version until the hand-over. */
-  candidate?: string;
-  previousRevision?: number;
-  memory: Saved;
-}
+  candidate: z.string().optional(),
+  previousRevision: z.number().optional(),
+  memory: z.unknown(),
+});
+export type RecordEntry = z.infer<typeof entrySchema>;
 
 /** Pods on each side. Without a router, their ratio is the share of the traffic. */
 export interface Split {
@@ -221,6 +224,8 @@ export interface Split {
 
 /** One sort of reconciler. A spec is its part in a release, as found and as wanted: it is stored, and never changes. */
 export interface ReconcilerType<Spec = unknown> {
+  /** What a record must hold for it: its spec, and the saved part of its memory. */
+  stored: { spec: z.ZodType<Spec>; saved: z.ZodType };
   reconciler(spec: Spec, release: ReleaseFacts): Reconciler;
   /**
    * What the reconcilers of one namespace follow. The number of watches must not grow with theirs.

@@ -1,29 +1,35 @@
-import { formatDuration } from './duration.js';
+import { z } from 'zod';
+import { formatDuration, LONGEST_DURATION_MS } from './duration.js';
 
 /** A number of pods, or a percentage of the replicas such as `25%`. */
-export type Amount = number | string;
+const amountSchema = z.union([z.int().min(0), z.string().regex(/^\d+%$/)]);
+export type Amount = z.infer<typeof amountSchema>;
 
 /** How far the pod count may stray from the replicas. What is left out comes from the workload. */
-export interface Limits {
-  maxSurge?: Amount;
-  maxUnavailable?: Amount;
-}
+export const limitsSchema = z.object({ maxSurge: amountSchema.optional(), maxUnavailable: amountSchema.optional() });
+export type Limits = z.infer<typeof limitsSchema>;
 
 /** The routes that share out the traffic, and the header that takes a request to the new version at any share. */
-export interface Via {
-  routes: string[];
-  header?: { name: string; value: string };
-}
+export const viaSchema = z.object({
+  routes: z.array(z.string()),
+  header: z.object({ name: z.string(), value: z.string() }).optional(),
+});
+export type Via = z.infer<typeof viaSchema>;
+
+export const methodSchema = z.enum(['rolling', 'recreate']);
+const percent = z.int().min(0).max(100);
 
 /** Every step is a state to reach and not an action, so doing one again is safe. */
-export type Step =
-  | { kind: 'apply' }
-  | { kind: 'stage'; preview: boolean; via?: Via }
-  | { kind: 'shift'; percent: number; limits?: Limits; via?: Via }
-  | { kind: 'replace'; method: 'rolling' | 'recreate'; limits: Limits }
-  | { kind: 'verify'; holdMs: number }
-  | { kind: 'pause' }
-  | { kind: 'commit' };
+export const stepSchema = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('apply') }),
+  z.object({ kind: z.literal('stage'), preview: z.boolean(), via: viaSchema.optional() }),
+  z.object({ kind: z.literal('shift'), percent, limits: limitsSchema.optional(), via: viaSchema.optional() }),
+  z.object({ kind: z.literal('replace'), method: methodSchema, limits: limitsSchema }),
+  z.object({ kind: z.literal('verify'), holdMs: z.number().min(0).max(LONGEST_DURATION_MS) }),
+  z.object({ kind: z.literal('pause') }),
+  z.object({ kind: z.literal('commit') }),
+]);
+export type Step = z.infer<typeof stepSchema>;
 export type Plan = Step[];
 export type StepOf<Kind extends Step['kind']> = Extract<Step, { kind: Kind }>;
 

@@ -1,5 +1,5 @@
 import { describePods, titleFor, titlesAmong } from '../engine/conclusion.js';
-import { type EntryWithSpec, typeOf } from '../engine/entries.js';
+import type { EntryWithSpec } from '../engine/entries.js';
 import type { Session } from '../engine/session.js';
 import { commandFor } from '../engine/suggestions.js';
 import { describeAssignments } from '../gates/catalog.js';
@@ -10,6 +10,7 @@ import type { Split } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
 import { describeStep, type Plan, type Step } from '../model/steps.js';
 import { announceShare } from '../model/weights.js';
+import { typeOf } from '../reconcilers/registry.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import type { PlannedChange } from './planned-changes.js';
 import type { Proposal } from './proposal.js';

@@ -1,11 +1,10 @@
 import type { Session } from '../engine/session.js';
 import { groupBy } from '../group-by.js';
-import type { Address, WorkloadKind } from '../kube/objects.js';
+import { type Address, isWorkload, type WorkloadKind } from '../kube/objects.js';
 import { missingPermissions, type Need, needsOf } from '../kube/permissions.js';
 import type { Plan } from '../model/steps.js';
 import { drivers } from '../reconcilers/registry.js';
 import { Refusal } from '../refusal.js';
-import { isForWorkload } from './target.js';
 
 /** What is needed in the namespace of one object. */
 export interface Demand {
@@ -26,7 +25,7 @@ export async function checkPermissions({ client }: Session, home: string, demand
   const all = [
     ...demands.map(({ address, needs }) => ({
       namespace: address.metadata.namespace ?? home,
-      needs: isForWorkload(address) ? [...needs, ...BESIDE_WORKLOADS] : needs,
+      needs: isWorkload(address) ? [...needs, ...BESIDE_WORKLOADS] : needs,
     })),
     { namespace: home, needs: FOR_THE_RECORD },
   ];

@@ -1,7 +1,8 @@
-import { type EntryWithSpec, typeOf } from '../engine/entries.js';
+import type { EntryWithSpec } from '../engine/entries.js';
 import { parseOptions } from '../model/options.js';
 import { checkPlan } from '../model/plan-check.js';
 import { commit, type Plan, replace, usesCandidate, verify } from '../model/steps.js';
+import { typeOf } from '../reconcilers/registry.js';
 import { type ReleaseArgs, settingsOf } from './args.js';
 
 export function planOf(args: ReleaseArgs): Plan {

@@ -9,7 +9,7 @@ import { isWorkload, keyOf, nameOf, titleOf, type Workload } from '../kube/objec
 import { keepsVersionsApart, type Plan } from '../model/steps.js';
 import { earlierRevision } from '../reconcilers/workload/history.js';
 import { Refusal } from '../refusal.js';
-import type { ReleaseRecord } from '../store/record.js';
+import { homeOf, type ReleaseRecord, recordOf } from '../store/record.js';
 import { isGoingBack } from '../store/state.js';
 import type { ReleaseArgs } from './args.js';
 import { describeChange, isEmpty, isSameChange } from './change.js';
@@ -24,7 +24,7 @@ import { type PlannedChange, planChanges } from './planned-changes.js';
 import { checkRouting } from './routing.js';
 import { pairingOf } from './second.js';
 import { chooseTargets } from './selection.js';
-import { checkId, homeOf, type ResolvedTarget, recordOf } from './target.js';
+import { checkId, type ResolvedTarget } from './target.js';
 
 const AT_ONCE = { concurrency: 8 };
 

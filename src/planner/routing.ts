@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { titleFor } from '../engine/conclusion.js';
-import { type EntryWithSpec, typeOf } from '../engine/entries.js';
+import type { EntryWithSpec } from '../engine/entries.js';
 import { type Plan, routed, routeTitle, viaOf } from '../model/steps.js';
+import { typeOf } from '../reconcilers/registry.js';
 import { Refusal } from '../refusal.js';
 import { routerOf } from '../routers/registry.js';
 

@@ -4,21 +4,17 @@ import { hasStatus, ignoring } from '../kube/errors.js';
 import {
   type Address,
   addressOf,
-  type ConfigMap,
-  type Draft,
   isWorkload,
   keyOf,
   nameOf,
   titleOf,
   WORKLOAD_KINDS,
   type Workload,
-  type WorkloadKind,
 } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
 import { type Target, targetFor } from '../manifests/target.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
-import { ReleaseRecord } from '../store/record.js';
-import { addressesOf, parseState } from '../store/state.js';
+import { findRecords, type ReleaseRecord, recordOf, theOnly } from '../store/record.js';
 
 /** The workloads that a command is about, and the release that they are in. */
 export interface ResolvedTarget {
@@ -32,12 +28,23 @@ export interface ResolvedTarget {
 }
 
 /** Without a target, and with nothing under way, there are no workloads. */
-export async function resolveTarget(session: Session, target: Target, id?: string): Promise<ResolvedTarget> {
+export async function resolveTarget(
+  session: Session,
+  target: Target,
+  id?: string,
+  { onlyReads = false } = {},
+): Promise<ResolvedTarget> {
   const { client, namespace } = session;
   const { name, kind, selector, objects = [] } = target;
   if (name === undefined && selector === undefined && objects.length === 0) {
-    const records = await ReleaseRecord.find(client, [namespace]);
+    const { records, unreadable } = await findRecords(client, [namespace]);
     const withId = records.filter(({ state }) => state.id === id);
+    // The release that is meant may be one that cannot be read, and no other must be changed in its place.
+    const mayGoOn = withId.length > 0 || (onlyReads && id === undefined && records.length > 0);
+    for (const refusal of unreadable) {
+      if (!mayGoOn) throw refusal;
+      session.emit({ type: 'notice', level: 'warning', text: refusal.message });
+    }
     const record = theOnly(withId.length > 0 ? withId : records);
     const members = record ? [...record.addresses('workloads'), ...record.addresses('objects')] : [];
     const workloads = await readWorkloads(client, record?.addresses('workloads') ?? []);
@@ -61,49 +68,6 @@ export async function resolveTarget(session: Session, target: Target, id?: strin
     named,
     record,
   };
-}
-
-/** The one release that holds any of these workloads, or creates or changes any of these objects. */
-export async function recordOf(
-  { client, namespace }: Session,
-  workloads: Workload[],
-  objects: Address[],
-): Promise<ReleaseRecord | undefined> {
-  const uids = new Set(workloads.map(({ metadata }) => metadata.uid));
-  // Older records do not say an object's API group.
-  const places = new Set(
-    [...workloads, ...objects].flatMap((each) => [keyOf(each), keyOf({ ...each, apiVersion: undefined })]),
-  );
-  const isWanted = (configMap: ConfigMap): boolean =>
-    configMap.metadata.ownerReferences?.some(({ uid }) => uids.has(uid)) ||
-    unownedMembers(configMap).some((each) => places.has(keyOf(each)));
-  const all = [...workloads, ...objects];
-  const namespaces = all.filter(isForWorkload).map(({ metadata }) => metadata.namespace);
-  return theOnly(await ReleaseRecord.find(client, [homeOf(all, namespace), ...namespaces], isWanted));
-}
-
-/** A record that cannot be read is known only by its owners, and must not stop the releases of others. */
-function unownedMembers(configMap: ConfigMap): Address[] {
-  try {
-    const state = parseState(configMap);
-    const members = state.members.filter(({ role }) => role !== undefined);
-    return (['workloads', 'objects'] as const).flatMap((of) =>
-      addressesOf({ ...state, members }, configMap.metadata.namespace, of),
-    );
-  } catch {
-    return [];
-  }
-}
-
-/** The namespace that keeps the record of a release of these objects: one that it writes to anyway. */
-export function homeOf(objects: Address[], preferred: string): string {
-  const workloads = objects.filter(isForWorkload);
-  const namespaces = (workloads.length > 0 ? workloads : objects).flatMap(({ metadata }) => metadata.namespace ?? []);
-  return namespaces.includes(preferred) ? preferred : (namespaces[0] ?? preferred);
-}
-
-export function isForWorkload(address: Address): address is Address<WorkloadKind> {
-  return isWorkload(address as Draft);
 }
 
 /** The workloads that were asked for, and the rest of their release. */
@@ -137,19 +101,8 @@ export function distinct<T extends Address>(objects: T[]): T[] {
   return [...new Map(objects.map((each) => [keyOf(each), each])).values()];
 }
 
-function theOnly(records: ReleaseRecord[]): ReleaseRecord | undefined {
-  if (records.length <= 1) return records[0];
-  const choices = records.map(
-    (record) => `${record.addresses('workloads').map(nameOf).join('+') || 'no workload'} (${record.state.id})`,
-  );
-  throw new Refusal(
-    'TargetRequired',
-    `Several releases are under way, so name one workload, or give --id. ${listChoices(choices)}`,
-  );
-}
-
 function readWorkloads(client: Client, addresses: Address[]): Promise<Workload[]> {
-  return readMany(client, addresses.filter(isForWorkload));
+  return readMany(client, addresses.filter(isWorkload));
 }
 
 async function findNamed(session: Session, { name, kind, selector }: Target): Promise<Workload[]> {

@@ -1,12 +1,22 @@
 import type { WorkloadKind } from '../kube/objects.js';
+import type { ReconcilerType, RecordEntry } from '../model/reconciler.js';
 import { daemonSet } from './daemonset/kind.js';
 import { deploymentDriver } from './deployment/driver.js';
+import { pairs } from './paired-deployments/reconciler.js';
 import { setDriver } from './pod-set/driver.js';
+import { plainObjects } from './resource/reconciler.js';
 import { statefulSet } from './statefulset/kind.js';
 import type { Driver } from './workload/driver.js';
+import { installsBy } from './workload/install.js';
 
 export const drivers: Record<WorkloadKind, Driver> = {
   Deployment: deploymentDriver,
   StatefulSet: setDriver(statefulSet),
   DaemonSet: setDriver(daemonSet),
 };
+
+const byRole = { object: plainObjects, pair: pairs, install: installsBy(drivers) };
+
+export function typeOf({ role, kind }: RecordEntry): ReconcilerType {
+  return role ? byRole[role] : drivers[kind as WorkloadKind];
+}

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import type { Snapshot } from '../kube/cache.js';
 import type { Client } from '../kube/client.js';
@@ -5,23 +6,26 @@ import type { AnyObject, Resource } from '../kube/objects.js';
 import type { Need } from '../kube/permissions.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
-import type { Via } from '../model/steps.js';
+import { viaSchema } from '../model/steps.js';
+import { stringMap } from '../model/stored.js';
 
 /** A workload's routes, as a release found them. */
-export interface Routing extends Via {
+export const routingSchema = viaSchema.extend({
   /** For each of its Services that they point at, the name of a twin that selects only the new pods. */
-  twins: Record<string, string>;
-}
+  twins: stringMap,
+});
+export type Routing = z.infer<typeof routingSchema>;
 
-export interface RouterMemory extends Pick<Routing, 'routes' | 'twins'> {
+export const routerMemorySchema = routingSchema.omit({ header: true }).extend({
   /** The share that was last asked of the routes. */
-  percent?: number;
+  percent: z.number().optional(),
   /** The gateway has accepted that share, and the drain time has passed. */
-  isSettled?: boolean;
+  isSettled: z.boolean().optional(),
   /** The routes that have been seen to carry our change. */
-  changed?: string[];
-  isWithdrawing?: boolean;
-}
+  changed: z.array(z.string()).optional(),
+  isWithdrawing: z.boolean().optional(),
+});
+export type RouterMemory = z.infer<typeof routerMemorySchema>;
 
 /** What one workload asks of a route. Several may share a route. Its keys are stored on the route. */
 export type Diversion = Pick<Routing, 'twins' | 'header'> & { percent: number };

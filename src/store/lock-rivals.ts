@@ -5,13 +5,12 @@ import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { isKind, isWorkload, titleOf } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
-import { isForWorkload, recordOf } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
 import { findLeases, mayHaveUnseenRun } from './legacy-lock.js';
 import { type Claim, LockLost, type Rival, type Scope } from './lock-claims.js';
 import { evictLock, findLocks } from './lock-config-maps.js';
-import type { ReleaseRecord } from './record.js';
+import { type ReleaseRecord, recordOf } from './record.js';
 
 /** Locks are polled, because a role that was written for releases need not allow a watch on ConfigMaps. */
 const POLL_MS = 1000;
@@ -109,7 +108,7 @@ export async function checkNotTakenOver(session: Session, { holder, scope, opene
   const { client } = session;
   const rival = (await findLocks(client, scope.claims)).find((each) => each.holder !== holder);
   if (rival) throw new LockLost(rival.holder);
-  const workloads = (await readMany(client, scope.claims.filter(isForWorkload))).filter(isWorkload);
+  const workloads = (await readMany(client, scope.claims.filter(isWorkload))).filter(isWorkload);
   const stored = await recordOf(session, workloads, [...scope.claims, ...scope.objects]);
   // An anchor that stands in for a deleted record says nothing of who saved last.
   if (stored && stored.namespace === (opened?.record ?? stored).namespace) {

@@ -1,4 +1,3 @@
-import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Client } from '../kube/client.js';
 import type { Fence } from '../kube/connection.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
@@ -9,16 +8,18 @@ import {
   type ConfigMap,
   type Draft,
   isDeleted,
+  isWorkload,
+  keyOf,
+  nameOf,
   type Objects,
   type OwnerReference,
   referenceTo,
   type Secret,
+  type Workload,
 } from '../kube/objects.js';
-import { Refusal } from '../refusal.js';
-import { addressesOf, parseState, type ReleaseState, STATE_KEY } from './state.js';
-
-/** An object holds one mebibyte. */
-const CHUNK_BYTES = 900_000;
+import { listChoices, Refusal } from '../refusal.js';
+import { checkReadable, decodeMembers, decodeSpecs, decodeState, encodeSpecs, encodeState } from './codec.js';
+import { addressesOf, type ReleaseState, STATE_KEY } from './state.js';
 
 /** What only those who may read Secrets can see of a release. */
 export interface Contents {
@@ -43,56 +44,38 @@ export class ReleaseRecord {
   private secrets?: Secret[];
   private isLost = false;
 
-  private constructor(
+  constructor(
     private readonly client: Client,
     private configMap: ConfigMap,
   ) {
-    this.state = parseState(configMap);
-  }
-
-  /** The records of the releases in these namespaces. One that is not wanted is never parsed. */
-  static async find(
-    client: Client,
-    namespaces: string[],
-    isWanted: (configMap: ConfigMap) => boolean = () => true,
-  ): Promise<ReleaseRecord[]> {
-    const list = (namespace: string): Promise<ConfigMap[]> =>
-      client.list('ConfigMap', namespace, { labelSelector: RECORD_SELECTOR });
-    // An anchor whose home is gone stands in for it, as a record without Secrets.
-    const followHome = async (each: ConfigMap): Promise<ConfigMap> =>
-      (each.data?.home && (await client.get(addressOf('ConfigMap', each.data.home, each.metadata.name)))) || each;
-    const all = (await Promise.all([...new Set(namespaces)].map(list))).flat();
-    const homes = await Promise.all(all.filter((each) => !isDeleted(each) && isWanted(each)).map(followHome));
-    return [...new Map(homes.map((each) => [each.metadata.uid, each])).values()].map(
-      (each) => new ReleaseRecord(client, each),
-    );
+    this.state = decodeState(configMap);
   }
 
   /** The workloads own the record, so that deleting the app deletes it too. */
   static async create(
     client: Client,
     home: { namespace: string; owners: OwnerReference[] },
-    state: Omit<ReleaseState, 'chunks'>,
+    begun: Omit<ReleaseState, 'chunks'>,
     { specs, change }: Contents,
     fence: Fence,
   ): Promise<ReleaseRecord> {
-    const packed = gzipSync(JSON.stringify(specs));
-    const chunks = Math.ceil(packed.length / CHUNK_BYTES);
+    const chunks = encodeSpecs(specs);
+    const state = { ...begun, chunks: chunks.length };
+    checkReadable(state, specs);
     const { namespace, owners } = home;
     const labels = { [RELEASE_LABEL]: state.key };
     const configMap = await store<'ConfigMap'>(client, fence, {
       kind: 'ConfigMap',
       metadata: { name: `rollout-${state.key}`, namespace, labels, ownerReferences: owners },
-      data: { [STATE_KEY]: JSON.stringify({ ...state, chunks }), savedBy: state.holder ?? '' },
+      data: { [STATE_KEY]: encodeState(state), savedBy: state.holder ?? '' },
     });
     const record = new ReleaseRecord(client, configMap);
     record.secrets = [];
     try {
       await record.owners(fence);
       for (const [index, name] of record.secretNames.entries()) {
-        const chunk = packed.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES).toString('base64');
         const metadata = { name, namespace, labels, ownerReferences: [referenceTo(configMap)] };
-        const data = { chunk, ...(change && { change }) };
+        const data = { chunk: chunks[index] ?? '', ...(change && { change }) };
         const secret = { kind: 'Secret', type: 'kube-rollout/release', immutable: true, metadata, data } as const;
         record.secrets.push(await store<'Secret'>(client, fence, secret));
       }
@@ -122,7 +105,7 @@ export class ReleaseRecord {
     const anchors = Object.entries(this.state.anchors ?? {}).map(async ([namespace, ownerReferences]) => {
       const { name, labels } = this.configMap.metadata;
       const members = this.state.members.filter((entry) => entry.namespace === namespace);
-      const alone = JSON.stringify({ ...this.state, phase: 'running', members, anchors: undefined });
+      const alone = encodeState({ ...this.state, phase: 'running', members, anchors: undefined });
       const metadata = { name, namespace, labels, ownerReferences };
       const draft = { kind: 'ConfigMap', metadata, data: { home: this.namespace, [STATE_KEY]: alone } } as const;
       return (await this.client.get(draft)) ?? store<'ConfigMap'>(this.client, fence, draft);
@@ -135,15 +118,14 @@ export class ReleaseRecord {
   async loadContents(): Promise<Contents | undefined> {
     const secrets = await this.loadSecrets();
     if (secrets.length < this.state.chunks) return undefined;
-    const packed = Buffer.concat(secrets.map(({ data }) => Buffer.from(data?.chunk ?? '', 'base64')));
-    return { specs: JSON.parse(gunzipSync(packed).toString()), change: secrets[0]?.data?.change };
+    return { specs: decodeSpecs(this.configMap, this.state, secrets), change: secrets[0]?.data?.change };
   }
 
   /** Stores the state if it has changed. The loss of the record is thrown once; a rollback can do without it. */
   async save(fence: Fence): Promise<void> {
-    if (this.isLost || JSON.stringify(this.state) === this.configMap.data?.[STATE_KEY]) return;
+    if (this.isLost || encodeState(this.state) === this.configMap.data?.[STATE_KEY]) return;
     this.state.updatedAt = new Date().toISOString();
-    const data = { [STATE_KEY]: JSON.stringify(this.state), savedBy: this.state.holder ?? '' };
+    const data = { [STATE_KEY]: encodeState(this.state), savedBy: this.state.holder ?? '' };
     while (this.configMap.data?.[STATE_KEY] !== data[STATE_KEY]) {
       // We hold the lock, so a conflict is a reply that got lost, or someone's label.
       const stored =
@@ -176,6 +158,79 @@ export class ReleaseRecord {
     this.secrets ??= (await Promise.all(this.secretNames.map(read))).filter((secret) => secret !== undefined);
     return this.secrets;
   }
+}
+
+/** The records of the releases in these namespaces, and what is wrong with those that cannot be read. */
+export async function findRecords(
+  client: Client,
+  namespaces: string[],
+  isWanted: (configMap: ConfigMap) => boolean = () => true,
+): Promise<{ records: ReleaseRecord[]; unreadable: Refusal[] }> {
+  const list = (namespace: string): Promise<ConfigMap[]> =>
+    client.list('ConfigMap', namespace, { labelSelector: RECORD_SELECTOR });
+  // An anchor whose home is gone stands in for it, as a record without Secrets.
+  const followHome = async (each: ConfigMap): Promise<ConfigMap> =>
+    (each.data?.home && (await client.get(addressOf('ConfigMap', each.data.home, each.metadata.name)))) || each;
+  const all = (await Promise.all([...new Set(namespaces)].map(list))).flat();
+  const homes = await Promise.all(all.filter((each) => !isDeleted(each) && isWanted(each)).map(followHome));
+  const [records, unreadable]: [ReleaseRecord[], Refusal[]] = [[], []];
+  for (const configMap of new Map(homes.map((each) => [each.metadata.uid, each])).values()) {
+    try {
+      records.push(new ReleaseRecord(client, configMap));
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      unreadable.push(error);
+    }
+  }
+  return { records, unreadable };
+}
+
+/**
+ * The one release that holds any of these workloads, or creates or changes any of these objects. Only its record is
+ * decoded, so a damaged one does not stop the releases of others.
+ */
+export async function recordOf(
+  { client, namespace }: { client: Client; namespace: string },
+  workloads: Workload[],
+  objects: Address[],
+): Promise<ReleaseRecord | undefined> {
+  const all = [...workloads, ...objects];
+  const uids = new Set(workloads.map(({ metadata }) => metadata.uid));
+  // Older records do not say an object's API group.
+  const keys = new Set(all.flatMap((each) => [keyOf(each), keyOf({ ...each, apiVersion: undefined })]));
+  const isWanted = (configMap: ConfigMap): boolean =>
+    configMap.metadata.ownerReferences?.some(({ uid }) => uids.has(uid)) ||
+    unownedMembers(configMap).some((each) => keys.has(keyOf(each)));
+  const namespaces = [homeOf(all, namespace), ...all.filter(isWorkload).map(({ metadata }) => metadata.namespace)];
+  const { records, unreadable } = await findRecords(client, namespaces, isWanted);
+  if (unreadable[0]) throw unreadable[0];
+  return theOnly(records);
+}
+
+/** A member without a role is a workload that owns the record, and is known by its uid. */
+function unownedMembers(configMap: ConfigMap): Address[] {
+  const members = decodeMembers(configMap).filter(({ role }) => role !== undefined);
+  return (['workloads', 'objects'] as const).flatMap((of) =>
+    addressesOf({ members }, configMap.metadata.namespace, of),
+  );
+}
+
+/** The namespace that keeps the record of a release of these objects: one that it writes to anyway. */
+export function homeOf(objects: Address[], preferred: string): string {
+  const workloads = objects.filter(isWorkload);
+  const namespaces = (workloads.length > 0 ? workloads : objects).flatMap(({ metadata }) => metadata.namespace ?? []);
+  return namespaces.includes(preferred) ? preferred : (namespaces[0] ?? preferred);
+}
+
+export function theOnly(records: ReleaseRecord[]): ReleaseRecord | undefined {
+  if (records.length <= 1) return records[0];
+  const choices = records.map(
+    (record) => `${record.addresses('workloads').map(nameOf).join('+') || 'no workload'} (${record.state.id})`,
+  );
+  throw new Refusal(
+    'TargetRequired',
+    `Several releases are under way, so name one workload, or give --id. ${listChoices(choices)}`,
+  );
 }
 
 function lost(): never {

@@ -1,103 +1,108 @@
-import type { GatedWorkload } from '../gates/gate.js';
-import { type Address, addressOf, type ConfigMap, type OwnerReference, type Resource } from '../kube/objects.js';
-import type { Failure, RecordEntry } from '../model/reconciler.js';
+import { z } from 'zod';
+import { gatedWorkloadSchema } from '../gates/gate.js';
+import { type Address, addressOf, type OwnerReference, WORKLOAD_KINDS } from '../kube/objects.js';
+import { entrySchema, type Failure, type RecordEntry } from '../model/reconciler.js';
 import type { Settings } from '../model/settings.js';
-import type { Plan } from '../model/steps.js';
-import { Refusal } from '../refusal.js';
+import { stepSchema } from '../model/steps.js';
+import { addressSchema, opaque, resourceSchema } from '../model/stored.js';
 
 export const FORMAT = 1;
 export const STATE_KEY = 'release.json';
 
+/** A setting that is added is optional here: older records lack it, and a run fills in its default. */
+const storedSettings = opaque<Settings>({
+  timeout: z.number(),
+  settle: z.number(),
+  drain: z.number(),
+  rollback: z.boolean(),
+  keepFailed: z.boolean().optional(),
+  crashLimit: z.number(),
+  readyCrashLimit: z.number(),
+  pullLimit: z.number(),
+  pullDeniedLimit: z.number(),
+  blockedTimeout: z.number(),
+  waitForLock: z.number(),
+  lockDuration: z.number(),
+});
+
+const gateFinding = z.object({
+  gate: z.string(),
+  workload: z.string(),
+  /** What it has found, once it has passed. */
+  passed: z.string().nullable(),
+});
+export type GateFinding = z.infer<typeof gateFinding>;
+
+const gateState = z.object({
+  /** As they were written, but for those that may hold a secret. */
+  options: z.record(z.string(), z.unknown()),
+  /** The options and environment variables that were left out, and that a later run must be given. */
+  withheld: z.array(z.string()),
+  workloads: z.array(gatedWorkloadSchema),
+  /** How many times the gates have passed, those before the first change included. */
+  round: z.number(),
+  /** By gate and workload. */
+  memory: z.record(z.string(), z.record(z.string(), z.unknown())),
+  /** Where gates have created something. */
+  traces: z.array(z.object({ namespace: z.string(), kind: z.string(), resource: resourceSchema })),
+  /** Those of the last verify step. */
+  findings: z.array(gateFinding).optional(),
+});
+export type GateState = z.infer<typeof gateState>;
+
 /** A release under way. Anyone who may view the namespace can read this, so whole objects stay out of it. */
-export interface ReleaseState {
-  format: typeof FORMAT;
-  id: string;
-  key: string;
-  strategy: string;
+export const stateSchema = z.object({
+  format: z.literal(FORMAT),
+  id: z.string(),
+  key: z.string(),
+  strategy: z.string(),
   /** Set if it was begun by one of these, and not by its strategy's own command. */
-  command?: 'undo' | 'restart';
-  startedAt: string;
-  updatedAt: string;
+  command: z.enum(['undo', 'restart']).optional(),
+  startedAt: z.string(),
+  updatedAt: z.string(),
   /** The run that last opened it under the lock. */
-  holder?: string;
-  settings: Settings;
-  plan: Plan;
+  holder: z.string().optional(),
+  settings: storedSettings,
+  plan: z.array(stepSchema),
   /** The index of the step under way. */
-  place: number;
+  place: z.int().min(0),
   /**
    * `new` has changed nothing yet. `halted` has failed and was left so. `aborting` and `failing` are
    * on their way back.
    */
-  phase: 'new' | 'running' | 'paused' | 'halted' | 'aborting' | 'failing';
-  failure?: Failure;
-  members: RecordEntry[];
+  phase: z.enum(['new', 'running', 'paused', 'halted', 'aborting', 'failing']),
+  failure: opaque<Failure>().optional(),
+  members: z.array(entrySchema.refine(isKnown, 'not a kind of workload')).min(1),
   /** The further namespaces, each with the workloads that own its anchor. */
-  anchors?: Record<string, OwnerReference[]>;
+  anchors: z.record(z.string(), z.array(opaque<OwnerReference>())).optional(),
   /** The namespaces and definitions that were created before the record. */
-  foundations?: Address[];
+  foundations: z.array(addressSchema).optional(),
   /** The namespaces in which copies of configuration may be unused at the end. */
-  copiesIn?: string[];
-  gates?: GateState;
+  copiesIn: z.array(z.string()).optional(),
+  gates: gateState.optional(),
   /** The hold or drain that the run last began, for those who watch it. */
-  countdown?: { why: string; until: string };
+  countdown: z.object({ why: z.string(), until: z.string() }).optional(),
   /** The number of Secrets that hold the specs. */
-  chunks: number;
-}
+  chunks: z.int().min(1).max(1000),
+});
+export type ReleaseState = z.infer<typeof stateSchema>;
 
-export interface GateState {
-  /** As they were written, but for those that may hold a secret. */
-  options: Record<string, unknown>;
-  /** The options and environment variables that were left out, and that a later run must be given. */
-  withheld: string[];
-  workloads: GatedWorkload[];
-  /** How many times the gates have passed, those before the first change included. */
-  round: number;
-  /** By gate and workload. */
-  memory: Record<string, Record<string, unknown>>;
-  /** Where gates have created something. */
-  traces: { namespace: string; kind: string; resource: Resource }[];
-  /** Those of the last verify step. */
-  findings?: GateFinding[];
-}
-
-export interface GateFinding {
-  gate: string;
-  workload: string;
-  /** What it has found, once it has passed. */
-  passed: string | null;
+function isKnown({ role, kind }: RecordEntry): boolean {
+  return role === 'object' || WORKLOAD_KINDS.some((each) => each === kind);
 }
 
 export function isGoingBack({ phase }: Pick<ReleaseState, 'phase'>): boolean {
   return phase === 'aborting' || phase === 'failing';
 }
 
-export function addressesOf({ members }: ReleaseState, home: string, of: 'workloads' | 'objects'): Address[] {
+export function addressesOf(
+  { members }: Pick<ReleaseState, 'members'>,
+  home: string,
+  of: 'workloads' | 'objects',
+): Address[] {
   return members
     .filter(({ role }) => (role === 'object') === (of === 'objects'))
     .flatMap(({ apiVersion, kind, name, second, namespace = home }) =>
       [name, ...(second ? [second] : [])].map((each) => ({ ...addressOf(kind, namespace, each), apiVersion })),
     );
-}
-
-export function parseState({ metadata, data }: ConfigMap): ReleaseState {
-  let state: Partial<Omit<ReleaseState, 'format'> & { format: number }> | undefined;
-  try {
-    state = JSON.parse(data?.[STATE_KEY] ?? '');
-  } catch {
-    state = undefined;
-  }
-  const name = `configmap/${metadata.name}`;
-  if (Number(state?.format) > FORMAT) {
-    throw new Refusal(
-      'NewerRecord',
-      `A newer rollout wrote ${name} in format ${state?.format}; this one reads up to ${FORMAT}. Upgrade rollout to go on with that release.`,
-    );
-  }
-  if (state?.format !== FORMAT || !Array.isArray(state.members) || !Array.isArray(state.plan)) {
-    throw new Refusal(
-      'DamagedRecord',
-      `${name} should hold a release, and cannot be read. Delete it, and run \`rollout abort\`.`,
-    );
-  }
-  return state as ReleaseState;
 }

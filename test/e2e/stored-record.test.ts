@@ -1,5 +1,5 @@
 import { describe } from 'vitest';
-import { FIXTURES, isRecord, readFixture } from '../stored/fixtures.js';
+import { FIXTURES, isChunk, isRecord, readFixture } from '../stored/fixtures.js';
 import { pathOf, restore, update } from '../stored/restore.js';
 import { appIn, test as base, cluster } from '../support/app.js';
 import { routesIn } from '../support/routes.js';
@@ -84,7 +84,11 @@ describe.for(FIXTURES)('the stored release %s', (file) => {
         'GET',
         pathOf({ ...manifest, metadata: { namespace: app.namespace, ...manifest.metadata } }),
       );
-      expect(live).toMatchObject(manifest);
+      // A release that 0.1.0 began ends, as it did then, with a template that names the copies.
+      const isOnCopies = file === 'configuration@0.1.0' && verb === 'promote' && live.kind === 'Deployment';
+      expect(isOnCopies ? JSON.parse(JSON.stringify(live).replaceAll(/-rollout-\w+/g, '')) : live).toMatchObject(
+        manifest,
+      );
       expect(live.spec?.selector).toEqual(manifest.spec?.selector);
       expect(live.spec?.paused).toBeUndefined();
       expect(live.spec?.updateStrategy?.type ?? 'RollingUpdate').toBe('RollingUpdate');
@@ -112,4 +116,49 @@ test('a record of a newer format is refused, and left alone', async ({ app, rest
   }
 
   expect(await app.writes()).toEqual([]);
+});
+
+/** Runs the two commands that a refusal offers, and expects the Deployment to be free and on its old version. */
+async function giveUp(app, expect, [deletion, abort]) {
+  await app.kubectl(...deletion.split(' ').slice(1));
+  expect((await app.rollout(abort.split(' ').slice(1))).json).toMatchObject({ reason: 'Freed', id: 'stored' });
+  await app.eventually(() => app.versions()).toEqual({ v1: 2 });
+  await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
+}
+
+test('a damaged record is refused, hides no other, and can be given up', async ({ app, restored, expect }) => {
+  const record = (await restored('canary')).items.find(isRecord);
+  const data = { 'release.json': '{"format": 1, "id' };
+  const metadata = { name: 'rollout-other', labels: { 'kube-rollout/release': 'other' } };
+  await app.post(`/api/v1/namespaces/${app.namespace}/configmaps`, { metadata, data });
+
+  const { json, stderr } = await app.rollout('status');
+  expect(json).toMatchObject({ outcome: 'paused', id: 'stored' });
+  expect(stderr).toMatch(/configmap\/rollout-other should hold a release/);
+  // Without a target, the release that is meant may be the damaged one.
+  expect((await app.rollout('abort', 2)).json.reason).toBe('DamagedRecord');
+  await cluster.api('DELETE', `/api/v1/namespaces/${app.namespace}/configmaps/rollout-other`);
+
+  await update(pathOf(record), (live) => {
+    live.data['release.json'] = live.data['release.json'].replace('"own":2', '"own":"two"');
+  });
+  const refusal = (await app.rollout('promote web', 2)).json;
+  expect(refusal.message).toMatch(/rollout-dcb44a944d .* members\[0\].memory.replicas.own: expected number/);
+  expect(await app.writes()).toEqual([]);
+
+  await giveUp(app, expect, refusal.next);
+});
+
+test('a release whose Secret is corrupt is refused, and can be given up', async ({ app, restored, expect }) => {
+  const secret = (await restored('canary')).items.find(isChunk);
+  await cluster.api('DELETE', pathOf(secret));
+  const data = { chunk: secret.data.chunk.slice(0, 400) };
+  await app.post(`/api/v1/namespaces/${app.namespace}/secrets`, { ...secret, data });
+  const before = await app.footprint();
+
+  const { json } = await app.rollout('promote web', 2);
+
+  expect(json).toMatchObject({ reason: 'DamagedRecord', message: expect.stringContaining(secret.metadata.name) });
+  expect(await app.footprint()).toEqual(before);
+  await giveUp(app, expect, json.next);
 });

@@ -14,3 +14,9 @@ export const isChunk = ({ type }) => type === 'kube-rollout/release';
 
 export const unpack = (chunk: string) => gunzipSync(Buffer.from(chunk, 'base64')).toString();
 export const pack = (text: string) => gzipSync(text).toString('base64');
+
+/** A fixture's record, and the Secrets that hold its specs. */
+export function storedIn(name: string) {
+  const { items } = readFixture(name);
+  return { configMap: items.find(isRecord), secrets: items.filter(isChunk), items };
+}

@@ -13,11 +13,12 @@ import { writeFinalTemplateOfNew } from './originals.js';
 import { prepare } from './prepare.js';
 import { DeploymentReconciler } from './reconciler.js';
 import { podsOf, refusalOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
-import type { Spec } from './state.js';
+import { type Spec, savedSchema, specSchema } from './state.js';
 import { routingOf, statusOf } from './status.js';
 import { needsFor, podWatchSpecs, watchSpecsOf } from './watches.js';
 
 export const deploymentDriver: Driver<Deployment, Spec> = {
+  stored: { spec: specSchema, saved: savedSchema },
   reconciler: (spec, release) => new DeploymentReconciler(spec, release),
   watchSpecs: watchSpecsOf,
   movesBy: ({ candidate }) => (candidate ? 'shift' : 'replace'),

@@ -25,7 +25,7 @@ export interface DesiredFields {
   paused?: boolean;
   replicas?: number;
   strategy?: DeploymentStrategy;
-  version?: { template: PodTemplate; cause: string | undefined };
+  version?: { template: PodTemplate; cause?: string };
 }
 
 /** Sets fields of the Deployment in one write, and remembers that they are ours to give back. */

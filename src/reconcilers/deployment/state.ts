@@ -1,66 +1,87 @@
-import type { Borrowed } from '../../apply/borrowed.js';
-import type { PodHistories } from '../../health/pod-history.js';
-import type { Deployment, DeploymentStrategy, ManagedFields, PodTemplate, ReplicaSet } from '../../kube/objects.js';
+import { z } from 'zod';
+import { borrowed } from '../../apply/borrowed.js';
+import { type PodHistories, podHistoriesSchema } from '../../health/pod-history.js';
+import type { Deployment, DeploymentStrategy, ManagedFields, ReplicaSet } from '../../kube/objects.js';
 import type { Failure, Memory, Split } from '../../model/reconciler.js';
-import type { Limits } from '../../model/steps.js';
-import type { RouterMemory, Routing } from '../../routers/router.js';
+import { limitsSchema, methodSchema } from '../../model/steps.js';
+import { opaque, podTemplate, workload } from '../../model/stored.js';
+import { routerMemorySchema, routingSchema } from '../../routers/router.js';
 import type { Exposure } from '../../services/drain.js';
 
 /** A Deployment's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
-export interface Spec {
-  before: Deployment;
+export const specSchema = z.object({
+  before: workload<Deployment>(),
   /** The revision that had most ready pods, and how many. */
-  serving?: { replicaSet: ReplicaSet; ready: number };
+  serving: z.object({ replicaSet: workload<ReplicaSet>(), ready: z.number() }).optional(),
   /** The new template, with the server's defaults and its webhooks' changes. */
-  template: PodTemplate;
+  template: podTemplate,
   /** The template after the commit, if until then it names copies of configuration. */
-  finalTemplate?: PodTemplate;
+  finalTemplate: podTemplate.optional(),
   /** Set only if a manifest changes them. */
-  replicas?: number;
-  cause: string | undefined;
+  replicas: z.number().optional(),
+  cause: z.string().optional(),
   /** The ReplicaSet that runs the new version until the hand-over. Absent if the template is simply written. */
-  candidate?: { name: string; hash: string };
+  candidate: z.object({ name: z.string(), hash: z.string() }).optional(),
   /** All Services that select its pods. Only those that are `switched` are ever changed. The release creates those that are new. */
-  services: { name: string; switched: boolean; isNew?: boolean; managedFields?: ManagedFields[] }[];
+  services: z.array(
+    z.object({
+      name: z.string(),
+      switched: z.boolean(),
+      isNew: z.boolean().optional(),
+      managedFields: z.array(opaque<ManagedFields>()).optional(),
+    }),
+  ),
   /** The replicas are not ours to lower, as when an autoscaler sets them or several revisions share them. */
-  addOnly: boolean;
+  addOnly: z.boolean(),
   /** The Services keep to one side whenever pods of the other start or stop. */
-  resizesApart?: true;
+  resizesApart: z.literal(true).optional(),
   /** Label keys that NetworkPolicies select on, which a draining pod should keep. */
-  policyKeys: string[];
+  policyKeys: z.array(z.string()),
   /** The routes that were asked for and point at its Services. */
-  routing?: Routing;
-}
+  routing: routingSchema.optional(),
+});
+export type Spec = z.infer<typeof specSchema>;
 
 /** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
-export type Milestone =
-  'pulled' | 'drained' | 'adopted' | 'retired' | 'complete' | 'final' | 'taken-back' | 'undone' | 'recovered';
+const milestone = z.enum([
+  'pulled',
+  'drained',
+  'adopted',
+  'retired',
+  'complete',
+  'final',
+  'taken-back',
+  'undone',
+  'recovered',
+]);
+export type Milestone = z.infer<typeof milestone>;
 
-export interface Saved {
-  passed: Milestone[];
-  replicas: Borrowed<number>;
-  strategy: Borrowed<DeploymentStrategy>;
-  paused: Borrowed<boolean>;
+export const savedSchema = z.object({
+  passed: z.array(milestone),
+  replicas: borrowed(z.number()),
+  strategy: borrowed(opaque<DeploymentStrategy>()),
+  paused: borrowed(z.boolean()),
   /** By fingerprint. */
-  template: Borrowed<string>;
+  template: borrowed(z.string()),
   /** The generation that our last write of the template was to make. */
-  templateGeneration?: number;
+  templateGeneration: z.number().optional(),
   /** What our Services may be pinned to, the latest wish last. The empty string is no pin. */
-  pins: string[];
+  pins: z.array(z.string()),
   /** What someone else changed under the release. */
-  disturbance?: string;
-  candidateSeen?: boolean;
+  disturbance: z.string().optional(),
+  candidateSeen: z.boolean().optional(),
   /** The candidate has had no traffic, so it needs no drain. */
-  staged?: boolean;
+  staged: z.boolean().optional(),
   /** The rollback goes to the revision that served, because the Deployment's own was stuck. */
-  backToServing?: boolean;
-  limits?: Limits;
+  backToServing: z.boolean().optional(),
+  limits: limitsSchema.optional(),
   /** How the controller was told to replace the pods, which is also the way back. */
-  method?: 'rolling' | 'recreate';
-  routing?: RouterMemory;
-  vetted?: PodHistories;
-  stillBroken?: Failure;
-}
+  method: methodSchema.optional(),
+  routing: routerMemorySchema.optional(),
+  vetted: podHistoriesSchema.optional(),
+  stillBroken: opaque<Failure>().optional(),
+});
+export type Saved = z.infer<typeof savedSchema>;
 
 export interface Seen {
   histories: PodHistories;

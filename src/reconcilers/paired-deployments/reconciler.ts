@@ -29,10 +29,11 @@ import { advance } from './advance.js';
 import { restore } from './restore.js';
 import { splitOf } from './shift.js';
 import { currentOf } from './side.js';
-import type { PairMemory, PairSaved, PairSpec } from './state.js';
+import { type PairMemory, type PairSaved, type PairSpec, pairSavedSchema, pairSpecSchema } from './state.js';
 import { hasFirst, Pair } from './view.js';
 
 export const pairs: ReconcilerType<PairSpec> = {
+  stored: { spec: pairSpecSchema, saved: pairSavedSchema },
   reconciler: (spec, release) => new PairReconciler(spec, release),
   watchSpecs: watchSpecsOf,
   movesBy: () => 'shift',

@@ -1,52 +1,65 @@
-import type { Borrowed } from '../../apply/borrowed.js';
-import type { Deployment, Labels, ManagedFields } from '../../kube/objects.js';
+import { z } from 'zod';
+import { borrowed } from '../../apply/borrowed.js';
+import type { Deployment, ManagedFields } from '../../kube/objects.js';
 import type { Memory } from '../../model/reconciler.js';
-import type { Saved, Seen, Spec } from '../deployment/state.js';
+import { opaque, stringMap, workload } from '../../model/stored.js';
+import { type Seen, savedSchema, specSchema } from '../deployment/state.js';
 
 /** The pod label that tells the two Deployments apart, and its value on each. The first may lack it. */
-export interface PairLabel {
-  key: string;
-  first?: string;
-  second: string;
-}
+const pairLabel = z.object({
+  key: z.string(),
+  first: z.string().optional(),
+  second: z.string(),
+});
+export type PairLabel = z.infer<typeof pairLabel>;
 
 /** Two Deployments of the user's own in a release. It is stored, and never changes. */
-export interface PairSpec {
+export const pairSpecSchema = z.object({
   /** The one that serves. Its `template` is its own with the second's containers. */
-  first: Spec;
-  second: Spec;
+  first: specSchema,
+  second: specSchema,
   /** The second, with no replicas, if the release creates it. */
-  draft?: Deployment;
-  label: PairLabel;
+  draft: workload<Deployment>().optional(),
+  label: pairLabel,
   /** The Services whose selectors the release may change. */
-  switched: { name: string; selector: Labels; isNew: boolean; managedFields?: ManagedFields[] }[];
+  switched: z.array(
+    z.object({
+      name: z.string(),
+      selector: stringMap,
+      isNew: z.boolean(),
+      managedFields: z.array(opaque<ManagedFields>()).optional(),
+    }),
+  ),
   /** The names of all Services that select either. */
-  services: string[];
+  services: z.array(z.string()),
   /** The one that serves when the release has succeeded. */
-  endsOn: 'first' | 'second';
+  endsOn: z.enum(['first', 'second']),
   /** The replicas that the second has, or that its manifest asks for. */
-  secondReplicas: number;
-  isSecondAutoscaled: boolean;
-}
+  secondReplicas: z.number(),
+  isSecondAutoscaled: z.boolean(),
+});
+export type PairSpec = z.infer<typeof pairSpecSchema>;
 
-export type PairMilestone = 'promoted' | 'complete' | 'parked' | 'restored';
+const milestone = z.enum(['promoted', 'complete', 'parked', 'restored']);
+export type PairMilestone = z.infer<typeof milestone>;
 
-export interface PairSaved {
-  passed: PairMilestone[];
-  first: Saved;
+export const pairSavedSchema = z.object({
+  passed: z.array(milestone),
+  first: savedSchema,
   /** Absent while the release has yet to create it. */
-  second?: Saved;
+  second: savedSchema.optional(),
   /** By the Service's name. */
-  selectors: Record<string, Borrowed<Labels>>;
+  selectors: z.record(z.string(), borrowed(stringMap)),
   /** The last write that was meant to create or remove the second. It may or may not have landed. */
-  sent?: 'create' | 'delete';
+  sent: z.enum(['create', 'delete']).optional(),
   /** Someone else has sized the second, such as its autoscaler. */
-  isSecondScaled?: boolean;
+  isSecondScaled: z.boolean().optional(),
   /** The replicas that the two had as their own before a switch became final. */
-  formerReplicas?: { first: number; second: number };
+  formerReplicas: z.object({ first: z.number(), second: z.number() }).optional(),
   /** What someone else changed, apart from the fields of the two Deployments. */
-  disturbance?: string;
-}
+  disturbance: z.string().optional(),
+});
+export type PairSaved = z.infer<typeof pairSavedSchema>;
 
 export interface PairSeen {
   first?: Seen;

@@ -15,7 +15,7 @@ import { prepare, readPods } from './prepare.js';
 import { PodSetReconciler } from './reconciler.js';
 import { describeRevision, revisionsOf } from './revisions.js';
 import { Roster } from './roster.js';
-import type { Spec } from './state.js';
+import { type Spec, savedSchema, specSchema } from './state.js';
 import { statusOf } from './status.js';
 
 const FOLLOW = ['get', 'list', 'watch'];
@@ -23,6 +23,7 @@ const FOLLOW = ['get', 'list', 'watch'];
 /** StatefulSets and DaemonSets are released alike. */
 export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
   return {
+    stored: { spec: specSchema, saved: savedSchema },
     reconciler: (spec, release) => new PodSetReconciler(kind, spec, release),
     watchSpecs: (specs, namespace, key) => [
       ...podWatchSpecs(

@@ -1,76 +1,75 @@
-import type { Borrowed } from '../../apply/borrowed.js';
-import type { PodHistories } from '../../health/pod-history.js';
-import type { PodTemplate } from '../../kube/objects.js';
+import { z } from 'zod';
+import { borrowed } from '../../apply/borrowed.js';
+import { type PodHistories, podHistoriesSchema } from '../../health/pod-history.js';
 import type { Failure, Memory } from '../../model/reconciler.js';
-import type { Limits } from '../../model/steps.js';
+import { limitsSchema, methodSchema } from '../../model/steps.js';
+import { opaque, podTemplate, workload } from '../../model/stored.js';
 import type { PodSet, UpdateStrategy } from './kind.js';
 
-export interface Version {
-  template: PodTemplate;
-  cause: string | undefined;
-}
+const version = z.object({ template: podTemplate, cause: z.string().optional() });
+export type Version = z.infer<typeof version>;
 
 /** A StatefulSet's or DaemonSet's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
-export interface Spec extends Version {
-  before: PodSet;
+export const specSchema = version.extend({
+  before: workload<PodSet>(),
   /** Its template and change cause as they were. */
-  earlier: Version;
-  revision?: number;
+  earlier: version,
+  revision: z.number().optional(),
   /** Set only if a manifest changes them. */
-  replicas?: number;
+  replicas: z.number().optional(),
   /** Set only if a manifest changes it. */
-  strategy?: UpdateStrategy;
+  strategy: opaque<UpdateStrategy>().optional(),
   /** The update strategies that the cluster does not let it have. */
-  avoids?: { onDelete: boolean; partition: boolean };
-  movesBy: 'shift' | 'replace';
+  avoids: z.object({ onDelete: z.boolean(), partition: z.boolean() }).optional(),
+  movesBy: z.enum(['shift', 'replace']),
   /** The number of its slots. */
-  size: number;
+  size: z.number(),
   /** The slots that had no ready pod. A rollback does not wait for them. */
-  wereDown: string[];
+  wereDown: z.array(z.string()),
   /** The slots that ran the wanted version already. A rollback leaves them so. */
-  wereFresh: string[];
+  wereFresh: z.array(z.string()),
   /** The revision that had most ready pods above the partition, and their slots, if it was not that of the workload's template. */
-  serving?: Version & { revision: number; slots: string[] };
-}
+  serving: version.extend({ revision: z.number(), slots: z.array(z.string()) }).optional(),
+});
+export type Spec = z.infer<typeof specSchema>;
 
 /** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
-export type Milestone = 'pulled' | 'tried' | 'complete' | 'recovered';
+const milestone = z.enum(['pulled', 'tried', 'complete', 'recovered']);
+export type Milestone = z.infer<typeof milestone>;
 
 /** What the last step that moves pods has asked for. The steps after it keep to that. */
-export interface Course {
-  percent: number;
-  method: 'rolling' | 'recreate';
-  limits: Limits;
-}
+const course = z.object({ percent: z.number(), method: methodSchema, limits: limitsSchema });
+export type Course = z.infer<typeof course>;
 
-export interface Saved {
-  passed: Milestone[];
-  course?: Course;
+export const savedSchema = z.object({
+  passed: z.array(milestone),
+  course: course.optional(),
   /** Absent for a DaemonSet. */
-  replicas?: Borrowed<number>;
-  strategy: Borrowed<UpdateStrategy>;
+  replicas: borrowed(z.number()).optional(),
+  strategy: borrowed(opaque<UpdateStrategy>()),
   /** By fingerprint. */
-  template: Borrowed<string>;
+  template: borrowed(z.string()),
   /** The generation that our first write of the template was to make. */
-  templateGeneration?: number;
+  templateGeneration: z.number().optional(),
   /** The fingerprint of what that write stored, which a webhook may have altered. */
-  stored?: string;
+  stored: z.string().optional(),
   /** A write to the workload was decided on, and may have landed. */
-  hasSteered?: boolean;
+  hasSteered: z.boolean().optional(),
   /** Its policy of deleting claims when it shrinks is suspended. */
-  retainsClaims?: boolean;
+  retainsClaims: z.boolean().optional(),
   /** The pods that the canary's last shift left on the old version. */
-  kept?: number;
+  kept: z.number().optional(),
   /** The old template is back for a while, so that pods which leave the canary start from it. */
-  isLowering?: boolean;
+  isLowering: z.boolean().optional(),
   /** What someone else changed under the release. */
-  disturbance?: string;
+  disturbance: z.string().optional(),
   /** The rollback goes to the revision that served, because the workload's own had not rolled out. */
-  backToServing?: boolean;
+  backToServing: z.boolean().optional(),
   /** The volume claims of the pods that the release added. */
-  claims?: string[];
-  vetted?: PodHistories;
-  stillBroken?: Failure;
-}
+  claims: z.array(z.string()).optional(),
+  vetted: podHistoriesSchema.optional(),
+  stillBroken: opaque<Failure>().optional(),
+});
+export type Saved = z.infer<typeof savedSchema>;
 
 export type SetMemory = Memory<Saved, { histories: PodHistories }>;

@@ -1,4 +1,5 @@
-import { type Edit, includes, setFields, stateOf } from '../../apply/edits.js';
+import { z } from 'zod';
+import { editSchema, includes, setFields, stateOf } from '../../apply/edits.js';
 import { type NextFieldManager, transferFields } from '../../apply/field-transfer.js';
 import { isNeverDeleted } from '../../apply/order.js';
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../../kube/marks.js';
@@ -12,7 +13,6 @@ import {
   keyOf,
   type ManagedFields,
   nameOf,
-  type Resource,
   titleOf,
 } from '../../kube/objects.js';
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
@@ -29,6 +29,7 @@ import {
   type Report,
   WAVES,
 } from '../../model/reconciler.js';
+import { addressSchema, opaque, resourceSchema } from '../../model/stored.js';
 import { routerFor } from '../../routers/registry.js';
 import { digestOf, isBorrowed, lostAmong } from './drift.js';
 import { followingJob, jobWatchSpecs } from './job.js';
@@ -37,45 +38,48 @@ import { followingJob, jobWatchSpecs } from './job.js';
 const SCHEMA_DELAY_MS = 2000;
 
 /** An object to create, or some fields of one to change. */
-export interface ResourceSpec {
-  resource: Resource;
-  address: Address;
-  wave: number;
-  draft?: Draft;
-  edits: Edit[];
-  managedFields?: ManagedFields[];
+export const resourceSpecSchema = z.object({
+  resource: resourceSchema,
+  address: addressSchema,
+  wave: z.number(),
+  draft: (addressSchema as z.ZodType<Draft>).optional(),
+  edits: z.array(editSchema),
+  managedFields: z.array(opaque<ManagedFields>()).optional(),
   /** The release changes its definition too, and only the old schema is sure to take its old fields back. */
-  followsSchema?: boolean;
+  followsSchema: z.boolean().optional(),
   /** The old pods would read it, so a rollback deletes it before they start. */
-  isUndoneFirst?: boolean;
+  isUndoneFirst: z.boolean().optional(),
   /** It is written after all else at the commit. */
-  isIrreversible?: boolean;
+  isIrreversible: z.boolean().optional(),
   /** Gets the fields that kubectl's name owns, at the commit. */
-  heir?: NextFieldManager;
-}
+  heir: opaque<NextFieldManager>().optional(),
+});
+export type ResourceSpec = z.infer<typeof resourceSpecSchema>;
 
-export interface ObjectSaved {
+export const objectSavedSchema = z.object({
   /** Saved before the write, so the write may or may not have landed. */
-  isSent?: boolean;
+  isSent: z.boolean().optional(),
   /** The resourceVersion that the write was decided on. A new schema can change fields and leave that as it is. */
-  sentAt?: string;
-  isDone?: boolean;
+  sentAt: z.string().optional(),
+  isDone: z.boolean().optional(),
   /** Of the object that was created, and a digest of the fields that it was created with. */
-  uid?: string;
-  digest?: string;
+  uid: z.string().optional(),
+  digest: z.string().optional(),
   /** The places among the edits of those that the server set back to a default. */
-  defaulted?: number[];
+  defaulted: z.array(z.number()).optional(),
   /** Fields were written a second time, and have yet to be given back to their owners. */
-  isRewritten?: boolean;
+  isRewritten: z.boolean().optional(),
   /** Someone else wrote a field after us. */
-  wasDisturbed?: boolean;
+  wasDisturbed: z.boolean().optional(),
   /** Why the server would not take it back. */
-  rejection?: string;
-}
+  rejection: z.string().optional(),
+});
+export type ObjectSaved = z.infer<typeof objectSavedSchema>;
 
 type ObjectMemory = Memory<ObjectSaved>;
 
 export const plainObjects: ReconcilerType<ResourceSpec> = {
+  stored: { spec: resourceSpecSchema, saved: objectSavedSchema },
   reconciler: (spec) =>
     isNewJob(spec) ? followingJob(new ResourceReconciler(spec), spec.address) : new ResourceReconciler(spec),
   watchSpecs: (specs, namespace) => [

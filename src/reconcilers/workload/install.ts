@@ -1,4 +1,5 @@
-import { type PodHistories, updateHistories } from '../../health/pod-history.js';
+import { z } from 'zod';
+import { type PodHistories, podHistoriesSchema, updateHistories } from '../../health/pod-history.js';
 import { judge } from '../../health/verdict.js';
 import { LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
 import {
@@ -9,6 +10,7 @@ import {
   type PodTemplate,
   WORKLOAD_KINDS,
   type Workload,
+  type WorkloadKind,
 } from '../../kube/objects.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { edit, returnFields } from '../../kube/writes.js';
@@ -26,31 +28,35 @@ import {
   WAVES,
 } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
-import { drivers } from '../registry.js';
-import { type ObjectSaved, ResourceReconciler, type ResourceSpec } from '../resource/reconciler.js';
+import { podTemplate, workload } from '../../model/stored.js';
+import { objectSavedSchema, ResourceReconciler, resourceSpecSchema } from '../resource/reconciler.js';
 import { claimsOf } from '../statefulset/kind.js';
 import { describeEnding } from './annotations.js';
+import type { Driver } from './driver.js';
 import { DELETED, rememberVetted, verify, type WorkloadView } from './view.js';
 
-export interface InstallSpec {
-  object: ResourceSpec;
+const specSchema = z.object({
+  object: resourceSpecSchema,
   /** As the dry run showed it. */
-  wanted: Workload;
+  wanted: workload<Workload>(),
   /** The template after the commit, if until then it names copies of configuration. */
-  finalTemplate?: PodTemplate;
-}
+  finalTemplate: podTemplate.optional(),
+});
+export type InstallSpec = z.infer<typeof specSchema>;
 
-interface Saved extends ObjectSaved {
-  vetted?: PodHistories;
+const savedSchema = objectSavedSchema.extend({
+  vetted: podHistoriesSchema.optional(),
   /** The uids of its pods' owners, and the claims that were made for those pods. */
-  owners?: string[];
-  claims?: string[];
-}
+  owners: z.array(z.string()).optional(),
+  claims: z.array(z.string()).optional(),
+});
+type Saved = z.infer<typeof savedSchema>;
 
 type InstallMemory = Memory<Saved, { histories: PodHistories }>;
 
-export const installs: ReconcilerType<InstallSpec> = {
-  reconciler: (spec, release) => new InstallReconciler(spec, release),
+export const installsBy = (drivers: Record<WorkloadKind, Driver>): ReconcilerType<InstallSpec> => ({
+  stored: { spec: specSchema, saved: savedSchema },
+  reconciler: (spec, release) => new InstallReconciler(drivers[spec.wanted.kind].install, spec, release),
   watchSpecs: (specs, namespace) => [
     ...specs.map(({ object: { resource, address } }) => ({ resource, address })),
     ...WORKLOAD_KINDS.flatMap((kind) => {
@@ -61,7 +67,7 @@ export const installs: ReconcilerType<InstallSpec> = {
   movesBy: () => 'apply',
   forecast: ({ wanted }, plan) =>
     plan.map(() => ({ old: 0, new: wanted.kind === 'DaemonSet' ? 1 : (wanted.spec.replicas ?? 1) })),
-};
+});
 
 /** A workload that the release creates. With no old version to spare, every strategy comes to the same. */
 class InstallReconciler implements Reconciler<InstallMemory> {
@@ -70,6 +76,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
   private readonly object: ResourceReconciler;
 
   constructor(
+    private readonly kind: Driver['install'],
     private readonly spec: InstallSpec,
     private readonly release: ReleaseFacts,
   ) {
@@ -86,7 +93,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
     const saved = { ...memory.saved };
     const workload = this.find(observed);
-    const pods = workload ? drivers[workload.kind].install.census(workload, observed).pods : [];
+    const pods = workload ? this.kind.census(workload, observed).pods : [];
     const seen = { histories: updateHistories(memory.seen?.histories ?? saved.vetted ?? {}, pods) };
     const noted = (known: string[] = [], found: string[]): string[] => [...new Set([...known, ...found])].sort();
     saved.owners = noted(
@@ -108,7 +115,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
 
   report(observed: Observed, memory: InstallMemory): Report {
     const workload = this.find(observed);
-    const census = workload && drivers[workload.kind].install.census(workload, observed);
+    const census = workload && this.kind.census(workload, observed);
     const { kind, metadata } = this.spec.wanted;
     const summary = {
       ...{ kind, name: metadata.name, namespace: this.namespace },
@@ -129,7 +136,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
     const { release } = this;
     const workload = this.find(observed);
     if (!workload) return fail(DELETED);
-    const census = drivers[workload.kind].install.census(workload, observed);
+    const census = this.kind.census(workload, observed);
     const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
     // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
     const others = { serving: 1, stopping: 0 };
@@ -166,7 +173,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
     if (step.kind !== 'commit') return undefined;
     const ending = describeEnding(release, 'succeeded', { before: this.spec.wanted, template });
     const { finalTemplate } = this.spec;
-    const { writeFinalTemplate } = drivers[workload.kind].install;
+    const { writeFinalTemplate } = this.kind;
     return (
       (finalTemplate && writeFinalTemplate?.(workload, finalTemplate, { observed, ctx, release })) ??
       verdict.obstacle ??
