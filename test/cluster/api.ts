@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { Agent, request } from 'node:https';
-import { json } from 'node:stream/consumers';
+import { text } from 'node:stream/consumers';
 import { parse } from 'yaml';
 
 /**
@@ -19,16 +19,20 @@ export function apiOf(kubeconfig: string) {
     key: decode(user['client-key-data']),
     servername: cluster['tls-server-name'],
   });
-  const headers = { 'Content-Type': 'application/json', ...(user.token && { Authorization: `Bearer ${user.token}` }) };
+  const authorization = user.token && { Authorization: `Bearer ${user.token}` };
 
   return async function api(method: string, path: string, body?: object) {
+    const headers = { ...authorization, 'Content-Type': `application/${method === 'PATCH' ? 'merge-patch+' : ''}json` };
     const response = await new Promise((resolve, reject) => {
       request(cluster.server + path, { method, agent, headers }, resolve)
         .on('error', reject)
         .end(body && JSON.stringify(body));
     });
-    const answer = await json(response);
-    if (response.statusCode >= 300) throw new Error(`${method} ${path}: ${answer.message}`);
-    return answer;
+    const [answer, status] = [await text(response), response.statusCode];
+    if (status < 300) return JSON.parse(answer);
+    const message = answer.startsWith('{') ? JSON.parse(answer).message : answer;
+    throw Object.assign(new Error(`${method} ${path}: ${message}`), { status });
   };
 }
+
+export type Api = ReturnType<typeof apiOf>;

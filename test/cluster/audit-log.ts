@@ -1,4 +1,4 @@
-import { createReadStream } from 'node:fs';
+import { closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 
 /** The most useful fields of an audit.k8s.io/v1 Event. A watch has two: one at its start, one at its end. */
 export interface AuditEntry {
@@ -12,15 +12,22 @@ export interface AuditEntry {
   requestReceivedTimestamp: string;
 }
 
-export async function readAuditLog(file: string, namespace?: string): Promise<AuditEntry[]> {
-  // Searching a line is much cheaper than parsing it, and most lines belong to other tests.
-  const marker = namespace === undefined ? '' : `"namespace":${JSON.stringify(namespace)}`;
-  const entries: AuditEntry[] = [];
-  let unfinishedLine = '';
-  for await (const chunk of createReadStream(file, 'utf8')) {
-    const lines = `${unfinishedLine}${chunk}`.split('\n');
-    unfinishedLine = lines.pop() ?? '';
-    entries.push(...lines.filter((line) => line.includes(marker)).map((line) => JSON.parse(line)));
-  }
-  return entries;
+/** Follows the log from its present end. Tests ask often and the log grows to many megabytes, so each line is read once. */
+export function followAuditLog(file: string) {
+  let start = statSync(file, { throwIfNoEntry: false })?.size ?? 0;
+  const lines: string[] = [];
+
+  return async (namespace?: string): Promise<AuditEntry[]> => {
+    const descriptor = openSync(file, 'r');
+    const added = Buffer.allocUnsafe(fstatSync(descriptor).size - start);
+    const read = added.subarray(0, readSync(descriptor, added, { position: start }));
+    closeSync(descriptor);
+    const whole = read.subarray(0, read.lastIndexOf('\n') + 1);
+    start += whole.length;
+    // Only the first line can be a part of one, if the server was writing it at the start.
+    for (const line of whole.toString().split('\n')) if (line.startsWith('{"kind":"Event"')) lines.push(line);
+    // Searching a line is much cheaper than parsing it, and most lines belong to other tests.
+    const marker = namespace === undefined ? '' : `"namespace":${JSON.stringify(namespace)}`;
+    return lines.filter((line) => line.includes(marker)).map((line) => JSON.parse(line));
+  };
 }

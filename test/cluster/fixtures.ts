@@ -1,7 +1,6 @@
-import { randomUUID } from 'node:crypto';
-import pRetry from 'p-retry';
 import { test as base, inject } from 'vitest';
 import { connectCluster } from './index.js';
+import { createNamespace, emptyNamespace } from './namespaces.js';
 import { run } from './run.js';
 
 const handle = inject('cluster');
@@ -9,7 +8,7 @@ const handle = inject('cluster');
 export const cluster = handle && connectCluster(handle);
 
 interface Fixtures {
-  /** Made for this test, and deleted after it. */
+  /** Made for this test, and emptied after it. */
   namespace: string;
   /** Runs in the test's namespace, and resolves to what it printed. */
   kubectl(...args: string[]): Promise<string>;
@@ -18,12 +17,9 @@ interface Fixtures {
 export const test = base.extend<Fixtures>({
   // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's dependencies from this pattern.
   async namespace({}, use) {
-    const name = `test-${randomUUID().slice(0, 8)}`;
-    await cluster.api('POST', '/api/v1/namespaces', { metadata: { name } });
-    // Until it has one, the namespace refuses pods.
-    await pRetry(() => cluster.api('GET', `/api/v1/namespaces/${name}/serviceaccounts/default`), { minTimeout: 50 });
+    const name = await createNamespace(cluster.api);
     await use(name);
-    await cluster.api('DELETE', `/api/v1/namespaces/${name}`);
+    await emptyNamespace(cluster.api, name);
   },
   kubectl: async ({ namespace }, use) => use((...args) => run(['kubectl', '-n', namespace, ...args], cluster.env)),
 });

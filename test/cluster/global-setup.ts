@@ -1,5 +1,7 @@
 import type { TestProject } from 'vitest/node';
+import { apiOf } from './api.js';
 import { type ClusterHandle, startCluster } from './index.js';
+import { deleteEmptiedNamespaces } from './namespaces.js';
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -11,7 +13,7 @@ declare module 'vitest' {
 export default async function provideCluster(project: TestProject) {
   const root = project.vitest.getRootProject();
   if (root.getProvidedContext().cluster) return;
-  const { handle, stop } = await startCluster();
+  const { handle, wasUp, stop } = await startCluster();
   root.provide('cluster', handle);
-  return stop;
+  return wasUp ? () => deleteEmptiedNamespaces(apiOf(handle.kubeconfig)) : stop;
 }

@@ -1,6 +1,6 @@
 import { delimiter, join } from 'node:path';
-import { apiOf } from './api.js';
-import { type AuditEntry, readAuditLog } from './audit-log.js';
+import { type Api, apiOf } from './api.js';
+import { type AuditEntry, followAuditLog } from './audit-log.js';
 import { type GATEWAY, startGateway } from './gateway.js';
 import type { ClusterHandle, Provider, StartedCluster } from './provider.js';
 import { restartApiServer } from './restart.js';
@@ -18,7 +18,7 @@ export interface TestCluster {
   /** For child processes: kubectl and helm are on its PATH, and reach this cluster and no other. */
   env: NodeJS.ProcessEnv;
   /** One request as the administrator. Rejects unless it succeeds. */
-  api: ReturnType<typeof apiOf>;
+  api: Api;
   /** Makes `name` pullable, as a web.sh steered by `variables`, and resolves to its digest. */
   publishImage(name: string, variables?: Record<string, string | number>): Promise<string>;
   /** Installs the Gateway API and starts a gateway, unless that is done. Resolves to a route's `parentRef`. */
@@ -27,7 +27,7 @@ export interface TestCluster {
   startTraffic(options: TrafficOptions): Promise<Traffic>;
   /** Kills the API server, and resolves when it is back and new Services work again. */
   restartApiServer(): Promise<void>;
-  /** Every request so far, except those of the cluster's own components. */
+  /** Every request since `connectCluster`, except those of the cluster's own components. */
   auditLog(namespace?: string): Promise<AuditEntry[]>;
 }
 
@@ -57,21 +57,22 @@ export async function startCluster(options: { isSecond?: boolean } = {}): Promis
 export function connectCluster(handle: ClusterHandle): TestCluster {
   const { kubeconfig, nodes, commands } = handle;
   const env = environmentFor(handle);
+  const api = apiOf(kubeconfig);
   let gateway: Promise<typeof GATEWAY> | undefined;
   return {
     kubeconfig,
     nodes,
     env,
-    api: apiOf(kubeconfig),
+    api,
     publishImage: (name, variables = {}) =>
       run([...commands.publishImage, name, ...Object.entries(variables).map(([key, value]) => `${key}=${value}`)]),
     gateway() {
       gateway ??= startGateway(commands.startGateway, env);
       return gateway;
     },
-    startTraffic: (options) => startTraffic(handle, env, options),
-    restartApiServer: () => restartApiServer(handle, env),
-    auditLog: (namespace) => readAuditLog(handle.auditLogFile, namespace),
+    startTraffic: (options) => startTraffic(handle, api, options),
+    restartApiServer: () => restartApiServer(handle, api, env),
+    auditLog: followAuditLog(handle.auditLogFile),
   };
 }
 
@@ -83,6 +84,8 @@ function environmentFor({ kubeconfig, directory, toolsDirectory }: ClusterHandle
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !LEADS_ELSEWHERE.test(name))),
     KUBECONFIG: kubeconfig,
     KUBECACHEDIR: join(directory, 'kubectl-cache'),
+    NODE_EXTRA_CA_CERTS: undefined, // With it, Node reads every authority that it trusts at each start.
+    ...{ GOGC: 'off', GOMAXPROCS: '1' }, // kubectl and helm then start for two thirds of the processor time.
     KUBERC: 'off', // The user's kubectl preferences could change what a test's command does.
     PATH: [toolsDirectory, process.env.PATH].filter(Boolean).join(delimiter),
   };

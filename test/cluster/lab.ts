@@ -41,6 +41,7 @@ export const lab: Provider = {
           killApiServer: lab('restart-api'),
         },
       },
+      wasUp,
       async stop() {
         if (!wasUp) await run(lab('down'));
       },

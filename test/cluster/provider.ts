@@ -26,6 +26,8 @@ export interface ClusterHandle {
 
 export interface StartedCluster {
   handle: ClusterHandle;
+  /** It ran before, and `stop` leaves it running. */
+  wasUp?: boolean;
   stop(): Promise<void>;
 }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import pRetry from 'p-retry';
+import type { Api } from './api.js';
 import type { ClusterHandle } from './provider.js';
 import { run } from './run.js';
 import { startTraffic } from './traffic.js';
@@ -10,7 +11,7 @@ const PATIENTLY = { retries: Number.POSITIVE_INFINITY, factor: 1, minTimeout: 25
 /** For a test that restarts the API server. */
 export const RESTART_TIMEOUT_MS = 420_000;
 
-export async function restartApiServer(handle: ClusterHandle, env: NodeJS.ProcessEnv): Promise<void> {
+export async function restartApiServer(handle: ClusterHandle, api: Api, env: NodeJS.ProcessEnv): Promise<void> {
   const [namespace, name] = ['default', `after-restart-${randomUUID().slice(0, 8)}`];
   const kubectl = (...args: string[]) => run(['kubectl', '-n', namespace, '--request-timeout', '30s', ...args], env);
   await run(handle.commands.killApiServer);
@@ -18,7 +19,7 @@ export async function restartApiServer(handle: ClusterHandle, env: NodeJS.Proces
 
   // A new Service answers only once the scheduler, the controllers, a kubelet and kube-proxy are all back.
   await kubectl('run', name, '--image=lab/web:v1', '--port=80', '--expose');
-  const traffic = await pRetry(() => startTraffic(handle, env, { namespace, service: name, rate: 1 }), PATIENTLY);
+  const traffic = await pRetry(() => startTraffic(handle, api, { namespace, service: name, rate: 1 }), PATIENTLY);
   await traffic.stop();
   await kubectl('delete', 'pod,service', name, '--wait=false');
 }

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { isIPv4 } from 'node:net';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
+import type { Api } from './api.js';
 import { GATEWAY_PORT } from './gateway.js';
 import type { ClusterHandle } from './provider.js';
-import { run } from './run.js';
 
 const LONGEST_RUN_SECONDS = 300;
 
@@ -39,7 +39,7 @@ export interface Traffic {
   stop(): Promise<TrafficReport>;
 }
 
-async function locate(destination: Destination, { gatewayAddress }: ClusterHandle, env: NodeJS.ProcessEnv) {
+async function locate(destination: Destination, { gatewayAddress }: ClusterHandle, api: Api) {
   if ('host' in destination) {
     const { host } = destination;
     // Until it has the route and its endpoints, the gateway answers by itself.
@@ -48,32 +48,29 @@ async function locate(destination: Destination, { gatewayAddress }: ClusterHandl
   }
   const { namespace, service, port = 80 } = destination;
   const title = `service ${namespace}/${service}`;
-  const address = await run(
-    ['kubectl', 'get', 'service', service, '-n', namespace, '-o', 'jsonpath={.spec.clusterIP}'],
-    env,
-  );
+  const address = (await api('GET', `/api/v1/namespaces/${namespace}/services/${service}`)).spec.clusterIP ?? '';
   if (!isIPv4(address)) throw new Error(`${title} has no cluster IP to send traffic to`);
   return { title, origin: `http://${address}:${port}`, flags: [] };
 }
 
-export async function startTraffic(
-  handle: ClusterHandle,
-  env: NodeJS.ProcessEnv,
-  options: TrafficOptions,
-): Promise<Traffic> {
+export async function startTraffic(handle: ClusterHandle, api: Api, options: TrafficOptions): Promise<Traffic> {
   const { path = '/', headers = {}, rate = 200, keepAlive = false } = options;
-  const { title, origin, flags } = await locate(options, handle, env);
+  const { title, origin, flags } = await locate(options, handle, api);
   const [program, ...programArgs] = handle.commands.sendTraffic;
-  const generator = spawn(program, [
-    ...programArgs,
-    origin + path,
-    ...flags,
-    ...Object.entries(headers).map(([name, value]) => `--header=${name}:${value}`),
-    `--rate=${rate}`,
-    `--seconds=${LONGEST_RUN_SECONDS}`,
-    '--until-stdin-ends',
-    ...(keepAlive ? ['--keep-alive'] : []),
-  ]);
+  const generator = spawn(
+    program,
+    [
+      ...programArgs,
+      origin + path,
+      ...flags,
+      ...Object.entries(headers).map(([name, value]) => `--header=${name}:${value}`),
+      `--rate=${rate}`,
+      `--seconds=${LONGEST_RUN_SECONDS}`,
+      '--until-stdin-ends',
+      ...(keepAlive ? ['--keep-alive'] : []),
+    ],
+    { env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined } },
+  );
   const lines = createInterface(generator.stdout)[Symbol.asyncIterator]();
   const complaints = text(generator.stderr);
   await once(generator, 'spawn');

@@ -18,6 +18,8 @@ const env = {
   PATH: cluster.env.PATH.split(delimiter)
     .filter((folder) => !folder.includes('node_modules'))
     .join(delimiter),
+  NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
+  ...{ GOGC: undefined, GOMAXPROCS: undefined },
   ...{ npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' },
 };
 let clone: string;

@@ -82,6 +82,9 @@ test("the audit log shows a namespace's requests, and none of the cluster's own"
 }) => {
   await kubectl('create', 'configmap', 'audited');
 
-  const created = async () => (await cluster.auditLog(namespace)).filter(({ verb }) => verb === 'create');
+  const created = async () =>
+    (await cluster.auditLog(namespace)).filter(
+      ({ verb, objectRef }) => verb === 'create' && objectRef.resource === 'configmaps',
+    );
   await expect.poll(created, patiently).toMatchObject([{ objectRef: { resource: 'configmaps', name: 'audited' } }]);
 });

@@ -6,6 +6,9 @@ import { awkward } from './manifests.js';
 
 export const BIN = fileURLToPath(new URL('../../dist/rollout.js', import.meta.url));
 
+/** A command ends before V8's optimiser pays off. Without it and its threads, one takes a fifth less processor time. */
+const FRUGALLY = ['--no-opt', '--single-threaded', '--min-semi-space-size=16'];
+
 /** Collects the commands that the current test starts. */
 export const startedCommands = new AsyncLocalStorage<ReturnType<typeof startCommand>[]>();
 
@@ -20,7 +23,7 @@ export function withAwkwardMessage(args: string[]) {
 
 /** Starts the built command. `ended` resolves when it has exited, with its JSON if it printed any. */
 export function startCommand(args: string[], env: NodeJS.ProcessEnv, input = '', cwd?: string) {
-  const child = spawn(process.execPath, [BIN, ...args], { env, cwd });
+  const child = spawn(process.execPath, [...FRUGALLY, BIN, ...args], { env, cwd });
   // A command that has no use for its input may exit before reading it.
   child.stdin.on('error', () => undefined).end(input);
   const output = { stdout: '', stderr: '' };

@@ -48,7 +48,11 @@ export async function startPrometheus(app: ReturnType<typeof appIn>) {
         readinessProbe: { httpGet: { path: '/-/ready', port: 9090 }, periodSeconds: 1, timeoutSeconds: 10 },
         volumeMounts: [{ name: 'settings', mountPath: '/settings' }],
       },
-      pod: { volumes: [{ name: 'settings', configMap: metadata }], terminationGracePeriodSeconds: 1 },
+      pod: {
+        automountServiceAccountToken: true,
+        volumes: [{ name: 'settings', configMap: metadata }],
+        terminationGracePeriodSeconds: 1,
+      },
     }),
     webService('prometheus', undefined, { ports: [{ name: 'http', port: 80, targetPort: 9090 }] }),
   );

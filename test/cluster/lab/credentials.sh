@@ -4,13 +4,20 @@
 write_credentials() {
   local pki=$LAB_DIR/pki token
   token=$(openssl rand -hex 16)
-  openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=lab -keyout "$pki/api.key" -out "$pki/api.crt" \
+  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30 -subj /CN=lab \
+    -keyout "$pki/api.key" -out "$pki/api.crt" \
     -addext "subjectAltName=IP:127.0.0.1,IP:$HUB,IP:10.96.0.1,DNS:localhost" 2>/dev/null
-  openssl genrsa -out "$pki/sa.key" 2048 2>/dev/null
+  openssl ecparam -name prime256v1 -genkey -noout -out "$pki/sa.key"
   printf '%s\n' "$token,admin,admin,system:masters" "system-$token,lab-system,lab-system,system:masters" >"$pki/tokens.csv"
   write_kubeconfig "127.0.0.1:$LAB_PORT" "$token" >"$KUBECONFIG"
   write_kubeconfig "$HUB:$LAB_PORT" "system-$token" >"$pki/system.kubeconfig"
   chmod 600 "$KUBECONFIG"
+}
+
+# api PATH: one read as a component, for a tenth of what kubectl costs.
+api() {
+  curl -fs --noproxy '*' --max-time 10 --cacert "$LAB_DIR/pki/api.crt" \
+    -H "Authorization: Bearer $(sed -n '2s/,.*//p' "$LAB_DIR/pki/tokens.csv")" "https://127.0.0.1:$LAB_PORT$1"
 }
 
 write_kubeconfig() {

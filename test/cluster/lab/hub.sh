@@ -1,10 +1,25 @@
 # shellcheck shell=bash
 # The hub: the network that joins the nodes, with the registry and the control plane on it.
 
+# etcd tells the cache of each resource every second that nothing has changed. Nothing that is tested watches these.
+UNCACHED=(
+  endpoints limitranges podtemplates replicationcontrollers persistentvolumes
+  apiservices.apiregistration.k8s.io certificatesigningrequests.certificates.k8s.io
+  priorityclasses.scheduling.k8s.io runtimeclasses.node.k8s.io
+  {flowschemas,prioritylevelconfigurations}.flowcontrol.apiserver.k8s.io
+  {ingressclasses,ipaddresses,networkpolicies,servicecidrs}.networking.k8s.io
+  {deviceclasses,resourceclaims,resourceclaimtemplates,resourceslices}.resource.k8s.io
+  {csidrivers,csinodes,csistoragecapacities,storageclasses,volumeattachments,volumeattributesclasses}.storage.k8s.io
+  {mutating,validating}webhookconfigurations.admissionregistration.k8s.io
+  {clusterroles,clusterrolebindings}.rbac.authorization.k8s.io
+)
+
 # PID 1 of the lab. Its network has no route out, and every process of the lab ends with it.
 _hub() {
   local i
   unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+  # Memory is to spare here, and processor time is not. A second thread would spend its time looking for work.
+  export GOGC=800 GOMAXPROCS=1
   create_hub_network
   start relay urgently socat "UNIX-LISTEN:$LAB_DIR/api.sock,fork,backlog=128" "TCP:127.0.0.1:$LAB_PORT,nodelay"
   start_registry
@@ -38,15 +53,15 @@ start_control_plane() {
   # The rates are raised so that tests running side by side do not queue behind each other.
   local client=(--kubeconfig "$pki/system.kubeconfig" --leader-elect=false --secure-port 0
     --kube-api-qps 500 --kube-api-burst 1000)
-  export GOGC=400 # memory is to spare here, and processor time is not
   mount -t tmpfs etcd "$LAB_DIR/etcd"
   start etcd urgently etcd --data-dir "$LAB_DIR/etcd/data" --logger zap --log-level warn \
     --experimental-watch-progress-notify-interval 1s # or a watch of a quiet kind times out
   cp "$COMMON/audit-policy.yaml" "$LAB_DIR/" # the lab may outlive the checkout
   start kube-apiserver keep_api_server_running
-  await 90 "the API server" kubectl get --raw /readyz
+  await 90 "the API server" api /readyz
   start kube-controller-manager urgently kube-controller-manager "${client[@]}" --root-ca-file "$pki/api.crt" \
-    --service-account-private-key-file "$pki/sa.key" --flex-volume-plugin-dir "$LAB_DIR/flexvolume"
+    --service-account-private-key-file "$pki/sa.key" --flex-volume-plugin-dir "$LAB_DIR/flexvolume" \
+    --controllers '*,-endpoints-controller,-endpointslice-mirroring-controller' # EndpointSlices have replaced Endpoints
   start kube-scheduler urgently kube-scheduler "${client[@]}"
 }
 
@@ -60,7 +75,8 @@ keep_api_server_running() {
       --service-account-issuer https://lab --service-account-key-file "$pki/sa.key" \
       --service-account-signing-key-file "$pki/sa.key" --kubelet-preferred-address-types InternalIP \
       --audit-policy-file "$LAB_DIR/audit-policy.yaml" --audit-log-path "$LAB_DIR/log/audit.jsonl" \
-      --audit-log-maxsize 100000 --enable-priority-and-fairness=false) || sleep 1
+      --audit-log-maxsize 100000 --enable-priority-and-fairness=false \
+      --watch-cache-sizes "$(IFS=,; echo "${UNCACHED[*]/%/#0}")") || sleep 1
   done
 }
 
