@@ -8,7 +8,7 @@ const env = { KUBECONFIG: devNull, GITHUB_ACTIONS: '' };
 // These files have tests for the model next to those for the cluster.
 const withModelTests = readdirSync('test/e2e')
   .map((name) => `test/e2e/${name}`)
-  .filter((file) => /^\s*(modelTest|matrix)\b/m.test(readFileSync(file, 'utf8')));
+  .filter((file) => /\bmodelTest\b|^matrix\(/m.test(readFileSync(file, 'utf8')));
 
 const onCluster = {
   env,

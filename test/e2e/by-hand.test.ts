@@ -1,23 +1,31 @@
-import { test } from '../support/app.js';
+import { modelTest, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 
 const side = (version, image, replicas = 1) =>
   webDeployment({ name: `web-${version}`, image, replicas, labels: { app: 'web', version } });
 
-test('switch moves a Service between ready sides, keeps its node port, and refuses a side with no ready pod', async ({
-  app,
-  expect,
-}) => {
+test('switch moves a Service between ready sides, and keeps its node port', async ({ app, expect }) => {
   const service = webService('web', { app: 'web', version: 'blue' }, { type: 'NodePort' });
-  await app.send(
-    'apply --server-side',
-    side('blue', 'lab/web:v1'),
-    side('green', 'lab/web:v2'),
-    side('sick', 'lab/web:unready'),
-    service,
-  );
+  await app.send('apply --server-side', side('blue', 'lab/web:v1'), side('green', 'lab/web:v2'), service);
   await Promise.all([app.rolledOut('web-blue'), app.rolledOut('web-green')]);
   const before = await app.get('service/web');
+
+  const traffic = await app.traffic({ rate: 20 });
+  const { json } = await app.rollout('switch svc/web version=green');
+
+  expect(json).toMatchObject({ outcome: 'succeeded', next: [`rollout switch web version=blue -n ${app.namespace}`] });
+  expect(await app.kubectl('get', 'endpointslices', '-o', 'jsonpath={..targetRef.name}')).toMatch(/^web-green-\S+$/);
+  const after = await app.get('service/web');
+  expect(after.spec).toEqual({ ...before.spec, selector: { app: 'web', version: 'green' } });
+  expect(after.metadata.managedFields).toEqual(before.metadata.managedFields);
+  expect((await app.rollout('switch web version=green')).json.outcome).toBe('unchanged');
+  await app.expectNoLoss(traffic);
+});
+
+modelTest('switch refuses a side with no ready pod, and its dry run writes nothing', async ({ app, expect }) => {
+  const sides = [side('blue', 'lab/web:v1'), side('green', 'lab/web:v2'), side('sick', 'lab/web:unready')];
+  await app.apply(...sides, webService('web', { app: 'web', version: 'blue' }));
+  await Promise.all([app.rolledOut('web-blue'), app.rolledOut('web-green')]);
 
   for (const [line, reason, message] of [
     ['web version=sick', 'NoReadyPods', /Of 1 pod, none is ready/],
@@ -31,17 +39,6 @@ test('switch moves a Service between ready sides, keeps its node port, and refus
     });
   expect((await app.rollout('switch web version=green --dry-run')).json.reason).toBe('DryRun');
   expect(await app.writes()).toEqual([]);
-
-  const traffic = await app.traffic({ rate: 20 });
-  const { json } = await app.rollout('switch svc/web version=green');
-
-  expect(json).toMatchObject({ outcome: 'succeeded', next: [`rollout switch web version=blue -n ${app.namespace}`] });
-  expect(await app.kubectl('get', 'endpointslices', '-o', 'jsonpath={..targetRef.name}')).toMatch(/^web-green-\S+$/);
-  const after = await app.get('service/web');
-  expect(after.spec).toEqual({ ...before.spec, selector: { app: 'web', version: 'green' } });
-  expect(after.metadata.managedFields).toEqual(before.metadata.managedFields);
-  expect((await app.rollout('switch web version=green')).json.outcome).toBe('unchanged');
-  await app.expectNoLoss(traffic);
 });
 
 test('an isolated pod runs on outside its Service and Deployment, outlives a release, and shows in status', async ({

@@ -1,4 +1,4 @@
-import { NO_WAITS, test } from '../support/app.js';
+import { modelTest, NO_WAITS, test } from '../support/app.js';
 import { asList, webService } from '../support/manifests.js';
 import { configMap, single } from '../support/objects.js';
 
@@ -19,7 +19,7 @@ function shop(version) {
   ];
 }
 
-test('what others undo or delete during a pause is written again', async ({ app, expect }) => {
+modelTest('what others undo or delete during a pause is written again', async ({ app, expect }) => {
   await app.apply(...shop(1));
   await app.rolledOut();
   const next = [...shop(2), configMap('added', { a: '1' })];

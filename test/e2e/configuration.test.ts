@@ -1,11 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { test } from '../support/app.js';
+import { modelTest, NO_WAITS, test } from '../support/app.js';
 import { webService } from '../support/manifests.js';
 import { configMap, idle, secret, single } from '../support/objects.js';
 import { temporaryFolder } from '../support/roles.js';
 
-const FAST = '--settle 0 --drain 0';
 const COPY = /^(settings|keys)-rollout-[a-f\d]{10}$/;
 const READS = {
   container: {
@@ -38,7 +37,7 @@ test('changed configuration rolls its readers, and a failure puts back both imag
   app,
   expect,
 }) => {
-  await app.release(`rolling ${FAST}`, [...shop('one'), idle({ name: 'other' })]);
+  await app.release(`rolling ${NO_WAITS}`, [...shop('one'), idle({ name: 'other' })]);
   const [first] = await app.pods();
 
   const { json } = await app.release('rolling --settle 0', [...shop('two'), idle({ name: 'other' })]);
@@ -59,7 +58,7 @@ test('changed configuration rolls its readers, and a failure puts back both imag
 
 test('under a canary only the new pods see a change, until the promotion', async ({ app, expect }) => {
   const history = { spec: { revisionHistoryLimit: 0 } };
-  const canary = `canary --weight 50 ${FAST}`;
+  const canary = `canary --weight 50 ${NO_WAITS}`;
   await app.release('rolling --settle 0', shop('one', history));
   const before = await app.footprint();
 
@@ -95,11 +94,11 @@ test('under a canary only the new pods see a change, until the promotion', async
   expect((await app.rollout('status web')).json.message).not.toContain('copy');
 });
 
-test('a copy stays while a pod reads it, and the next release reads the original', async ({ app, expect }) => {
+modelTest('a copy stays while a pod reads it, and the next release reads the original', async ({ app, expect }) => {
   const worker = (value, options) => [single({ name: 'worker', ...READS }), ...shop(value, options)];
   await app.release('rolling --settle 0', worker('one'));
 
-  await app.release(`blue-green --hold 0 ${FAST}`, [
+  await app.release(`blue-green --hold 0 ${NO_WAITS}`, [
     ...worker('two', { image: 'lab/web:v3' }),
     idle({ name: 'new', ...READS }),
   ]);
@@ -114,13 +113,13 @@ test('a copy stays while a pod reads it, and the next release reads the original
   );
 
   await app.apply(...configuration('rotated'));
-  await app.rollout(`blue-green web --image lab/web:v2 --hold 0 ${FAST}`);
+  await app.rollout(`blue-green web --image lab/web:v2 --hold 0 ${NO_WAITS}`);
   expect(await seenByPods(app)).toEqual(['rotated rotated', 'two two']);
   await app.rollout('restart worker --settle 0');
   expect(await copiesIn(app)).toEqual([]);
 });
 
-test('creating an optional Secret rolls the pods that have run without it', async ({ app, expect }) => {
+modelTest('creating an optional Secret rolls the pods that have run without it', async ({ app, expect }) => {
   const container = {
     envFrom: [{ secretRef: { name: 'extra', optional: true } }],
     command: ['sh', '-c', '[ "$TOKEN" != bad ] && exec web'],
@@ -129,34 +128,35 @@ test('creating an optional Secret rolls the pods that have run without it', asyn
 
   const failed = await app.release('recreate --crash-limit 1', [secret('extra', { TOKEN: 'bad' })], 1);
   expect(failed.json.restored).toBe(true);
+  const [restored] = await app.pods();
   await app.release('rolling --settle 0', [secret('extra', { TOKEN: 'good' })]);
 
-  const [{ name }] = await app.pods();
-  expect(await app.kubectl('exec', name, '--', 'sh', '-c', 'echo $TOKEN')).toBe('good');
+  expect(await app.pods()).toEqual([{ ...restored, name: expect.not.stringContaining(restored.name) }]);
+  expect(atob((await app.get('secret/extra')).data.TOKEN)).toBe('good');
 });
 
-test('readers outside the manifests are rolled, unless they are paused or managed by others', async ({
-  app,
-  expect,
-}) => {
-  const synced = { annotations: { 'argocd.argoproj.io/tracking-id': 'shop' } };
-  await app.apply(
-    ...configuration('one'),
-    idle({ name: 'outside', ...READS }),
-    idle({ name: 'paused', ...READS, spec: { paused: true } }),
-    idle({ name: 'synced', ...READS, metadata: synced }),
-    idle({ name: 'unrelated' }),
-  );
+modelTest(
+  'readers outside the manifests are rolled, unless they are paused or managed by others',
+  async ({ app, expect }) => {
+    const synced = { annotations: { 'argocd.argoproj.io/tracking-id': 'shop' } };
+    await app.apply(
+      ...configuration('one'),
+      idle({ name: 'outside', ...READS }),
+      idle({ name: 'paused', ...READS, spec: { paused: true } }),
+      idle({ name: 'synced', ...READS, metadata: synced }),
+      idle({ name: 'unrelated' }),
+    );
 
-  const { json, stderr } = await app.release('rolling --settle 0', configuration('two'));
+    const { json, stderr } = await app.release('rolling --settle 0', configuration('two'));
 
-  expect(json.workloads).toMatchObject([{ name: 'outside', revision: 2 }]);
-  expect(stderr).toContain('deployment/outside: it is not in the manifests, and is rolled because it reads');
-  expect(stderr).toMatch(/deployment\/paused: it reads .* is not rolled, since it is paused/);
-  expect(stderr).toMatch(/deployment\/synced: it reads .* is not rolled, since Argo CD manages it/);
-  for (const name of ['paused', 'synced', 'unrelated'])
-    expect((await app.get('deployment', name)).metadata.generation, name).toBe(1);
-});
+    expect(json.workloads).toMatchObject([{ name: 'outside', revision: 2 }]);
+    expect(stderr).toContain('deployment/outside: it is not in the manifests, and is rolled because it reads');
+    expect(stderr).toMatch(/deployment\/paused: it reads .* is not rolled, since it is paused/);
+    expect(stderr).toMatch(/deployment\/synced: it reads .* is not rolled, since Argo CD manages it/);
+    for (const name of ['paused', 'synced', 'unrelated'])
+      expect((await app.get('deployment', name)).metadata.generation, name).toBe(1);
+  },
+);
 
 test("a Secret's values appear in no diff, log, record or error", async ({ app, expect, onTestFinished }) => {
   const log = join(await temporaryFolder(onTestFinished), 'log');

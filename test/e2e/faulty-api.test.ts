@@ -1,29 +1,25 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { randomFaults } from '../faults/proxy.js';
-import { exitCodeOf, manifestsOf, SHORT_LOCK, scenarios } from '../faults/scenarios.js';
+import { commandFor, exitCodeOf, manifestsOf, SHORT_LOCK, scenarios } from '../faults/scenarios.js';
 import { Bench } from '../faults/trial.js';
-import { QUICK, test } from '../support/app.js';
+import { matrix, modelTest, QUICK, test } from '../support/app.js';
 import { asList } from '../support/manifests.js';
 
-const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 ${QUICK}`;
+const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 --settle 0`;
+
 const GREEN_STARTS = /0 of 1 new pods are ready/;
 
 for (const scenario of scenarios) {
   const { name, setUp, command, outcome, losesNoRequest } = scenario;
-  test(`${name} ends right with faults in a tenth of all requests`, async ({ app, proxy, expect }) => {
+  const run = name === 'blue-green' ? test : modelTest;
+  run(`${name} ends right with faults in a tenth of all requests`, async ({ app, proxy, expect }) => {
     const bench = new Bench({ app, proxy, expect }, scenario);
     await bench.deploy();
     const traffic = losesNoRequest ? await app.traffic({ rate: 20 }) : undefined;
-    if (setUp) await app.rollout(setUp.replace('IMAGE', 'lab/web:v2'));
+    if (setUp) await app.rollout(commandFor(setUp, 'v1', 'v2'));
 
     proxy.inject(randomFaults(0.1, name));
     const manifests = asList(manifestsOf(scenario, 'v2'));
-    const { json } = await app.rollout(
-      command.replace('IMAGE', 'lab/web:v2'),
-      exitCodeOf(scenario),
-      proxy.env,
-      manifests,
-    );
+    const { json } = await app.rollout(commandFor(command, 'v1', 'v2'), exitCodeOf(scenario), proxy.env, manifests);
 
     expect(proxy.calls.filter(({ fault }) => fault)).not.toEqual([]);
     expect(json.outcome).toBe(outcome);
@@ -33,7 +29,7 @@ for (const scenario of scenarios) {
   });
 }
 
-test('a canary ends right when every other write loses its reply', async ({ app, proxy, expect }) => {
+modelTest('a canary ends right when every other write loses its reply', async ({ app, proxy, expect }) => {
   await app.deploy();
   const before = await app.footprint();
   let writes = 0;
@@ -46,38 +42,36 @@ test('a canary ends right when every other write loses its reply', async ({ app,
   expect(await app.footprint()).toEqual(before);
 });
 
-for (const [fault, what] of [
-  ['silence', 'goes silent'],
-  ['410', 'ends in a 410'],
-] as const) {
-  test(`a release goes on when its first watch of each kind ${what}`, async ({ app, proxy, expect }) => {
-    await app.deploy({ replicas: 1 });
-    const before = await app.footprint();
-    const watched = new Set<string>();
-    proxy.inject(({ isWatch, resource }) => {
-      if (!isWatch || watched.has(resource)) return undefined;
-      watched.add(resource);
-      return fault;
-    });
-
-    await app.rollout(BLUE_GREEN, 0, proxy.env);
-
-    const podWatches = proxy.calls.filter(({ isWatch, resource }) => isWatch && resource === 'pods');
-    expect(podWatches.at(0)?.fault).toBe(fault);
-    expect(podWatches.at(-1)?.fault).toBeUndefined();
-    expect(await app.versions()).toEqual({ v2: 1 });
-    expect(await app.footprint()).toEqual(before);
+matrix([
+  ['goes silent', 'silence'],
+  ['ends in a 410', '410'],
+])('a release goes on when its first watch of each kind %s', async ([, fault], { app, proxy, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const before = await app.footprint();
+  const watched = new Set<string>();
+  proxy.inject(({ isWatch, resource }) => {
+    if (!isWatch || watched.has(resource)) return undefined;
+    watched.add(resource);
+    return fault;
   });
-}
 
-test('an outage that outlasts the lock but not --timeout fails nothing', async ({ app, proxy, expect }) => {
+  await app.rollout(`${BLUE_GREEN} --drain 0`, 0, proxy.env);
+
+  const podWatches = proxy.calls.filter(({ isWatch, resource }) => isWatch && resource === 'pods');
+  expect(podWatches.at(0)?.fault).toBe(fault);
+  expect(podWatches.at(-1)?.fault).toBeUndefined();
+  expect(await app.versions()).toEqual({ v2: 1 });
+  expect(await app.footprint()).toEqual(before);
+});
+
+modelTest('an outage that outlasts the lock but not --timeout fails nothing', async ({ app, proxy, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
   const run = app.start(`${BLUE_GREEN} ${SHORT_LOCK} --timeout 90s`, proxy.env);
   await run.said(GREEN_STARTS);
 
   proxy.goDown();
-  await sleep(8000);
+  await app.sleep(8000);
   expect(run.child.exitCode).toBeNull();
   proxy.comeBack();
 
@@ -91,7 +85,7 @@ test('a longer outage ends in exit 3 with the command that finishes the release'
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
   const traffic = await app.traffic({ rate: 20 });
-  const run = app.start(`${BLUE_GREEN} ${SHORT_LOCK} --timeout 10s --id cut-off`, proxy.env);
+  const run = app.start(`${BLUE_GREEN} --drain 3s ${SHORT_LOCK} --timeout 10s --id cut-off`, proxy.env);
   await run.said(GREEN_STARTS);
 
   proxy.goDown();
@@ -110,19 +104,18 @@ test('a longer outage ends in exit 3 with the command that finishes the release'
   await app.expectNoLoss(traffic);
 });
 
-test('a write that keeps failing while the API server is well fails the release, and is rolled back', async ({
-  app,
-  proxy,
-  expect,
-}) => {
-  await app.deploy({ replicas: 1 });
-  const before = await app.footprint();
-  proxy.inject(({ isWrite, method, resource }) =>
-    isWrite && method === 'POST' && resource === 'replicasets' ? '500' : undefined,
-  );
+modelTest(
+  'a write that keeps failing while the API server is well fails the release, and is rolled back',
+  async ({ app, proxy, expect }) => {
+    await app.deploy({ replicas: 1 });
+    const before = await app.footprint();
+    proxy.inject(({ isWrite, method, resource }) =>
+      isWrite && method === 'POST' && resource === 'replicasets' ? '500' : undefined,
+    );
 
-  const { json } = await app.rollout(`${BLUE_GREEN} --blocked-timeout 3`, 1, proxy.env);
+    const { json } = await app.rollout(`${BLUE_GREEN} --blocked-timeout 3`, 1, proxy.env);
 
-  expect(json).toMatchObject({ reason: 'Rejected', restored: true });
-  expect(await app.footprint()).toEqual(before);
-});
+    expect(json).toMatchObject({ reason: 'Rejected', restored: true });
+    expect(await app.footprint()).toEqual(before);
+  },
+);

@@ -1,4 +1,4 @@
-import { test } from '../support/app.js';
+import { modelTest, test } from '../support/app.js';
 import { idle } from '../support/objects.js';
 
 const inShop = (name: string) => idle({ name, metadata: { labels: { shop: 'yes' } } });
@@ -22,7 +22,7 @@ test('an undo of several workloads takes back those of the latest release', asyn
   expect((await app.rollout('undo -l shop=yes --id back')).json.outcome).toBe('unchanged');
 });
 
-test('an abort of a release that has succeeded says that its version stays live', async ({ app, expect }) => {
+modelTest('an abort of a release that has succeeded says that its version stays live', async ({ app, expect }) => {
   await app.apply(idle());
   await app.rolledOut();
   await app.rollout('rolling web --image lab/web:v2 --id 9');

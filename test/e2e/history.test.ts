@@ -1,9 +1,7 @@
-import { cluster, test } from '../support/app.js';
+import { cluster, modelTest, NO_WAITS, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
 import { idle } from '../support/objects.js';
 import { withRole } from '../support/roles.js';
-
-const FAST = '--settle 0 --drain 0';
 
 async function revisions(app, env = {}) {
   return (await app.rollout('history web', 0, env)).json.history[0].revisions;
@@ -23,7 +21,7 @@ test('history tells how each release ended, and undo goes to the last revision t
 }) => {
   app.addsMessages = false;
   await app.deploy({ replicas: 1 });
-  await app.rollout(`blue-green web --image lab/web:v2 -m second --hold 0 ${FAST}`);
+  await app.rollout(`blue-green web --image lab/web:v2 -m second --hold 0 ${NO_WAITS}`);
   await app.rollout('rolling web --image lab/web:no', 1);
   const view = await withRole(app, 'view', onTestFinished);
 
@@ -56,26 +54,26 @@ test('history tells how each release ended, and undo goes to the last revision t
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('undo and restart take a strategy, and pause like any release', async ({ app, expect }) => {
+modelTest('undo and restart take a strategy, and pause like any release', async ({ app, expect }) => {
   app.addsMessages = false;
   await app.deploy({ replicas: 1 });
   await app.rollout('rolling web --image lab/web:v2 --settle 0');
   const before = await app.footprint();
 
-  await app.rollout(`undo web --to-revision 1 --strategy canary --weight 50 ${FAST}`);
+  await app.rollout(`undo web --to-revision 1 --strategy canary --weight 50 ${NO_WAITS}`);
   expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
   await app.rollout('promote');
   expect(await app.versions()).toEqual({ v1: 1 });
   expect(await app.footprint()).toEqual(before);
 
   const [old] = await app.pods();
-  await app.rollout(`restart web --strategy blue-green --hold 0 ${FAST}`);
+  await app.rollout(`restart web --strategy blue-green --hold 0 ${NO_WAITS}`);
   expect(await app.pods()).toEqual([{ ...old, name: expect.not.stringContaining(old.name) }]);
   expect((await revisions(app)).map(({ revision }) => revision)).toEqual([2, 3, 4]);
   await expectKubectlToAgree(app, expect);
 });
 
-test('an undo that cannot work is refused, and one with an id is harmless to repeat', async ({ app, expect }) => {
+modelTest('an undo that cannot work is refused, and one with an id is harmless to repeat', async ({ app, expect }) => {
   await app.apply(idle(), idle({ name: 'api' }));
   await app.rolledOut();
 

@@ -1,7 +1,7 @@
 import { afterAll, vi } from 'vitest';
 import { allChains, sample, sweep } from '../faults/sweep.js';
 import { Bench } from '../faults/trial.js';
-import { test } from '../support/app.js';
+import { modelTest, test } from '../support/app.js';
 
 const CHAIN_TIMEOUT_MS = 60 * 60_000;
 
@@ -35,21 +35,21 @@ if (process.env.SWEEP === 'all') {
     process.stdout.write(`Kill sweep: ${total} trials, ${failed} failed (${each.join(', ')})\n`);
   });
 } else {
-  for (const { scenario, trial } of sample()) {
+  for (const { scenario, trial, isOnCluster } of sample()) {
     const { nth, applied, followUp } = trial;
-    test(`${scenario.name} ends right by ${followUp} after a kill at write ${nth}, ${applied ? 'applied' : 'dropped'}`, async ({
-      app,
-      proxy,
-      expect,
-    }) => {
-      const bench = new Bench({ app, proxy, expect }, scenario);
-      await bench.deploy();
-      await bench.run(trial);
-      // A run that made fewer writes than usual was not killed, and has proved nothing.
-      for (let last = nth; bench.writes.length < last; ) {
-        last = bench.writes.length;
-        await bench.run({ ...trial, nth: last });
-      }
-    });
+    const run = isOnCluster ? test : modelTest;
+    run(
+      `${scenario.name} ends right by ${followUp} after a kill at write ${nth}, ${applied ? 'applied' : 'dropped'}`,
+      async ({ app, proxy, expect }) => {
+        const bench = new Bench({ app, proxy, expect }, scenario);
+        await bench.deploy();
+        await bench.run(trial);
+        // A run that made fewer writes than usual was not killed, and has proved nothing.
+        for (let last = nth; bench.writes.length < last; ) {
+          last = bench.writes.length;
+          await bench.run({ ...trial, nth: last });
+        }
+      },
+    );
   }
 }

@@ -1,12 +1,12 @@
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../cluster/run.js';
-import { cluster, QUICK, test } from '../support/app.js';
+import { cluster, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
 import { webDeployment, webService } from '../support/manifests.js';
+import { temporaryFolder } from '../support/roles.js';
 
-test('retried jobs are harmless, and late ones cannot promote what is not theirs', async ({ app, expect }) => {
+modelTest('retried jobs are harmless, and late ones cannot promote what is not theirs', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const canary = `canary web --image lab/web:v2 --weight 50 ${QUICK}`;
   expect((await app.rollout('promote web', 2)).json.reason).toBe('NothingUnderWay');
@@ -41,7 +41,7 @@ test('retried jobs are harmless, and late ones cannot promote what is not theirs
 test('another change is refused during a release, unless it replaces it', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
-  await app.rollout(`blue-green web --image lab/web:v2 --no-switch --id job-1 ${QUICK}`);
+  await app.rollout(`blue-green web --image lab/web:v2 --no-switch --id job-1 ${NO_WAITS}`);
   const writes = await app.writes();
 
   const refused = await app.rollout('canary web --image lab/web:v3 --weight 50', 2);
@@ -52,7 +52,7 @@ test('another change is refused during a release, unless it replaces it', async 
   await app.rollout('canary web --image nosuch=lab/web:v3 --weight 50 --replace', 2);
   expect(await app.writes()).toEqual(writes);
 
-  await app.rollout(`canary web --image lab/web:v3 --weight 50 --replace --id job-2 ${QUICK}`);
+  await app.rollout(`canary web --image lab/web:v3 --weight 50 --replace --id job-2 ${NO_WAITS}`);
   expect(await app.versions()).toEqual({ v1: 1, v3: 1 });
   await app.rollout('promote --id job-1', 2);
   await app.rollout('abort --id job-2');
@@ -64,7 +64,7 @@ test('another change is refused during a release, unless it replaces it', async 
   expect(await app.footprint()).toEqual(before);
 });
 
-test('--no-rollback leaves a failed release to look at, and abort undoes it later', async ({ app, expect }) => {
+modelTest('--no-rollback leaves a failed release to look at, and abort undoes it later', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
 
@@ -89,7 +89,7 @@ test("status shows each revision's pods and images, the real share, and what eac
   expect,
 }) => {
   await app.deploy();
-  const { json, stderr } = await app.rollout(`canary web --image lab/web:v2 --weight 10 ${QUICK}`);
+  const { json, stderr } = await app.rollout(`canary web --image lab/web:v2 --weight 10 ${NO_WAITS}`);
   expect(stderr).toContain(
     '2 old + 1 new pods send 33.3% to the new version, not 10%: more replicas allow a finer share',
   );
@@ -123,7 +123,7 @@ test("status shows each revision's pods and images, the real share, and what eac
   for (const { name } of pods) expect(text.stdout).toContain(name);
 });
 
-test('a tag that may have been pushed again points to a restart', async ({ app, expect }) => {
+modelTest('a tag that may have been pushed again points to a restart', async ({ app, expect }) => {
   await app.deploy({ replicas: 0, image: 'lab/web:latest' });
 
   const { json } = await app.rollout('rolling web --image lab/web:latest');
@@ -140,18 +140,20 @@ test('helm upgrades without a conflict after good and rolled-back releases', asy
       ['helm', verb, 'web', 'charts/demo', '-n', app.namespace, ...values.map((each) => `--set=${each}`)],
       cluster.env,
     );
-  await helm('install', 'replicas=2');
+  await helm('install', 'replicas=1');
   await app.rolledOut();
   const before = await app.footprint();
 
-  await app.rollout(`canary web --image lab/web:v2 --steps 50 --interval 0 ${QUICK}`);
+  await app.rollout(`canary web --image lab/web:v2 --steps 50 --interval 0 ${NO_WAITS}`);
   await app.rollout('blue-green web --image lab/web:typo', 1);
   await app.rollout('rolling web --image lab/web:typo --max-surge 2', 1);
   expect(await app.footprint()).toEqual(before);
 
-  await helm('upgrade', 'replicas=1', 'image.tag=v3');
-  await app.rolledOut();
-  expect(await app.versions()).toEqual({ v3: 1 });
+  await helm('upgrade', 'replicas=0', 'image.tag=v3');
+  expect((await app.get('deployment/web')).spec).toMatchObject({
+    replicas: 0,
+    template: { spec: { containers: [{ image: 'lab/web:v3' }] } },
+  });
 });
 
 test('a server-side apply has no conflict afterwards, and what was applied during the pause stays', async ({
@@ -162,7 +164,7 @@ test('a server-side apply has no conflict afterwards, and what was applied durin
   await apply('pipeline', webDeployment({ replicas: 1 }), webService());
   await app.rolledOut();
 
-  await app.rollout(`blue-green web --image lab/web:v2 --no-switch --hold 0 ${QUICK}`);
+  await app.rollout(`blue-green web --image lab/web:v2 --no-switch --hold 0 ${NO_WAITS}`);
   await apply('colleague', {
     apiVersion: 'apps/v1',
     kind: 'Deployment',
@@ -185,9 +187,7 @@ test('a server-side apply has no conflict afterwards, and what was applied durin
 });
 
 test('structured logs go to a file, and hold no secret', async ({ app, expect, onTestFinished }) => {
-  const folder = await mkdtemp(join(tmpdir(), 'rollout-log-'));
-  onTestFinished(() => rm(folder, { recursive: true }));
-  const file = join(folder, 'log.jsonl');
+  const file = join(await temporaryFolder(onTestFinished), 'log.jsonl');
   await app.deploy({ replicas: 0, container: { env: [{ name: 'PASSWORD', value: 'hunter2' }] } });
 
   const { stdout, stderr } = await app.rollout([

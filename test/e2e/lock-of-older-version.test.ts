@@ -97,7 +97,7 @@ test('a run of 0.1.0 is kept out before the record is written', async ({ app, pr
   await app.apply(...shop('a', 'b'));
   const run = app.start('rolling -l shop=yes --image lab/web:v2', proxy.env);
   // The lock and its Lease are the first two.
-  await proxy.killAtWrite(run.child, 3, false);
+  await proxy.killAtWrite(run, 3, false);
 
   expect(await obstacleToOlderRun(app, 'b')).toBe('a Lease');
   await app.kubectl('delete', 'leases', '--all');

@@ -1,4 +1,4 @@
-import { cluster, deleteAfter, QUICK, rolloutAnywhere, test } from '../support/app.js';
+import { cluster, deleteAfter, modelTest, QUICK, rolloutAnywhere, test } from '../support/app.js';
 import { readinessProbe, webDeployment, webService } from '../support/manifests.js';
 import { configMap, idle, inNamespace, namespaceNamed, secret, single } from '../support/objects.js';
 import { withRole } from '../support/roles.js';
@@ -14,9 +14,8 @@ const cronJob = (image, schedule = '0 0 1 1 *') => ({
   ...{ apiVersion: 'batch/v1', kind: 'CronJob', metadata: { name: 'report' } },
   spec: { schedule, jobTemplate: { spec: { template: pod(image) } } },
 });
-const cronImage = async ({ namespace }) =>
-  (await cluster.api('GET', `/apis/batch/v1/namespaces/${namespace}/cronjobs/report`)).spec.jobTemplate.spec.template
-    .spec.containers[0].image;
+const cronImage = async (app) =>
+  (await app.get('cronjob/report')).spec.jobTemplate.spec.template.spec.containers[0].image;
 const names = async (app, kinds) =>
   (await app.get(kinds)).items.map(({ metadata }) => metadata.name).filter((name) => name !== 'kube-root-ca.crt');
 
@@ -33,7 +32,7 @@ function widgets(group, properties) {
   };
 }
 
-test('a first install works under every strategy, and the same again changes nothing', async ({ app, expect }) => {
+modelTest('a first install works under every strategy, and the same again changes nothing', async ({ app, expect }) => {
   const install = async (line) => {
     const [name] = line.split(' ');
     const items = [single({ name }), webService(name)];
@@ -169,7 +168,7 @@ test('a release over two namespaces is aborted or promoted from either', async (
   await expectBoth('lab/web:v2');
 });
 
-test('workloads move together: none switches before all are ready, and all come back', async ({ app, expect }) => {
+modelTest('workloads move together: none switches before all are ready, and all come back', async ({ app, expect }) => {
   const shop = (web, api, ...more) => [
     ...[single(web), webService(), single({ name: 'api', ...api }), webService('api')],
     ...more,
@@ -194,61 +193,61 @@ test('workloads move together: none switches before all are ready, and all come 
   expect(stderr).toContain('as before: configmap/added, service/added\n');
 });
 
-test('a paused canary holds back what cannot take part, and leaves alone what is unchanged', async ({
-  app,
-  expect,
-}) => {
-  const shop = (image) => [
-    ...[single({ image }), webService(), idle({ name: 'worker', image })],
-    ...[idle({ name: 'same' }), cronJob(image)],
-  ];
-  await app.release('rolling --settle 0', shop('lab/web:v1'));
-  const same = await app.get('deployment/same');
-  const workerImage = async () => (await app.get('deployment/worker')).spec.template.spec.containers[0].image;
-  const line = 'canary --weight 50 --settle 0 --drain 0';
+modelTest(
+  'a paused canary holds back what cannot take part, and leaves alone what is unchanged',
+  async ({ app, expect }) => {
+    const shop = (image) => [
+      ...[single({ image }), webService(), idle({ name: 'worker', image })],
+      ...[idle({ name: 'same' }), cronJob(image)],
+    ];
+    await app.release('rolling --settle 0', shop('lab/web:v1'));
+    const same = await app.get('deployment/same');
+    const workerImage = async () => (await app.get('deployment/worker')).spec.template.spec.containers[0].image;
+    const line = 'canary --weight 50 --settle 0 --drain 0';
 
-  const { json } = await app.release(`${line} --dry-run`, shop('lab/web:v2'));
-  expect(json.warnings).toContain('deployment/worker: it has no pods, so it gets a rolling update');
-  expect(json.plan.map(({ step }) => step.kind).join(' ')).toBe(
-    'apply shift verify pause shift verify replace verify commit',
-  );
+    const { json } = await app.release(`${line} --dry-run`, shop('lab/web:v2'));
+    expect(json.warnings).toContain('deployment/worker: it has no pods, so it gets a rolling update');
+    expect(json.plan.map(({ step }) => step.kind).join(' ')).toBe(
+      'apply shift verify pause shift verify replace verify commit',
+    );
 
-  const paused = await app.release(line, shop('lab/web:v2'));
-  expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
-  expect(await workerImage()).toBe('lab/web:v1');
-  expect(await cronImage(app)).toBe('lab/web:v1');
-  expect((await app.release(line, shop('lab/web:v2').toReversed())).json).toMatchObject({
-    outcome: 'unchanged',
-    id: paused.json.id,
-  });
-  expect((await app.release(line, shop('lab/web:v3'), 2)).json.reason).toBe('ReleaseUnderWay');
+    const paused = await app.release(line, shop('lab/web:v2'));
+    expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
+    expect(await workerImage()).toBe('lab/web:v1');
+    expect(await cronImage(app)).toBe('lab/web:v1');
+    expect((await app.release(line, shop('lab/web:v2').toReversed())).json).toMatchObject({
+      outcome: 'unchanged',
+      id: paused.json.id,
+    });
+    expect((await app.release(line, shop('lab/web:v3'), 2)).json.reason).toBe('ReleaseUnderWay');
 
-  const promoted = await app.rollout('promote');
-  expect(await app.versions()).toEqual({ v2: 1 });
-  expect(await workerImage()).toBe('lab/web:v2');
-  expect(await cronImage(app)).toBe('lab/web:v2');
-  expect(promoted.json.objects.map(({ name }) => name)).toEqual(['report']);
-  expect(await app.get('deployment/same')).toEqual(same);
-});
+    const promoted = await app.rollout('promote');
+    expect(await app.versions()).toEqual({ v2: 1 });
+    expect(await workerImage()).toBe('lab/web:v2');
+    expect(await cronImage(app)).toBe('lab/web:v2');
+    expect(promoted.json.objects.map(({ name }) => name)).toEqual(['report']);
+    expect(await app.get('deployment/same')).toEqual(same);
+  },
+);
 
-test('an object that someone changes during the pause fails the promotion before traffic moves', async ({
-  app,
-  expect,
-}) => {
-  await app.release('rolling --settle 0', [single(), webService(), cronJob('lab/web:v1')]);
-  await app.release('blue-green --no-switch --settle 0', [single(V2), webService(), cronJob('lab/web:v2')]);
-  await app.kubectl('set', 'image', 'cronjob/report', 'app=lab/web:v3');
+modelTest(
+  'an object that someone changes during the pause fails the promotion before traffic moves',
+  async ({ app, expect }) => {
+    await app.release('rolling --settle 0', [single(), webService(), cronJob('lab/web:v1')]);
+    await app.release('blue-green --no-switch --settle 0', [single(V2), webService(), cronJob('lab/web:v2')]);
+    await app.kubectl('set', 'image', 'cronjob/report', 'app=lab/web:v3');
 
-  const { json, stderr } = await app.rollout('promote', 1);
+    const { json, stderr } = await app.rollout('promote', 1);
 
-  expect(json).toMatchObject({ reason: 'ChangedByOthers', failure: { workload: 'cronjob/report' } });
-  expect(stderr).not.toContain('make the new version permanent');
-  expect(json.message).not.toContain('as before: cronjob/report');
-  expect(await cronImage(app)).toBe('lab/web:v3');
-  expect(await app.versions()).toEqual({ v1: 1 });
-});
+    expect(json).toMatchObject({ reason: 'ChangedByOthers', failure: { workload: 'cronjob/report' } });
+    expect(stderr).not.toContain('make the new version permanent');
+    expect(json.message).not.toContain('as before: cronjob/report');
+    expect(await cronImage(app)).toBe('lab/web:v3');
+    expect(await app.versions()).toEqual({ v1: 1 });
+  },
+);
 
-test('a write that is rejected at the very end still takes the whole release back', async ({ app, expect }) => {
+modelTest('a write that is rejected at the very end still takes the whole release back', async ({ app, expect }) => {
   const container = { envFrom: [{ configMapRef: { name: 'settings' } }] };
   const shop = (value, options) => [single({ container, ...options }), webService(), configMap('settings', { value })];
   const line = 'blue-green --no-switch --hold 0 --settle 0 --drain 0';
@@ -257,29 +256,32 @@ test('a write that is rejected at the very end still takes the whole release bac
   await app.release(line, shop('2'));
   await app.release(`${line} --replace`, [...shop('3', { ...V2, replicas: 2 }), cronJob('lab/web:v2')]);
   expect(await app.versions()).toEqual({ v1: 1, v2: 2 });
-  await app.kubectl('create', 'quota', 'none', '--hard=count/cronjobs.batch=0');
+  await app.deny({ 'no more of them': "request.resource.resource == 'cronjobs'" });
 
   const { json } = await app.rollout('promote', 1);
 
-  expect(json).toMatchObject({ restored: true, message: expect.stringMatching(/cronjobs.* quota/) });
+  expect(json).toMatchObject({ restored: true, message: expect.stringMatching(/cronjobs.* no more of them/) });
   expect(await app.versions()).toEqual({ v1: 1 });
   expect((await app.get('configmap/settings')).data).toEqual(configMap('settings', { value: '1' }).data);
   expect(await app.footprint()).toEqual(before);
 });
 
-test('plain objects alone are a release; nothing is pruned, and a changed Job is refused', async ({ app, expect }) => {
-  const items = [job('lab/web:v1'), cronJob('lab/web:v1'), configMap('one', { a: '1' })];
-  await app.release('canary --steps 20', [...items, configMap('two', {})]);
+modelTest(
+  'plain objects alone are a release; nothing is pruned, and a changed Job is refused',
+  async ({ app, expect }) => {
+    const items = [job('lab/web:v1'), cronJob('lab/web:v1'), configMap('one', { a: '1' })];
+    await app.release('canary --steps 20', [...items, configMap('two', {})]);
 
-  expect((await app.release('rolling', items)).json.outcome).toBe('unchanged');
-  const { json } = await app.release('rolling --image lab/web:v2', items.slice(1));
-  expect(json).toMatchObject({ workloads: [], objects: [{ kind: 'CronJob', name: 'report', action: 'update' }] });
-  expect(await cronImage(app)).toBe('lab/web:v2');
-  expect((await app.release('rolling', [job('lab/web:v2')], 2)).json.message).toMatch(
-    /job\/migrate: a Job is immutable.* give it a new name/,
-  );
-  expect(await names(app, 'configmaps,secrets,leases')).toEqual(['one', 'two']);
-});
+    expect((await app.release('rolling', items)).json.outcome).toBe('unchanged');
+    const { json } = await app.release('rolling --image lab/web:v2', items.slice(1));
+    expect(json).toMatchObject({ workloads: [], objects: [{ kind: 'CronJob', name: 'report', action: 'update' }] });
+    expect(await cronImage(app)).toBe('lab/web:v2');
+    expect((await app.release('rolling', [job('lab/web:v2')], 2)).json.message).toMatch(
+      /job\/migrate: a Job is immutable.* give it a new name/,
+    );
+    expect(await names(app, 'configmaps,secrets,leases')).toEqual(['one', 'two']);
+  },
+);
 
 test('a rollback gives a Service its type and its node port back', async ({ app, expect }) => {
   await app.apply(idle(), webService('web', undefined, { type: 'NodePort' }));
@@ -321,7 +323,7 @@ test("an autoscaler's count outlasts the manifest's, forwards and backwards", as
   expect(rescales).toEqual([]);
 });
 
-test("a workload at zero gets the manifest's count, unless its autoscaler means zero", async ({ app, expect }) => {
+modelTest("a workload at zero gets the manifest's count, unless its autoscaler means zero", async ({ app, expect }) => {
   const autoscaler = (name, labels) => ({
     ...{ apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscaler', metadata: { name, labels } },
     spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name }, maxReplicas: 2 },
@@ -388,7 +390,7 @@ test('the stock edit role releases workloads, Services and configuration, and is
   expect((await app.get('configmap/settings')).data).toEqual(configMap('settings', { A: '2' }).data);
 });
 
-test('-l takes the whole selector grammar, and releases every match together', async ({ app, expect }) => {
+modelTest('-l takes the whole selector grammar, and releases every match together', async ({ app, expect }) => {
   const labelled = (name, labels) => idle({ name, metadata: { labels } });
   await app.apply(
     labelled('a', { tier: 'front', canary: 'yes' }),
@@ -417,7 +419,7 @@ test('-l takes the whole selector grammar, and releases every match together', a
   expect((await app.get('deployment/c')).metadata.generation).toBe(1);
 });
 
-test("a selector of expressions works, and users' labels and annotations are kept", async ({ app, expect }) => {
+modelTest("a selector of expressions works, and users' labels and annotations are kept", async ({ app, expect }) => {
   const matchExpressions = [
     { key: 'app', operator: 'In', values: ['web', 'www'] },
     { key: 'retired', operator: 'DoesNotExist' },
@@ -428,7 +430,7 @@ test("a selector of expressions works, and users' labels and annotations are kep
     return webDeployment({ replicas: 1, metadata: own, spec: { selector: { matchExpressions }, template } });
   };
   await app.release('rolling --settle 0', [web('lab/web:v1'), webService()]);
-  await app.kubectl('label', 'deployment,service', 'web', 'cost=42');
+  for (const kind of ['deployment', 'service']) await app.kubectl('label', kind, 'web', 'cost=42');
 
   await app.release('canary --steps 50 --interval 0 --settle 0 --drain 0', [web('lab/web:v2'), webService()]);
 

@@ -1,4 +1,4 @@
-import { QUICK, test } from '../support/app.js';
+import { matrix, modelTest, NO_WAITS, test } from '../support/app.js';
 
 const WATCHING = /watching the new pods/;
 
@@ -6,18 +6,23 @@ test('of five runs started together, one works and four exit 4', async ({ app, e
   await app.deploy({ replicas: 1 });
 
   // The winner holds on until the others have given up.
-  const runs = Array.from({ length: 5 }, () => app.start('rolling web --image lab/web:v2 --settle 25'));
+  const runs = Array.from({ length: 5 }, () => app.start('rolling web --image lab/web:v2 --settle 3m'));
+  const running = () => runs.filter(({ child }) => child.exitCode === null);
+  await app.eventually(() => running().length).toBe(1);
+  const [{ child, said }] = running();
+  await said(WATCHING);
+  child.kill('SIGTERM');
   const ended = await Promise.all(runs.map((each) => each.ended));
 
-  expect(ended.map(({ code }) => code).sort()).toEqual([0, 4, 4, 4, 4]);
-  const winner = runs[ended.findIndex(({ code }) => code === 0)].child.pid;
+  expect(ended.map(({ code }) => code).sort()).toEqual([143, 4, 4, 4, 4]);
+  expect(await app.versions()).toEqual({ v1: 1 });
   for (const { json } of ended.filter(({ code }) => code === 4)) {
     expect(json).toMatchObject({ outcome: 'refused', reason: 'Locked' });
-    expect(json.message).toMatch(new RegExp(`/${winner}/\\w+ has held deployment/web since \\d{4}-`));
+    expect(json.message).toMatch(new RegExp(`/${child.pid}/\\w+ has held deployment/web since \\d{4}-`));
   }
 });
 
-test('--wait-for-lock queues a run behind another', async ({ app, expect }) => {
+modelTest('--wait-for-lock queues a run behind another', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const first = app.start('rolling web --image lab/web:v2 --settle 3m');
   await first.said(WATCHING);
@@ -34,7 +39,7 @@ test('--wait-for-lock queues a run behind another', async ({ app, expect }) => {
 test('a run that was frozen past its lock writes nothing when it wakes', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
-  const frozen = app.start(`blue-green web --image lab/web:v2 --hold 0 --settle 8 --lock-duration 4`);
+  const frozen = app.start(`blue-green web --image lab/web:v2 --hold 0 --settle 8 --drain 0 --lock-duration 4`);
   await frozen.said(WATCHING);
   frozen.child.kill('SIGSTOP');
 
@@ -52,7 +57,7 @@ test('a run that was frozen past its lock writes nothing when it wakes', async (
   expect(await app.footprint()).toEqual(before);
 });
 
-test.for([
+modelTest.for([
   ['ahead', '2099-01-01T00:00:00.000000Z'],
   ['behind', '2001-01-01T00:00:00.000000Z'],
 ])(
@@ -75,13 +80,13 @@ test.for([
   },
 );
 
-test.for([
+matrix([
   [['SIGINT', 'SIGTERM'], 130],
   [['SIGTERM'], 143],
 ])('%j rolls back, traffic first, and loses no request', async ([signals, code], { app, expect }) => {
   await app.deploy({ replicas: 1 });
   const [before, blue, traffic] = await Promise.all([app.footprint(), app.pods(), app.traffic()]);
-  const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0');
+  const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0 --drain 3s');
   await release.said(/watching the new pods for 3m/);
   const earlier = (await app.writes()).length;
 
@@ -119,7 +124,7 @@ test('a second SIGINT exits at once, and abort ends the rollback', async ({ app,
 
 test('closed output and a lost terminal do not stop a release', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
-  const release = app.start(`canary web --image lab/web:v2 --steps 50 --interval 1 ${QUICK}`);
+  const release = app.start(`canary web --image lab/web:v2 --steps 50 --interval 1 ${NO_WAITS}`);
   await release.said(/send 50%/);
 
   release.child.stdout.destroy();

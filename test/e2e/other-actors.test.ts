@@ -1,6 +1,6 @@
 import { run } from '../cluster/run.js';
-import { cluster, NO_WAITS, QUICK, test } from '../support/app.js';
-import { webDeployment, webService } from '../support/manifests.js';
+import { cluster, matrix, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { MORTAL, webDeployment, webService } from '../support/manifests.js';
 import { configMap, single } from '../support/objects.js';
 
 // With no metrics to go by, an autoscaler still holds its minimum.
@@ -13,22 +13,25 @@ const autoscaler = (minReplicas) => ({
 const deployment = (app) => app.get('deployment/web');
 const imageOf = ({ spec }) => spec.template.spec.containers[0].image;
 
-test("an autoscaler's replicas are never touched, and the candidate is sized from them", async ({ app, expect }) => {
-  await app.deploy({ replicas: 1 }, autoscaler(3));
-  await app.eventually(app.versions).toEqual({ v1: 3 });
-  const before = await app.footprint();
+modelTest(
+  "an autoscaler's replicas are never touched, and the candidate is sized from them",
+  async ({ app, expect }) => {
+    await app.deploy({ replicas: 1 }, autoscaler(3));
+    await app.eventually(app.versions).toEqual({ v1: 3 });
+    const before = await app.footprint();
 
-  const { stderr } = await app.rollout(`canary web --image lab/web:v2 --weight 80 ${QUICK}`);
-  expect(stderr).toContain('3 old + 3 new pods send 50% to the new version, not 80%');
-  expect((await deployment(app)).spec.replicas).toBe(3);
-  await app.rollout('abort');
-  await app.rollout('rolling web --image lab/web:typo', 1);
+    const { stderr } = await app.rollout(`canary web --image lab/web:v2 --weight 80 ${QUICK}`);
+    expect(stderr).toContain('3 old + 3 new pods send 50% to the new version, not 80%');
+    expect((await deployment(app)).spec.replicas).toBe(3);
+    await app.rollout('abort');
+    await app.rollout('rolling web --image lab/web:typo', 1);
 
-  expect(await app.versions()).toEqual({ v1: 3 });
-  expect(await app.footprint()).toEqual(before);
-});
+    expect(await app.versions()).toEqual({ v1: 3 });
+    expect(await app.footprint()).toEqual(before);
+  },
+);
 
-test.for(['canary web --weight 30', 'blue-green web --no-switch --hold 0'])(
+modelTest.for(['canary web --weight 30', 'blue-green web --no-switch --hold 0'])(
   'when the autoscaler grows during `%s`, the candidate has the new size before it takes all traffic',
   async (command, { app, expect }) => {
     await app.deploy({}, autoscaler(2));
@@ -46,7 +49,7 @@ test.for(['canary web --weight 30', 'blue-green web --no-switch --hold 0'])(
   },
 );
 
-test('a size that someone sets during a canary is kept', async ({ app, expect }) => {
+modelTest('a size that someone sets during a canary is kept', async ({ app, expect }) => {
   await app.deploy();
   await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
   await app.kubectl('scale', 'deployment/web', '--replicas=3');
@@ -63,7 +66,7 @@ test('the very size to which a canary has lowered the old side is kept if someon
   expect,
 }) => {
   await app.deploy();
-  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
+  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`);
   const claim = { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'web' }, spec: { replicas: 1 } };
   await app.send('apply --validate=false --server-side --field-manager=scaler', claim);
 
@@ -71,54 +74,57 @@ test('the very size to which a canary has lowered the old side is kept if someon
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('when new pods fail during the promotion, no healthy pod stops before others serve', async ({ app, expect }) => {
-  const flag = (value) => ({
-    apiVersion: 'v1',
-    kind: 'ConfigMap',
-    metadata: { name: 'flag' },
-    data: { BROKEN: value },
-  });
-  const container = {
-    envFrom: [{ configMapRef: { name: 'flag' } }],
-    command: ['sh', '-c', '[ $VERSION != $BROKEN ] && exec web'],
-  };
-  await app.deploy({ replicas: 3, container }, flag('none'));
-  await app.rollout('canary web --image lab/web:v2 --weight 33 --settle 0');
-  const old = (await app.pods()).filter(({ image }) => image === 'lab/web:v1');
-  await app.apply(flag('v2'));
-  const traffic = await app.traffic();
+modelTest(
+  'when new pods fail during the promotion, no healthy pod stops before others serve',
+  async ({ app, expect }) => {
+    const flag = (value) => ({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: { name: 'flag' },
+      data: { BROKEN: value },
+    });
+    const container = {
+      envFrom: [{ configMapRef: { name: 'flag' } }],
+      command: ['sh', '-c', '[ $VERSION != $BROKEN ] && exec web'],
+    };
+    await app.deploy({ replicas: 3, container }, flag('none'));
+    await app.rollout('canary web --image lab/web:v2 --weight 33 --settle 0');
+    const old = (await app.pods()).filter(({ image }) => image === 'lab/web:v1');
+    await app.apply(flag('v2'));
+    const traffic = await app.traffic();
 
-  const { json } = await app.rollout('promote --crash-limit 2', 1);
+    const { json } = await app.rollout('promote --crash-limit 2', 1);
 
-  await app.expectNoLoss(traffic);
-  expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });
-  expect(await app.pods()).toEqual(expect.arrayContaining(old));
-  expect(await app.versions()).toEqual({ v1: 3 });
-});
+    await app.expectNoLoss(traffic);
+    expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });
+    expect(await app.pods()).toEqual(expect.arrayContaining(old));
+    expect(await app.versions()).toEqual({ v1: 3 });
+  },
+);
 
-test('a template that was changed by hand during a canary is kept, and nothing is promoted', async ({
-  app,
-  expect,
-}) => {
-  await app.deploy();
-  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
-  await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v3');
-  await app.rolledOut();
-  const traffic = await app.traffic();
+modelTest(
+  'a template that was changed by hand during a canary is kept, and nothing is promoted',
+  async ({ app, expect }) => {
+    await app.deploy();
+    await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
+    await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v3');
+    await app.rolledOut();
+    const traffic = await app.traffic();
 
-  const { json } = await app.rollout('promote', 1);
-  await app.rolledOut();
+    const { json } = await app.rollout('promote', 1);
+    await app.rolledOut();
 
-  await app.expectNoLoss(traffic);
-  expect(json).toMatchObject({
-    reason: 'ChangedByOthers',
-    message: expect.stringContaining('changed its pod template'),
-  });
-  expect(await app.versions()).toEqual({ v3: 2 });
-  expect((await app.footprint()).marks).toEqual([]);
-});
+    await app.expectNoLoss(traffic);
+    expect(json).toMatchObject({
+      reason: 'ChangedByOthers',
+      message: expect.stringContaining('changed its pod template'),
+    });
+    expect(await app.versions()).toEqual({ v3: 2 });
+    expect((await app.footprint()).marks).toEqual([]);
+  },
+);
 
-test('a rolling update does not roll back over a template that someone else wrote', async ({ app, expect }) => {
+modelTest('a rolling update does not roll back over a template that someone else wrote', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const release = app.start('rolling web --image lab/web:unready');
   await release.said(/0 of 1 new pods are ready/);
@@ -141,7 +147,7 @@ test('a helm upgrade during a blue/green is noticed, and takes effect once the S
     );
   await helm('install');
   await app.rolledOut();
-  const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0');
+  const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0 --drain 0');
   await release.said(/watching the new pods for 3m/);
 
   await helm('upgrade', '--set=image.tag=v3');
@@ -153,7 +159,7 @@ test('a helm upgrade during a blue/green is noticed, and takes effect once the S
   expect(await app.versions()).toEqual({ v3: 1 });
 });
 
-test.for([
+matrix([
   ['Service', webService(), 'changed the selector of service/web'],
   ['Deployment', webDeployment({ replicas: 1 }), 'unpaused it'],
 ])(
@@ -161,7 +167,7 @@ test.for([
   async ([, object, cause], { app, expect }) => {
     await app.deploy({ replicas: 1 });
     const traffic = await app.traffic();
-    const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0');
+    const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0 --drain 3s');
     await release.said(/watching the new pods for 3m/);
 
     await app.send('replace', object);
@@ -174,36 +180,44 @@ test.for([
   },
 );
 
-test('the rollback works with a history limit of 0, after the old revision is gone', async ({ app, expect }) => {
-  await app.deploy({ replicas: 1, spec: { revisionHistoryLimit: 0 } });
+modelTest('the rollback works with a history limit of 0, after the old revision is gone', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1, container: MORTAL, spec: { revisionHistoryLimit: 0 } });
   const release = app.start('rolling web --image lab/web:v2 --settle 3m');
   await release.said(/watching the new pods/);
   await app.eventually(async () => (await app.get('replicasets')).items.length).toBe(1);
 
   const [pod] = await app.pods();
-  await app.kubectl('exec', pod.name, '--', 'kill', '1').catch(() => 'the container ends under the exec');
+  await app.crash(pod.name);
 
   expect((await release.ended).json).toMatchObject({ outcome: 'failed', restored: true });
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('a rollback whose old pods cannot start says so, and does not block the next release', async ({ app, expect }) => {
-  const flag = (value) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'flag' }, data: { WORKS: value } });
-  const container = {
-    envFrom: [{ configMapRef: { name: 'flag' } }],
-    command: ['sh', '-c', '[ $VERSION = $WORKS ] && exec web'],
-  };
-  await app.deploy({ replicas: 1, container }, flag('v1'));
-  await app.apply(flag('v3'));
+modelTest(
+  'a rollback whose old pods cannot start says so, and does not block the next release',
+  async ({ app, expect }) => {
+    const flag = (value) => ({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: { name: 'flag' },
+      data: { WORKS: value },
+    });
+    const container = {
+      envFrom: [{ configMapRef: { name: 'flag' } }],
+      command: ['sh', '-c', '[ $VERSION = $WORKS ] && exec web'],
+    };
+    await app.deploy({ replicas: 1, container }, flag('v1'));
+    await app.apply(flag('v3'));
 
-  const { json } = await app.rollout('recreate web --image lab/web:v2 --crash-limit 1', 3);
+    const { json } = await app.rollout('recreate web --image lab/web:v2 --crash-limit 1', 3);
 
-  expect(json).toMatchObject({ restored: false, message: expect.stringContaining('in the old version') });
-  await app.rollout('rolling web --image lab/web:v3 --settle 0');
-  expect(await app.versions()).toEqual({ v3: 1 });
-});
+    expect(json).toMatchObject({ restored: false, message: expect.stringContaining('in the old version') });
+    await app.rollout('rolling web --image lab/web:v3 --settle 0');
+    expect(await app.versions()).toEqual({ v3: 1 });
+  },
+);
 
-test.for(['canary web --weight 30', 'canary web --weight 100', 'blue-green web --no-switch'])(
+matrix(['canary web --weight 30', 'canary web --weight 100', 'blue-green web --no-switch'])(
   'a record that is deleted during `%s` costs no request, and abort frees the workload',
   async (command, { app, expect }) => {
     await app.deploy();
@@ -227,7 +241,7 @@ test.for(['canary web --weight 30', 'canary web --weight 100', 'blue-green web -
   },
 );
 
-test('without its record, abort says that other objects stay as they were written', async ({ app, expect }) => {
+modelTest('without its record, abort says that other objects stay as they were written', async ({ app, expect }) => {
   const shop = (image, flag) => [single({ image }), webService(), configMap('flags', { flag })];
   await app.release('rolling --settle 0', shop('lab/web:v1', 'old'));
   await app.release(`canary --weight 50 ${NO_WAITS}`, shop('lab/web:v2', 'new'));
@@ -252,7 +266,7 @@ test('an old ReplicaSet that someone deletes during a canary is not made twice',
   expect((await app.footprint()).marks).toEqual([]);
 });
 
-test('a record that is deleted while the command runs ends in a rollback', async ({ app, expect }) => {
+modelTest('a record that is deleted while the command runs ends in a rollback', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const release = app.start('canary web --image lab/web:v2 --weight 50 --settle 10s --drain 0');
   await release.said(/watching the new pods/);
@@ -265,7 +279,7 @@ test('a record that is deleted while the command runs ends in a rollback', async
 
 test('a Deployment that is deleted during a release leaves no Service pinned', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
-  const release = app.start('blue-green web --image lab/web:v2 --settle 3m');
+  const release = app.start('blue-green web --image lab/web:v2 --settle 3m --drain 0');
   await release.said(/watching the new pods/);
 
   await app.kubectl('delete', 'deployment/web');
@@ -275,22 +289,22 @@ test('a Deployment that is deleted during a release leaves no Service pinned', a
   await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
 });
 
-test('when only the Secret of a release is gone, abort starts the old pods before the new ones go', async ({
-  app,
-  expect,
-}) => {
-  await app.deploy();
-  await app.rollout(`canary web --image lab/web:v2 --weight 100 ${QUICK}`);
-  await app.kubectl('delete', 'secret', '-l', 'kube-rollout/release');
+modelTest(
+  'when only the Secret of a release is gone, abort starts the old pods before the new ones go',
+  async ({ app, expect }) => {
+    await app.deploy();
+    await app.rollout(`canary web --image lab/web:v2 --weight 100 ${QUICK}`);
+    await app.kubectl('delete', 'secret', '-l', 'kube-rollout/release');
 
-  await app.rollout('abort');
+    await app.rollout('abort');
 
-  expect((await app.versions()).v1).toBe(2);
-  expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
-  await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
-});
+    expect((await app.versions()).v1).toBe(2);
+    expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
+    await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
+  },
+);
 
-test('resume does not overwrite the `kubectl rollout undo` that followed a kill', async ({ app, expect }) => {
+modelTest('resume does not overwrite the `kubectl rollout undo` that followed a kill', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const release = app.start('rolling web --image lab/web:unready --lock-duration 2');
   await release.said(/is not ready: .*503/);

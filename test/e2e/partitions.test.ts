@@ -1,18 +1,30 @@
-import { test } from '../support/app.js';
+import { modelTest, test } from '../support/app.js';
 import { deploySet, podUids, tagsOf, webStatefulSet } from '../support/sets.js';
 
 const WEB = 'statefulset/web';
 
-const heldAt = (partition: number, image = 'lab/web:v1') =>
+const heldAt = (partition: number, image = 'lab/web:v1', replicas = 3) =>
   webStatefulSet({
-    replicas: 3,
+    replicas,
     image,
     spec: { podManagementPolicy: 'Parallel', updateStrategy: { type: 'RollingUpdate', rollingUpdate: { partition } } },
   });
 
 const partitionOf = async (app) => (await app.get(WEB)).spec.updateStrategy.rollingUpdate.partition;
 
-test("a partition of the user's own holds its pods under every strategy", async ({ app, expect }) => {
+test('a release leaves the pods below the partition alone', async ({ app, expect }) => {
+  await deploySet(app, heldAt(1, 'lab/web:v1', 2));
+  const [before, [held]] = await Promise.all([app.footprint(), podUids(app)]);
+
+  const { json } = await app.rollout(`rolling ${WEB} --image lab/web:v2 --settle 0`);
+
+  expect(json.workloads).toMatchObject([{ heldPods: 1, actualWeight: 50 }]);
+  expect(await tagsOf(app)).toEqual(['v1', 'v2']);
+  expect(await podUids(app)).toContain(held);
+  expect(await app.footprint()).toEqual(before);
+});
+
+modelTest("a partition of the user's own holds its pods under every strategy", async ({ app, expect }) => {
   await deploySet(app, heldAt(2));
   const [before, uids] = await Promise.all([app.footprint(), podUids(app)]);
 
@@ -40,23 +52,26 @@ test("a partition of the user's own holds its pods under every strategy", async 
   expect((await app.rollout(`status ${WEB}`)).json.workloads).toMatchObject([{ replicas: 3, heldPods: 2 }]);
 });
 
-test('a partition in the manifests holds, and lowering it is a release that can be undone', async ({ app, expect }) => {
-  await deploySet(app, heldAt(0));
+modelTest(
+  'a partition in the manifests holds, and lowering it is a release that can be undone',
+  async ({ app, expect }) => {
+    await deploySet(app, heldAt(0));
 
-  await app.release('rolling --settle 0', [heldAt(2, 'lab/web:v2')]);
-  expect(await tagsOf(app)).toEqual(['v1', 'v1', 'v2']);
+    await app.release('rolling --settle 0', [heldAt(2, 'lab/web:v2')]);
+    expect(await tagsOf(app)).toEqual(['v1', 'v1', 'v2']);
 
-  await app.release('canary --weight 66 --settle 0', [heldAt(0, 'lab/web:v3')]);
-  expect(await tagsOf(app)).toEqual(['v1', 'v3', 'v3']);
-  await app.rollout(`abort ${WEB}`);
-  expect(await tagsOf(app)).toEqual(['v1', 'v1', 'v2']);
-  expect(await partitionOf(app)).toBe(2);
+    await app.release('canary --weight 66 --settle 0', [heldAt(0, 'lab/web:v3')]);
+    expect(await tagsOf(app)).toEqual(['v1', 'v3', 'v3']);
+    await app.rollout(`abort ${WEB}`);
+    expect(await tagsOf(app)).toEqual(['v1', 'v1', 'v2']);
+    expect(await partitionOf(app)).toBe(2);
 
-  await app.release('rolling --settle 0', [heldAt(1, 'lab/web:v2')]);
-  expect(await app.versions()).toEqual({ v1: 1, v2: 2 });
-  expect(await partitionOf(app)).toBe(1);
+    await app.release('rolling --settle 0', [heldAt(1, 'lab/web:v2')]);
+    expect(await app.versions()).toEqual({ v1: 1, v2: 2 });
+    expect(await partitionOf(app)).toBe(1);
 
-  const { stderr } = await app.release('rolling --settle 0', [heldAt(5, 'lab/web:v3')]);
-  expect(stderr).toContain('its partition holds every pod, so nothing was verified');
-  expect(await app.versions()).toEqual({ v1: 1, v2: 2 });
-});
+    const { stderr } = await app.release('rolling --settle 0', [heldAt(5, 'lab/web:v3')]);
+    expect(stderr).toContain('its partition holds every pod, so nothing was verified');
+    expect(await app.versions()).toEqual({ v1: 1, v2: 2 });
+  },
+);

@@ -1,10 +1,10 @@
-import { NO_WAITS, test } from '../support/app.js';
+import { modelTest, NO_WAITS, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { configMap, idle, single } from '../support/objects.js';
 
 const worker = (image, replicas = 2) => webDeployment({ name: 'worker', image, replicas });
 
-test('a Deployment without a Service takes a canary by its ratio of pods', async ({ app, expect }) => {
+modelTest('a Deployment without a Service takes a canary by its ratio of pods', async ({ app, expect }) => {
   const shop = (image) => [single(), webService(), worker(image)];
   await app.release(`rolling ${NO_WAITS}`, shop('lab/web:v1'));
 
@@ -21,7 +21,7 @@ test('a Deployment without a Service takes a canary by its ratio of pods', async
   expect(await app.pods('app=worker')).toEqual(expect.arrayContaining(tested));
 });
 
-test('where nothing can follow the strategy, its pause comes before the first change', async ({ app, expect }) => {
+modelTest('where nothing can follow the strategy, its pause comes before the first change', async ({ app, expect }) => {
   await app.apply(idle());
   const before = await app.footprint();
   const first = [idle(), worker('lab/web:v1', 0), configMap('settings', { a: '1' })];

@@ -1,4 +1,4 @@
-import { QUICK, test } from '../support/app.js';
+import { matrix, modelTest, QUICK, test } from '../support/app.js';
 
 const V2 = `--image lab/web:v2 ${QUICK}`;
 const [CANARY, BLUE_GREEN] = ['canary web --weight 50', 'blue-green web --hold 0'];
@@ -9,32 +9,31 @@ const NO_SELECTOR_CHANGE = rule('services', 'object.spec.selector != oldObject.s
 const NO_PAUSE = rule('deployments', 'object.spec.paused');
 const NO_RECREATE = rule('deployments', "object.spec.strategy.type == 'Recreate'");
 
-test('a write that the way forward or back would be denied refuses the release before any change', async ({
-  app,
-  expect,
-}) => {
-  await app.deploy({ replicas: 1 });
-  const runsV1 = "containers[0].image == 'lab/web:v1'";
-  const cases = [
-    [NO_PAUSE, CANARY, 'pause deployment/web'],
-    [NO_RECREATE, BLUE_GREEN, 'to Recreate'],
-    [NO_RECREATE, 'recreate web', 'set its strategy'],
-    [rule('deployments', `object.spec.template.spec.${runsV1}`), 'rolling web', 'write its present template back'],
-    [rule('pods', `object.spec.${runsV1}`), 'recreate web', 'start the present pods of deployment/web again'],
-    [rule('replicasets', "request.operation == 'DELETE'"), CANARY, 'delete the ReplicaSet'],
-    [NO_SELECTOR_CHANGE, BLUE_GREEN, 'change the selector of service/web'],
-  ];
-  for (const [rules, command, purpose] of cases) {
-    const lift = await app.deny(rules);
-    const { json } = await app.rollout(`${command} --image lab/web:v2`, 2);
-    expect(json, command).toMatchObject({ reason: 'Rejected', message: expect.stringContaining(purpose) });
-    expect(json.message).toContain('the house rules forbid it');
-    await lift();
-  }
-  expect(await app.writes()).toEqual([]);
-});
+const runsV1 = "containers[0].image == 'lab/web:v1'";
 
-test.for([
+matrix([
+  ['pause deployment/web', NO_PAUSE, CANARY],
+  ['to Recreate', NO_RECREATE, BLUE_GREEN],
+  ['set its strategy', NO_RECREATE, 'recreate web'],
+  ['write its present template back', rule('deployments', `object.spec.template.spec.${runsV1}`), 'rolling web'],
+  ['start the present pods of deployment/web again', rule('pods', `object.spec.${runsV1}`), 'recreate web'],
+  ['delete the ReplicaSet', rule('replicasets', "request.operation == 'DELETE'"), CANARY],
+  ['change the selector of service/web', NO_SELECTOR_CHANGE, BLUE_GREEN],
+])(
+  'a denied write on the way forward or back refuses the release: %s',
+  async ([purpose, rules, command], { app, expect }) => {
+    await app.deploy({ replicas: 1 });
+    await app.deny(rules);
+
+    const { json } = await app.rollout(`${command} --image lab/web:v2`, 2);
+
+    expect(json).toMatchObject({ reason: 'Rejected', message: expect.stringContaining(purpose) });
+    expect(json.message).toContain('the house rules forbid it');
+    expect(await app.writes()).toEqual([]);
+  },
+);
+
+modelTest.for([
   ['a change of a selector', NO_SELECTOR_CHANGE, 'so pods leave it one by one'],
   [
     "a change of a pod's labels",

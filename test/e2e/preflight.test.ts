@@ -1,26 +1,7 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { cluster, QUICK, test } from '../support/app.js';
+import { cluster, NO_WAITS, test } from '../support/app.js';
 import { readinessProbe, webDeployment, webService } from '../support/manifests.js';
 
-/** An environment whose kubeconfig is that of a service account with one of the stock roles. */
-async function withRole(app, role, onTestFinished) {
-  await app.kubectl('create', 'serviceaccount', role);
-  await app.kubectl(
-    'create',
-    'rolebinding',
-    role,
-    `--clusterrole=${role}`,
-    `--serviceaccount=${app.namespace}:${role}`,
-  );
-  const config = JSON.parse(await app.kubectl('config', 'view', '--minify', '--flatten', '-o', 'json'));
-  config.users[0].user = { token: await app.kubectl('create', 'token', role) };
-  const folder = await mkdtemp(join(tmpdir(), 'rollout-role-'));
-  onTestFinished(() => rm(folder, { recursive: true }));
-  await writeFile(join(folder, 'config'), JSON.stringify(config));
-  return { KUBECONFIG: join(folder, 'config') };
-}
+import { withRole } from '../support/roles.js';
 
 test('the stock edit role is enough, in a namespace that enforces the restricted level', async ({
   app,
@@ -29,6 +10,7 @@ test('the stock edit role is enough, in a namespace that enforces the restricted
 }) => {
   await app.kubectl('label', 'namespace', app.namespace, 'pod-security.kubernetes.io/enforce=restricted');
   await app.deploy({
+    replicas: 1,
     pod: { securityContext: { runAsNonRoot: true, runAsUser: 1000, seccompProfile: { type: 'RuntimeDefault' } } },
     container: { securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } } },
   });
@@ -37,16 +19,16 @@ test('the stock edit role is enough, in a namespace that enforces the restricted
 
   const typo = await app.rollout('recreate web --image lab/web:typo', 1, edit);
   expect(typo.json.failure.pod).toContain('web-pull-');
-  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`, 0, edit);
+  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`, 0, edit);
   expect((await app.rollout('status', 0, view)).json).toMatchObject({
     outcome: 'paused',
     workloads: [{ actualWeight: 50 }],
   });
   await app.rollout('promote', 0, edit);
-  await app.rollout(`blue-green web --image lab/web:v3 --no-switch ${QUICK}`, 0, edit);
+  await app.rollout(`blue-green web --image lab/web:v3 --no-switch ${NO_WAITS}`, 0, edit);
   await app.rollout('abort', 0, edit);
 
-  expect(await app.versions()).toEqual({ v2: 2 });
+  expect(await app.versions()).toEqual({ v2: 1 });
   expect(await app.footprint()).toEqual(before);
 });
 
@@ -73,39 +55,9 @@ test('missing rights are all named at once, before any write', async ({ app, exp
   expect(await app.writes()).toEqual([]);
 });
 
-test("a change that the cluster's admission rejects is refused in its words", async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  const metadata = { name: app.namespace };
-  const apiVersion = 'admissionregistration.k8s.io/v1';
-  const resourceRules = [
-    { apiGroups: ['apps'], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['deployments'] },
-  ];
-  const validations = [
-    { expression: "object.spec.template.spec.containers.all(c, c.image != 'lab/web:v2')", message: 'v2 is banned' },
-  ];
-  const matchResources = { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': app.namespace } } };
-  const policy = [
-    {
-      apiVersion,
-      kind: 'ValidatingAdmissionPolicy',
-      metadata,
-      spec: { matchConstraints: { resourceRules }, validations },
-    },
-    {
-      apiVersion,
-      kind: 'ValidatingAdmissionPolicyBinding',
-      metadata,
-      spec: { policyName: app.namespace, validationActions: ['Deny'], matchResources },
-    },
-  ];
-  onTestFinished(() => app.send('delete', ...policy));
-  await app.deploy({ replicas: 0 }, ...policy);
-  const trial = () =>
-    app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v2', '--dry-run=server').catch(() => 'in force');
-  await app.eventually(trial).toBe('in force');
+test("a change that the cluster's admission rejects is refused in its words", async ({ app, expect }) => {
+  await app.deploy({ replicas: 0 });
+  await app.deny({ 'v2 is banned': "object.spec.template.spec.containers.exists(c, c.image == 'lab/web:v2')" });
 
   const { json } = await app.rollout('rolling web --image lab/web:v2', 2);
 
@@ -168,7 +120,7 @@ test("anti-affinity with no free node is warned of, and the scheduler's reason i
   const pod = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [rule] } } };
   await app.deploy({ replicas: cluster.nodes.length, pod, container: { readinessProbe } });
 
-  const { json, stderr } = await app.rollout('blue-green web --image lab/web:v2 --timeout 8', 1);
+  const { json, stderr } = await app.rollout('blue-green web --image lab/web:v2 --drain 0 --timeout 8', 1);
   expect(stderr).toMatch(
     /required anti-affinity allows one pod for each .*; there are 2, and this release runs up to 4 pods[\s\S]*\[1\/5\]/,
   );

@@ -49,7 +49,7 @@ test("a webhook that is down fails a gate's Job at its deadline, and is not take
   const before = await app.footprint();
   await breakWebhook(app, onTestFinished, 'writes', '!request.dryRun');
 
-  for (const gate of [`--check-job ${job} --check-timeout 5s`, `--before-job ${job} --before-job-timeout 1s`]) {
+  for (const gate of [`--check-job ${job} --check-timeout 3s`, `--before-job ${job} --before-job-timeout 1s`]) {
     const { json } = await app.rollout(`${BLUE_GREEN} ${gate}`, 1);
     expect(json).toMatchObject({ reason: 'Rejected', restored: true });
     expect(json.failure).toMatchObject({

@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { NO_WAITS, QUICK, test } from '../support/app.js';
-import { webDeployment, webService } from '../support/manifests.js';
+import { modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { MORTAL, webDeployment, webService } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { backend, routesIn, underPath } from '../support/routes.js';
 
@@ -8,10 +7,10 @@ const HEADER = '--route-header X-Canary:1';
 const CHOSEN = { headers: { 'X-Canary': '1' } };
 const weightsOf = ({ json }) => json.workloads.map(({ actualWeight }) => actualWeight);
 
-// Alone: Traefik starts its round of the weights afresh whenever any route changes.
-test('5% of two replicas gets 4 to 6% of the requests, and no client loses one up to the promotion', {
-  concurrent: false,
-}, async ({ app, expect }) => {
+test('5% of two replicas gets its share of the requests, and no client loses one up to the promotion', async ({
+  app,
+  expect,
+}) => {
   const routes = routesIn(app, expect);
   await app.deploy();
   await routes.apply(routes.manifest());
@@ -23,11 +22,13 @@ test('5% of two replicas gets 4 to 6% of the requests, and no client loses one u
   expect(await app.versions()).toEqual({ v1: 2, v2: 1 });
   const [tested] = (await app.pods()).filter(({ image }) => image.endsWith('v2'));
 
-  const [steady, direct] = await Promise.all([routes.traffic({ rate: 300, keepAlive: true }), app.traffic()]);
-  await sleep(4000);
-  const { versions, sent } = await app.expectNoLoss(steady);
-  expect(versions.v2.count / sent).toBeGreaterThanOrEqual(0.04);
-  expect(versions.v2.count / sent).toBeLessThanOrEqual(0.06);
+  expect(await routes.weights()).toEqual(['web 95, web-new 5']);
+
+  const direct = await app.traffic();
+  // Of 1,000 requests or more, 1% and 10% are over five standard deviations away. By pods, the share would be 33%.
+  const share = await app.shareOf('v2', 1000, () => routes.traffic({ rate: 300, keepAlive: true }));
+  expect(share).toBeGreaterThan(0.01);
+  expect(share).toBeLessThan(0.1);
   expect(Object.keys((await app.expectNoLoss(direct)).versions)).toEqual(['v1']);
 
   expect(weightsOf(await app.rollout('promote web'))).toEqual([100]);
@@ -38,12 +39,9 @@ test('5% of two replicas gets 4 to 6% of the requests, and no client loses one u
   expect(await routes.footprint()).toEqual(before);
 });
 
-test('a header reaches the new version at 0%, the weight moves both ways, and an abort loses no request', async ({
-  app,
-  expect,
-}) => {
+test('a header reaches the new version at 0%, and an abort loses no request', async ({ app, expect }) => {
   const routes = routesIn(app, expect);
-  await app.deploy();
+  await app.deploy({ replicas: 1 });
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
   const clients = await routes.everyClient();
@@ -52,6 +50,21 @@ test('a header reaches the new version at 0%, the weight moves both ways, and an
   expect(weightsOf(paused)).toEqual([0]);
   const others = { headers: { 'X-Canary': '10' } };
   expect(await Promise.all([routes.answers(CHOSEN), routes.answers(others)])).toEqual([['v2'], ['v1']]);
+
+  expect(weightsOf(await app.rollout('canary web --weight 60'))).toEqual([60]);
+
+  await app.rollout('abort web');
+  await app.expectNoLoss(clients);
+  expect(await routes.footprint()).toEqual(before);
+});
+
+modelTest('the weight moves both ways, and the new pods follow it', async ({ app, expect }) => {
+  const routes = routesIn(app, expect);
+  await app.deploy();
+  await routes.apply(routes.manifest());
+  const before = await routes.footprint();
+  const clients = await routes.everyClient();
+  await app.rollout(`canary web --image lab/web:v2 --weight 0 --route web ${HEADER} ${QUICK}`);
 
   expect(weightsOf(await app.rollout('canary web --weight 60'))).toEqual([60]);
   expect(await app.versions()).toEqual({ v1: 2, v2: 2 });
@@ -140,7 +153,7 @@ test('a failed version is rolled back, and so is a release whose weights someone
   expect,
 }) => {
   const routes = routesIn(app, expect);
-  await app.deploy({ replicas: 1 });
+  await app.deploy({ replicas: 1, container: MORTAL });
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
 
@@ -148,7 +161,7 @@ test('a failed version is rolled back, and so is a release whose weights someone
   await failing.said(/watching the new pods/);
   expect(await routes.weights()).toEqual(['web 90, web-new 10']);
   const [pod] = (await app.pods()).filter(({ image }) => image.endsWith('v2'));
-  await app.kubectl('set', 'image', `pod/${pod.name}`, 'app=lab/web:crash');
+  await app.crash(pod.name);
   expect(await failing.ended).toMatchObject({ code: 1, json: { restored: true } });
   expect(await routes.footprint()).toEqual(before);
 

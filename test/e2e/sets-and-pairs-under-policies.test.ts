@@ -1,4 +1,4 @@
-import { NO_WAITS, QUICK, test } from '../support/app.js';
+import { modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { deploySet, tagsOf, webDaemonSet, webStatefulSet } from '../support/sets.js';
 
@@ -15,7 +15,7 @@ async function expectRefusals(app, expect, cases: [string, RegExp][]) {
   expect(await app.writes()).toEqual([]);
 }
 
-test('a set is refused a write that a policy denies, or does without it', async ({ app, expect }) => {
+modelTest('a set is refused a write that a policy denies, or does without it', async ({ app, expect }) => {
   const nowhere = { pod: { nodeSelector: { no: 'node' } } };
   await deploySet(app, webStatefulSet(), webStatefulSet({ name: 'db', replicas: 1, ...nowhere }));
   await app.apply(webDaemonSet({ name: 'agent', ...nowhere }));
@@ -57,39 +57,42 @@ test('a pair and a switch are refused a write that a policy denies', async ({ ap
   ]);
 });
 
-test('a pair loses no request through a Service that publishes unready pods, or warns', async ({ app, expect }) => {
-  const slowToEnd = { container: { lifecycle: { preStop: { exec: { command: ['sh', '-c', 'sleep 4'] } } } } };
-  const service = webService('web', { app: 'web' }, { publishNotReadyAddresses: true });
-  await app.apply(side('blue', 1, slowToEnd), side('green', 0), service, webStatefulSet({ name: 'db', replicas: 0 }));
-  await app.apply(webService('db', { app: 'db' }, { publishNotReadyAddresses: true }));
-  await app.rolledOut('web-blue');
+modelTest(
+  'a pair loses no request through a Service that publishes unready pods, or warns',
+  async ({ app, expect }) => {
+    const slowToEnd = { container: { lifecycle: { preStop: { exec: { command: ['sh', '-c', 'sleep 4'] } } } } };
+    const service = webService('web', { app: 'web' }, { publishNotReadyAddresses: true });
+    await app.apply(side('blue', 1, slowToEnd), side('green', 0), service, webStatefulSet({ name: 'db', replicas: 0 }));
+    await app.apply(webService('db', { app: 'db' }, { publishNotReadyAddresses: true }));
+    await app.rolledOut('web-blue');
 
-  for (const line of ['canary web-blue --with web-green --weight 50', 'rolling sts/db'])
-    expect((await app.rollout(`${line} ${V2} --dry-run`)).json.warnings).toContainEqual(
-      expect.stringContaining('publishNotReadyAddresses'),
+    for (const line of ['canary web-blue --with web-green --weight 50', 'rolling sts/db'])
+      expect((await app.rollout(`${line} ${V2} --dry-run`)).json.warnings).toContainEqual(
+        expect.stringContaining('publishNotReadyAddresses'),
+      );
+
+    const traffic = await app.traffic({ rate: 30 });
+    await app.rollout(`blue-green web-blue --with web-green ${V2} --hold 0 ${QUICK}`);
+    expect(
+      (await app.get('pods', '-l', 'version=blue')).items.filter(({ status }) => status.phase === 'Running'),
+    ).toEqual([]);
+    await app.expectNoLoss(traffic);
+  },
+);
+
+modelTest(
+  'a pair and a switch count a workload that their Service selects, though it has no pods',
+  async ({ app, expect }) => {
+    const idle = webDeployment({ name: 'batch', replicas: 0, labels: { app: 'web', job: 'batch' } });
+    await app.apply(side('blue', 1), side('green', 0), idle, webService());
+    await app.rolledOut('web-blue');
+
+    expect((await app.rollout(`blue-green web-blue --with web-green ${V2}`, 2)).json).toMatchObject({
+      reason: 'SharedService',
+      message: expect.stringContaining('deployment/batch'),
+    });
+    expect((await app.rollout('switch web version=blue --dry-run')).stderr).toContain(
+      'no longer select deployment/batch',
     );
-
-  const traffic = await app.traffic({ rate: 30 });
-  await app.rollout(`blue-green web-blue --with web-green ${V2} --hold 0 ${QUICK}`);
-  expect(
-    (await app.get('pods', '-l', 'version=blue')).items.filter(({ status }) => status.phase === 'Running'),
-  ).toEqual([]);
-  await app.expectNoLoss(traffic);
-});
-
-test('a pair and a switch count a workload that their Service selects, though it has no pods', async ({
-  app,
-  expect,
-}) => {
-  const idle = webDeployment({ name: 'batch', replicas: 0, labels: { app: 'web', job: 'batch' } });
-  await app.apply(side('blue', 1), side('green', 0), idle, webService());
-  await app.rolledOut('web-blue');
-
-  expect((await app.rollout(`blue-green web-blue --with web-green ${V2}`, 2)).json).toMatchObject({
-    reason: 'SharedService',
-    message: expect.stringContaining('deployment/batch'),
-  });
-  expect((await app.rollout('switch web version=blue --dry-run')).stderr).toContain(
-    'no longer select deployment/batch',
-  );
-});
+  },
+);

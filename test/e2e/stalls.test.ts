@@ -1,4 +1,4 @@
-import { QUICK, test } from '../support/app.js';
+import { NO_WAITS, QUICK, test } from '../support/app.js';
 
 // Kubernetes would end each of these stalls by itself, but only after --timeout.
 const IMPATIENT = '--timeout 100s';
@@ -40,7 +40,7 @@ test('a rollback waits for room in the quota, and takes it when it comes', async
     spec: { hard: { pods } },
   });
   await app.deploy({}, quota('3'));
-  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
+  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`);
   await app.apply(quota('1'));
   await app.eventually(async () => (await app.get('resourcequota', 'pods')).status.hard.pods).toBe('1');
 

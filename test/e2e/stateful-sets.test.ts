@@ -1,6 +1,6 @@
-import { cluster, test } from '../support/app.js';
+import { cluster, modelTest, test } from '../support/app.js';
 import { webService } from '../support/manifests.js';
-import { deploySet, fewestReady, observePods, podUids, setRolledOut, tagsOf, webStatefulSet } from '../support/sets.js';
+import { deploySet, fewestReady, podUids, setRolledOut, tagsOf, webStatefulSet } from '../support/sets.js';
 
 const WEB = 'statefulset/web';
 const PARALLEL = { podManagementPolicy: 'Parallel' };
@@ -33,12 +33,14 @@ async function claims(app) {
   return items.map(({ metadata: { name, uid, deletionTimestamp } }) => ({ name, uid, deletionTimestamp }));
 }
 
-test('a rolling update takes one pod at a time, and history, undo and restart follow it', async ({ app, expect }) => {
+test('a rolling update takes one pod at a time, and history and undo follow it', async ({ app, expect }) => {
   await deploySet(app, webStatefulSet());
   const before = await app.footprint();
 
-  const looks = await observePods(app, app.rollout('rolling web --image lab/web:v2 -m second --settle 0'));
-  expect(fewestReady(looks)).toBe(1);
+  const states = await app.statesDuring('pods', () =>
+    app.rollout('rolling web --image lab/web:v2 -m second --settle 0'),
+  );
+  expect(fewestReady(states)).toBe(1);
   expect(await app.versions()).toEqual({ v2: 2 });
   expect(await app.footprint()).toEqual(before);
   await app.kubectl('rollout', 'status', WEB, '--timeout', '30s');
@@ -51,6 +53,10 @@ test('a rolling update takes one pod at a time, and history, undo and restart fo
     { revision: 3, images: { app: 'lab/web:v1' }, current: true },
   ]);
   expect((await app.kubectl('rollout', 'history', WEB)).match(/^\d+/gm)).toEqual(['2', '3']);
+});
+
+modelTest('a restart replaces every pod', async ({ app, expect }) => {
+  await deploySet(app, webStatefulSet());
 
   const uids = await podUids(app);
   await app.rollout(`restart ${WEB} --settle 0`);
@@ -68,7 +74,7 @@ test('a missing tag costs no pod, and a broken pod is replaced by the rollback',
   expect((await app.rollout(`rolling ${WEB} --image lab/web:no`, 1)).json.reason).toBe('ImagePullFailed');
   expect(await podUids(app)).toEqual(uids);
 
-  const { json } = await app.rollout(`rolling ${WEB} --image lab/web:crash`, 1);
+  const { json } = await app.rollout(`rolling ${WEB} --image lab/web:crash --crash-limit 1`, 1);
   expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });
   expect(await app.versions()).toEqual({ v1: 2 });
   expect((await podUids(app))[0]).toBe(uids[0]);
@@ -81,10 +87,10 @@ test('recreate never runs both versions, and deletes no claim', async ({ app, ex
   await deploySet(app, await withClaims(app, onTestFinished, { replicas: 2 }));
   const [before, claimsBefore] = await Promise.all([app.footprint(), claims(app)]);
 
-  const looks = await observePods(app, app.rollout(`recreate ${WEB} --image lab/web:v2 --settle 0`));
+  const states = await app.statesDuring('pods', () => app.rollout(`recreate ${WEB} --image lab/web:v2 --settle 0`));
 
   const running = (pods) => pods.filter(({ status }) => status.phase === 'Running');
-  const versions = looks.map((pods) => new Set(running(pods).map(({ spec }) => spec.containers[0].image)).size);
+  const versions = states.map((pods) => new Set(running(pods).map(({ spec }) => spec.containers[0].image)).size);
   expect(Math.max(...versions)).toBe(1);
   expect(await app.versions()).toEqual({ v2: 2 });
   expect(claimsBefore).toHaveLength(2);
@@ -92,7 +98,20 @@ test('recreate never runs both versions, and deletes no claim', async ({ app, ex
   expect(await app.footprint()).toEqual(before);
 });
 
-test('a canary holds by partition, can go back, and is promoted', async ({ app, expect }) => {
+test('a canary holds by partition, even when an old pod is deleted, and is promoted', async ({ app, expect }) => {
+  await deploySet(app, webStatefulSet({ spec: PARALLEL }), webService());
+  const before = await app.footprint();
+
+  await app.rollout(`canary ${WEB} --image lab/web:v2 --weight 50 --settle 0`);
+  await app.kubectl('delete', 'pod', 'web-0');
+  await app.eventually(app.versions).toEqual({ v1: 1, v2: 1 });
+  await app.rollout(`promote ${WEB}`);
+
+  expect(await app.versions()).toEqual({ v2: 2 });
+  expect(await app.footprint()).toEqual(before);
+});
+
+modelTest('a canary can go back to a smaller share, and is promoted', async ({ app, expect }) => {
   await deploySet(app, webStatefulSet({ replicas: 3, spec: PARALLEL }), webService());
   const before = await app.footprint();
   const canary = (weight) => app.rollout(`canary ${WEB} --image lab/web:v2 --weight ${weight} --settle 0`);
@@ -111,7 +130,7 @@ test('a canary holds by partition, can go back, and is promoted', async ({ app, 
   expect(await app.footprint()).toEqual(before);
 });
 
-test('under OnDelete a canary is aborted and an update ends, and the strategy stays', async ({ app, expect }) => {
+modelTest('under OnDelete a canary is aborted and an update ends, and the strategy stays', async ({ app, expect }) => {
   await deploySet(app, webStatefulSet({ spec: { updateStrategy: { type: 'OnDelete' } } }));
   const before = await app.footprint();
 
@@ -120,13 +139,13 @@ test('under OnDelete a canary is aborted and an update ends, and the strategy st
   expect((await app.rollout(`abort ${WEB}`)).json.outcome).toBe('aborted');
   expect(await app.versions()).toEqual({ v1: 2 });
 
-  const looks = await observePods(app, app.rollout(`rolling ${WEB} --image lab/web:v3 --settle 0`));
-  expect(fewestReady(looks)).toBe(1);
+  const states = await app.statesDuring('pods', () => app.rollout(`rolling ${WEB} --image lab/web:v3 --settle 0`));
+  expect(fewestReady(states)).toBe(1);
   expect(await app.versions()).toEqual({ v3: 2 });
   expect(await app.footprint()).toEqual(before);
 });
 
-test('what a StatefulSet cannot do is refused before any write', async ({ app, expect }) => {
+modelTest('what a StatefulSet cannot do is refused before any write', async ({ app, expect }) => {
   await deploySet(app, webStatefulSet({ replicas: 1 }), webService());
 
   const { json } = await app.rollout(`blue-green ${WEB} --image lab/web:v2`, 2);
@@ -148,7 +167,7 @@ test('a manifest installs and grows it, and a failure keeps the added claim', as
   const grown = structuredClone(set);
   grown.spec.replicas = 2;
   grown.spec.template.spec.containers[0].image = 'lab/web:crash';
-  const { json } = await app.release('rolling --settle 0', [grown, webService()], 1);
+  const { json } = await app.release('rolling --settle 0 --crash-limit 1', [grown, webService()], 1);
 
   expect(json).toMatchObject({ restored: true, left: ['persistentvolumeclaim/data-web-1'] });
   expect(await app.versions()).toEqual({ v1: 1 });

@@ -1,48 +1,60 @@
-import { beforeAll, describe } from 'vitest';
-import { cluster, QUICK, test } from '../support/app.js';
-import { PATIENT } from '../support/manifests.js';
+import { matrix, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { MORTAL } from '../support/manifests.js';
 
 const COMMANDS = {
   recreate: 'recreate web',
   rolling: 'rolling web',
-  canary: 'canary web --steps 50 --interval 0 --drain 3s',
-  'blue-green': 'blue-green web --hold 0 --drain 3s',
+  canary: 'canary web --steps 50 --interval 0 --drain 0',
+  'blue-green': 'blue-green web --hold 0 --drain 0',
 };
 // Left to itself, this Deployment's controller stops an old pod before a new one has been tried.
 const eager = { spec: { strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 1 } } } };
 
-beforeAll(() => cluster.publishImage('lab/web:dies-soon', { DIE_AFTER: 12 }));
+async function releasesGoodVersion(strategy, replicas, { app, expect }) {
+  const command = COMMANDS[strategy];
+  await app.deploy({ ...eager, replicas });
+  const before = await app.footprint();
 
-describe.for(Object.entries(COMMANDS))('%s', ([strategy, command]) => {
-  test('releases a good version, leaves no trace, and kubectl can undo it', async ({ app, expect }) => {
-    await app.deploy(eager);
-    const before = await app.footprint();
+  const { json, stderr } = await app.rollout([
+    ...command.split(' '),
+    '--image=lab/web:v2',
+    '--settle=1',
+    '-m',
+    'ship "v2" $(now)',
+  ]);
 
-    const { json, stderr } = await app.rollout([
-      ...command.split(' '),
-      '--image=lab/web:v2',
-      '--settle=1',
-      '-m',
-      'ship "v2" $(now)',
-    ]);
+  expect(json).toMatchObject({ outcome: 'succeeded', reason: 'Released', restored: false, next: [] });
+  expect(json.workloads).toMatchObject([
+    { name: 'web', revision: 2, previousRevision: 1, actualWeight: 100, previewService: null },
+  ]);
+  expect(stderr.split('\n')[0]).toMatch(new RegExp(`^context \\S+, namespace ${app.namespace}$`));
+  expect(stderr).toContain(`${strategy} release ${json.id}`);
+  expect(await app.versions()).toEqual({ v2: replicas });
+  expect(await app.footprint()).toEqual(before);
+  expect(await app.kubectl('rollout', 'history', 'deployment/web')).toMatch(/1 +<none>\n2 +ship "v2" \$\(now\)/);
 
-    expect(json).toMatchObject({ outcome: 'succeeded', reason: 'Released', restored: false, next: [] });
-    expect(json.workloads).toMatchObject([
-      { name: 'web', revision: 2, previousRevision: 1, actualWeight: 100, previewService: null },
-    ]);
-    expect(stderr.split('\n')[0]).toMatch(new RegExp(`^context \\S+, namespace ${app.namespace}$`));
-    expect(stderr).toContain(`${strategy} release ${json.id}`);
-    expect(await app.versions()).toEqual({ v2: 2 });
-    expect(await app.footprint()).toEqual(before);
-    expect(await app.kubectl('rollout', 'history', 'deployment/web')).toMatch(/1 +<none>\n2 +ship "v2" \$\(now\)/);
+  await app.kubectl('rollout', 'undo', 'deployment/web');
+  await app.rolledOut();
+  expect(await app.versions()).toEqual({ v1: replicas });
+  expect((await app.footprint()).marks).toEqual([]);
+}
 
-    await app.kubectl('rollout', 'undo', 'deployment/web');
-    await app.rolledOut();
-    expect(await app.versions()).toEqual({ v1: 2 });
-    expect((await app.footprint()).marks).toEqual([]);
-  });
+const GOOD = '%s releases a good version, leaves no trace, and kubectl can undo it';
+test.for(Object.keys(COMMANDS))(GOOD, (strategy, { app, expect }) => releasesGoodVersion(strategy, 1, { app, expect }));
+modelTest.for(Object.keys(COMMANDS))(`${GOOD}, with more pods`, (strategy, { app, expect }) =>
+  releasesGoodVersion(strategy, 4, { app, expect }),
+);
 
-  test('names a missing tag and rolls back, without stopping an old pod', async ({ app, expect }) => {
+/** Each strategy meets each failure on the model, and one failure on the real cluster. */
+function underEachStrategy(onCluster: string, title: string, body) {
+  const strategies = [onCluster, ...Object.keys(COMMANDS).filter((strategy) => strategy !== onCluster)];
+  matrix(strategies)(`%s ${title}`, (strategy, { app, expect }) => body(COMMANDS[strategy], { app, expect }));
+}
+
+underEachStrategy(
+  'rolling',
+  'names a missing tag and rolls back, without stopping an old pod',
+  async (command, { app, expect }) => {
     await app.deploy(eager);
     const [before, pods] = await Promise.all([app.footprint(), app.pods()]);
 
@@ -57,23 +69,21 @@ describe.for(Object.entries(COMMANDS))('%s', ([strategy, command]) => {
     expect(stderr).toContain('Check the tag');
     expect(await app.pods()).toEqual(pods);
     expect(await app.footprint()).toEqual(before);
-  });
+  },
+);
 
-  test.for([
-    ['crashes', 'crash', 'ContainerCrashed', /exited with code 3, \d times[\s\S]*│ fatal: DATABASE_URL is not set/],
-    ['never gets ready', 'unready --timeout 20s', 'NotReady', /"app" is not ready \(no progress for 20s\)\n.*503/],
-    [
-      'dies after it was ready',
-      'dies-soon --settle 2m',
-      'ContainerCrashed',
-      /code 4 after it had been ready[\s\S]*│ fatal: out of connections/,
-    ],
-  ])('rolls back a version that %s', async ([, tag, reason, evidence], { app, expect }) => {
-    await app.deploy({ replicas: 1, container: PATIENT });
+/** `meanwhile` gets the running command. */
+const rollsBack =
+  (tag, reason, evidence, meanwhile?) =>
+  async (command, { app, expect }) => {
+    await app.deploy({ replicas: 1, container: MORTAL });
     const before = await app.footprint();
 
-    const { json, stderr } = await app.rollout(`${command} --image lab/web:${tag}`, 1);
+    const release = app.start(`${command} --image lab/web:${tag}`);
+    await meanwhile?.(app, release);
+    const { code, json, stderr } = await release.ended;
 
+    expect(code, stderr).toBe(1);
     expect(json).toMatchObject({
       outcome: 'failed',
       reason,
@@ -84,10 +94,35 @@ describe.for(Object.entries(COMMANDS))('%s', ([strategy, command]) => {
     expect(await app.versions()).toEqual({ v1: 1 });
     expect((await app.get('deployment/web')).spec.template.spec.containers[0].image).toBe('lab/web:v1');
     expect(await app.footprint()).toEqual(before);
-  });
-});
+  };
 
-test('the limits of a rolling update hold for that release only', async ({ app, expect }) => {
+underEachStrategy(
+  'recreate',
+  'rolls back a version that crashes',
+  rollsBack('crash', 'ContainerCrashed', /exited with code 3, \d times[\s\S]*│ fatal: DATABASE_URL is not set/),
+);
+
+underEachStrategy(
+  'canary',
+  'rolls back a version that never gets ready',
+  rollsBack('unready --timeout 20s', 'NotReady', /"app" is not ready \(no progress for 20s\)\n.*503/),
+);
+
+underEachStrategy(
+  'blue-green',
+  'rolls back a version that dies after it was ready',
+  rollsBack(
+    'v2 --settle 3m',
+    'ContainerCrashed',
+    /code 4 after it had been ready[\s\S]*│ fatal: out of connections/,
+    async (app, release) => {
+      await release.said(/watching the new pods/);
+      await app.crash((await app.pods()).find(({ image }) => image === 'lab/web:v2').name);
+    },
+  ),
+);
+
+modelTest('the limits of a rolling update hold for that release only', async ({ app, expect }) => {
   await app.deploy({ replicas: 1, spec: { strategy: { type: 'Recreate' } } });
   const before = await app.footprint();
 
@@ -103,7 +138,7 @@ test('the limits of a rolling update hold for that release only', async ({ app, 
   expect(await app.footprint()).toEqual(before);
 });
 
-test('a rolling update without surge checks the pull before it stops a pod', async ({ app, expect }) => {
+modelTest('a rolling update without surge checks the pull before it stops a pod', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const pods = await app.pods();
 
@@ -115,8 +150,8 @@ test('a rolling update without surge checks the pull before it stops a pod', asy
 
 test('going back to a version in the history keeps the tested pods', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
-  await app.rollout(`blue-green web --image lab/web:v2 --hold 0 ${QUICK}`);
-  await app.rollout(`blue-green web --image lab/web:v1 --no-switch --hold 0 ${QUICK}`);
+  await app.rollout(`blue-green web --image lab/web:v2 --hold 0 ${NO_WAITS}`);
+  await app.rollout(`blue-green web --image lab/web:v1 --no-switch --hold 0 ${NO_WAITS}`);
   const green = (await app.pods()).filter(({ image }) => image === 'lab/web:v1');
 
   const { json } = await app.rollout('promote');
@@ -126,7 +161,7 @@ test('going back to a version in the history keeps the tested pods', async ({ ap
   expect((await app.get('replicasets')).items).toHaveLength(2);
 });
 
-test('a selector releases every match together, and one failure puts all back', async ({ app, expect }) => {
+modelTest('a selector releases every match together, and one failure puts all back', async ({ app, expect }) => {
   const labels = (name) => ({ app: name, part: 'shop' });
   await Promise.all([
     app.deploy({ name: 'front', replicas: 1, labels: labels('front') }),

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { cluster, QUICK, test } from '../support/app.js';
-import { readinessProbe, webDeployment } from '../support/manifests.js';
+import { cluster, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { MORTAL, readinessProbe, webDeployment } from '../support/manifests.js';
 
 const quota = (hard) => ({ apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'tight' }, spec: { hard } });
 
-test('zero ready pods is no success, even where the limits allow it', async ({ app, expect }) => {
+modelTest('zero ready pods is no success, even where the limits allow it', async ({ app, expect }) => {
   await app.deploy({ replicas: 1, spec: { strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 1 } } } });
 
   const { json } = await app.rollout('rolling web --image lab/web:crash --settle 0', 1);
@@ -17,21 +17,33 @@ test('recreate waits for an old pod that ignores SIGTERM, and rolling says that 
   app,
   expect,
 }) => {
-  const stubborn = { command: ['sh', '-c', 'trap "" TERM; web & while :; do sleep 1; done'] };
-  await app.deploy({ replicas: 1, container: stubborn, pod: { terminationGracePeriodSeconds: 15 } });
+  const script = '[ $VERSION = v3 ] && exec web; trap "" TERM; web & until [ -e /tmp/end ]; do sleep 1; done';
+  // The container may end under the exec, which then fails.
+  const end = ({ name }) => app.kubectl('exec', name, '--', 'touch', '/tmp/end').catch(String);
+  await app.deploy({
+    replicas: 1,
+    container: { command: ['sh', '-c', script] },
+    pod: { terminationGracePeriodSeconds: 200 },
+  });
+  const [first] = await app.pods();
 
-  const recreated = await app.rollout('recreate web --image lab/web:v2 --settle 0');
-  expect(recreated.stderr).toContain('waiting for 1 old pod to stop');
+  const recreate = app.start('recreate web --image lab/web:v2 --settle 0');
+  await recreate.said(/waiting for 1 old pod to stop/);
+  await app.sleep(2000);
+  expect(await app.pods(), 'no new pod starts beside the old one').toEqual([]);
+  await end(first);
+  expect((await recreate.ended).code).toBe(0);
   expect((await app.get('pods')).items.filter(({ status }) => status.phase === 'Running')).toHaveLength(1);
 
-  const [old] = await app.pods();
-  const rolled = await app.rollout('rolling web --image lab/web:v3 --settle 0');
-  expect(rolled.json.message).toContain('1 pod is still stopping');
-  expect(rolled.json.workloads[0].stoppingPods).toContain(old.name);
+  const [second] = await app.pods();
+  const { json } = await app.rollout('rolling web --image lab/web:v3 --settle 0');
+  await end(second);
+  expect(json.message).toContain('1 pod is still stopping');
+  expect(json.workloads[0].stoppingPods).toContain(second.name);
 });
 
-test('a container without a probe that exits after 3 s fails while it settles', async ({ app, expect }) => {
-  await cluster.publishImage('lab/web:brief', { DIE_AFTER: 3 });
+modelTest('a container without a probe that exits after 3 s fails while it settles', async ({ app, expect }) => {
+  await app.cluster.publishImage('lab/web:brief', { DIE_AFTER: 3 });
   await app.deploy({ replicas: 1, container: { readinessProbe: undefined } });
 
   const { json, stderr } = await app.rollout('rolling web --image lab/web:brief --settle 30s', 1);
@@ -41,7 +53,7 @@ test('a container without a probe that exits after 3 s fails while it settles', 
   expect(json.failure.logs).toContain('fatal: out of connections');
 });
 
-test.for(['rolling', 'recreate', 'canary --steps 20', 'blue-green'])(
+modelTest.for(['rolling', 'recreate', 'canary --steps 20', 'blue-green'])(
   '`%s` of zero replicas updates the template, and says that nothing was verified',
   async (command, { app, expect }) => {
     await app.deploy({ replicas: 0 });
@@ -67,7 +79,7 @@ test('a pull that fails on the network once is reported, and the release succeed
   expect(await app.versions()).toEqual({ v2: 1 });
 });
 
-test('a pull that keeps failing on the network fails at the limit', async ({ app, expect }) => {
+modelTest('a pull that keeps failing on the network fails at the limit', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
 
   const { json } = await app.rollout('recreate web --image never.test/web:v2 --pull-limit 2', 1);
@@ -77,7 +89,7 @@ test('a pull that keeps failing on the network fails at the limit', async ({ app
 
 test('a new pod that is evicted is reported, and the release succeeds', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
-  const release = app.start('canary web --image lab/web:v2 --weight 50 --settle 10');
+  const release = app.start('canary web --image lab/web:v2 --weight 50 --settle 10 --drain 0');
   await release.said(/watching the new pods/);
 
   const victim = (await app.pods()).find(({ image }) => image === 'lab/web:v2');
@@ -146,11 +158,11 @@ test("an init container that fails is named with its own log, and a good one's p
   const containers = [{ name: 'app', image: 'lab/web:v1', readinessProbe }, sidecar];
   await app.deploy({ replicas: 1, pod: { initContainers: [migrate], containers, terminationGracePeriodSeconds: 1 } });
 
-  const { json, stderr } = await app.rollout('rolling web --image lab/migrate:bad --crash-limit 2', 1);
+  const { json, stderr } = await app.rollout('rolling web --image lab/migrate:bad --crash-limit 1', 1);
   expect(stderr).toMatch(/init container "migrate" exited with code 1[\s\S]*│ schema bad/);
   expect(json.failure).toMatchObject({ container: 'migrate', logs: ['schema bad'] });
 
-  await app.rollout(`blue-green web --image lab/migrate:2 --image proxy=lab/web:v2 --hold 0 ${QUICK}`);
+  await app.rollout(`blue-green web --image lab/migrate:2 --image proxy=lab/web:v2 --hold 0 ${NO_WAITS}`);
   const { spec } = (await app.get('deployment/web')).spec.template;
   expect([...spec.initContainers, ...spec.containers].map(({ image }) => image)).toEqual([
     'lab/migrate:2',
@@ -165,7 +177,7 @@ test("a quota with no room is reported in the quota's words, and fails the relea
 }) => {
   await app.deploy({ replicas: 1 }, quota({ pods: '1' }));
 
-  const { json, stderr } = await app.rollout('rolling web --image lab/web:v2 --blocked-timeout 3', 1);
+  const { json, stderr } = await app.rollout('rolling web --image lab/web:v2 --blocked-timeout 2', 1);
 
   expect(stderr).toMatch(/resourcequota\/tight has no room for 1 more pod[\s\S]*! .*exceeded quota: tight[\s\S]*✖/);
   expect(json).toMatchObject({ reason: 'QuotaExceeded', restored: true });
@@ -188,7 +200,7 @@ test('no old pod stops before a new one has passed its readiness gate and minRea
   const find = async (tag) => (await app.pods()).find(({ image }) => image.endsWith(tag));
   const gated = {
     replicas: 1,
-    spec: { minReadySeconds: 6 },
+    spec: { minReadySeconds: 3 },
     pod: { readinessGates: [{ conditionType: 'example.com/open' }] },
   };
   const deploying = app.deploy(gated);
@@ -205,10 +217,10 @@ test('no old pod stops before a new one has passed its readiness gate and minRea
   const { conditions } = (await app.get('pod', green.name)).status;
   const readyAt = Date.parse(conditions.find(({ type }) => type === 'Ready').lastTransitionTime);
   const [, switched] = (await app.writes()).filter(({ objectRef }) => objectRef.resource === 'services');
-  expect(Date.parse(switched.requestReceivedTimestamp) - readyAt).toBeGreaterThanOrEqual(6000);
+  expect(Date.parse(switched.requestReceivedTimestamp) - readyAt).toBeGreaterThanOrEqual(3000);
 });
 
-test('a slow start is followed by watches, and never polled', async ({ app, expect }) => {
+modelTest('a slow start is followed by watches, and never polled', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
 
   await app.rollout('rolling web --image lab/web:slow --settle 0');
@@ -220,11 +232,11 @@ test('a slow start is followed by watches, and never polled', async ({ app, expe
   expect(reads.length).toBeLessThan(10);
 });
 
-test('a canary that crashed during the pause is not promoted', async ({ app, expect }) => {
-  await app.deploy({ replicas: 1 });
+modelTest('a canary that crashed during the pause is not promoted', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1, container: MORTAL });
   await app.rollout(`canary web --image lab/web:v2 --weight 50 ${QUICK}`);
   const canary = (await app.pods()).find(({ image }) => image === 'lab/web:v2');
-  await app.kubectl('exec', canary.name, '--', 'kill', '1').catch(() => 'the container ends under the exec');
+  await app.crash(canary.name);
   await app
     .eventually(async () => (await app.get('pod', canary.name)).status.containerStatuses[0].restartCount)
     .toBe(1);
@@ -235,7 +247,7 @@ test('a canary that crashed during the pause is not promoted', async ({ app, exp
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('the same broken change again is not called unchanged', async ({ app, expect }) => {
+modelTest('the same broken change again is not called unchanged', async ({ app, expect }) => {
   await app.apply(webDeployment({ replicas: 1, image: 'lab/web:typo' }));
 
   const { json } = await app.rollout('rolling web --image lab/web:typo', 1);

@@ -37,6 +37,16 @@ export function randomFaults(share: number, purpose: string): Saboteur {
     fraction() < share ? pick<Fault>([...REQUEST_FAULTS, ...(isWatch ? WATCH_FAULTS : [])]) : undefined;
 }
 
+/** Kills the process when its `nth` write arrives, and lets nothing after that through. Collects its `writes`. */
+export function killer(child: ChildProcess, nth: number, applied: boolean, writes: Call[]): Saboteur {
+  return (call) => {
+    if (writes.length === nth) return 'reset';
+    if (!call.isWrite || writes.push(call) < nth) return undefined;
+    child.kill('SIGKILL');
+    return applied ? 'lost reply' : 'reset';
+  };
+}
+
 export type FaultProxy = Awaited<ReturnType<typeof startProxy>>;
 
 /** Stands on loopback between the command and the real API server. */
@@ -94,19 +104,11 @@ export async function startProxy(clusterKubeconfig: string) {
       saboteur = next;
     },
 
-    /**
-     * Kills the command when its `nth` write arrives, and lets nothing after that through. Resolves to the
-     * command's writes, once it has ended and the API server has answered them.
-     */
-    async killAtWrite(child: ChildProcess, nth: number, applied: boolean): Promise<Call[]> {
+    /** Resolves to the command's writes, once it has ended and the API server has answered them. */
+    async killAtWrite(command, nth: number, applied: boolean): Promise<Call[]> {
       const writes: Call[] = [];
-      saboteur = (call) => {
-        if (writes.length === nth) return 'reset';
-        if (!call.isWrite || writes.push(call) < nth) return undefined;
-        child.kill('SIGKILL');
-        return applied ? 'lost reply' : 'reset';
-      };
-      await once(child, 'close');
+      saboteur = killer(command.child, nth, applied, writes);
+      await command.ended;
       await Promise.allSettled(writesInFlight);
       return writes;
     },

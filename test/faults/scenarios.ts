@@ -1,7 +1,7 @@
 import { awkward, webDeployment, webService } from '../support/manifests.js';
 import { webDaemonSet, webStatefulSet } from '../support/sets.js';
 
-/** A command to put faults in the way of. `IMAGE` stands for the version that is not running. */
+/** A command to put faults in the way of. `OLD` stands for the version that is running, and `NEW` for the other. */
 export interface Scenario {
   name: string;
   /** The pods of all its workloads. */
@@ -10,6 +10,10 @@ export interface Scenario {
   manifests?: (version: string) => object[];
   /** An HTTPRoute `web` points at its Service. */
   isRouted?: boolean;
+  /** What `resume` and `abort` name. By default `web`. */
+  target?: string;
+  /** For a release that rightly changes the footprint: the one at this version, given the one at v1. */
+  footprintAt?: (version: string, first) => unknown;
   /** Runs first, undisturbed. */
   setUp?: string;
   command: string;
@@ -28,7 +32,7 @@ export const scenarios: Scenario[] = [
   {
     name: 'recreate',
     replicas: 1,
-    command: 'recreate web --image IMAGE --settle 0',
+    command: 'recreate web --image lab/web:NEW --settle 0',
     outcome: 'succeeded',
     losesNoRequest: false,
     writes: 16,
@@ -36,7 +40,7 @@ export const scenarios: Scenario[] = [
   {
     name: 'rolling',
     replicas: 2,
-    command: 'rolling web --image IMAGE --settle 0',
+    command: 'rolling web --image lab/web:NEW --settle 0',
     outcome: 'succeeded',
     losesNoRequest: false,
     writes: 12,
@@ -44,7 +48,7 @@ export const scenarios: Scenario[] = [
   {
     name: 'drained-rolling',
     replicas: 2,
-    command: `rolling web --image IMAGE --settle 0 ${DRAIN}`,
+    command: `rolling web --image lab/web:NEW --settle 0 ${DRAIN}`,
     outcome: 'succeeded',
     losesNoRequest: true,
     writes: 40,
@@ -52,7 +56,7 @@ export const scenarios: Scenario[] = [
   {
     name: 'canary',
     replicas: 2,
-    command: `canary web --image IMAGE --steps 50 --interval 0 --settle 0 ${DRAIN}`,
+    command: `canary web --image lab/web:NEW --steps 50 --interval 0 --settle 0 ${DRAIN}`,
     outcome: 'succeeded',
     losesNoRequest: true,
     writes: 40,
@@ -60,7 +64,7 @@ export const scenarios: Scenario[] = [
   {
     name: 'blue-green',
     replicas: 1,
-    command: `blue-green web --image IMAGE --hold 0 --settle 0 ${DRAIN}`,
+    command: `blue-green web --image lab/web:NEW --hold 0 --settle 0 ${DRAIN}`,
     outcome: 'succeeded',
     losesNoRequest: true,
     writes: 33,
@@ -68,7 +72,7 @@ export const scenarios: Scenario[] = [
   {
     name: 'canary-abort',
     replicas: 2,
-    setUp: `canary web --image IMAGE --weight 50 --settle 0 ${DRAIN}`,
+    setUp: `canary web --image lab/web:NEW --weight 50 --settle 0 ${DRAIN}`,
     command: 'abort web',
     outcome: 'aborted',
     losesNoRequest: true,
@@ -95,7 +99,7 @@ export const scenarios: Scenario[] = [
     name: 'stateful-set',
     replicas: 2,
     manifests: (version) => [webStatefulSet({ image: `lab/web:${version}` })],
-    command: 'canary web --image IMAGE --steps 50 --interval 0 --settle 0',
+    command: 'canary web --image lab/web:NEW --steps 50 --interval 0 --settle 0',
     outcome: 'succeeded',
     losesNoRequest: false,
     writes: 20,
@@ -104,7 +108,7 @@ export const scenarios: Scenario[] = [
     name: 'daemon-set',
     replicas: 2,
     manifests: (version) => [webDaemonSet({ image: `lab/web:${version}` })],
-    command: 'rolling web --image IMAGE --settle 0',
+    command: 'rolling web --image lab/web:NEW --settle 0',
     outcome: 'succeeded',
     losesNoRequest: false,
     writes: 16,
@@ -113,7 +117,7 @@ export const scenarios: Scenario[] = [
     name: 'routed-canary',
     replicas: 1,
     isRouted: true,
-    command: `canary web --image IMAGE --steps 50 --interval 0 ${ROUTED}`,
+    command: `canary web --image lab/web:NEW --steps 50 --interval 0 ${ROUTED}`,
     outcome: 'succeeded',
     losesNoRequest: true,
     writes: 45,
@@ -122,13 +126,60 @@ export const scenarios: Scenario[] = [
     name: 'routed-abort',
     replicas: 1,
     isRouted: true,
-    setUp: `canary web --image IMAGE --weight 50 ${ROUTED}`,
+    setUp: `canary web --image lab/web:NEW --weight 50 ${ROUTED}`,
     command: 'abort web',
     outcome: 'aborted',
     losesNoRequest: true,
     writes: 20,
   },
+  {
+    name: 'paired-canary',
+    replicas: 2,
+    manifests: (version) => [
+      webDeployment({ image: `lab/web:${version}`, labels: { app: 'web', track: 'stable' } }),
+      webDeployment({ name: 'web-canary', replicas: 0, labels: { app: 'web', track: 'canary' } }),
+      webService('web', { app: 'web', track: 'stable' }),
+    ],
+    command: `canary web --with web-canary --image lab/web:NEW --steps 50 --interval 0 --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 35,
+  },
+  {
+    name: 'paired-blue-green',
+    replicas: 1,
+    manifests: sides,
+    target: 'web-OLD',
+    footprintAt: withLiveSide,
+    command: `blue-green web-OLD --with web-NEW --hold 0 --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 20,
+  },
 ];
+
+export const commandFor = (template: string, old: string, next: string) =>
+  template.replaceAll('OLD', old).replaceAll('NEW', next);
+
+/** A Deployment for each version, and a Service that selects the live one. */
+function sides(live: string) {
+  const side = (version: string) =>
+    webDeployment({
+      name: `web-${version}`,
+      replicas: version === live ? 1 : 0,
+      image: `lab/web:${version}`,
+      labels: { app: 'web', version },
+    });
+  return [side('v1'), side('v2'), webService('web', { app: 'web', version: live })];
+}
+
+function withLiveSide(live: string, first) {
+  const footprint = structuredClone(first);
+  footprint.objects['Service/web'].spec.selector.version = live;
+  for (const version of ['v1', 'v2'])
+    footprint.objects[`Deployment/web-${version}`].spec.replicas = version === live ? 1 : 0;
+  return footprint;
+}
 
 export const settingsAt = (version: string) => ({ RELEASE: version, NOTE: awkward(version) });
 

@@ -2,8 +2,9 @@ import type { ExpectStatic } from 'vitest';
 import type { appIn } from '../support/app.js';
 import { asList } from '../support/manifests.js';
 import { behindGateway } from '../support/routes.js';
+import { setRolledOut } from '../support/sets.js';
 import { type Call, type FaultProxy, isLock } from './proxy.js';
-import { exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK, settingsAt } from './scenarios.js';
+import { commandFor, exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK, settingsAt } from './scenarios.js';
 
 const REQUESTS_A_SECOND = 20;
 
@@ -39,8 +40,12 @@ export class Bench {
 
   async deploy() {
     const { app } = this.context;
-    await app.apply(...manifestsOf(this.scenario, 'v1'));
-    await app.kubectl('rollout', 'status', 'deployments,statefulsets,daemonsets');
+    const manifests = manifestsOf(this.scenario, 'v1');
+    await app.apply(...manifests);
+    for (const { kind, metadata } of manifests) {
+      if (kind === 'Deployment') await app.rolledOut(metadata.name);
+      else if (kind.endsWith('Set')) await setRolledOut(app, `${kind.toLowerCase()}/${metadata.name}`);
+    }
     this.version = 'v1';
     this.footprint = await this.readFootprint();
   }
@@ -77,7 +82,7 @@ export class Bench {
     const [versions, footprint] = await Promise.all([app.versions('app'), this.readFootprint()]);
     expect(versions, 'the pods').toEqual({ [version]: this.scenario.replicas });
     if (this.appliesManifests) await this.expectSettings(version);
-    expect(footprint, 'the footprint').toEqual(this.footprint);
+    expect(footprint, 'the footprint').toEqual(this.scenario.footprintAt?.(version, this.footprint) ?? this.footprint);
   }
 
   /** The original, and all that the workloads refer to, holds the version. */
@@ -107,14 +112,14 @@ export class Bench {
   /** Resolves to the version that must be running afterwards. */
   private async killAndFollowUp({ nth, applied, followUp }: Trial): Promise<string> {
     const { proxy, expect } = this.context;
-    const { setUp, command, outcome } = this.scenario;
+    const { setUp, command, outcome, target = 'web' } = this.scenario;
     const code = exitCodeOf(this.scenario);
     const old = this.version;
     const wanted = outcome === 'succeeded' ? this.otherVersion : old;
     if (setUp) await this.expectEnd(setUp, 0, 'paused');
 
     const victim = this.start(command, proxy.env);
-    this.writes = await proxy.killAtWrite(victim.child, nth, applied);
+    this.writes = await proxy.killAtWrite(victim, nth, applied);
     const ended = await victim.ended;
     this.transcript.push(...this.writes.map(describeWrite));
     if (this.writes.length < nth) {
@@ -133,7 +138,7 @@ export class Bench {
     const isUnderWay = hasBegun && !hasEnded;
 
     if (followUp === 'abort') {
-      await this.expectEnd('abort web', 0, isUnderWay ? 'aborted' : 'unchanged');
+      await this.expectEnd(`abort ${target}`, 0, isUnderWay ? 'aborted' : 'unchanged');
       return hasEnded ? wanted : old;
     }
     if (followUp === 'repeat') {
@@ -141,16 +146,16 @@ export class Bench {
       return wanted;
     }
     if (!isUnderWay) {
-      await this.expectEnd('resume web', 0, 'unchanged');
+      await this.expectEnd(`resume ${target}`, 0, 'unchanged');
       return hasEnded ? wanted : old;
     }
     if (setUp && !landed('PUT', 'configmaps')) {
       // The record has not heard of the abort, so the release is still at its pause.
-      await this.expectEnd('resume web', 0, 'paused');
+      await this.expectEnd(`resume ${target}`, 0, 'paused');
       await this.expectEnd(command, code, outcome);
       return wanted;
     }
-    await this.expectEnd('resume web', code, outcome);
+    await this.expectEnd(`resume ${target}`, code, outcome);
     return wanted;
   }
 
@@ -160,7 +165,7 @@ export class Bench {
 
   private start(template: string, env = {}) {
     // A release that hangs must fail its trial, and not use up the time of all the others.
-    const line = `${template.replace('IMAGE', `lab/web:${this.otherVersion}`)} ${SHORT_LOCK} --timeout 60s`;
+    const line = `${commandFor(template, this.version, this.otherVersion)} ${SHORT_LOCK} --timeout 60s`;
     const { child, ended } = this.context.app.start(line, env, asList(manifestsOf(this.scenario, this.otherVersion)));
     const noted = ended.then((end) => {
       this.transcript.push(`$ rollout ${line}\n${end.stderr}[${end.signal ?? `exit ${end.code}`}]`);

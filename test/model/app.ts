@@ -1,6 +1,6 @@
 import { evaluate } from '@marcbachmann/cel-js';
 import { test as base } from 'vitest';
-import { isRenewal } from '../faults/proxy.js';
+import { isRenewal, killer } from '../faults/proxy.js';
 import { SEED } from '../faults/seeded.js';
 import { userIn } from '../support/user.js';
 import { resourceOf } from './api/resources.js';
@@ -33,6 +33,7 @@ function asTestCluster(model) {
     nodes: model.store.list('Node').map(({ metadata }) => metadata.name),
     gateway: async () => undefined,
     publishImage: async (name, variables = {}) => model.kubelets.images.set(name, variables),
+    crash: async (namespace, pod) => model.kubelets.crash(model.store.get('Pod', namespace, pod)),
     startTraffic: (options) => startTraffic(model, options),
 
     start(args, { connect, ...variables } = {}, input?) {
@@ -82,14 +83,17 @@ function asAuditEntry({ verb, path, query, resource, subresource, name, status, 
 /** The face of `test/faults/proxy.ts`. Its `env` puts a command's requests through it. */
 function faultProxy() {
   const calls = [];
+  const callsByRequest = new WeakMap();
   const networks = [];
   let saboteur = (_call) => undefined;
   let isDown = false;
 
-  function fault({ method, resource, name, verb, isWrite }) {
+  function fault(request) {
+    const { method, resource, name, verb, isWrite } = request;
     if (isDown) return 'refused';
     const call = { method, resource, name, isWatch: verb === 'watch' };
     calls.push(Object.assign(call, { isWrite: isWrite && !isRenewal(call) }));
+    callsByRequest.set(request, call);
     call.fault = saboteur(call);
     return NETWORK_FAULTS[call.fault] ?? call.fault;
   }
@@ -98,12 +102,19 @@ function faultProxy() {
     env: {
       connect(network) {
         network.faults.add(fault);
+        network.listeners.add((request, status) => Object.assign(callsByRequest.get(request), { status }));
         networks.push(network);
       },
     },
     calls,
     inject(next) {
       saboteur = next;
+    },
+    async killAtWrite(command, nth, applied) {
+      const writes = [];
+      saboteur = killer(command.child, nth, applied, writes);
+      await command.ended;
+      return writes;
     },
     goDown() {
       isDown = true;

@@ -2,6 +2,7 @@ import { ApiServer, parseRequest } from './api/server.js';
 import { Store } from './api/store.js';
 import { Chance } from './chance.js';
 import { Command } from './command.js';
+import { autoscalers } from './controllers/autoscaler.js';
 import { daemonSets } from './controllers/daemon-set.js';
 import { deployments } from './controllers/deployment.js';
 import { endpointSlices } from './controllers/endpoint-slices.js';
@@ -28,6 +29,7 @@ const CONTROLLERS = [
   statefulSets,
   daemonSets,
   jobs,
+  autoscalers,
   endpointSlices,
   gateway,
   garbageCollector,

@@ -10,12 +10,13 @@ import { SILENT } from '../../src/kube/log.js';
 import { Network } from './network.js';
 import { copyOf } from './objects.js';
 
-const KUBECONFIG = fileURLToPath(new URL('kubeconfig.yaml', import.meta.url));
+// As a flag, it would show in the commands that a result suggests.
+process.env.KUBECONFIG = fileURLToPath(new URL('kubeconfig.yaml', import.meta.url));
 
 function requestIn(args) {
   let request: object;
   const onParsed = ({ definition, words, flags }) => {
-    request = { name: definition.name, words, options: { ...flags, kubeconfig: KUBECONFIG } };
+    request = { name: definition.name, words, options: flags };
   };
   defineProgram(onParsed, builtIn, (name) => name === args[0]).parse(args, { from: 'user' });
   return request;

@@ -1,15 +1,21 @@
 import { parseArgs } from 'node:util';
 import { pathOf, RESOURCES } from './api/resources.js';
-import { copyOf, timestamp } from './objects.js';
+import { copyOf, HASH, timestamp } from './objects.js';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+const REVISION = 'deployment.kubernetes.io/revision';
 const OPTIONS = {
   namespace: { type: 'string', short: 'n' },
   filename: { type: 'string', short: 'f' },
   selector: { type: 'string', short: 'l' },
   patch: { type: 'string', short: 'p' },
   ...Object.fromEntries(['type', 'replicas', 'validate', 'wait'].map((name) => [name, { type: 'string' }])),
-  ...Object.fromEntries(['all', 'overwrite', 'ignore-not-found'].map((name) => [name, { type: 'boolean' }])),
+  ...Object.fromEntries(
+    ['all', 'overwrite', 'ignore-not-found', 'server-side', 'force-conflicts'].map((name) => [
+      name,
+      { type: 'boolean' },
+    ]),
+  ),
 };
 const SHORT_NAMES = {
   deploy: 'deployments',
@@ -27,8 +33,15 @@ export async function kubectl(cluster, args, input) {
   const settings = words.filter((word) => /=|-$/.test(word));
   const names = words.filter((word) => !settings.includes(word));
   const objects = flags.filename ? objectsIn(input, flags) : await objectsNamed(cluster, names, flags);
-  for (const object of objects) await VERBS[verb](cluster, object, { flags, settings });
-  return '';
+  const printed = [];
+  for (const object of objects) printed.push(await VERBS[verb](cluster, object, { flags, settings }));
+  return printed.filter((each) => typeof each === 'string').join('\n');
+}
+
+/** A Deployment's ReplicaSets, the oldest revision first. */
+function revisionsOf(store, deployment) {
+  const numberOf = ({ metadata }) => Number(metadata.annotations[REVISION]);
+  return store.ownedBy(store.require(deployment), 'ReplicaSet').sort((a, b) => numberOf(a) - numberOf(b));
 }
 
 function objectsIn(input, { namespace }) {
@@ -77,11 +90,30 @@ const VERBS = {
   }),
   'set image': edit('kubectl-set', ({ spec }, { settings }) => {
     for (const [name, image] of settings.map((word) => word.split('=')))
-      for (const container of spec.template.spec.containers)
+      for (const container of (spec.jobTemplate?.spec ?? spec).template.spec.containers)
         if (['*', container.name].includes(name)) container.image = image;
   }),
 
-  apply({ store }, object) {
+  'rollout history'({ store }, object) {
+    const row = ({ metadata: { annotations } }) =>
+      `${annotations[REVISION]}  ${annotations['kubernetes.io/change-cause'] ?? '<none>'}`;
+    return [
+      `deployment.apps/${object.metadata.name}`,
+      'REVISION  CHANGE-CAUSE',
+      ...revisionsOf(store, object).map(row),
+    ].join('\n');
+  },
+
+  /** Only the template goes back, where kubectl also takes the revision's annotations. */
+  'rollout undo'({ store }, object) {
+    const template = copyOf(revisionsOf(store, object).at(-2).spec.template);
+    delete template.metadata.labels[HASH];
+    store.update(object, ({ spec }) => Object.assign(spec, { template }), { manager: 'kubectl' });
+  },
+
+  apply({ store }, object, { flags }) {
+    // Only for a new object: the model cannot merge by field owners.
+    if (flags['server-side']) return store.create(object, { manager: 'kubectl' });
     const { kind, metadata } = object;
     const annotated = (annotations) => ({ ...object, metadata: { ...metadata, annotations } });
     const annotations = metadata.annotations ?? {};

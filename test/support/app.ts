@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import pRetry from 'p-retry';
 import { test as base, cluster as first } from '../cluster/fixtures.js';
+import { run } from '../cluster/run.js';
 import { type FaultProxy, startProxy } from '../faults/proxy.js';
 import { startCommand, withAwkwardMessage } from './command.js';
 import { deny } from './denials.js';
@@ -23,6 +24,10 @@ export function appIn(namespace: string, expect, cluster = first) {
     sleep,
     start: (args: string[], variables = {}, input?: string) => startCommand(args, { ...env, ...variables }, input),
     eventually: (expect, read) => expect.poll(read, { timeout: 150_000, interval: 250 }),
+
+    // The container may end under the exec, which then fails.
+    crash: (namespace, pod) =>
+      run(['kubectl', 'exec', '-n', namespace, pod, '--', 'killall', 'sleep'], env).catch(String),
 
     deny: (namespace, rules) => deny(cluster, namespace, rules),
 

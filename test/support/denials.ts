@@ -1,7 +1,16 @@
 import pRetry from 'p-retry';
 
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
-const resources = ['configmaps', 'services', 'pods', 'deployments', 'replicasets', 'statefulsets', 'daemonsets'];
+const resources = [
+  'configmaps',
+  'services',
+  'pods',
+  'deployments',
+  'replicasets',
+  'statefulsets',
+  'daemonsets',
+  'cronjobs',
+];
 const PROBE = "request.resource.resource == 'configmaps' && request.name == 'probe'";
 
 /** `app.deny` on a real cluster. It and the function that it resolves to wait until the API server acts on the change. */

@@ -34,6 +34,9 @@ export const readinessProbe = { httpGet: { path: '/healthz', port: 80 }, periodS
 /** For a container that dies: on a busy machine, its probe could otherwise fail before its exit is noticed. */
 export const PATIENT = { readinessProbe: { ...readinessProbe, failureThreshold: 60 } };
 
+/** For a container that lives until `app.crash` ends it. */
+export const MORTAL = { ...PATIENT, env: [{ name: 'DIE_AFTER', value: '3600' }] };
+
 /** For a container that stops being ready, and goes on answering, once it has a file /tmp/sick. */
 export const SICKENING = {
   readinessProbe: {

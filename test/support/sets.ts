@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { webDeployment } from './manifests.js';
 
 type Options = Parameters<typeof webDeployment>[0];
@@ -40,26 +39,11 @@ export async function tagsOf(app) {
   return (await app.pods()).map(({ image }) => image.split(':').at(-1));
 }
 
-/** Looks at the pods again and again while the work is done, and resolves to each look's pods. */
-export async function observePods(app, work: Promise<unknown>) {
-  let isOver = false;
-  const looks = [];
-  const done = work.finally(() => {
-    isOver = true;
-  });
-  done.catch(() => undefined);
-  while (!isOver) {
-    looks.push((await app.get('pods', '-l', 'app=web')).items);
-    await sleep(250);
-  }
-  await done;
-  return looks;
-}
-
-export function fewestReady(looks) {
+/** Takes what `app.statesDuring('pods', …)` resolves to. */
+export function fewestReady(states) {
   const isReady = ({ metadata, status }) =>
     !metadata.deletionTimestamp && status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
-  return Math.min(...looks.map((pods) => pods.filter(isReady).length));
+  return Math.min(...states.map((pods) => pods.filter(isReady).length));
 }
 
 export async function podUids(app) {

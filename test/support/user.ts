@@ -10,6 +10,7 @@ const APPS = ['deployments', 'replicasets', 'statefulsets', 'daemonsets', 'contr
 const GROUPS = {
   ...Object.fromEntries(APPS.map((kind) => [kind, '/apis/apps/v1'])),
   leases: '/apis/coordination.k8s.io/v1',
+  cronjobs: '/apis/batch/v1',
 };
 const KINDS = `${APPS},pods,services,configmaps,secrets,leases`;
 const KUBERNETES_OWN =
@@ -145,6 +146,19 @@ export function userIn(namespace: string, expect, cluster) {
       return report;
     },
 
+    /** A version's share of at least this many requests, however long a busy machine takes to send them. */
+    async shareOf(version: string, requests: number, start = () => app.traffic({ rate: 200 })) {
+      let [answered, sent] = [0, 0];
+      while (sent < requests) {
+        const traffic = await start();
+        await app.sleep(4000);
+        const report = await app.expectNoLoss(traffic);
+        answered += report.versions[version]?.count ?? 0;
+        sent += report.sent;
+      }
+      return answered / sent;
+    },
+
     /**
      * All that a release must leave as it found it: everything but images, revisions and the last release's
      * annotation. Anything of ours, anywhere, shows in `marks`.
@@ -200,6 +214,9 @@ export function userIn(namespace: string, expect, cluster) {
       running.add(lift);
       return () => running.delete(lift) && lift();
     },
+
+    /** Makes a pod's container exit now, with code 4 and a line in its log. The container must be `MORTAL`. */
+    crash: (pod: string) => cluster.crash(namespace, pod),
 
     sleep: (ms: number) => cluster.sleep(ms),
 

@@ -21,6 +21,10 @@ const backOff = (failures) => Math.min(300_000, 10_000 * 2 ** failures);
  */
 export class Kubelets {
   readonly images = new Map(Object.entries(LAB_IMAGES).map(([tag, variables]) => [`lab/web:${tag}`, variables]));
+  /** By pod, what its container printed before it last exited. */
+  private readonly logs = new Map();
+  /** By pod, its life. A restart from outside begins another. */
+  private readonly lives = new Map();
   private placed = 0;
 
   constructor(
@@ -36,7 +40,18 @@ export class Kubelets {
   }
 
   logOf(pod) {
-    return this.behaviourOf(pod).MODE === 'crash' ? 'fatal: cannot open database\n' : '';
+    return this.logs.get(pod.metadata.uid) ?? '';
+  }
+
+  /** Ends the running container as `DIE_AFTER` would. */
+  crash(pod) {
+    const [{ restartCount }] = pod.status.containerStatuses;
+    this.follow(pod, this.restartForEver(pod, restartCount, this.die(pod)), 1);
+  }
+
+  private die(pod) {
+    this.logs.set(pod.metadata.uid, 'fatal: out of connections\n');
+    return { exitCode: 4, reason: 'Error' };
   }
 
   behaviourOf(pod) {
@@ -53,8 +68,9 @@ export class Kubelets {
   }
 
   private follow(pod, life, ms) {
+    this.lives.set(pod.metadata.uid, life);
     setTimeout(() => {
-      const latest = this.store.latest(pod);
+      const latest = this.lives.get(pod.metadata.uid) === life && this.store.latest(pod);
       const next = latest && !isStopping(latest) && life.next();
       if (next && !next.done) this.follow(pod, life, next.value);
     }, ms);
@@ -91,11 +107,11 @@ export class Kubelets {
     }
   }
 
-  private *restartForEver(pod) {
+  private *restartForEver(pod, restartsSoFar = 0, crash?) {
     let lastState = {};
-    for (let restartCount = 0; ; restartCount++) {
+    for (let restartCount = restartsSoFar; ; restartCount++) {
       const report = (status) => this.report(pod, { imageID: 'pulled', restartCount, lastState, ...status });
-      const terminated = yield* this.run(pod, report);
+      const terminated = (restartCount === restartsSoFar && crash) || (yield* this.run(pod, report));
       if (!terminated) return;
       report({ state: { terminated } });
       if (endsWith(pod, terminated)) return;
@@ -113,14 +129,60 @@ export class Kubelets {
     const { command = [], readinessProbe } = this.leadOf(pod);
     const { MODE, START_DELAY = 0, DIE_AFTER } = this.behaviourOf(pod);
     if (command[0]?.endsWith('does-not-exist')) return { exitCode: 128, reason: 'StartError' };
+    const mayStart = this.passesGuard(pod);
     report({ state: { running: {} }, ready: !readinessProbe });
     yield this.aWhile() + 1000 * START_DELAY;
-    if (MODE === 'crash') return { exitCode: 3, reason: 'Error' };
+    if (!mayStart) return { exitCode: 1, reason: 'Error' };
+    if (MODE === 'crash') {
+      this.logs.set(pod.metadata.uid, 'fatal: DATABASE_URL is not set\n');
+      return { exitCode: 3, reason: 'Error' };
+    }
     if (controllerOf(pod)?.kind === 'Job') return { exitCode: 0, reason: 'Completed' };
-    if (MODE !== 'unready') report({ state: { running: {} }, ready: true });
+    if (MODE === 'unready')
+      this.warn(pod, 'Unhealthy', 'Readiness probe failed: HTTP probe failed with statuscode: 503');
+    else report({ state: { running: {} }, ready: true });
     if (!DIE_AFTER) return undefined;
     yield 1000 * DIE_AFTER;
-    return { exitCode: 1, reason: 'Error' };
+    return this.die(pod);
+  }
+
+  /** Follows a command such as `[ $VERSION != $BROKEN ] && exec web`, whose variables come from `envFrom`. */
+  private passesGuard(pod) {
+    const { command = [], image, envFrom = [] } = this.leadOf(pod);
+    const [, left, sign, right] = /^\[ (\S+) (!?=) (\S+) \] && exec web$/.exec(command.at(-1)) ?? [];
+    if (!sign) return true;
+    const variables = { VERSION: image.split(':').at(-1) };
+    for (const { configMapRef, secretRef } of envFrom) {
+      const source = this.store.get(
+        secretRef ? 'Secret' : 'ConfigMap',
+        pod.metadata.namespace,
+        (secretRef ?? configMapRef).name,
+      );
+      for (const [name, value] of Object.entries(source?.data ?? {})) variables[name] = secretRef ? atob(value) : value;
+    }
+    const expand = (word) => word.replace(/^"?\$(\w+)"?$/, (_, name) => variables[name] ?? '');
+    return (expand(left) === expand(right)) === (sign === '=');
+  }
+
+  private warn(pod, reason, message) {
+    const { name, namespace, uid } = pod.metadata;
+    const involvedObject = {
+      kind: 'Pod',
+      name,
+      namespace,
+      uid,
+      fieldPath: `spec.containers{${this.leadOf(pod).name}}`,
+    };
+    const metadata = { generateName: `${name}.`, namespace };
+    this.store.create({
+      kind: 'Event',
+      metadata,
+      type: 'Warning',
+      reason,
+      message,
+      involvedObject,
+      lastTimestamp: timestamp(),
+    });
   }
 
   private missingConfiguration({ metadata, spec }) {
