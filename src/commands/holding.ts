@@ -6,9 +6,7 @@ import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { distinct, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
 import { mayHaveUnseenRun } from '../store/legacy-lock.js';
-import { Lock } from '../store/lock.js';
-import type { Claim, Scope } from '../store/lock-claims.js';
-import { awaitUnseenRun, findHolds } from '../store/lock-rivals.js';
+import { type Claim, findHolds, Lock, type Scope } from '../store/lock.js';
 import { type Contents, homeOf, type ReleaseRecord } from '../store/record.js';
 
 /** A release under way, opened under its lock. */
@@ -48,8 +46,7 @@ async function acquire(session: Session, lock: Lock, first: ResolvedTarget): Pro
   let current = first;
   for (let isFresh = false; ; isFresh = true) {
     const mustLookAgain =
-      (await awaitUnseenRun(session, current.record, lock.queueing)) ||
-      (await lock.acquire(scopeOf(session, current), current.record));
+      (await lock.awaitUnseenRun(current.record)) || (await lock.acquire(scopeOf(session, current), current.record));
     if (isFresh && !mustLookAgain) return current;
     current = await resolveTarget(session, first.target);
   }

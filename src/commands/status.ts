@@ -14,7 +14,7 @@ import { withPairShares } from '../reconcilers/paired-deployments/status.js';
 import { drivers } from '../reconcilers/registry.js';
 import { describePod, type RevisionStatus, type WorkloadStatus } from '../reconcilers/workload/status.js';
 import { isolatedFrom } from '../services/isolation.js';
-import { findHolds } from '../store/lock-rivals.js';
+import { findHolds } from '../store/lock.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { isGoingBack, type ReleaseState } from '../store/state.js';
 import { lostHolds } from './lost-record.js';

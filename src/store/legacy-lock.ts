@@ -8,8 +8,9 @@ import { hasStatus, ignoring } from '../kube/errors.js';
 import { derivedName } from '../kube/marks.js';
 import { type Address, addressOf, type ConfigMap, keyOf, type Lease, referenceTo } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
-import { type Claim, isAtRest, LockLost, namespacesOf, type Rival, type Scope } from './lock-claims.js';
+import { type Claim, LockLost, namespacesOf, type Rival, type Scope } from './lock-config-maps.js';
 import type { ReleaseRecord } from './record.js';
+import { isAtRest } from './state.js';
 
 function leaseAddress({ kind, metadata }: Address): Address<'Lease'> {
   return addressOf('Lease', metadata.namespace, derivedName(`rollout-${kind.toLowerCase()}-${metadata.name}`, 'lock'));
@@ -32,7 +33,7 @@ export async function findLeases(client: Client, claims: Claim[]): Promise<Rival
 
 /** Whether a run of 0.1.0 may be driving this release, where its Lease cannot be read to find out. */
 export async function mayHaveUnseenRun(client: Client, record: ReleaseRecord): Promise<boolean> {
-  if (record.savedBy !== undefined || isAtRest(record)) return false;
+  if (record.savedBy !== undefined || isAtRest(record.state)) return false;
   const [claim = addressOf('Namespace', record.namespace, record.namespace)] = record.addresses('workloads');
   return client.get(leaseAddress(claim)).then(
     () => false,

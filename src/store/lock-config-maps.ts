@@ -1,11 +1,58 @@
 import type { CallOptions, Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { LOCK_LABEL, RELEASE_LABEL } from '../kube/marks.js';
-import { type Address, addressOf, type ConfigMap, isDeleted, nameOf, referenceTo } from '../kube/objects.js';
-import { decoyRecord } from './legacy-lock.js';
-import { type Claim, claimKey, namespacesOf, type Rival, type Scope } from './lock-claims.js';
+import {
+  type Address,
+  type AnyObject,
+  addressOf,
+  type ConfigMap,
+  isDeleted,
+  nameOf,
+  referenceTo,
+  type Workload,
+} from '../kube/objects.js';
+import { Refusal } from '../refusal.js';
 import { STATE_KEY } from './state.js';
 
+/** A workload, the address of one that does not exist yet, or a namespace for a release without workloads. */
+export type Claim = Workload | Address;
+
+/** What a run locks. */
+export interface Scope {
+  claims: Claim[];
+  /** The plain objects of a release without workloads. */
+  objects: Address[];
+}
+
+/** Another run's hold on a claim. */
+export interface Rival {
+  /** What to delete in order to take over. */
+  object: AnyObject;
+  claim: Claim;
+  holder: string;
+  since: string;
+  /** Changes with every renewal. It is never read as a time, because it comes from another clock. */
+  heartbeat: string;
+  durationMs: number;
+}
+
+export class LockLost extends Refusal {
+  constructor(holder?: string) {
+    super('Locked', `another run took over${holder ? `: ${holder}` : ''}`);
+  }
+}
+
+/** As a lock lists it, so every version must spell it alike. */
+export function claimKey({ kind, metadata }: Address): string {
+  return `${kind}/${metadata.namespace}/${metadata.name}`;
+}
+
+export function namespacesOf(claims: Claim[]): string[] {
+  return [...new Set(claims.map(({ metadata }) => metadata.namespace))];
+}
+
+/** Writes the record that a lock carries for version 0.1.0 to find. */
+type Decoy = (scope: Scope, holder: string, since: string) => string;
 type Draft = Address<'ConfigMap'> & Pick<ConfigMap, 'data'> & { metadata: Partial<ConfigMap['metadata']> };
 
 /** The locks that list any of these claims. */
@@ -60,11 +107,11 @@ export class LockConfigMaps {
     return this.stored.get(namespace);
   }
 
-  /** Makes the cluster show this scope. The home comes first, because a pointer without one counts as litter. */
-  async publish(scope: Scope, isDecoy: boolean, options: CallOptions): Promise<void> {
+  /** Makes the cluster show this scope. The home comes first, because a pointer without one is taken for a dead run's. */
+  async publish(scope: Scope, decoy: Decoy | undefined, options: CallOptions): Promise<void> {
     const namespaces = namespacesOf(scope.claims);
     if (this.stored.size === 0) [this.home, this.since] = [namespaces[0], new Date().toISOString()];
-    const put = (namespace: string): Promise<void> => this.put(this.draft(namespace, scope, isDecoy), options);
+    const put = (namespace: string): Promise<void> => this.put(this.draft(namespace, scope, decoy), options);
     if (this.home && namespaces.length > 0) await put(this.home);
     const results = await Promise.allSettled(namespaces.filter((each) => each !== this.home).map(put));
     for (const result of results) if (result.status === 'rejected') throw result.reason;
@@ -92,7 +139,7 @@ export class LockConfigMaps {
     await removeFrom(this.home ?? '');
   }
 
-  private draft(namespace: string, scope: Scope, isDecoy: boolean): Draft {
+  private draft(namespace: string, scope: Scope, decoy: Decoy | undefined): Draft {
     const { id, holder, durationMs } = this.run;
     const isHome = namespace === this.home;
     const local = scope.claims.filter(({ metadata }) => metadata.namespace === namespace);
@@ -103,12 +150,12 @@ export class LockConfigMaps {
       kind: 'ConfigMap',
       metadata: {
         ...{ name: `rollout-lock-${id}`, namespace, ownerReferences: owners.slice(0, 1) },
-        labels: { [LOCK_LABEL]: id, ...(isDecoy && { [RELEASE_LABEL]: id }) },
+        labels: { [LOCK_LABEL]: id, ...(decoy && { [RELEASE_LABEL]: id }) },
       },
       data: {
         ...{ holder, since: this.since, claims: claims.map(claimKey).join('\n') },
         ...(isHome ? { durationMs: String(durationMs) } : { home: this.home ?? '' }),
-        ...(isDecoy && { [STATE_KEY]: decoyRecord({ ...scope, claims }, holder, this.since) }),
+        ...(decoy && { [STATE_KEY]: decoy({ ...scope, claims }, holder, this.since) }),
       },
     };
   }

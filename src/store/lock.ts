@@ -1,16 +1,30 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Session } from '../engine/session.js';
-import type { CallOptions } from '../kube/client.js';
+import pMap from 'p-map';
+import type { CallOptions, Client } from '../kube/client.js';
+import { ignoring } from '../kube/errors.js';
+import { isKind, isWorkload, titleOf } from '../kube/objects.js';
+import { readMany } from '../kube/readings.js';
+import type { Emit } from '../model/events.js';
 import type { Settings } from '../model/settings.js';
-import { findLeases, LegacyLease } from './legacy-lock.js';
-import { type Claim, claimKey, isAtRest, LockLost, type Scope } from './lock-claims.js';
-import { findLocks, LockConfigMaps } from './lock-config-maps.js';
-import { checkNotTakenOver, outwait, type Queueing, type Tenure } from './lock-rivals.js';
-import type { ReleaseRecord } from './record.js';
+import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
+import { Refusal } from '../refusal.js';
+import { decoyRecord, findLeases, LegacyLease, mayHaveUnseenRun } from './legacy-lock.js';
+import {
+  type Claim,
+  claimKey,
+  evictLock,
+  findLocks,
+  LockConfigMaps,
+  LockLost,
+  type Rival,
+  type Scope,
+} from './lock-config-maps.js';
+import { type ReleaseRecord, recordOf } from './record.js';
+import { isAtRest } from './state.js';
 
-export { LockLost };
+export { type Claim, LockLost, type Scope };
 
 /** A second run learns that the holder is alive from its next renewal, so they are frequent. */
 const LONGEST_RENEWAL_INTERVAL_MS = 2000;
@@ -21,6 +35,9 @@ const LONGEST_RENEWAL_INTERVAL_MS = 2000;
 const OVERDUE_MS = 3000;
 /** Runs that collide all step back, each for a random part of this. */
 const BACK_OFF_MS = 500;
+/** Locks are polled, because a role that was written for releases need not allow a watch on ConfigMaps. */
+const POLL_MS = 1000;
+const AT_ONCE = { concurrency: 16 };
 
 /** Time by both of this machine's clocks: the monotonic one stops while a laptop sleeps. */
 function stopwatch(): () => number {
@@ -37,13 +54,14 @@ export class Lock {
   /** Another run was at work, so all that was read before is out of date. */
   hasWaited = false;
   readonly holder: string;
-  readonly queueing: Queueing;
+  private readonly waited = stopwatch();
   private readonly configMaps: LockConfigMaps;
   private readonly lease: LegacyLease;
   private readonly released = new AbortController();
   private readonly losing = new AbortController();
   private scope: Scope = { claims: [], objects: [] };
-  private opened?: Tenure['opened'];
+  /** The release that this run drives, and when its record had last been saved by then. */
+  private opened?: { record: ReleaseRecord; updatedAt: string };
   /** Since the last renewal was sent. */
   private age = (): number => 0;
   /** Changes to the lock take turns with its renewals. */
@@ -53,14 +71,12 @@ export class Lock {
   private outageMs = 0;
 
   constructor(
-    private readonly session: Session,
+    private readonly session: { client: Client; namespace: string; emit: Emit; signal: AbortSignal },
     private readonly settings: Pick<Settings, 'lockDuration' | 'waitForLock'>,
   ) {
-    const { lockDuration: durationMs, waitForLock } = settings;
+    const durationMs = settings.lockDuration;
     const id = randomBytes(5).toString('hex');
-    const waited = stopwatch();
     this.holder = `${hostname()}/${process.pid}/${id}`;
-    this.queueing = { isWilling: waitForLock > 0, isOver: () => waited() >= waitForLock };
     this.configMaps = new LockConfigMaps(session.client, { id, holder: this.holder, durationMs });
     this.lease = new LegacyLease(session.client, { holder: this.holder, durationMs });
     void this.keepRenewing();
@@ -83,14 +99,27 @@ export class Lock {
     const added = wanted.claims.filter((claim) => !held.has(claimKey(claim)));
     if (added.length === 0) return false;
     this.opened = undefined;
-    const { holder, queueing } = this;
-    const graceMs = held.size === 0 && record?.savedBy && !isAtRest(record) ? OVERDUE_MS : 0;
+    const graceMs = held.size === 0 && record?.savedBy && !isAtRest(record.state) ? OVERDUE_MS : 0;
     for (;;) {
-      if (await outwait(this.session, added, { holder, queueing, graceMs })) this.hasWaited = true;
+      if (await this.awaitRivals(added, graceMs)) this.hasWaited = true;
       if (await this.inTurn(() => this.attempt(wanted, added))) return true;
       this.hasWaited = true;
       await sleep(Math.random() * BACK_OFF_MS, null, { signal: this.session.signal });
     }
+  }
+
+  /**
+   * Without its Lease, a live run of 0.1.0 looks like a dead one, so it is never taken over. Resolves to whether the
+   * record has to be read again, after a wait.
+   */
+  async awaitUnseenRun(record: ReleaseRecord | undefined): Promise<boolean> {
+    const { client, signal } = this.session;
+    if (!record || !(await mayHaveUnseenRun(client, record))) return false;
+    if (this.waited() < this.settings.waitForLock) return sleep(POLL_MS, true, { signal });
+    throw new Refusal(
+      'Locked',
+      `An older rollout may be at work on release ${record.state.id}, and this account may not read the Lease that would tell. Pass --wait-for-lock to queue behind it. If that run has died, resume or abort with an account that has rights on Leases.`,
+    );
   }
 
   /** Takes on the release that this run drives. The record names the run from its next save on. */
@@ -128,6 +157,44 @@ export class Lock {
     return { signal: this.released.signal, silenceMs: Math.max(1000, this.settings.lockDuration / 4) };
   }
 
+  /**
+   * Waits until no other run holds any of the claims, and says whether one did. Once every hold has been silent for
+   * its whole duration, by our clock, they are deleted. A lock that is simply missing gets `graceMs` to come back.
+   */
+  private async awaitRivals(claims: Claim[], graceMs: number): Promise<boolean> {
+    const { client, emit, signal } = this.session;
+    const { waitForLock } = this.settings;
+    let grace = graceMs;
+    const seen = new Map<string, { heartbeat: string; at: number }>();
+    const untilDead = (rival: Rival): number => {
+      const { object, heartbeat, durationMs } = rival;
+      let last = seen.get(object.metadata.uid);
+      if (last && last.heartbeat !== heartbeat && this.waited() >= waitForLock)
+        throw new Refusal(
+          'Locked',
+          `Another run is at work: ${heldBy(rival)}. Pass --wait-for-lock to queue behind it.`,
+        );
+      if (last?.heartbeat !== heartbeat) last = { heartbeat, at: performance.now() };
+      seen.set(object.metadata.uid, last);
+      return last.at + durationMs - performance.now();
+    };
+    for (;;) {
+      const rivals = (await findHolds(client, claims)).filter(({ holder }) => holder !== this.holder);
+      const [first] = rivals;
+      if (!first) {
+        if (grace === 0) return seen.size > 0;
+        grace = await sleep(grace, 0, { signal });
+        continue;
+      }
+      const doing = waitForLock > 0 ? 'waiting for it' : 'checking whether that run is alive';
+      if (seen.size === 0) emit({ type: 'notice', level: 'info', text: `${heldBy(first)}; ${doing}` });
+      const remaining = Math.max(...rivals.map(untilDead));
+      if (remaining > 0) await sleep(Math.min(remaining, POLL_MS), null, { signal });
+      else await evict(client, rivals);
+      grace = remaining > 0 ? graceMs : 0;
+    }
+  }
+
   private async attempt(wanted: Scope, added: Claim[]): Promise<boolean> {
     const age = stopwatch();
     const isFirst = this.scope.claims.length === 0;
@@ -155,7 +222,7 @@ export class Lock {
 
   private publish(scope: Scope): Promise<void> {
     const isLeaseEnough = !this.lease.isForbidden && (scope.claims.length === 1 || this.isLeaseInRecord);
-    return this.configMaps.publish(scope, !isLeaseEnough, this.options);
+    return this.configMaps.publish(scope, isLeaseEnough ? undefined : decoyRecord, this.options);
   }
 
   private takeLease(claim: Claim): Promise<boolean> {
@@ -213,18 +280,58 @@ export class Lock {
     if (took > 1000) this.outageMs += took;
   }
 
-  /** The first check keeps a run that was taken over from writing at all. The second is that of any claim. */
+  /**
+   * Makes the lock again after it was deleted. The first check keeps a run that was taken over from writing at all.
+   * The second reads the others' claims after writing ours, as `acquire` does.
+   */
   private async restore(): Promise<void> {
-    const { holder, scope, opened } = this;
-    const tenure = { holder, scope, opened, hasLapsed: this.age() >= this.settings.lockDuration };
-    await checkNotTakenOver(this.session, tenure);
+    const { opened } = this;
+    const hasLapsed = this.age() >= this.settings.lockDuration;
+    await this.checkNotTakenOver(opened, hasLapsed);
     const { claim } = this.lease;
-    await this.publish(scope);
+    await this.publish(this.scope);
     await this.lease.release(this.options);
     if (claim && !(await this.takeLease(claim))) throw new LockLost();
-    await this.publish(scope);
-    await checkNotTakenOver(this.session, tenure);
+    await this.publish(this.scope);
+    await this.checkNotTakenOver(opened, hasLapsed);
   }
+
+  /**
+   * Tells a takeover from a lock that was tidied away. Another run may have come and gone, but it saves before it
+   * writes. `hasLapsed` says that this run was silent for so long that another had the right to take over.
+   */
+  private async checkNotTakenOver(opened: Lock['opened'], hasLapsed: boolean): Promise<void> {
+    const { holder, scope, session } = this;
+    const rival = (await findLocks(session.client, scope.claims)).find((each) => each.holder !== holder);
+    if (rival) throw new LockLost(rival.holder);
+    const workloads = (await readMany(session.client, scope.claims.filter(isWorkload))).filter(isWorkload);
+    const stored = await recordOf(session, workloads, [...scope.claims, ...scope.objects]);
+    // An anchor that stands in for a deleted record says nothing of who saved last.
+    if (stored && stored.namespace === (opened?.record ?? stored).namespace) {
+      if (stored.savedBy !== holder && stored.state.updatedAt !== opened?.updatedAt) throw new LockLost(stored.savedBy);
+      return;
+    }
+    const startedAt = opened?.record.state.startedAt;
+    const hasEnded = startedAt && workloads.some((each) => lastReleaseOf(each)?.startedAt === startedAt);
+    if (hasLapsed || hasEnded) throw new LockLost();
+  }
+}
+
+/** Every hold on these claims, by a lock or by a Lease. */
+export async function findHolds(client: Client, claims: Claim[]): Promise<Rival[]> {
+  return (await Promise.all([findLocks(client, claims), findLeases(client, claims)])).flat();
+}
+
+/** Locks go first: one that turns out to have been renewed keeps its Lease. */
+async function evict(client: Client, rivals: Rival[]): Promise<void> {
+  const objects = rivals.map(({ object }) => object);
+  const locks = objects.filter((object) => isKind(object, 'ConfigMap'));
+  if (locks.length > 0) await pMap(locks, (lock) => evictLock(client, lock), AT_ONCE);
+  else await pMap(objects, (lease) => client.delete(lease, { ifUnchanged: true }).catch(ignoring(409)), AT_ONCE);
+}
+
+function heldBy({ holder, claim, since }: Rival): string {
+  return `${holder} has held ${titleOf(claim)} since ${since.replace(/\.\d+/, '')}`;
 }
 
 /** In the order in which 0.1.0 takes its Leases, so that it meets ours before it holds any. */

@@ -95,6 +95,11 @@ export function isGoingBack({ phase }: Pick<ReleaseState, 'phase'>): boolean {
   return phase === 'aborting' || phase === 'failing';
 }
 
+/** No run drives it, until one is asked to. */
+export function isAtRest({ phase }: ReleaseState): boolean {
+  return phase === 'paused' || phase === 'halted';
+}
+
 export function addressesOf(
   { members }: Pick<ReleaseState, 'members'>,
   home: string,
