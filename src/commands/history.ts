@@ -6,7 +6,7 @@ import type { Ending } from '../model/reconciler.js';
 import { type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
 import { resolveTarget, targetRequired } from '../planner/target.js';
-import { historyOf, type PastRevision, revisionNumbered } from '../reconcilers/workload/history.js';
+import { historyOf, type PastRevision, revisionNumbered } from '../reconcilers/history.js';
 
 export interface WorkloadHistory {
   kind: string;

@@ -10,8 +10,7 @@ import type { RecordEntry } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
 import { checkId, involved, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
-import { withPairShares } from '../reconcilers/paired-deployments/status.js';
-import { drivers } from '../reconcilers/registry.js';
+import { drivers, withSharedTraffic } from '../reconcilers/registry.js';
 import { describePod, type RevisionStatus, type WorkloadStatus } from '../reconcilers/workload/status.js';
 import { isolatedFrom } from '../services/isolation.js';
 import { findHolds } from '../store/lock.js';
@@ -77,7 +76,7 @@ export async function describeWorkloads(
   const entryFor = (workload: Workload): RecordEntry | undefined => entryOf(workload, record);
   const groups = groupBy(workloads, ({ kind, metadata }) => `${kind} ${metadata.namespace}`);
   const statuses = await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryFor)));
-  return withPairShares(statuses.flat(), record?.state.members ?? []);
+  return withSharedTraffic(statuses.flat(), record?.state.members ?? []);
 }
 
 async function isolatedPods({ client }: Session, workloads: Workload[]): Promise<Status['isolated']> {

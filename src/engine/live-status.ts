@@ -2,8 +2,7 @@ import type { Cache } from '../kube/cache.js';
 import { nameOf, type Workload, type WorkloadKind } from '../kube/objects.js';
 import type { Failure, RecordEntry } from '../model/reconciler.js';
 import { describeStep } from '../model/steps.js';
-import { withPairShares } from '../reconcilers/paired-deployments/status.js';
-import { drivers } from '../reconcilers/registry.js';
+import { drivers, withSharedTraffic } from '../reconcilers/registry.js';
 import type { WorkloadStatus } from '../reconcilers/workload/status.js';
 import type { ReleaseRecord } from '../store/record.js';
 import type { GateFinding, ReleaseState } from '../store/state.js';
@@ -65,5 +64,5 @@ export function liveStatusOf(record: ReleaseRecord, cache: Cache, why: string | 
   });
   const release = describeState(record.state);
   const waiting = release.waiting ?? (why ? { why, until: null } : null);
-  return { release: { ...release, waiting }, workloads: withPairShares(workloads, record.state.members) };
+  return { release: { ...release, waiting }, workloads: withSharedTraffic(workloads, record.state.members) };
 }

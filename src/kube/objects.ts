@@ -22,6 +22,12 @@ export type LabelSelector = Plain<k8s.V1LabelSelector>;
 export type OwnerReference = Plain<k8s.V1OwnerReference>;
 export type ManagedFields = Plain<k8s.V1ManagedFieldsEntry>;
 export type DeploymentStrategy = Plain<k8s.V1DeploymentStrategy>;
+/** A StatefulSet's or DaemonSet's. */
+export interface UpdateStrategy {
+  type?: string;
+  rollingUpdate?: DeploymentStrategy['rollingUpdate'] & { partition?: number };
+}
+
 export type PodTemplate = { metadata: Plain<k8s.V1ObjectMeta> & { labels: Labels }; spec: PodSpec };
 type Controlling<Spec> = Omit<Plain<Spec>, 'template'> & { replicas: number; template: PodTemplate };
 

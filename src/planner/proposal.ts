@@ -7,7 +7,7 @@ import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
 import { isWorkload, keyOf, nameOf, titleOf, type Workload } from '../kube/objects.js';
 import { keepsVersionsApart, type Plan } from '../model/steps.js';
-import { earlierRevision } from '../reconcilers/workload/history.js';
+import { earlierRevision } from '../reconcilers/history.js';
 import { Refusal } from '../refusal.js';
 import { homeOf, type ReleaseRecord, recordOf } from '../store/record.js';
 import { isGoingBack } from '../store/state.js';

@@ -3,7 +3,7 @@ import type { Session } from '../engine/session.js';
 import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
 import { titleOf, type Workload } from '../kube/objects.js';
-import { historyOf, latestChange, type Past } from '../reconcilers/workload/history.js';
+import { historyOf, latestChange, type Past } from '../reconcilers/history.js';
 import type { CommandArgs } from './args.js';
 import type { Change } from './change.js';
 import { takesImage } from './images.js';

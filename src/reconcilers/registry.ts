@@ -3,11 +3,13 @@ import type { ReconcilerType, RecordEntry } from '../model/reconciler.js';
 import { daemonSet } from './daemonset/kind.js';
 import { deploymentDriver } from './deployment/driver.js';
 import { pairs } from './paired-deployments/reconciler.js';
+import { joinPair } from './paired-deployments/status.js';
 import { setDriver } from './pod-set/driver.js';
 import { plainObjects } from './resource/reconciler.js';
 import { statefulSet } from './statefulset/kind.js';
 import type { Driver } from './workload/driver.js';
 import { installsBy } from './workload/install.js';
+import type { WorkloadStatus } from './workload/status.js';
 
 export const drivers: Record<WorkloadKind, Driver> = {
   Deployment: deploymentDriver,
@@ -19,4 +21,9 @@ const byRole = { object: plainObjects, pair: pairs, install: installsBy(drivers)
 
 export function typeOf({ role, kind }: RecordEntry): ReconcilerType {
   return role ? byRole[role] : drivers[kind as WorkloadKind];
+}
+
+/** The statuses with their real shares, where one entry of the release moves traffic between several workloads. */
+export function withSharedTraffic(statuses: WorkloadStatus[], entries: RecordEntry[]): WorkloadStatus[] {
+  return entries.filter(({ role }) => role === 'pair').reduce(joinPair, statuses);
 }

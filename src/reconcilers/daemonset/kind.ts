@@ -11,6 +11,8 @@ import { REVISION_LABEL } from '../pod-set/revisions.js';
 export const daemonSet: SetKind<DaemonSet> = {
   name: 'DaemonSet',
   unit: 'nodes',
+  hasOrdinals: false,
+  whyInPlace: 'it runs one pod on each node',
   hashOf: ({ metadata }) => metadata.labels?.[REVISION_LABEL],
   isOrdered: () => false,
   strategyOf: ({ spec }) => spec.updateStrategy ?? {},

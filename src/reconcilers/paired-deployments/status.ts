@@ -4,11 +4,7 @@ import type { WorkloadStatus } from '../workload/status.js';
 import type { PairSaved } from './state.js';
 
 /** Each Deployment's status counts only its own pods, and the two of a pair share their traffic. */
-export function withPairShares(statuses: WorkloadStatus[], entries: RecordEntry[]): WorkloadStatus[] {
-  return entries.filter(({ role }) => role === 'pair').reduce(joinPair, statuses);
-}
-
-function joinPair(statuses: WorkloadStatus[], entry: RecordEntry): WorkloadStatus[] {
+export function joinPair(statuses: WorkloadStatus[], entry: RecordEntry): WorkloadStatus[] {
   const [first, second] = [entry.name, entry.second].map((name) =>
     statuses.find((each) => each.kind === entry.kind && each.namespace === entry.namespace && each.name === name),
   );

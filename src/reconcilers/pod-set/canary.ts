@@ -1,13 +1,12 @@
 import type { Verdict } from '../../health/verdict.js';
-import { nameOf } from '../../kube/objects.js';
+import { nameOf, type UpdateStrategy } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { pods } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import { announceShare } from '../../model/weights.js';
-import { partitionAt } from '../statefulset/kind.js';
-import { ON_DELETE, partitionOf, type Slot, type UpdateStrategy } from './kind.js';
+import { ON_DELETE, partitionAt, partitionOf, type Slot } from './kind.js';
 import { alignRevisions, patchWorkload } from './patch.js';
 import { renew, WRITING } from './replace.js';
 import { isUp, livePodsOf } from './roster.js';
@@ -85,10 +84,10 @@ export function holdShare(view: View, percent: number, verdict: Verdict): Obstac
  * Where the user's own partition holds pods, that revision is theirs, and must be kept to.
  */
 function fenceAt(view: View, kept: number): UpdateStrategy {
-  const { workload } = view;
+  const { workload, kind } = view;
   const { avoids } = view.spec;
-  if (workload.kind === 'StatefulSet' && avoids?.onDelete) return partitionAt(kept);
-  if (workload.kind !== 'StatefulSet' || kept === 0 || avoids?.partition) return ON_DELETE;
+  if (kind.hasOrdinals && avoids?.onDelete) return partitionAt(kept);
+  if (!kind.hasOrdinals || kept === 0 || avoids?.partition) return ON_DELETE;
   if (view.partition > 0 || partitionOf(view.earlierStrategy) > 0) return partitionAt(kept);
   const served = view.revisionWith(fingerprint(view.served.template));
   return served && nameOf(served) === workload.status?.currentRevision ? partitionAt(kept) : ON_DELETE;

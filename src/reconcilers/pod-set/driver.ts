@@ -10,7 +10,7 @@ import type { WorkloadStatus } from '../workload/status.js';
 import { podEvents } from '../workload/view.js';
 import { canarySize } from './canary.js';
 import { freeingWrites } from './free.js';
-import { type PodSet, partitionOf, type SetKind } from './kind.js';
+import { claimsOf, type PodSet, partitionOf, type SetKind } from './kind.js';
 import { prepare, readPods } from './prepare.js';
 import { PodSetReconciler } from './reconciler.js';
 import { describeRevision, revisionsOf } from './revisions.js';
@@ -63,6 +63,7 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
           tally: roster.tally(pods, slots.length),
           pods,
           revision: current?.revision ?? null,
+          claims: pods.flatMap((pod) => claimsOf(workload, pod)),
         };
       },
     },

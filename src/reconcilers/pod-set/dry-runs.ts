@@ -4,10 +4,9 @@ import { HELD_ANNOTATION } from '../../kube/marks.js';
 import { annotate, titleOf } from '../../kube/objects.js';
 import { remove, type Write } from '../../kube/writes.js';
 import { keepsVersionsApart, type Plan } from '../../model/steps.js';
-import { deletesClaims, partitionAt } from '../statefulset/kind.js';
 import { describeHold } from '../workload/annotations.js';
 import type { Intent } from '../workload/driver.js';
-import { limitsIn, ON_DELETE, partitionOf, replicasOf, surging } from './kind.js';
+import { deletesClaims, limitsIn, ON_DELETE, partitionAt, partitionOf, surging } from './kind.js';
 import { type DesiredFields, grant } from './patch.js';
 import { livePodsOf, type Roster } from './roster.js';
 import type { Spec } from './state.js';
@@ -37,17 +36,17 @@ export async function dryRunPodSet(
     ...(surge ? [{ purpose: `let ${title} surge`, write: writing({ strategy: surging(surge) }) }] : []),
     ...scalings(spec, plan, partitionOf(own)).map(({ purpose, desired }) => ({ purpose, write: writing(desired) })),
   ];
-  const isPartitioned = workload.kind === 'StatefulSet';
+
   const [ofOnDelete, ofPartition] = await Promise.all([
     denialOf(client, writing({ strategy: ON_DELETE })),
-    isPartitioned ? denialOf(client, writing({ strategy: partitionAt(Math.max(1, spec.size - 1)) })) : undefined,
+    kind.hasOrdinals ? denialOf(client, writing({ strategy: partitionAt(Math.max(1, spec.size - 1)) })) : undefined,
     dryRunWrites(client, needed),
   ]);
   const isHeld = partitionOf(own) > 0 || partitionOf(kind.strategyOf(workload)) > 0;
   const remedy = '`rollout rolling` can do without that.';
   if (isCanary && ofPartition && (ofOnDelete || isHeld))
     throw rejected(`set a partition on ${title}`, ofPartition, remedy);
-  if (isCanary && ofOnDelete && !isPartitioned) throw rejected(`put ${title} on OnDelete`, ofOnDelete, remedy);
+  if (isCanary && ofOnDelete && !kind.hasOrdinals) throw rejected(`put ${title} on OnDelete`, ofOnDelete, remedy);
   return ofOnDelete || ofPartition ? { onDelete: Boolean(ofOnDelete), partition: Boolean(ofPartition) } : undefined;
 }
 
@@ -56,7 +55,7 @@ function scalings(
   plan: Plan,
   partition: number,
 ): { purpose: string; desired: DesiredFields }[] {
-  const had = replicasOf(before);
+  const had = before.spec.replicas;
   if (had === undefined) return [];
   const title = titleOf(before);
   const isRecreated = plan.some((step) => step.kind === 'replace' && step.method === 'recreate');

@@ -3,7 +3,7 @@ import { annotate, nameOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import { describeEnding, type Hold, holdOn } from '../workload/annotations.js';
-import { ON_DELETE, partitionOf, replicasOf } from './kind.js';
+import { ON_DELETE, partitionOf } from './kind.js';
 import { type DesiredFields, grant } from './patch.js';
 import { describeRevision, versionOf } from './revisions.js';
 import { isUp, type Roster } from './roster.js';
@@ -50,7 +50,7 @@ function undoingWrites(roster: Roster, hold: Hold): Write[] | undefined {
 }
 
 function sizeOf({ workload }: Roster, hold: Hold): number | undefined {
-  const replicas = replicasOf(workload);
+  const replicas = workload.spec.replicas;
   return (replicas ?? 0) > partitionOf(hold.updateStrategy ?? {}) ? replicas : hold.replicas;
 }
 

@@ -1,12 +1,19 @@
-import type { ControllerRevision, DaemonSet, Pod, PodTemplate, StatefulSet } from '../../kube/objects.js';
+import type { ControllerRevision, Pod, PodTemplate, StatefulSet } from '../../kube/objects.js';
+import { type Deployment, nameOf, type UpdateStrategy, type Workload } from '../../kube/objects.js';
 import type { Amount, Limits, Plan } from '../../model/steps.js';
 
 /** A workload whose pods each have a place of their own, so that a new pod takes the place of an old one. */
-export type PodSet = StatefulSet | DaemonSet;
+export type PodSet = Exclude<Workload, Deployment> & Ordinals;
 
-export interface UpdateStrategy {
-  type?: string;
-  rollingUpdate?: Limits & { partition?: number };
+/** The fields that only a kind with ordinals has. */
+interface Ordinals {
+  spec: Partial<
+    Pick<
+      StatefulSet['spec'],
+      'replicas' | 'serviceName' | 'volumeClaimTemplates' | 'persistentVolumeClaimRetentionPolicy'
+    >
+  >;
+  status?: { currentRevision?: string; updateRevision?: string };
 }
 
 /** The controller starts pods from the template, and replaces none by itself. */
@@ -23,6 +30,20 @@ export function limitsIn(plan: Plan): Limits {
 /** How many of a StatefulSet's lowest ordinals stay on their revision, whatever its template says. */
 export function partitionOf({ rollingUpdate }: UpdateStrategy): number {
   return rollingUpdate?.partition ?? 0;
+}
+
+/** Keeps this many of the lowest ordinals on the current revision. It counts from `ordinals.start`. */
+export function partitionAt(partition: number): UpdateStrategy {
+  return { type: 'RollingUpdate', rollingUpdate: { partition } };
+}
+
+/** Whether Kubernetes deletes the volume claims of the pods that are scaled away. */
+export function deletesClaims(workload: PodSet): boolean {
+  return workload.spec.persistentVolumeClaimRetentionPolicy?.whenScaled === 'Delete';
+}
+
+export function claimsOf(workload: PodSet, pod: Pod): string[] {
+  return (workload.spec.volumeClaimTemplates ?? []).map(({ metadata }) => `${metadata?.name}-${nameOf(pod)}`);
 }
 
 /** The place of one pod: an ordinal or a node. */
@@ -49,11 +70,15 @@ export interface PaceQuestion {
   templates: PodTemplate[];
 }
 
-/** All that tells a StatefulSet from a DaemonSet. */
+/** All that is particular to one kind, such as StatefulSet or DaemonSet. */
 export interface SetKind<W extends PodSet = PodSet> {
   name: W['kind'];
   /** What a larger set has more of. */
   unit: 'replicas' | 'nodes';
+  /** Its pods are numbered, so it has replicas, a partition and a "current" revision. */
+  hasOrdinals: boolean;
+  /** Why it cannot run a second set of pods. */
+  whyInPlace: string;
   /** The value of `controller-revision-hash` on this revision's pods. */
   hashOf(revision: ControllerRevision): string | undefined;
   /** In the order in which they are replaced. A pod that is in none is about to be scaled away. */
@@ -76,8 +101,4 @@ export interface SetKind<W extends PodSet = PodSet> {
 
 export function isZero(amount: Amount | undefined): boolean {
   return amount !== undefined && Number.parseInt(String(amount), 10) === 0;
-}
-
-export function replicasOf(workload: PodSet): number | undefined {
-  return workload.kind === 'StatefulSet' ? workload.spec.replicas : undefined;
 }

@@ -1,15 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import { intend, observe } from '../../apply/borrowed.js';
-import { FIELD_MANAGER, HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
-import { annotate, nameOf } from '../../kube/objects.js';
+import { intend } from '../../apply/borrowed.js';
+import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import { annotate, nameOf, type UpdateStrategy } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import { edit, returnFields } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';
 import type { Ending, Waiting } from '../../model/reconciler.js';
-import { partitionAt } from '../statefulset/kind.js';
 import { describeEnding, describeHold } from '../workload/annotations.js';
-import { type PodSet, replicasOf, type SetKind, type UpdateStrategy } from './kind.js';
+import { type PodSet, partitionAt, type SetKind } from './kind.js';
 import type { Version } from './state.js';
 import type { View } from './view.js';
 
@@ -61,7 +60,7 @@ export function finish(view: View, ending: Ending): Waiting | undefined {
 /** Under OnDelete the controller leaves the "current" revision behind for good. Under a partition it catches up. */
 export function alignRevisions(view: View): Waiting | undefined {
   const { workload, current, slots } = view;
-  if (workload.kind !== 'StatefulSet' || view.has(view.spec.template)) return undefined;
+  if (!view.kind.hasOrdinals || view.has(view.spec.template)) return undefined;
   const isRolledOut = slots.every(({ pods: [pod] }) => pod && isReady(pod) && view.revisionOf(pod) === current);
   if (view.spec.avoids?.partition) return undefined;
   const { currentRevision, updateRevision } = workload.status ?? {};
@@ -76,8 +75,7 @@ export function grant(kind: SetKind, draft: PodSet, { strategy, replicas, versio
     draft.spec.template = version.template;
     annotate(draft, { [CHANGE_CAUSE]: version.cause });
   }
-  if (draft.kind !== 'StatefulSet') return;
-  draft.spec.replicas = replicas ?? draft.spec.replicas;
+  if (replicas !== undefined) draft.spec.replicas = replicas;
   if (whenScaled)
     draft.spec.persistentVolumeClaimRetentionPolicy = {
       ...draft.spec.persistentVolumeClaimRetentionPolicy,
@@ -90,7 +88,7 @@ function holdFor(view: View, desired: DesiredFields): string {
   const served = view.revisionWith(fingerprint(view.served.template));
   // With no history, the earlier revision goes with its last pod.
   const isLasting = served && (workload.spec.revisionHistoryLimit !== 0 || saved.course?.percent !== 100);
-  const size = desired.replicas ?? replicasOf(workload);
+  const size = desired.replicas ?? workload.spec.replicas;
   const isStopped = size !== undefined && size <= view.partition;
   return describeHold(view.release.id, workload, {
     replicas: isStopped ? saved.replicas?.own : undefined,
@@ -102,36 +100,11 @@ function holdFor(view: View, desired: DesiredFields): string {
 }
 
 function recordIntent({ workload, saved, kind }: View, desired: DesiredFields): void {
-  const replicas = replicasOf(workload);
+  const replicas = workload.spec.replicas;
   if (saved.replicas && replicas !== undefined) intend(saved.replicas, replicas, desired.replicas ?? replicas);
   if (desired.strategy) intend(saved.strategy, kind.strategyOf(workload), desired.strategy);
   if (desired.whenScaled === 'Retain') saved.retainsClaims = true;
   if (!desired.version) return;
   intend(saved.template, fingerprint(workload.spec.template), fingerprint(desired.version.template));
   if (!saved.stored) saved.templateGeneration = (workload.metadata.generation ?? 0) + 1;
-}
-
-/** Tells our own writes from everyone else's. Theirs are kept; those that a release cannot live with are noted. */
-export function noteOthersChanges({ workload, saved, spec, kind, ctx }: View): void {
-  const template = fingerprint(workload.spec.template);
-  const isFirstWrite =
-    !saved.stored &&
-    workload.metadata.generation === saved.templateGeneration &&
-    saved.template.expected[1] === fingerprint(spec.template) &&
-    ownsTemplate(workload);
-  if (isFirstWrite) {
-    saved.stored = template;
-    saved.template.expected = [template];
-  }
-  if (observe(saved.template, template)) saved.disturbance ??= 'changed its pod template';
-  observe(saved.strategy, kind.strategyOf(workload));
-  const replicas = replicasOf(workload);
-  if (saved.replicas && replicas !== undefined && observe(saved.replicas, replicas))
-    ctx.tell(`it was scaled to ${replicas} meanwhile, and keeps that size`);
-}
-
-function ownsTemplate({ metadata: { managedFields = [] } }: PodSet): boolean {
-  return managedFields.some(
-    ({ manager, fieldsV1 }) => manager === FIELD_MANAGER && JSON.stringify(fieldsV1).includes('"f:template"'),
-  );
 }

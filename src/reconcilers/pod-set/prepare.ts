@@ -3,7 +3,7 @@ import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { groupBy } from '../../group-by.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
-import { type ControllerRevision, isDeleted, type Service, titleOf } from '../../kube/objects.js';
+import { type ControllerRevision, isDeleted, type Service, titleOf, type UpdateStrategy } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint, probeWarnings } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { formatSelector, widen } from '../../kube/selectors.js';
@@ -17,16 +17,11 @@ import type { Intent, Prepared } from '../workload/driver.js';
 import { unreadyWarnings } from '../workload/unready.js';
 import { canarySize } from './canary.js';
 import { dryRunPodSet } from './dry-runs.js';
-import { limitsIn, type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
+import { limitsIn, type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
 import { initialMemory } from './reconciler.js';
 import { describeRevision } from './revisions.js';
 import { isUp, livePodsOf, Roster } from './roster.js';
 import type { Spec } from './state.js';
-
-const IN_PLACE: Record<PodSet['kind'], string> = {
-  StatefulSet: 'each pod has a name and volumes that no second pod can share',
-  DaemonSet: 'it runs one pod on each node',
-};
 
 export async function prepare(
   kind: SetKind,
@@ -49,7 +44,7 @@ export async function prepare(
   const { open, held } = roster.slotsUnder(strategy);
   const openAndFresh = wereFresh.filter((slot) => open.includes(slot));
   const objection = objectionTo(roster, strategy, intent);
-  if (!intent.isAmongOthers) checkAlone(before, intent.plan, objection);
+  if (!intent.isAmongOthers) checkAlone(roster, intent.plan, objection);
   const fallback = usesCandidate(intent.plan) ? reasonForRolling(roster, intent, openAndFresh.length) : undefined;
   const spec: Spec = {
     ...{ before, template, replicas, cause },
@@ -99,8 +94,10 @@ export async function readPods(client: Client, workloads: PodSet[]): Promise<Sna
 /** A headless Service publishes unready pods on purpose, so that peers find each other. */
 async function servicesForClients(around: ClusterReader, { before, template }: Spec): Promise<Service[]> {
   const selecting = servicesFor(await around.services(before.metadata.namespace), template.metadata.labels);
-  const forPeers = before.kind === 'StatefulSet' ? before.spec.serviceName : undefined;
-  return selecting.filter(({ metadata, spec }) => spec.clusterIP !== 'None' || metadata.name !== forPeers);
+
+  return selecting.filter(
+    ({ metadata, spec }) => spec.clusterIP !== 'None' || metadata.name !== before.spec.serviceName,
+  );
 }
 
 function checkFree(workload: PodSet): void {
@@ -114,11 +111,11 @@ function checkFree(workload: PodSet): void {
 }
 
 /** Among other workloads these are warnings, since the strategy and its flags may be meant for the others. */
-function checkAlone(workload: PodSet, plan: Plan, objection: string | undefined): void {
+function checkAlone({ kind, workload }: Roster, plan: Plan, objection: string | undefined): void {
   const title = titleOf(workload);
   if (objection) throw new Refusal('InvalidOption', `For ${title}, ${objection}.`);
   if (!plan.some(({ kind }) => kind === 'stage')) return;
-  const problem = `Blue/green needs a full second set of pods, which ${title} cannot have: ${IN_PLACE[workload.kind]}`;
+  const problem = `Blue/green needs a full second set of pods, which ${title} cannot have: ${kind.whyInPlace}`;
   throw new Refusal('StrategyUnsupported', `${problem}. Use \`rollout canary\` or \`rollout rolling\`.`);
 }
 
@@ -136,9 +133,9 @@ function objectionTo(
   return amounts.length > 0 ? objection : undefined;
 }
 
-function reasonForRolling({ workload, slots }: Roster, intent: Intent, freshPods: number): string | undefined {
+function reasonForRolling({ kind, workload, slots }: Roster, intent: Intent, freshPods: number): string | undefined {
   if (intent.plan.some(({ kind }) => kind === 'stage'))
-    return `it cannot have a second set of pods, since ${IN_PLACE[workload.kind]}`;
+    return `it cannot have a second set of pods, since ${kind.whyInPlace}`;
   if (fingerprint(intent.template) === fingerprint(workload.spec.template)) return 'it already has this template';
   if (livePodsOf(slots).length === 0 || intent.replicas === 0) return 'it has no pods';
   if (freshPods > 0) return 'some of its pods already run this version';

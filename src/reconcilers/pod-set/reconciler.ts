@@ -5,18 +5,17 @@ import { isReady, isStopping } from '../../kube/pods.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';
 import type { Goal, Observed, Progress, Reconciler, ReleaseFacts, Report } from '../../model/reconciler.js';
 import { shareOf } from '../../model/weights.js';
-import { claimsOf } from '../statefulset/kind.js';
 import { removePullCheck } from '../workload/pull-check.js';
 import { DELETED } from '../workload/view.js';
 import { advance } from './advance.js';
-import { type PodSet, replicasOf, type SetKind } from './kind.js';
+import { claimsOf, type PodSet, type SetKind } from './kind.js';
 import { finish } from './patch.js';
 import { restore } from './restore.js';
 import type { Saved, SetMemory, Spec } from './state.js';
 import { View } from './view.js';
 
 export function initialMemory(kind: SetKind, { before, replicas, strategy }: Spec): Saved {
-  const had = replicasOf(before);
+  const had = before.spec.replicas;
   return {
     passed: [],
     replicas: had === undefined ? undefined : { own: replicas ?? had, expected: [had] },
@@ -84,8 +83,8 @@ export class PodSetReconciler implements Reconciler<SetMemory> {
   }
 }
 
-function noteAddedClaims({ workload, spec, saved, slots }: View): void {
-  if (workload.kind !== 'StatefulSet' || workload.spec.replicas !== spec.replicas) return;
+function noteAddedClaims({ kind, workload, spec, saved, slots }: View): void {
+  if (!kind.hasOrdinals || workload.spec.replicas !== spec.replicas) return;
   const added = slots.slice(0, Math.max(0, slots.length - spec.size)).flatMap(({ pods }) => pods);
   saved.claims = [...new Set([...(saved.claims ?? []), ...added.flatMap((pod) => claimsOf(workload, pod))])].sort();
 }

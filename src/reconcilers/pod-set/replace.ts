@@ -7,8 +7,7 @@ import { formatDuration } from '../../model/duration.js';
 import { waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
-import { deletesClaims, partitionAt } from '../statefulset/kind.js';
-import { replicasOf, type Slot } from './kind.js';
+import { deletesClaims, partitionAt, type Slot } from './kind.js';
 import { alignRevisions, type DesiredFields, patchWorkload } from './patch.js';
 import { isUp, livePodsOf } from './roster.js';
 import { awaitSlots, podsToStop, stopAll, turnoverOf } from './turnover.js';
@@ -62,7 +61,7 @@ function sizeAt({ spec, saved }: View, step: Step): DesiredFields {
   const replicas = saved.replicas?.own;
   if (step.kind === 'commit') return { replicas, whenScaled: saved.retainsClaims ? 'Delete' : undefined };
   const isDeferred = replicas !== undefined && replicas === spec.replicas && deletesClaims(spec.before);
-  return { replicas: isDeferred ? Math.max(replicas, replicasOf(spec.before) ?? 0) : replicas };
+  return { replicas: isDeferred ? Math.max(replicas, spec.before.spec.replicas ?? 0) : replicas };
 }
 
 /** Replaces the old pods of these slots, `most` at a time, and waits until the new ones are available. */

@@ -5,9 +5,8 @@ import { isLive, isReady } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { fail } from '../../model/reconcile-context.js';
 import type { Obstacle } from '../../model/reconciler.js';
-import { deletesClaims } from '../statefulset/kind.js';
 import { awaitRecovery } from '../workload/view.js';
-import { replicasOf, type Slot } from './kind.js';
+import { deletesClaims, type Slot } from './kind.js';
 import { type DesiredFields, patchWorkload } from './patch.js';
 import { isUp, livePodsOf } from './roster.js';
 import type { Version } from './state.js';
@@ -19,7 +18,7 @@ const STOPPING = 'stopping the new pods';
 /** Goes to "as before" from wherever the cluster is. What someone else has changed meanwhile stays. */
 export function restore(view: View): Obstacle | undefined {
   const { saved, spec, ctx } = view;
-  if (saved.replicas && saved.replicas.own === spec.replicas) saved.replicas.own = replicasOf(spec.before) ?? 0;
+  if (saved.replicas && saved.replicas.own === spec.replicas) saved.replicas.own = spec.before.spec.replicas ?? 0;
   saved.strategy.own = view.earlierStrategy;
   if (saved.disturbance) ctx.warn(`someone else ${saved.disturbance}; their change is kept`);
   if (!saved.hasSteered) return undefined;
@@ -66,7 +65,7 @@ function unwantedPods(view: View, version: Version): Pod[] {
 /** The pods that the release added may have data already, so their claims stay whatever the policy says. */
 function earlierSize({ saved, workload }: View): DesiredFields {
   const replicas = saved.replicas?.own;
-  const isShrinking = (replicas ?? 0) < (replicasOf(workload) ?? 0);
+  const isShrinking = (replicas ?? 0) < (workload.spec.replicas ?? 0);
   return { replicas, whenScaled: isShrinking && deletesClaims(workload) ? 'Retain' : undefined };
 }
 
@@ -88,7 +87,7 @@ function earlierVersion(view: View): Version {
 /** Slots that were down before the release go last and are not waited for, nor is a DaemonSet's silent node. */
 function bringBackOldPods(view: View, unwanted: Set<Pod>, most: number): Obstacle | undefined {
   const { slots, spec, saved, surplus } = view;
-  const isLost = (pod: Pod): boolean => view.workload.kind === 'DaemonSet' && isNodeSilent(pod);
+  const isLost = (pod: Pod): boolean => view.kind.unit === 'nodes' && isNodeSilent(pod);
   const counted = slots.filter(({ name, pods }) => !spec.wereDown.includes(name) && !pods.some(isLost));
   const due = livePodsOf([...new Set([...counted, ...slots])]).filter((pod) => unwanted.has(pod));
   // A pod that is still there when the policy is given back would lose its claims after all.

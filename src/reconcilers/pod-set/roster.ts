@@ -1,9 +1,16 @@
 import type { Tally } from '../../health/verdict.js';
 import type { Snapshot } from '../../kube/cache.js';
-import { type ControllerRevision, controllerOf, isObserved, nameOf, type Pod } from '../../kube/objects.js';
+import {
+  type ControllerRevision,
+  controllerOf,
+  isObserved,
+  nameOf,
+  type Pod,
+  type UpdateStrategy,
+} from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
-import { type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
+import { type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
 import { REVISION_LABEL, revisionsOf, versionOf } from './revisions.js';
 
 /** The revisions and the pods of a StatefulSet or DaemonSet at one moment. A version is a template's fingerprint. */
@@ -35,7 +42,7 @@ export class Roster {
   /** Until this holds, a pod that is deleted may come back from an earlier template, and a new one look old. */
   get isCaughtUp(): boolean {
     const { workload, current } = this;
-    const isNamed = workload.kind !== 'StatefulSet' || this.updateRevision !== undefined;
+    const isNamed = !this.kind.hasOrdinals || this.updateRevision !== undefined;
     return (
       isObserved(workload) && isNamed && current !== undefined && current.revision === this.revisions.at(-1)?.revision
     );
@@ -61,9 +68,8 @@ export class Roster {
 
   /** The pods that a deletion can change. One that a partition holds comes back on the "current" revision. */
   replaceable(strategy: UpdateStrategy): Pod[] {
-    const { workload } = this;
     const { open, held } = this.slotsUnder(strategy);
-    const kept = workload.kind === 'StatefulSet' ? workload.status?.currentRevision : undefined;
+    const kept = this.workload.status?.currentRevision;
     return [...livePodsOf(open), ...livePodsOf(held).filter((pod) => pod.metadata.labels?.[REVISION_LABEL] !== kept)];
   }
 
@@ -103,7 +109,7 @@ export class Roster {
   /** A StatefulSet's controller may keep a revision that an older server stored without today's defaults. */
   private get updateRevision(): ControllerRevision | undefined {
     const { workload } = this;
-    const name = workload.kind === 'StatefulSet' && isObserved(workload) && workload.status?.updateRevision;
+    const name = isObserved(workload) && workload.status?.updateRevision;
     return this.revisions.find((each) => nameOf(each) === name);
   }
 

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { borrowed } from '../../apply/borrowed.js';
 import { type PodHistories, podHistoriesSchema } from '../../health/pod-history.js';
+import type { UpdateStrategy } from '../../kube/objects.js';
 import type { Failure, Memory } from '../../model/reconciler.js';
 import { limitsSchema, methodSchema } from '../../model/steps.js';
 import { opaque, podTemplate, workload } from '../../model/stored.js';
-import type { PodSet, UpdateStrategy } from './kind.js';
+import type { PodSet } from './kind.js';
 
 const version = z.object({ template: podTemplate, cause: z.string().optional() });
 export type Version = z.infer<typeof version>;

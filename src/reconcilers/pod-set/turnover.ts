@@ -1,13 +1,12 @@
 import { isNodeSilent, problemsOf, silentNode } from '../../health/pod-problems.js';
 import { withoutSeverity } from '../../health/verdict.js';
-import { nameOf, type Pod } from '../../kube/objects.js';
+import { nameOf, type Pod, type UpdateStrategy } from '../../kube/objects.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';
 import type { Failure, Waiting } from '../../model/reconciler.js';
-import { deletesClaims } from '../statefulset/kind.js';
 import { stuckStopping } from '../workload/view.js';
-import { ON_DELETE, type Slot, surging, type UpdateStrategy } from './kind.js';
+import { deletesClaims, ON_DELETE, type Slot, surging } from './kind.js';
 import { patchWorkload } from './patch.js';
 import { isUp, type Roster } from './roster.js';
 import type { View } from './view.js';
@@ -48,9 +47,9 @@ export function stopAll(view: View, unwanted: Pod[], side: 'old' | 'new'): Waiti
   const { workload, saved, spec } = view;
   const held = view.held.flatMap(({ pods }) => pods);
   const running = unwanted.filter((pod) => (isLive(pod) || isStopping(pod)) && !held.includes(pod));
-  if (workload.kind !== 'StatefulSet' || saved.course?.method !== 'recreate' || running.length === 0) return undefined;
+  if (!view.kind.hasOrdinals || saved.course?.method !== 'recreate' || running.length === 0) return undefined;
   const why = `stopping the ${side} pods`;
-  const replicas = Math.min(view.partition, workload.spec.replicas);
+  const replicas = Math.min(view.partition, workload.spec.replicas ?? 0);
   const stopping = running.find(isStopping);
   return (
     patchWorkload(view, why, { replicas, whenScaled: deletesClaims(spec.before) ? 'Retain' : undefined }) ??
@@ -72,9 +71,9 @@ export function awaitSlots(view: View, why: string, slots: Slot[], likeliest?: F
 }
 
 /** A DaemonSet's pod is stuck for a reason of its node, which it does not name until it is scheduled. */
-function namingNode({ workload, slots }: View, failure: Failure): Failure {
+function namingNode({ kind, slots }: View, failure: Failure): Failure {
   const node = slots.find(({ pods }) => pods.some((pod) => nameOf(pod) === failure.pod))?.name;
-  if (workload.kind !== 'DaemonSet' || !node || failure.message.includes(node)) return failure;
+  if (kind.unit !== 'nodes' || !node || failure.message.includes(node)) return failure;
   return { ...failure, node, message: `on node ${node}, ${failure.message}` };
 }
 

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
+import { observe } from '../../apply/borrowed.js';
 import { type PodHistories, updateHistories } from '../../health/pod-history.js';
 import { judge, type Verdict } from '../../health/verdict.js';
-import { WORKLOAD_LABEL } from '../../kube/marks.js';
-import { isDeleted, type Pod, type PodTemplate } from '../../kube/objects.js';
+import { FIELD_MANAGER, WORKLOAD_LABEL } from '../../kube/marks.js';
+import { isDeleted, type Pod, type PodTemplate, type UpdateStrategy } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
 import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
 import { once, type WorkloadView } from '../workload/view.js';
-import { type Pace, type PodSet, partitionOf, type SetKind, type Slot, type UpdateStrategy } from './kind.js';
-import { noteOthersChanges } from './patch.js';
+import { type Pace, type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
 import { Roster } from './roster.js';
 import type { Milestone, Saved, SetMemory, Spec, Version } from './state.js';
 
@@ -115,4 +115,29 @@ export class View extends Roster implements WorkloadView {
     };
     return judge(evidence, this.ctx);
   }
+}
+
+/** Tells our own writes from everyone else's. Theirs are kept; those that a release cannot live with are noted. */
+export function noteOthersChanges({ workload, saved, spec, kind, ctx }: View): void {
+  const template = fingerprint(workload.spec.template);
+  const isFirstWrite =
+    !saved.stored &&
+    workload.metadata.generation === saved.templateGeneration &&
+    saved.template.expected[1] === fingerprint(spec.template) &&
+    ownsTemplate(workload);
+  if (isFirstWrite) {
+    saved.stored = template;
+    saved.template.expected = [template];
+  }
+  if (observe(saved.template, template)) saved.disturbance ??= 'changed its pod template';
+  observe(saved.strategy, kind.strategyOf(workload));
+  const replicas = workload.spec.replicas;
+  if (saved.replicas && replicas !== undefined && observe(saved.replicas, replicas))
+    ctx.tell(`it was scaled to ${replicas} meanwhile, and keeps that size`);
+}
+
+function ownsTemplate({ metadata: { managedFields = [] } }: PodSet): boolean {
+  return managedFields.some(
+    ({ manager, fieldsV1 }) => manager === FIELD_MANAGER && JSON.stringify(fieldsV1).includes('"f:template"'),
+  );
 }

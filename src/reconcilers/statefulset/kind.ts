@@ -1,18 +1,12 @@
-import { nameOf, type Pod, type StatefulSet } from '../../kube/objects.js';
+import { nameOf, type StatefulSet, type UpdateStrategy } from '../../kube/objects.js';
 import { scaled } from '../../model/weights.js';
-import {
-  isZero,
-  type Pace,
-  type PodSet,
-  partitionOf,
-  type SetKind,
-  type Slot,
-  type UpdateStrategy,
-} from '../pod-set/kind.js';
+import { deletesClaims, isZero, type Pace, partitionOf, type SetKind, type Slot } from '../pod-set/kind.js';
 
 export const statefulSet: SetKind<StatefulSet> = {
   name: 'StatefulSet',
   unit: 'replicas',
+  hasOrdinals: true,
+  whyInPlace: 'each pod has a name and volumes that no second pod can share',
   hashOf: nameOf,
   rank: (slots) => slots,
   isOrdered: ({ spec }) => spec.podManagementPolicy !== 'Parallel',
@@ -66,17 +60,3 @@ export const statefulSet: SetKind<StatefulSet> = {
     return warnings;
   },
 };
-
-/** Whether Kubernetes deletes the volume claims of the pods that are scaled away. */
-export function deletesClaims(workload: PodSet): boolean {
-  return workload.kind === 'StatefulSet' && workload.spec.persistentVolumeClaimRetentionPolicy?.whenScaled === 'Delete';
-}
-
-export function claimsOf(workload: StatefulSet, pod: Pod): string[] {
-  return (workload.spec.volumeClaimTemplates ?? []).map(({ metadata }) => `${metadata?.name}-${nameOf(pod)}`);
-}
-
-/** Keeps this many of the lowest ordinals on the current revision. It counts from `ordinals.start`. */
-export function partitionAt(partition: number): UpdateStrategy {
-  return { type: 'RollingUpdate', rollingUpdate: { partition } };
-}

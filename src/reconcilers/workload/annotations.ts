@@ -6,12 +6,12 @@ import {
   type DeploymentStrategy,
   type PodTemplate,
   titleOf,
+  type UpdateStrategy,
   type Workload,
 } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { targetFor } from '../../manifests/target.js';
 import type { Ending, ReleaseFacts } from '../../model/reconciler.js';
-import type { UpdateStrategy } from '../pod-set/kind.js';
 
 const MOST_VERSIONS = 20;
 

@@ -2,14 +2,13 @@ import type { ClusterReader } from '../../apply/cluster-reader.js';
 import type { Evidence } from '../../health/verdict.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
-import type { PodTemplate, ReplicaSet, Service, Workload } from '../../kube/objects.js';
+import type { PodTemplate, ReplicaSet, Service, UpdateStrategy, Workload } from '../../kube/objects.js';
 import type { Need } from '../../kube/permissions.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import type { Write } from '../../kube/writes.js';
 import type { Observed, ReconcilerType, RecordEntry, Summary, Waiting } from '../../model/reconciler.js';
 import type { Settings } from '../../model/settings.js';
 import type { Plan } from '../../model/steps.js';
-import type { UpdateStrategy } from '../pod-set/kind.js';
 import type { Hold, LastRelease } from './annotations.js';
 import type { WorkloadStatus } from './status.js';
 import type { WorkloadView } from './view.js';
@@ -80,7 +79,11 @@ export interface Rescue<W extends Workload = Workload> {
 }
 
 /** The pods of a workload's current revision, and what its controller says of them. */
-export type Census = Pick<Evidence, 'wanted' | 'tally' | 'refusal' | 'pods'> & { revision: number | null };
+export type Census = Pick<Evidence, 'wanted' | 'tally' | 'refusal' | 'pods'> & {
+  revision: number | null;
+  /** The volume claims that were made for those pods. */
+  claims?: string[];
+};
 
 export type InstallView = Pick<WorkloadView, 'observed' | 'ctx' | 'release'>;
 

@@ -30,7 +30,6 @@ import {
 import type { Step } from '../../model/steps.js';
 import { podTemplate, workload } from '../../model/stored.js';
 import { objectSavedSchema, ResourceReconciler, resourceSpecSchema } from '../resource/reconciler.js';
-import { claimsOf } from '../statefulset/kind.js';
 import { describeEnding } from './annotations.js';
 import type { Driver } from './driver.js';
 import { DELETED, rememberVetted, verify, type WorkloadView } from './view.js';
@@ -66,7 +65,7 @@ export const installsBy = (drivers: Record<WorkloadKind, Driver>): ReconcilerTyp
   ],
   movesBy: () => 'apply',
   forecast: ({ wanted }, plan) =>
-    plan.map(() => ({ old: 0, new: wanted.kind === 'DaemonSet' ? 1 : (wanted.spec.replicas ?? 1) })),
+    plan.map(() => ({ old: 0, new: 'replicas' in wanted.spec ? wanted.spec.replicas : 1 })),
 });
 
 /** A workload that the release creates. With no old version to spare, every strategy comes to the same. */
@@ -93,17 +92,14 @@ class InstallReconciler implements Reconciler<InstallMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
     const saved = { ...memory.saved };
     const workload = this.find(observed);
-    const pods = workload ? this.kind.census(workload, observed).pods : [];
+    const { pods = [], claims = [] } = workload ? this.kind.census(workload, observed) : {};
     const seen = { histories: updateHistories(memory.seen?.histories ?? saved.vetted ?? {}, pods) };
     const noted = (known: string[] = [], found: string[]): string[] => [...new Set([...known, ...found])].sort();
     saved.owners = noted(
       saved.owners,
       pods.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []),
     );
-    saved.claims = noted(
-      saved.claims,
-      pods.flatMap((pod) => (saved.isSent && workload?.kind === 'StatefulSet' ? claimsOf(workload, pod) : [])),
-    );
+    saved.claims = noted(saved.claims, saved.isSent ? claims : []);
     const obstacle =
       this.object.move(goal, observed, saved, ctx) ??
       (goal.kind === 'restore'

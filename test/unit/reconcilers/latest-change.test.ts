@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { fingerprint } from '../../../src/kube/pod-template.js';
+import { latestChange } from '../../../src/reconcilers/history.js';
 import { describeEnding, lastReleaseOf } from '../../../src/reconcilers/workload/annotations.js';
-import { latestChange } from '../../../src/reconcilers/workload/history.js';
 
 const LAST_RELEASE = 'kube-rollout/last-release';
 const templateOf = (image: string) => ({ metadata: { labels: {} }, spec: { containers: [{ name: 'app', image }] } });

@@ -1,11 +1,11 @@
-import type { Client } from '../../kube/client.js';
-import { titleOf, type Workload } from '../../kube/objects.js';
-import { fingerprint } from '../../kube/pod-template.js';
-import type { Ending } from '../../model/reconciler.js';
-import { listChoices, Refusal } from '../../refusal.js';
-import { drivers } from '../registry.js';
-import { type LastRelease, lastReleaseOf, releaseBehind } from './annotations.js';
-import type { Revision } from './driver.js';
+import type { Client } from '../kube/client.js';
+import { titleOf, type Workload } from '../kube/objects.js';
+import { fingerprint } from '../kube/pod-template.js';
+import type { Ending } from '../model/reconciler.js';
+import { listChoices, Refusal } from '../refusal.js';
+import { drivers } from './registry.js';
+import { type LastRelease, lastReleaseOf, releaseBehind } from './workload/annotations.js';
+import type { Revision } from './workload/driver.js';
 
 export interface PastRevision extends Revision {
   isCurrent: boolean;
