@@ -1,6 +1,6 @@
 import stringify from 'safe-stable-stringify';
 import { HASH_LABEL, shortHash } from './marks.js';
-import type { PodTemplate } from './objects.js';
+import type { PodTemplate, ReplicaSet, Workload } from './objects.js';
 import { containersOf } from './pods.js';
 
 export const CHANGE_CAUSE = 'kubernetes.io/change-cause';
@@ -31,4 +31,14 @@ export function withoutHash(template: PodTemplate): PodTemplate {
   const copy = structuredClone(template);
   delete copy.metadata.labels[HASH_LABEL];
   return copy;
+}
+
+/** A template, and the change cause that goes with it. */
+export interface Version {
+  template: PodTemplate;
+  cause?: string;
+}
+
+export function versionIn({ metadata, spec }: Workload | ReplicaSet): Version {
+  return { template: spec.template, cause: metadata.annotations?.[CHANGE_CAUSE] };
 }

@@ -4,7 +4,15 @@ import type { Cache } from './cache.js';
 import type { CallOptions, Client, WriteOptions } from './client.js';
 import { hasStatus } from './errors.js';
 import { FIELD_MANAGER } from './marks.js';
-import { type AnyObject, type Draft, isKind, isWorkload, type ManagedFields, type Resource } from './objects.js';
+import {
+  type AnyObject,
+  annotate,
+  type Draft,
+  isKind,
+  isWorkload,
+  type ManagedFields,
+  type Resource,
+} from './objects.js';
 
 /** A change to the cluster, as data. Each carries a precondition, so it is safe to send twice or late. */
 export type Write = (
@@ -36,6 +44,11 @@ export function remove(object: AnyObject): Write {
 export function edit<T extends AnyObject>(object: T, change: (draft: T) => void): Write[] {
   const operations = differences(object, change);
   return operations.length > 0 ? [{ verb: 'patch', object, operations }] : [];
+}
+
+/** The write that sets these annotations, and removes those given as `undefined`. */
+export function annotating(object: AnyObject, annotations: Record<string, string | undefined>): Write[] {
+  return edit(object, (draft) => annotate(draft, annotations));
 }
 
 export function differences<T extends AnyObject>(object: T, change: (draft: T) => void): Operation[] {

@@ -1,5 +1,5 @@
 import type { Write } from '../kube/writes.js';
-import type { Failed, Failure, Notice, Waiting } from './reconciler.js';
+import type { Failed, Failure, Memory, Notice, Obstacle, Progress, Waiting } from './reconciler.js';
 
 /**
  * Collects what one call of a reconciler's `reconcile` decides. Each of its functions returns an obstacle, or nothing
@@ -41,6 +41,12 @@ export class ReconcileContext {
   isPast(time: number): boolean {
     if (this.now < time) this.wakeAt = Math.min(this.wakeAt ?? time, time);
     return this.now >= time;
+  }
+
+  /** What the call has come to. */
+  progress<Saved, Seen>(obstacle: Obstacle | undefined, saved: Saved, seen?: Seen): Progress<Memory<Saved, Seen>> {
+    const { writes, notices, wakeAt, stopwatches } = this;
+    return { obstacle, writes, notices, wakeAt, memory: { saved, seen, stopwatches } };
   }
 
   tell(text: string): void {

@@ -1,7 +1,7 @@
 import type { DeploymentStrategy } from '../kube/objects.js';
 import type { ReconcileContext } from './reconcile-context.js';
 import type { Split } from './reconciler.js';
-import type { Amount, Limits } from './steps.js';
+import type { Amount, Limits, Plan, Step } from './steps.js';
 
 /** How far the real share may be from the weight, in points, before a warning. */
 const SHARE_TOLERANCE = 5;
@@ -37,6 +37,13 @@ export function splitFor(percent: number, replicas: number, surge: number): Spli
 export function splitBeside(percent: number, old: number, replicas: number): Split {
   const choices = around((old * percent) / (100 - percent), 1, replicas).map((count) => ({ old, new: count }));
   return nearest(percent, choices);
+}
+
+/** The pods on each side at the end of each step, beginning with this many old ones. */
+export function splitsAlong(plan: Plan, old: number, after: (step: Step, earlier: Split) => Split): Split[] {
+  const splits: Split[] = [];
+  for (const step of plan) splits.push(after(step, splits.at(-1) ?? { old, new: 0 }));
+  return splits;
 }
 
 function around(ideal: number, least: number, most: number): number[] {

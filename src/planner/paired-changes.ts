@@ -1,9 +1,9 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { annotate, type Deployment, nameOf, titleOf } from '../kube/objects.js';
-import { CHANGE_CAUSE, fingerprint, imagesOf } from '../kube/pod-template.js';
+import { CHANGE_CAUSE, fingerprint, imagesOf, versionIn } from '../kube/pod-template.js';
 import { commit, stage } from '../model/steps.js';
+import { needsFor } from '../reconcilers/deployment/driver.js';
 import type { Spec } from '../reconcilers/deployment/state.js';
-import { needsFor } from '../reconcilers/deployment/watches.js';
 import { type Match, matchPair } from '../reconcilers/paired-deployments/match.js';
 import { endsOn, liveServices, preparePair, withContainersOf } from '../reconcilers/paired-deployments/prepare.js';
 import { initialPairMemory } from '../reconcilers/paired-deployments/reconciler.js';
@@ -113,8 +113,7 @@ function wrongWayRound(first: Deployment, second: Deployment): Refusal {
 }
 
 function specOfNew(before: Deployment): Spec {
-  const cause = before.metadata.annotations?.[CHANGE_CAUSE];
-  return { before, template: before.spec.template, cause, services: [], addOnly: false, policyKeys: [] };
+  return { before, ...versionIn(before), services: [], addOnly: false, policyKeys: [] };
 }
 
 function selectorDiffs(switched: { name: string; selector: object }[], { label }: Match): string[] {

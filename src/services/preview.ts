@@ -1,9 +1,24 @@
 import { derivedName } from '../kube/marks.js';
 import type { Draft, Labels, Service } from '../kube/objects.js';
+import { type Address, nameOf } from '../kube/objects.js';
+import type { Plan } from '../model/steps.js';
+import { Refusal } from '../refusal.js';
+import { isPreview } from './services.js';
 
 /** A Service's name is stricter than a workload's: no dots, a letter first, and 63 characters. */
 export function previewName(workload: string): string {
   return derivedName(workload.replaceAll('.', '-').replace(/^(?=\d)/, 'x-'), 'preview', 63);
+}
+
+export function previewOf(workload: Address, services: readonly Service[] = []): Service | undefined {
+  return services.find((service) => isPreview(service) && nameOf(service) === previewName(nameOf(workload)));
+}
+
+export function checkPreviewName(workload: Address, services: Service[], plan: Plan): void {
+  const name = previewName(nameOf(workload));
+  const isTaken = services.some((service) => nameOf(service) === name && !isPreview(service));
+  if (isTaken && plan.some((step) => step.kind === 'stage' && step.preview))
+    throw new Refusal('PreviewNameTaken', `service/${name} exists already, and the preview Service needs that name.`);
 }
 
 /** A Service inside the cluster with the ports of the given ones. It never takes a node port or a load balancer. */

@@ -1,11 +1,25 @@
+import type { Snapshot } from '../kube/cache.js';
 import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../kube/marks.js';
-import { annotate, type EndpointSlice, type Labels, type Pod, type Service } from '../kube/objects.js';
+import {
+  annotate,
+  type EndpointSlice,
+  type Labels,
+  type ManagedFields,
+  nameOf,
+  type Pod,
+  type Service,
+  titleOf,
+} from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
 import { matches } from '../kube/selectors.js';
 import type { WatchSpec } from '../kube/watch.js';
-import { edit, type Write } from '../kube/writes.js';
+import { edit, returnFields, type Write } from '../kube/writes.js';
+import { waitFor } from '../model/reconcile-context.js';
+import type { Waiting } from '../model/reconciler.js';
 
 export const SLICE_OWNER_LABEL = 'kubernetes.io/service-name';
+
+type RecordedService = { name: string; managedFields?: ManagedFields[] };
 
 export function slicesOf(services: string[], namespace: string): WatchSpec {
   return {
@@ -32,6 +46,13 @@ export function servicesFor(services: readonly Service[], labels: Labels): Servi
 /** Such a Service sends requests to every pod that has an address, also while it starts or stops. */
 export function publishesUnready(service: Service): boolean {
   return service.spec.publishNotReadyAddresses === true;
+}
+
+/** For Services that select pods while they start and stop. */
+export function unreadyWarnings(services: Service[]): string[] {
+  return services
+    .filter(publishesUnready)
+    .map((each) => `${titleOf(each)} has publishNotReadyAddresses, so pods get its traffic while they start and stop`);
 }
 
 export function isHeadless(service: Service): boolean {
@@ -84,5 +105,29 @@ export function endpointsAgree(service: Service, slices: readonly EndpointSlice[
     selects(service, pod.metadata.labels)
       ? !isReady(pod) || listed.has(pod.metadata.uid)
       : !listed.has(pod.metadata.uid),
+  );
+}
+
+export function awaitEndpoints(
+  services: Service[],
+  { EndpointSlice = [] }: Snapshot,
+  pods: Pod[],
+  why: string,
+): Waiting | undefined {
+  const behind = services.find((service) => !endpointsAgree(service, EndpointSlice, pods));
+  if (!behind) return undefined;
+  const message = `the EndpointSlices of ${titleOf(behind)} do not follow its pods`;
+  return waitFor('controller', why, { reason: 'EndpointsStale', message });
+}
+
+/** What a record keeps of a Service that a release may change. It is new if it is not among the `existing` ones. */
+export function recordService(service: Service, existing: Service[]): RecordedService & { isNew: boolean } {
+  const stored = existing.find((each) => nameOf(each) === nameOf(service));
+  return { name: nameOf(service), isNew: !stored, managedFields: (stored ?? service).metadata.managedFields };
+}
+
+export function returnServiceFields(recorded: RecordedService[], services: Service[]): Write[] {
+  return services.flatMap((each) =>
+    returnFields(each, recorded.find(({ name }) => name === nameOf(each))?.managedFields),
   );
 }

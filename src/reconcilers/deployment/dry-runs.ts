@@ -1,13 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type DryRunWrite, denialOf, dryRunWrites, overwrite, rejected } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
-import {
-  HASH_LABEL,
-  HELD_ANNOTATION,
-  LAST_RELEASE_ANNOTATION,
-  RELEASE_LABEL,
-  WORKLOAD_LABEL,
-} from '../../kube/marks.js';
+import { HASH_LABEL, LAST_RELEASE_ANNOTATION, RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
 import {
   annotate,
   type Deployment,
@@ -24,7 +18,7 @@ import { create, remove, type Write } from '../../kube/writes.js';
 import type { Plan } from '../../model/steps.js';
 import { limitsOf, roomFor } from '../../model/weights.js';
 import { labelsToRemove } from '../../services/drain.js';
-import { describeEnding, describeHold } from '../workload/annotations.js';
+import { describeEnding, holding } from '../workload/annotations.js';
 import { candidateFor, type Identity } from './candidate.js';
 import { HANDS_OFF } from './patch.js';
 import { strategyFor } from './replace.js';
@@ -57,10 +51,7 @@ export function dryRunCandidate(client: Client, spec: Spec, identity: Identity):
   if (!serving) return Promise.resolve();
   const { replicaSet } = serving;
   const title = titleOf(before);
-  const emptying = overwrite(replicaSet, (draft) => {
-    draft.spec.replicas = 0;
-    annotate(draft, { [HELD_ANNOTATION]: describeHold(ID, before) });
-  });
+  const emptying = holding(replicaSet, ID, before, (draft) => Object.assign(draft.spec, { replicas: 0 }));
   const dryRuns: DryRunWrite[] = [
     {
       purpose: `pause ${title}, and be able to write its present template back`,
@@ -113,9 +104,8 @@ export function lowering(deployment: Deployment): Write {
 }
 
 export function pinning(service: Service, deployment: Deployment, hash: string): Write {
-  return overwrite(service, (draft) => {
+  return holding(service, ID, deployment, (draft) => {
     draft.spec.selector = { ...draft.spec.selector, [HASH_LABEL]: hash };
-    annotate(draft, { [HELD_ANNOTATION]: describeHold(ID, deployment) });
   });
 }
 
@@ -133,11 +123,8 @@ export function draining(pod: Pod, services: Service[], policyKeys: string[]): D
 }
 
 function steering(before: Deployment, fields: Partial<Deployment['spec']>): Write {
-  return overwrite(before, (draft) => {
+  return holding(before, ID, before, (draft) => {
     Object.assign(draft.spec, fields);
-    annotate(draft, {
-      [HELD_ANNOTATION]: describeHold(ID, before),
-      [LAST_RELEASE_ANNOTATION]: describeEnding({ id: ID }, 'aborted', { before }),
-    });
+    annotate(draft, { [LAST_RELEASE_ANNOTATION]: describeEnding({ id: ID }, 'aborted', { before }) });
   });
 }

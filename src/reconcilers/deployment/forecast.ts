@@ -1,6 +1,6 @@
 import type { Split } from '../../model/reconciler.js';
 import type { Plan, Step } from '../../model/steps.js';
-import { limitsOf, roomFor, roomForShift, splitBeside, splitFor } from '../../model/weights.js';
+import { limitsOf, roomFor, roomForShift, splitBeside, splitFor, splitsAlong } from '../../model/weights.js';
 import { splitByRouter } from './shift.js';
 import type { Spec } from './state.js';
 
@@ -19,11 +19,7 @@ export function extraPods({ before, candidate, addOnly, routing }: Spec, plan: P
 
 /** The pods on each side at the end of each step. */
 export function forecast(spec: Spec, plan: Plan): Split[] {
-  let split: Split = { old: spec.before.spec.replicas, new: 0 };
-  return plan.map((step) => {
-    split = splitAfter(spec, step, split);
-    return split;
-  });
+  return splitsAlong(plan, spec.before.spec.replicas, (step, earlier) => splitAfter(spec, step, earlier));
 }
 
 function splitAfter(spec: Spec, step: Step, earlier: Split): Split {

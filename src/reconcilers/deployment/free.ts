@@ -5,9 +5,8 @@ import { isLive } from '../../kube/pods.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
 import { routeWatchSpecs } from '../../routers/registry.js';
 import { pinOf, servicesFor, unpin } from '../../services/services.js';
-import { describeEnding, type Hold, holdOn, lastReleaseOf } from '../workload/annotations.js';
+import { describeEnding, type Hold, holdOn, lastReleaseOf, removeHold } from '../workload/annotations.js';
 import type { Rescue } from '../workload/driver.js';
-import { removeCopiedHold } from './finish.js';
 import { completeFinalTemplate } from './originals.js';
 import { candidateOf, hashOf, revisionsOf } from './revisions.js';
 import { StrandedRelease } from './stranded.js';
@@ -77,7 +76,7 @@ function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): 
     ...revisions,
     ...servicesFor(services, deployment.spec.template.metadata.labels).filter((each) => !holdOn(each)),
   ];
-  return [revisions.flatMap(removeCopiedHold), touched.flatMap((object) => returnFields(object))].find(
+  return [revisions.flatMap(removeHold), touched.flatMap((object) => returnFields(object))].find(
     (writes) => writes.length > 0,
   );
 }

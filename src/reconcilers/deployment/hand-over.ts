@@ -1,12 +1,13 @@
 import type { Verdict } from '../../health/verdict.js';
 import { RELEASE_LABEL } from '../../kube/marks.js';
-import { annotate, controllerOf, type PodTemplate, referenceTo } from '../../kube/objects.js';
+import { controllerOf, type PodTemplate, referenceTo } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import { edit, remove } from '../../kube/writes.js';
+import { annotating, edit, remove } from '../../kube/writes.js';
 import { fail, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import { roomForShift } from '../../model/weights.js';
 import { isSelected } from '../../services/drain.js';
+import { once } from '../workload/view.js';
 import { type CandidateView, grow } from './candidate.js';
 import { HANDS_OFF, patchDeployment } from './patch.js';
 import { DESIRED_REPLICAS, isScaledUp, revisionOf } from './revisions.js';
@@ -22,10 +23,10 @@ const WHY = 'handing the new pods over to the Deployment';
  */
 export function handOver(view: CandidateView, verdict: Verdict): Obstacle | undefined {
   return (
-    view.once('drained', () => takeAllTraffic(view, verdict) ?? drainOldSide(view)) ??
+    once(view, 'drained', () => takeAllTraffic(view, verdict) ?? drainOldSide(view)) ??
     view.routes?.withdraw() ??
-    view.once('adopted', () => removeTwins(view, view.spec.template, WHY) ?? writeTemplate(view) ?? adopt(view)) ??
-    view.once('retired', () => retireOldSide(view, verdict)) ??
+    once(view, 'adopted', () => removeTwins(view, view.spec.template, WHY) ?? writeTemplate(view) ?? adopt(view)) ??
+    once(view, 'retired', () => retireOldSide(view, verdict)) ??
     grow(view, view.replicas) ??
     verdict.obstacle
   );
@@ -69,7 +70,7 @@ export function forgetDesiredReplicas(view: View, why: string): Waiting | undefi
   const serving = view.old.filter(
     (each) => isScaledUp(each) || each.metadata.name === view.spec.serving?.replicaSet.metadata.name,
   );
-  const writes = serving.flatMap((each) => edit(each, (draft) => annotate(draft, { [DESIRED_REPLICAS]: undefined })));
+  const writes = serving.flatMap((each) => annotating(each, { [DESIRED_REPLICAS]: undefined }));
   return view.ctx.write(why, writes);
 }
 

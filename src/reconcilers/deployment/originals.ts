@@ -3,10 +3,11 @@ import { HASH_LABEL, HELD_ANNOTATION } from '../../kube/marks.js';
 import { annotate, type Deployment, isObserved, type PodTemplate, type ReplicaSet } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { edit, returnFields, type Write } from '../../kube/writes.js';
+import type { ReconcileContext } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
-import { describeHold, holdOn } from '../workload/annotations.js';
+import { describeHold, holdOn, removeHold } from '../workload/annotations.js';
 import type { InstallView } from '../workload/driver.js';
-import { removeCopiedHold } from './finish.js';
+import { once } from '../workload/view.js';
 import { removeTwins } from './hand-over.js';
 import { patchDeployment } from './patch.js';
 import { isScaledUp, revisionsOf } from './revisions.js';
@@ -22,15 +23,13 @@ export function writeFinalTemplate(view: View): Obstacle | undefined {
   const { finalTemplate: template, cause } = view.spec;
   const { fresh, deployment, ctx } = view;
   if (!template) return undefined;
-  // The controller copies annotations to the ReplicaSet that it takes for current. Until then it would make another.
-  const isRecognised = !fresh || holdOn(fresh)?.template === fingerprint(template);
-  return view.once(
+  return once(
+    view,
     'final',
     () =>
       removeTwins(view, template, WHY) ??
       patchDeployment(view, WHY, { paused: true, version: { template, cause } }) ??
-      ctx.write(WHY, fresh ? giveTemplate(fresh, deployment.spec.template) : []) ??
-      (isRecognised ? undefined : CONTROLLER_BEHIND),
+      awaitWrites(ctx, fresh && following(fresh, deployment, fingerprint(template))),
   );
 }
 
@@ -42,29 +41,19 @@ export function writeFinalTemplateOfNew(
 ): Waiting | undefined {
   const [current] = revisionsOf(deployment, observed.ReplicaSet ?? []);
   if (!current) return CONTROLLER_BEHIND;
-  const hold = (object: Deployment, isHeld: boolean): void => {
-    object.spec.paused = isHeld || undefined;
-    annotate(object, { [HELD_ANNOTATION]: isHeld ? describeHold(release.id, deployment) : undefined });
-  };
-  const write = (change: (draft: Deployment) => void): Waiting | undefined => ctx.write(WHY, edit(deployment, change));
-  if (holdOn(deployment)) {
-    return (
-      ctx.write(WHY, giveTemplate(current, deployment.spec.template)) ??
-      (holdOn(current) ? write((draft) => hold(draft, false)) : CONTROLLER_BEHIND)
-    );
-  }
-  if (
-    referencesOf(deployment.spec.template).some(
-      ({ name }) => !referencesOf(template).some((each) => each.name === name),
-    )
-  ) {
-    return write((draft) => {
-      hold(draft, true);
-      draft.spec.template = template;
+  const pause = (isHeld: boolean, wanted = deployment.spec.template): Waiting | undefined => {
+    const writes = edit(deployment, (draft) => {
+      Object.assign(draft.spec, { paused: isHeld || undefined, template: wanted });
+      annotate(draft, { [HELD_ANNOTATION]: isHeld ? describeHold(release.id, deployment) : undefined });
     });
-  }
+    return ctx.write(WHY, writes);
+  };
+  if (holdOn(deployment)) return awaitWrites(ctx, following(current, deployment, undefined)) ?? pause(false);
+  const originals = referencesOf(template).map(({ name }) => name);
+  if (referencesOf(deployment.spec.template).some(({ name }) => !originals.includes(name)))
+    return pause(true, template);
   if (!isObserved(deployment)) return CONTROLLER_BEHIND;
-  return ctx.write(WHY, removeCopiedHold(current)) ?? ctx.write(WHY, returnFields(current));
+  return ctx.write(WHY, removeHold(current)) ?? ctx.write(WHY, returnFields(current));
 }
 
 /** For a run that was killed between the two templates, and then lost its record. Nothing is returned once they agree. */
@@ -74,8 +63,7 @@ export function completeFinalTemplate(deployment: Deployment, revisions: Replica
     .filter(isScaledUp)
     .find(({ spec }) => withoutNames(spec.template) === withoutNames(template));
   if (!paused || !current || holdOn(deployment)?.template !== fingerprint(template)) return undefined;
-  const writes = giveTemplate(current, template);
-  return writes.length > 0 || holdOn(current)?.template !== fingerprint(template) ? writes : undefined;
+  return following(current, deployment, fingerprint(template));
 }
 
 function withoutNames(template: PodTemplate): string {
@@ -84,8 +72,19 @@ function withoutNames(template: PodTemplate): string {
   return fingerprint(anonymous);
 }
 
-function giveTemplate(replicaSet: ReplicaSet, template: PodTemplate): Write[] {
-  if (fingerprint(replicaSet.spec.template) === fingerprint(template)) return [];
+/**
+ * The next writes that give a ReplicaSet the template of its paused Deployment: none while it waits, and `undefined`
+ * when done. The controller copies the hold, which names `version`, to the ReplicaSet that it takes for current.
+ * Were the Deployment resumed before that, the controller would make another ReplicaSet.
+ */
+function following(
+  replicaSet: ReplicaSet,
+  { spec: { template } }: Deployment,
+  version: string | undefined,
+): Write[] | undefined {
+  const hold = holdOn(replicaSet);
+  if (fingerprint(replicaSet.spec.template) === fingerprint(template))
+    return hold && hold.template === version ? undefined : [];
   const labels = {
     ...template.metadata.labels,
     [HASH_LABEL]: replicaSet.spec.template.metadata.labels[HASH_LABEL] ?? '',
@@ -93,4 +92,8 @@ function giveTemplate(replicaSet: ReplicaSet, template: PodTemplate): Write[] {
   return edit(replicaSet, (draft) => {
     draft.spec.template = { ...template, metadata: { ...template.metadata, labels } };
   });
+}
+
+function awaitWrites(ctx: ReconcileContext, writes: Write[] | undefined): Waiting | undefined {
+  return writes && (ctx.write(WHY, writes) ?? CONTROLLER_BEHIND);
 }

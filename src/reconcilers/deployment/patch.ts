@@ -9,13 +9,14 @@ import {
   type PodTemplate,
   titleOf,
 } from '../../kube/objects.js';
-import { CHANGE_CAUSE, fingerprint } from '../../kube/pod-template.js';
+import { CHANGE_CAUSE, fingerprint, type Version } from '../../kube/pod-template.js';
 import { isStopping } from '../../kube/pods.js';
 import { edit } from '../../kube/writes.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Ending, Waiting } from '../../model/reconciler.js';
-import { endpointsAgree, pin, pinOf, publishesUnready, selects, servicesFor, unpin } from '../../services/services.js';
+import { awaitEndpoints, pin, pinOf, publishesUnready, selects, servicesFor, unpin } from '../../services/services.js';
 import { describeEnding, describeHold, holdOn } from '../workload/annotations.js';
+import { hasPassed } from '../workload/view.js';
 import type { View } from './view.js';
 
 /** Paused and with this strategy, the controller scales neither of two live ReplicaSets. */
@@ -25,7 +26,7 @@ export interface DesiredFields {
   paused?: boolean;
   replicas?: number;
   strategy?: DeploymentStrategy;
-  version?: { template: PodTemplate; cause?: string };
+  version?: Version;
 }
 
 /** Sets fields of the Deployment in one write, and remembers that they are ours to give back. */
@@ -57,7 +58,7 @@ export function releaseDeployment(view: View, outcome: Ending): Waiting | undefi
   const { before, template, finalTemplate = template } = view.spec;
   const last = describeEnding(view.release, outcome, {
     before,
-    template: view.hasPassed('final') ? finalTemplate : template,
+    template: hasPassed(view, 'final') ? finalTemplate : template,
   });
   recordIntent(view, desired);
   const writes = edit(view.deployment, (draft) => {
@@ -108,7 +109,11 @@ export function pinTo(view: View, hash: string, why: string): Waiting | undefine
     if (writes.length > 0) expectPin(view, hash);
     return view.ctx.write(why, writes);
   };
-  return patchDeployment(view, why, { paused: true }) ?? setPins() ?? awaitEndpoints(view, why);
+  return (
+    patchDeployment(view, why, { paused: true }) ??
+    setPins() ??
+    awaitEndpoints(view.switched, view.observed, view.pods, why)
+  );
 }
 
 export function unpinAll(view: View, why: string): Waiting | undefined {
@@ -128,16 +133,6 @@ export function awaitUnpublished({ switched, observed, ctx, release }: View): Wa
   if (!ctx.lasted(why, release.settings.timeout)) return { ...waitFor('pods', why), ownDeadline: true };
   ctx.warn(`${pods(stopping.length)} did not stop in time, and will get requests until then`);
   return undefined;
-}
-
-export function awaitEndpoints(view: View, why: string): Waiting | undefined {
-  const slices = view.observed.EndpointSlice ?? [];
-  const behind = view.switched.find((service) => !endpointsAgree(service, slices, view.pods));
-  const stuck = behind && {
-    reason: 'EndpointsStale',
-    message: `the EndpointSlices of ${titleOf(behind)} do not follow its pods`,
-  };
-  return stuck && waitFor('controller', why, stuck);
 }
 
 function expectPin({ saved }: View, hash: string): void {
@@ -169,4 +164,12 @@ export function noteOthersChanges(view: View): void {
   );
   if (lost) saved.disturbance ??= `deleted service/${lost.name}`;
   saved.disturbance ??= view.routes?.interference();
+}
+
+/** For a Deployment that someone else has paused. `subject` is what the message calls it. */
+export function awaitResumed({ deployment, ctx }: View, subject: string): Waiting {
+  const message = `someone else paused ${subject}`;
+  const hint = `Run: kubectl rollout resume ${titleOf(deployment)} -n ${deployment.metadata.namespace}`;
+  ctx.warn(`${message}. ${hint}`);
+  return waitFor('pods', 'waiting for it to be resumed', { reason: 'Paused', message, hint });
 }

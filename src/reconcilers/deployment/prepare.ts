@@ -13,13 +13,13 @@ import {
 } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
-import { formatSelector } from '../../kube/selectors.js';
 import { keepsVersionsApart, type Plan, usesCandidate, type Via, viaOf } from '../../model/steps.js';
 import { checkRoute, findRoutes, routingFor } from '../../routers/preflight.js';
 import type { Route } from '../../routers/router.js';
 import { chooseServices, refusePinned } from '../../services/choice.js';
-import { servicesFor } from '../../services/services.js';
+import { recordService, servicesFor } from '../../services/services.js';
 import type { Intent, Prepared } from '../workload/driver.js';
+import { listSelected } from '../workload/watches.js';
 import { dryRunCandidate, dryRunOldPods, dryRunReplacement, pausing } from './dry-runs.js';
 import { chooseMoves } from './moves.js';
 import { findPolicyKeys, findShared } from './neighbours.js';
@@ -38,10 +38,10 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
 
   // An autoscaler matters only to a release that sizes the sides itself.
   const isLeftToController = !usesCandidate(intent.plan) && intent.plan.some(({ kind }) => kind === 'replace');
-  const labelSelector = formatSelector(before.spec.selector);
+
   const [replicaSets, pods, all, autoscaler] = await Promise.all([
-    client.list('ReplicaSet', namespace, { labelSelector }),
-    client.list('Pod', namespace, { labelSelector }),
+    listSelected(client, 'ReplicaSet', [before]),
+    listSelected(client, 'Pod', [before]),
     around.services(namespace),
     isLeftToController ? undefined : around.autoscalerOf(before),
   ]);
@@ -132,11 +132,7 @@ async function addCandidate(
     hasOneRevision: live.length === 1,
   });
   Object.assign(spec, sizing);
-  spec.services = selecting.map((service) => {
-    const stored = existing.find((each) => nameOf(each) === nameOf(service));
-    const { managedFields } = (stored ?? service).metadata;
-    return { name: nameOf(service), switched: switched.includes(service), isNew: !stored, managedFields };
-  });
+  spec.services = selecting.map((each) => ({ ...recordService(each, existing), switched: switched.includes(each) }));
   return warnings;
 }
 

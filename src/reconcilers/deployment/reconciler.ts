@@ -1,7 +1,6 @@
 import { untouched } from '../../apply/borrowed.js';
-import { type Deployment, isDeleted, nameOf, titleOf } from '../../kube/objects.js';
+import { titleOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import { isReady, isStopping } from '../../kube/pods.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';
 import {
   type Goal,
@@ -10,20 +9,19 @@ import {
   type Reconciler,
   type ReleaseFacts,
   type Report,
-  type Summary,
   WAVES,
 } from '../../model/reconciler.js';
-import { shareOf } from '../../model/weights.js';
 import { combinedShare } from '../../routers/route-set.js';
-import { previewName } from '../../services/preview.js';
-import { isPreview, selects, unpin } from '../../services/services.js';
+import { previewOf } from '../../services/preview.js';
+import { returnServiceFields, unpin } from '../../services/services.js';
 import { removePullCheck } from '../workload/pull-check.js';
-import { DELETED } from '../workload/view.js';
+import { servingAmong, shareAmong, summaryOf } from '../workload/status.js';
+import { DELETED, findLive, hasPassed } from '../workload/view.js';
 import { advance } from './advance.js';
-import { finish, returnServiceFields } from './finish.js';
+import { finish } from './finish.js';
 import { noteOthersChanges } from './patch.js';
 import { restore } from './restore.js';
-import { revisionOf, revisionWith } from './revisions.js';
+import { revisionOf } from './revisions.js';
 import { reapDetached } from './shrinking.js';
 import { endStalls } from './stalls.js';
 import type { DeploymentMemory, Saved, Spec } from './state.js';
@@ -61,8 +59,8 @@ export class DeploymentReconciler implements Reconciler<DeploymentMemory> {
 
   reconcile(goal: Goal, observed: Observed, memory: DeploymentMemory, now: number): Progress<DeploymentMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
-    const { writes, notices, stopwatches } = ctx;
-    const deployment = this.find(observed);
+
+    const deployment = findLive(observed, this.spec.before);
     if (!deployment) {
       const services = switchedServices(this.spec, observed);
       const saved = structuredClone(memory.saved);
@@ -70,63 +68,37 @@ export class DeploymentReconciler implements Reconciler<DeploymentMemory> {
         goal.kind === 'restore'
           ? (ctx.write('unpinning', services.flatMap(unpin)) ??
             routesOf(this.spec, saved, { release: this.release, observed, ctx })?.withdraw() ??
-            ctx.write('unpinning', returnServiceFields(this.spec, services)))
+            ctx.write('unpinning', returnServiceFields(this.spec.services, services)))
           : fail(DELETED);
-      return { obstacle, writes, notices, wakeAt: ctx.wakeAt, memory: { ...memory, saved, stopwatches } };
+      return ctx.progress(obstacle, saved, memory.seen);
     }
     const view = new View(this.spec, this.release, deployment, observed, memory, ctx);
     noteOthersChanges(view);
     reapDetached(view);
     const obstacle = goal.kind === 'restore' ? (restore(view) ?? finish(view, goal.ending)) : advance(view, goal);
-    if (goal.kind === 'restore' || view.hasPassed('pulled')) removePullCheck(view);
-    if (obstacle?.state === 'waiting' && writes.length === 0) endStalls(view);
-    return {
-      obstacle,
-      writes,
-      notices,
-      wakeAt: ctx.wakeAt,
-      memory: { saved: view.saved, seen: view.seen, stopwatches },
-    };
+    if (goal.kind === 'restore' || hasPassed(view, 'pulled')) removePullCheck(view);
+    if (obstacle?.state === 'waiting' && ctx.writes.length === 0) endStalls(view);
+    return ctx.progress(obstacle, view.saved, view.seen);
   }
 
   report(observed: Observed, memory: DeploymentMemory): Report {
-    return {
-      workloads: [this.summarize(observed, memory)],
-      stillBroken: this.find(observed) ? memory.saved.stillBroken : DELETED,
-      wasDisturbed: memory.saved.disturbance !== undefined,
-    };
-  }
-
-  private summarize(observed: Observed, memory: DeploymentMemory): Summary {
     const { before, serving } = this.spec;
-    const { name, namespace } = before.metadata;
-    const deployment = this.find(observed);
+    const { saved } = memory;
+    const deployment = findLive(observed, before);
     const view =
       deployment && new View(this.spec, this.release, deployment, observed, memory, new ReconcileContext(0, {}));
-    const ready = view?.pods.filter(isReady) ?? [];
-    const service = view?.switched[0];
-    const inService = new Set(ready.filter((pod) => !service || selects(service, pod.metadata.labels)));
-    const fresh = view?.freshPods.filter((pod) => inService.has(pod)).length ?? 0;
-    const ofPods = shareOf({ old: inService.size - fresh, new: fresh });
-    const preview = observed.Service?.find((each) => isPreview(each) && nameOf(each) === previewName(name));
-    return {
-      kind: 'Deployment',
-      name,
-      namespace,
-      revision:
-        (view && revisionOf(revisionWith(view.deployment.spec.template, view.revisions))) ??
-        revisionOf(deployment) ??
-        null,
-      previousRevision: revisionOf(memory.saved.backToServing ? serving?.replicaSet : before) ?? null,
+    const ofPods = shareAmong(servingAmong(view?.pods ?? [], view?.switched[0]), view?.freshPods ?? []);
+    const summary = summaryOf(before, view?.pods ?? [], {
+      revision: revisionOf(view?.current) ?? revisionOf(deployment),
+      previousRevision: revisionOf(saved.backToServing ? serving?.replicaSet : before),
       actualWeight: view?.routes ? combinedShare(view.routes.diverted, ofPods) : ofPods,
-      previewService: preview ? nameOf(preview) : null,
-      replicas: memory.saved.replicas.own,
-      readyPods: ready.length,
-      stoppingPods: view?.pods.filter(isStopping).map(nameOf) ?? [],
+      preview: previewOf(before, observed.Service),
+      replicas: saved.replicas.own,
+    });
+    return {
+      workloads: [summary],
+      stillBroken: deployment ? saved.stillBroken : DELETED,
+      wasDisturbed: saved.disturbance !== undefined,
     };
-  }
-
-  private find(observed: Observed): Deployment | undefined {
-    return observed.Deployment?.find((each) => each.metadata.uid === this.spec.before.metadata.uid && !isDeleted(each));
   }
 }

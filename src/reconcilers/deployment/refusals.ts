@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { HASH_LABEL } from '../../kube/marks.js';
-import { type Deployment, isDeleted, nameOf, type ReplicaSet, type Service, titleOf } from '../../kube/objects.js';
+import { type Deployment, type ReplicaSet, type Service, titleOf } from '../../kube/objects.js';
 import type { Limits, Plan } from '../../model/steps.js';
 import { limitsOf, roomFor, roomForShift } from '../../model/weights.js';
 import { Refusal } from '../../refusal.js';
-import { previewName } from '../../services/preview.js';
-import { isPreview, servicesFor } from '../../services/services.js';
-import { holdOn } from '../workload/annotations.js';
+import { checkPreviewName } from '../../services/preview.js';
+import { servicesFor } from '../../services/services.js';
+import { checkNotHeld, holdOn } from '../workload/annotations.js';
 import type { Intent } from '../workload/driver.js';
 import { lostHold } from './free.js';
 import { candidateOf } from './revisions.js';
@@ -16,7 +16,7 @@ import type { Spec } from './state.js';
 export function checkFree(deployment: Deployment, services: Service[], replicaSets: ReplicaSet[] = []): void {
   const { name, namespace } = deployment.metadata;
   const title = titleOf(deployment);
-  if (isDeleted(deployment)) throw new Refusal('WorkloadNotFound', `${title} is being deleted.`);
+
   const { paused, replicas, strategy } = deployment.spec;
   const own = lostHold(deployment, []);
   const isOwed = own && ((own.replicas ?? 0) > replicas || !isDeepStrictEqual(own.strategy, strategy));
@@ -24,11 +24,7 @@ export function checkFree(deployment: Deployment, services: Service[], replicaSe
   const hold = [...(paused || isOwed ? [deployment] : []), ...services, ...(candidate ? [candidate] : [])]
     .map(holdOn)
     .find((each) => each?.workload === title);
-  if (hold) {
-    throw new Refusal('RecordLost', `Release ${hold.id} still holds ${title}, and its record is gone. Free it first.`, [
-      `rollout abort ${name}`,
-    ]);
-  }
+  checkNotHeld(deployment, hold);
   if (paused) {
     const resume = `kubectl rollout resume deployment/${name} -n ${namespace}`;
     throw new Refusal('Paused', `Someone paused ${title}. To resume it, run: ${resume}`);
@@ -86,14 +82,7 @@ export function checkCandidate(
       `The pods of ${title} lack the label ${HASH_LABEL}, so a Service cannot tell them from new ones. Use \`rollout rolling\` once.`,
     );
   }
-  const preview = previewName(deployment.metadata.name);
-  const isTaken = found.all.some((service) => nameOf(service) === preview && !isPreview(service));
-  if (isTaken && plan.some((step) => step.kind === 'stage' && step.preview)) {
-    throw new Refusal(
-      'PreviewNameTaken',
-      `service/${preview} exists already, and the preview Service needs that name.`,
-    );
-  }
+  checkPreviewName(deployment, found.all, plan);
   if (
     replicas === 1 &&
     plan.some((step) => step.kind === 'shift' && roomForShift(strategy, step.limits, replicas).surge === 0)

@@ -7,7 +7,7 @@ import type { Obstacle } from '../../model/reconciler.js';
 import type { Limits, StepOf } from '../../model/steps.js';
 import { limitsOf, roomFor } from '../../model/weights.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
-import { stuckStopping } from '../workload/view.js';
+import { once, stuckStopping } from '../workload/view.js';
 import { forgetDesiredReplicas } from './hand-over.js';
 import { patchDeployment } from './patch.js';
 import { isScaledUp } from './revisions.js';
@@ -24,7 +24,7 @@ export function replace(view: View, step: StepOf<'replace'>, verdict: Verdict): 
   view.saved.method = step.method;
   const strategy = strategyFor(step.method, limits);
   const write = (): Obstacle | undefined =>
-    view.once('pulled', () => proveImages(view, step.method, limits, verdict)) ??
+    once(view, 'pulled', () => proveImages(view, step.method, limits, verdict)) ??
     patchDeployment(view, WRITING, { version: spec, strategy, replicas: view.replicas });
   return (
     (isNew ? write() : patchDeployment(view, `scaling it to ${pods(view.replicas)}`, { replicas: view.replicas })) ??

@@ -1,15 +1,16 @@
 import { type Draft, isObserved, keyOf, nameOf, type ReplicaSet, referenceTo } from '../../kube/objects.js';
-import { CHANGE_CAUSE, fingerprint, withoutHash } from '../../kube/pod-template.js';
+import { fingerprint, type Version, versionIn, withoutHash } from '../../kube/pod-template.js';
 import { isFailingToPull, isLive, isReady } from '../../kube/pods.js';
 import { create, edit, remove } from '../../kube/writes.js';
 import { fail, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import { limitsOf, roomFor } from '../../model/weights.js';
 import { pinOf } from '../../services/services.js';
-import { awaitRecovery } from '../workload/view.js';
+import { awaitRecovery, inOldVersion, warnOfGoingBack, warnOfKeptChange } from '../workload/restore.js';
+import { hasPassed, once } from '../workload/view.js';
 import { type CandidateView, hasCandidate, isAdopted, listServices, setApart } from './candidate.js';
 import { forgetDesiredReplicas } from './hand-over.js';
-import { awaitUnpublished, type DesiredFields, HANDS_OFF, patchDeployment, pinTo, unpinAll } from './patch.js';
+import { awaitUnpublished, HANDS_OFF, patchDeployment, pinTo, unpinAll } from './patch.js';
 import { strategyFor } from './replace.js';
 import { DESIRED_REPLICAS, hashOf, isScaledUp, mostReady, revisionOf, revisionWith } from './revisions.js';
 import { scale, shrink } from './shrinking.js';
@@ -22,9 +23,9 @@ const STOPPING = 'stopping the new pods';
 export function restore(view: View): Obstacle | undefined {
   const { saved, ctx, spec } = view;
   if (saved.replicas.own === spec.replicas) saved.replicas.own = spec.before.spec.replicas;
-  if (saved.disturbance) ctx.warn(`someone else ${saved.disturbance}; their change is kept`);
-  if (!hasCandidate(view)) return view.once('recovered', () => writeBack(view) ?? awaitOldPods(view));
-  return view.once('undone', () => withdrawCandidate(view)) ?? view.once('recovered', () => awaitOldPods(view));
+  warnOfKeptChange(ctx, saved.disturbance);
+  if (!hasCandidate(view)) return once(view, 'recovered', () => writeBack(view) ?? awaitOldPods(view));
+  return once(view, 'undone', () => withdrawCandidate(view)) ?? once(view, 'recovered', () => awaitOldPods(view));
 }
 
 function writeBack(view: View): Waiting | undefined {
@@ -53,7 +54,7 @@ function isSuperseded({ saved, spec }: View): boolean {
  * The Deployment's earlier template, unless that was stuck and the release has displaced pods of the revision
  * that really served: going back to the stuck one would then be an outage of our making.
  */
-function earlierVersion(view: View): NonNullable<DesiredFields['version']> {
+function earlierVersion(view: View): Version {
   const { before, serving } = view.spec;
   const source =
     serving && fingerprint(serving.replicaSet.spec.template) !== fingerprint(before.spec.template)
@@ -63,10 +64,9 @@ function earlierVersion(view: View): NonNullable<DesiredFields['version']> {
     const hasShrunk = (servingNow(view)?.spec.replicas ?? 0) < source.spec.replicas;
     view.saved.backToServing ||= hasShrunk || (!view.spec.candidate && view.freshPods.some(isReady));
   }
-  if (!source || !view.saved.backToServing)
-    return { template: before.spec.template, cause: before.metadata.annotations?.[CHANGE_CAUSE] };
-  view.ctx.warn(`going back to revision ${revisionOf(source)}, which was serving: the one after it had not rolled out`);
-  return { template: withoutHash(source.spec.template), cause: source.metadata.annotations?.[CHANGE_CAUSE] };
+  if (!source || !view.saved.backToServing) return versionIn(before);
+  warnOfGoingBack(view.ctx, revisionOf(source));
+  return { ...versionIn(source), template: withoutHash(source.spec.template) };
 }
 
 function servingNow({ revisions, spec }: View): ReplicaSet | undefined {
@@ -78,12 +78,12 @@ function servingNow({ revisions, spec }: View): ReplicaSet | undefined {
 
 function withdrawCandidate(view: CandidateView): Obstacle | undefined {
   // The candidate became a revision like any other, and someone has moved on from it since.
-  if (view.hasPassed('retired') && isSuperseded(view)) return undefined;
+  if (hasPassed(view, 'retired') && isSuperseded(view)) return undefined;
   const inService = isInService(view);
   return (
     (inService ? moveTrafficBack(view) : undefined) ??
     view.routes?.withdraw() ??
-    view.once('taken-back', () => undoHandOver(view)) ??
+    once(view, 'taken-back', () => undoHandOver(view)) ??
     patchDeployment(view, 'raising the old version to its full size', { replicas: view.replicas }) ??
     stopCandidate(view, inService) ??
     awaitUnpublished(view) ??
@@ -202,8 +202,7 @@ function judgeOld(view: View, replicaSet: ReplicaSet | undefined, wanted: number
   if (ready >= wanted) return undefined;
   if (!wasHealthy(view)) return waitFor('pods', `${ready} of ${wanted} old pods are ready`);
   const { obstacle } = view.judge('old', replicaSet, wanted);
-  if (obstacle?.state !== 'failed') return obstacle;
-  return fail({ ...obstacle.failure, message: `in the old version, ${obstacle.failure.message}` });
+  return obstacle?.state === 'failed' ? inOldVersion(obstacle) : obstacle;
 }
 
 function awaitOldPods(view: View): Obstacle | undefined {

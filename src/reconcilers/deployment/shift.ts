@@ -4,10 +4,11 @@ import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Split, Waiting } from '../../model/reconciler.js';
 import type { StepOf } from '../../model/steps.js';
 import { announceShare, type Room, roomForShift, splitBeside, splitFor } from '../../model/weights.js';
-import { pinOf } from '../../services/services.js';
+import { awaitEndpoints, pinOf } from '../../services/services.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
+import { once } from '../workload/view.js';
 import { type CandidateView, grow, listServices } from './candidate.js';
-import { awaitEndpoints, awaitUnpublished, patchDeployment, pinTo, unpinAll } from './patch.js';
+import { awaitUnpublished, patchDeployment, pinTo, unpinAll } from './patch.js';
 import { isScaledUp } from './revisions.js';
 import { shrink } from './shrinking.js';
 import { keepApart } from './stage.js';
@@ -25,7 +26,7 @@ export function shift(view: CandidateView, step: StepOf<'shift'>, verdict: Verdi
     serveFromBothSides(view, split) ??
     balance(view, split, room, verdict) ??
     awaitOldSide(view) ??
-    awaitEndpoints(view, 'waiting for the EndpointSlices')
+    awaitEndpoints(view.switched, view.observed, view.pods, 'waiting for the EndpointSlices')
   );
 }
 
@@ -151,7 +152,7 @@ function balance(
 
   const proving =
     room.unavailable > 0
-      ? view.once('pulled', () => (candidate ? awaitImages(view, verdict) : checkPull(view)))
+      ? once(view, 'pulled', () => (candidate ? awaitImages(view, verdict) : checkPull(view)))
       : undefined;
   const isBlocked = verdict.problems.some(({ reason }) => reason === 'QuotaExceeded' || reason === 'Unschedulable');
   const mayShrink = !shrinkOld || size < target.new || isBlocked;

@@ -1,9 +1,9 @@
 import { HELD_ANNOTATION } from '../../kube/marks.js';
-import { annotate, type Deployment, type Pod, type ReplicaSet } from '../../kube/objects.js';
+import type { Deployment, Pod, ReplicaSet } from '../../kube/objects.js';
 import { conditionOf, hasEnded, isLive } from '../../kube/pods.js';
-import { edit, remove, type Write } from '../../kube/writes.js';
+import { annotating, remove, type Write } from '../../kube/writes.js';
 import { describeHold, holdOn } from '../workload/annotations.js';
-import { isScaledUp, revisionWith } from './revisions.js';
+import { isScaledUp } from './revisions.js';
 import type { View } from './view.js';
 
 /** Long enough for Kubernetes to have acted, if it was going to. */
@@ -18,9 +18,8 @@ export function endStalls(view: View): void {
 
 /** Under Recreate the controller wakes when its last pod is deleted, and a Failed pod that stays is never that. */
 function wakeRecreate(view: View): Write[] {
-  const { deployment, pods, revisions } = view;
-  const { paused, replicas, strategy, template } = deployment.spec;
-  const current = revisionWith(template, revisions);
+  const { deployment, pods, current } = view;
+  const { paused, replicas, strategy } = deployment.spec;
   const isDue = strategy.type === 'Recreate' && !paused && replicas > 0 && !(current && isScaledUp(current));
   return isDue && pods.length > 0 && pods.every(hasEnded) ? touch(view, deployment, MISSED_MS) : [];
 }
@@ -61,5 +60,5 @@ function touch({ ctx, release, deployment }: View, object: Deployment | ReplicaS
   const { uid, resourceVersion } = object.metadata;
   if (!ctx.lasted(`stall of ${uid} at ${resourceVersion}`, afterMs)) return [];
   const hold = describeHold(release.id, deployment, { ...holdOn(object), touchedAt: resourceVersion });
-  return edit(object, (draft) => annotate(draft, { [HELD_ANNOTATION]: hold }));
+  return annotating(object, { [HELD_ANNOTATION]: hold });
 }

@@ -42,7 +42,6 @@ export const specSchema = z.object({
 });
 export type Spec = z.infer<typeof specSchema>;
 
-/** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
 const milestone = z.enum([
   'pulled',
   'drained',
@@ -54,7 +53,6 @@ const milestone = z.enum([
   'undone',
   'recovered',
 ]);
-export type Milestone = z.infer<typeof milestone>;
 
 export const savedSchema = z.object({
   passed: z.array(milestone),

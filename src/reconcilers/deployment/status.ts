@@ -1,16 +1,24 @@
 import { observe } from '../../apply/borrowed.js';
 import type { Snapshot } from '../../kube/cache.js';
-import { type Deployment, nameOf, type ReplicaSet } from '../../kube/objects.js';
+import { type Deployment, isDeleted, nameOf, type Pod, type ReplicaSet } from '../../kube/objects.js';
 import { CHANGE_CAUSE, imagesOf } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import type { RecordEntry } from '../../model/reconciler.js';
-import { shareOf } from '../../model/weights.js';
 import { combinedShare, divertedBy } from '../../routers/route-set.js';
 import type { Route, RouterMemory } from '../../routers/router.js';
-import { previewName } from '../../services/preview.js';
-import { isPreview, pinOf, selects, servicesFor } from '../../services/services.js';
+import { previewOf } from '../../services/preview.js';
+import { pinOf, servicesFor } from '../../services/services.js';
 import { lastReleaseOf } from '../workload/annotations.js';
-import { describePod, isBroughtBy, type RevisionStatus, type WorkloadStatus } from '../workload/status.js';
+import {
+  describePod,
+  isBroughtBy,
+  type RevisionStatus,
+  serviceStatus,
+  servingAmong,
+  shareAmong,
+  summaryOf,
+  type WorkloadStatus,
+} from '../workload/status.js';
 import { candidateOf, isScaledUp, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import type { Saved } from './state.js';
 
@@ -38,26 +46,22 @@ export function statusOf(
   release?: RecordEntry,
   routes?: Route[],
 ): WorkloadStatus {
-  const { name, namespace } = deployment.metadata;
-  const pods = snapshot.Pod ?? [];
+  const podsIn = (replicaSet: ReplicaSet): Pod[] => podsOf(replicaSet, snapshot.Pod ?? []);
   const owned = revisionsOf(deployment, snapshot.ReplicaSet ?? []);
   const current = revisionWith(deployment.spec.template, owned);
   const candidate = candidateOf(deployment, snapshot.ReplicaSet ?? []);
   const shown = [
     ...(candidate ? [candidate] : []),
-    ...owned.filter((each) => each === current || isScaledUp(each) || podsOf(each, pods).length > 0),
+    ...owned.filter((each) => each === current || isScaledUp(each) || podsIn(each).length > 0),
   ];
 
   const own = servicesFor(snapshot.Service ?? [], deployment.spec.template.metadata.labels);
-  const preview = snapshot.Service?.find((service) => isPreview(service) && nameOf(service) === previewName(name));
-  const main = own.find(pinOf) ?? own[0];
-  const ready = (replicaSet: ReplicaSet, service = main): number =>
-    podsOf(replicaSet, pods).filter((pod) => isReady(pod) && (!service || selects(service, pod.metadata.labels)))
-      .length;
-  const serving = shown.reduce((sum, each) => sum + ready(each), 0);
+  const preview = previewOf(deployment, snapshot.Service);
+  const pods = shown.flatMap(podsIn);
+  const serving = servingAmong(pods, own.find(pinOf) ?? own[0]);
   const diverted = candidate ? divertedShare(routes, routingOf(release)) : 0;
   const share = (replicaSet: ReplicaSet): number => {
-    const ofPods = shareOf({ old: serving - ready(replicaSet), new: ready(replicaSet) });
+    const ofPods = shareAmong(serving, podsIn(replicaSet));
     return replicaSet === candidate
       ? combinedShare(diverted, ofPods)
       : Math.round(((100 - diverted) * ofPods) / 10) / 10;
@@ -68,39 +72,31 @@ export function statusOf(
       name: nameOf(each),
       revision: each === candidate ? null : (revisionOf(each) ?? null),
       role: each === candidate ? 'candidate' : each === current ? 'current' : 'old',
-      isNew: isBroughtBy(release, name, each.spec.template),
+      isNew: isBroughtBy(release, nameOf(deployment), each.spec.template),
       cause: each.metadata.annotations?.[CHANGE_CAUSE] ?? null,
       images: imagesOf(each.spec.template),
       replicas: each.spec.replicas,
-      readyPods: podsOf(each, pods).filter(isReady).length,
+      readyPods: podsIn(each).filter(isReady).length,
       share: share(each),
-      pods: podsOf(each, pods).map(describePod),
+      pods: podsIn(each).map(describePod),
     }),
   );
   return {
-    kind: 'Deployment',
-    name,
-    namespace,
-    revision: revisionOf(current) ?? null,
-    previousRevision: release?.previousRevision ?? revisionOf(owned.find((each) => each !== current)) ?? null,
-    actualWeight: release ? (revisions.find(({ isNew }) => isNew)?.share ?? 0) : null,
-    previewService: preview ? nameOf(preview) : null,
-    replicas: release && !release.role ? wantedReplicas(deployment, release.memory as Saved) : deployment.spec.replicas,
-    readyPods: revisions.reduce((sum, each) => sum + each.readyPods, 0),
-    stoppingPods: revisions
-      .flatMap((each) => each.pods)
-      .filter((pod) => pod.state === 'Stopping')
-      .map((pod) => pod.name),
+    ...summaryOf(deployment, pods, {
+      revision: revisionOf(current),
+      previousRevision: release?.previousRevision ?? revisionOf(owned.find((each) => each !== current)),
+      actualWeight: release ? (revisions.find(({ isNew }) => isNew)?.share ?? 0) : null,
+      preview,
+      replicas:
+        release && !release.role ? wantedReplicas(deployment, release.memory as Saved) : deployment.spec.replicas,
+    }),
+    // As in the list of its pods, one that has ended counts until it is gone.
+    stoppingPods: pods.filter(isDeleted).map(nameOf),
     paused: deployment.spec.paused ?? false,
     lastRelease: lastReleaseOf(deployment) ?? null,
     revisions,
-    services: [...own, ...(preview ? [preview] : [])].map((service) => ({
-      name: nameOf(service),
-      selector: service.spec.selector ?? {},
-      pinned: service !== preview && pinOf(service) !== undefined,
-      selects: Object.fromEntries(
-        shown.filter((each) => ready(each, service) > 0).map((each) => [nameOf(each), ready(each, service)]),
-      ),
-    })),
+    services: [...own, ...(preview ? [preview] : [])].map((service) =>
+      serviceStatus(service, shown, podsIn, service !== preview && pinOf(service) !== undefined),
+    ),
   };
 }

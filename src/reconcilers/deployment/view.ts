@@ -1,5 +1,5 @@
 import { updateHistories } from '../../health/pod-history.js';
-import { judge, type Verdict } from '../../health/verdict.js';
+import type { Verdict } from '../../health/verdict.js';
 import { HASH_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
 import {
   controllerOf,
@@ -13,18 +13,15 @@ import {
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
-import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
+import type { Observed, ReleaseFacts, Waiting } from '../../model/reconciler.js';
 import { RouteSet } from '../../routers/route-set.js';
 import { type Exposure, updateExposure } from '../../services/drain.js';
 import { isPreview } from '../../services/services.js';
-import { once, type WorkloadView } from '../workload/view.js';
+import { controllerBehind, hasPassed, judgePods, type WorkloadView } from '../workload/view.js';
 import { isScaledUp, mostReady, podsOf, refusalOf, revisionsOf, revisionWith } from './revisions.js';
-import type { DeploymentMemory, Milestone, Saved, Seen, Spec } from './state.js';
+import type { DeploymentMemory, Saved, Seen, Spec } from './state.js';
 
-export const CONTROLLER_BEHIND: Waiting = {
-  ...waitFor('controller', 'waiting for the Deployment controller'),
-  routine: true,
-};
+export const CONTROLLER_BEHIND = controllerBehind('the Deployment');
 
 /** One Deployment and what belongs to it at one moment, as the moves want to read it. */
 export class View implements WorkloadView {
@@ -98,6 +95,11 @@ export class View implements WorkloadView {
     return this.saved.replicas.own;
   }
 
+  /** The ReplicaSet of the template that the Deployment has now. */
+  get current(): ReplicaSet | undefined {
+    return revisionWith(this.deployment.spec.template, this.revisions);
+  }
+
   get oldSide(): ReplicaSet | undefined {
     return mostReady(this.old, this.pods);
   }
@@ -127,14 +129,6 @@ export class View implements WorkloadView {
     return podsOf(replicaSet, this.pods);
   }
 
-  hasPassed(milestone: Milestone): boolean {
-    return this.saved.passed.includes(milestone);
-  }
-
-  once(milestone: Milestone, move: () => Obstacle | undefined): Obstacle | undefined {
-    return once(this.saved.passed, milestone, move);
-  }
-
   awaitController(): Waiting | undefined {
     const isCurrent = isObserved(this.deployment) && this.revisions.every(isObserved);
     return isCurrent ? undefined : CONTROLLER_BEHIND;
@@ -142,22 +136,19 @@ export class View implements WorkloadView {
 
   judge(side: 'new' | 'old', replicaSet: ReplicaSet | undefined, wanted: number, mustStayReady = false): Verdict {
     const others = this.pods.filter((pod) => controllerOf(pod)?.uid !== replicaSet?.metadata.uid);
-    const evidence = {
+    return judgePods(this, {
       side,
       wanted,
       tally: replicaSet,
       refusal: this.spec.candidate ? undefined : refusalOf(this.deployment),
       pods: this.podsOf(replicaSet),
-      events: this.observed.Event ?? [],
-      histories: this.seen.histories,
-      thresholds: this.release.settings,
+
       others: {
         serving: others.filter(isReady).length,
         stopping: others.filter(isStopping).length + this.detached.length,
       },
       mustStayReady,
-    };
-    return judge(evidence, this.ctx);
+    });
   }
 
   /** Waits until these revisions want no pods, and every one they had is on its way out. */
@@ -170,8 +161,8 @@ export class View implements WorkloadView {
 
   /** A webhook may store another template than its dry run showed. */
   private alteredRevision(): ReplicaSet | undefined {
-    const isOurs = this.holdsTemplate && this.saved.templateGeneration !== undefined && !this.hasPassed('taken-back');
-    return isOurs ? revisionWith(this.deployment.spec.template, this.revisions) : undefined;
+    const isOurs = this.holdsTemplate && this.saved.templateGeneration !== undefined && !hasPassed(this, 'taken-back');
+    return isOurs ? this.current : undefined;
   }
 
   /** A process that has just started cannot know when a pod left its Services, and takes it to be now. */

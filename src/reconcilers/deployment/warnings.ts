@@ -15,8 +15,7 @@ import { matches } from '../../kube/selectors.js';
 import { pods } from '../../model/reconcile-context.js';
 import type { Plan } from '../../model/steps.js';
 import { labelsToRemove } from '../../services/drain.js';
-import { isHeadless, publishesUnready } from '../../services/services.js';
-import { unreadyWarnings } from '../workload/unready.js';
+import { isHeadless, publishesUnready, unreadyWarnings } from '../../services/services.js';
 import { extraPods } from './forecast.js';
 import type { Spec } from './state.js';
 

@@ -1,23 +1,25 @@
 import type { Verdict } from '../../health/verdict.js';
 import { titleOf } from '../../kube/objects.js';
-import { changedByOthers, waitFor } from '../../model/reconcile-context.js';
+import type { Version } from '../../kube/pod-template.js';
+import { changedByOthers } from '../../model/reconcile-context.js';
 import type { Obstacle } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
+import { awaitResumed } from '../deployment/patch.js';
 import { awaitDetachedGone } from '../deployment/shrinking.js';
-import { rememberVetted, verify } from '../workload/view.js';
+import { hasPassed, mustStayReadyAt, once, rememberVetted, verify } from '../workload/view.js';
 import { finishPair } from './finish.js';
 import { offerPreview, route, routeBack } from './routing.js';
 import { balance, growSecond, shareTraffic, takeAllTraffic, withSecond } from './shift.js';
-import { awaitLeaversDrained, judgeNew, lower, refit, underTest, type Version, writeVersion } from './side.js';
+import { awaitLeaversDrained, judgeNew, lower, refit, underTest, writeVersion } from './side.js';
 import type { WholePair } from './view.js';
 
 /** Works towards one step of the plan. Whatever the step, the new pods are judged first. */
 export function advance(pair: WholePair, step: Step): Obstacle | undefined {
   const interference = findInterference(pair);
   if (interference) return interference;
-  if (pair.hasPassed('complete')) return finishPair(pair, 'succeeded');
-  const isPromoted = pair.hasPassed('promoted');
-  const verdict = judgeNew(isPromoted ? pair.first : pair.second, step.kind === 'verify' || step.kind === 'commit');
+  if (hasPassed(pair, 'complete')) return finishPair(pair, 'succeeded');
+  const isPromoted = hasPassed(pair, 'promoted');
+  const verdict = judgeNew(isPromoted ? pair.first : pair.second, mustStayReadyAt(step));
   if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
 
   switch (step.kind) {
@@ -43,20 +45,16 @@ export function advance(pair: WholePair, step: Step): Obstacle | undefined {
       );
     case 'commit':
       return (
-        pair.once('complete', () => (pair.spec.endsOn === 'second' ? retireFirst : promote)(pair, verdict)) ??
+        once(pair, 'complete', () => (pair.spec.endsOn === 'second' ? retireFirst : promote)(pair, verdict)) ??
         finishPair(pair, 'succeeded')
       );
   }
 }
 
-function findInterference({ disturbance, sides, ctx }: WholePair): Obstacle | undefined {
+function findInterference({ disturbance, sides }: WholePair): Obstacle | undefined {
   if (disturbance) return changedByOthers(disturbance);
-  const paused = sides.find(({ saved }) => saved.paused.own)?.deployment;
-  if (!paused) return undefined;
-  const message = `someone else paused ${titleOf(paused)}`;
-  const hint = `Run: kubectl rollout resume ${titleOf(paused)} -n ${paused.metadata.namespace}`;
-  ctx.warn(`${message}. ${hint}`);
-  return waitFor('pods', 'waiting for it to be resumed', { reason: 'Paused', message, hint });
+  const paused = sides.find(({ saved }) => saved.paused.own);
+  return paused && awaitResumed(paused, titleOf(paused.deployment));
 }
 
 function retireFirst(pair: WholePair, verdict: Verdict): Obstacle | undefined {
@@ -69,7 +67,7 @@ function promote(pair: WholePair, verdict: Verdict): Obstacle | undefined {
   const giveContainers = (): Obstacle | undefined =>
     first.holdsTemplate ? undefined : (takeAllTraffic(pair, verdict) ?? replaceIdleFirst(pair, spec.first));
   return (
-    pair.once('promoted', giveContainers) ??
+    once(pair, 'promoted', giveContainers) ??
     withSecond(pair, (second) => {
       const ofFirst = judgeNew(first, true);
       const vet = (): Obstacle | undefined => verify(underTest(first), 0, ofFirst);

@@ -1,16 +1,16 @@
-import { type DryRunWrite, dryRunWrites, overwrite } from '../../apply/dry-run.js';
+import { type DryRunWrite, dryRunWrites } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
-import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
-import { annotate, type Deployment, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { RELEASE_LABEL } from '../../kube/marks.js';
+import { type Deployment, nameOf, type Service, titleOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive } from '../../kube/pods.js';
-import { formatSelector } from '../../kube/selectors.js';
 import { create } from '../../kube/writes.js';
 import { previewName, previewService } from '../../services/preview.js';
 import { servicesFor } from '../../services/services.js';
 import { draining } from '../deployment/dry-runs.js';
-import { describeHold } from '../workload/annotations.js';
+import { holding } from '../workload/annotations.js';
 import type { Intent } from '../workload/driver.js';
+import { listSelected } from '../workload/watches.js';
 import { mixesVersions, withLabel } from './routing.js';
 import type { PairSpec } from './state.js';
 
@@ -34,10 +34,7 @@ export async function dryRunPair(client: Client, spec: PairSpec, all: Service[],
 function scalings({ first, second, draft, endsOn }: PairSpec, { key }: Terms): DryRunWrite[] {
   const scaling = (deployment: Deployment, replicas: number): DryRunWrite => ({
     purpose: `scale ${titleOf(deployment)} to ${replicas}`,
-    write: overwrite(deployment, (each) => {
-      each.spec.replicas = replicas;
-      annotate(each, { [HELD_ANNOTATION]: describeHold(key, deployment) });
-    }),
+    write: holding(deployment, key, deployment, ({ spec }) => Object.assign(spec, { replicas })),
   });
   const isRefitted = fingerprint(second.template) !== fingerprint(second.before.spec.template);
   return [
@@ -55,9 +52,8 @@ function selections({ label, first, endsOn }: PairSpec, service: Service, { key,
     .filter((value) => value !== own[label.key])
     .map((value) => ({
       purpose: `change the selector of ${titleOf(service)}`,
-      write: overwrite(service, (draft) => {
+      write: holding(service, key, first.before, (draft) => {
         draft.spec.selector = withLabel(own, label.key, value);
-        annotate(draft, { [HELD_ANNOTATION]: describeHold(key, first.before) });
       }),
     }));
 }
@@ -71,8 +67,6 @@ function previews({ second: { before } }: PairSpec, switched: Service[], { key, 
 }
 
 async function drains(client: Client, { first }: PairSpec, all: Service[]): Promise<DryRunWrite[]> {
-  const { metadata, spec } = first.before;
-  const pods = await client.list('Pod', metadata.namespace, { labelSelector: formatSelector(spec.selector) });
-  const pod = pods.find(isLive);
+  const pod = (await listSelected(client, 'Pod', [first.before])).find(isLive);
   return pod ? draining(pod, all, first.policyKeys) : [];
 }

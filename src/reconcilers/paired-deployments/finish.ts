@@ -1,11 +1,12 @@
 import { keyOf, titleOf } from '../../kube/objects.js';
+import { versionIn } from '../../kube/pod-template.js';
 import { remove } from '../../kube/writes.js';
 import type { Ending, Obstacle } from '../../model/reconciler.js';
 import { finish } from '../deployment/finish.js';
 import { awaitDetachedGone } from '../deployment/shrinking.js';
 import type { View } from '../deployment/view.js';
 import { releaseServices, settleServices } from './routing.js';
-import { earlierVersion, sizeOf, writeVersion } from './side.js';
+import { sizeOf, writeVersion } from './side.js';
 import type { Pair } from './view.js';
 
 /** Leaves no trace but the last release's annotation. The losing side's pods are all stopping by now. */
@@ -32,7 +33,7 @@ function keepSizes({ saved, second, spec, ctx }: Pair): void {
 /** A second that keeps pods after a promotion keeps the new template, or they would go on serving the old version. */
 function finishSecond({ spec, saved, ctx, observed }: Pair, second: View, ending: Ending): Obstacle | undefined {
   const isSpent = second.replicas === 0 && !second.saved.disturbance;
-  const writingBack = isSpent && second.holdsTemplate ? writeVersion(second, earlierVersion(second)) : undefined;
+  const writingBack = isSpent && second.holdsTemplate ? writeVersion(second, versionIn(second.spec.before)) : undefined;
   const finishing = writingBack ?? finish(second, ending);
   if (finishing || !isSpent || !spec.draft) return finishing;
   const title = titleOf(second.deployment);

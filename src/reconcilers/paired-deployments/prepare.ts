@@ -2,15 +2,14 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { nameOf, type PodTemplate, type Service, titleOf } from '../../kube/objects.js';
 import { probeWarnings } from '../../kube/pod-template.js';
-import { formatSelector, widen } from '../../kube/selectors.js';
 import { Refusal } from '../../refusal.js';
 import { chooseServices } from '../../services/choice.js';
-import { previewName } from '../../services/preview.js';
-import { isPreview, servicesFor } from '../../services/services.js';
+import { checkPreviewName } from '../../services/preview.js';
+import { recordService, servicesFor, unreadyWarnings } from '../../services/services.js';
 import { findPolicyKeys, findShared } from '../deployment/neighbours.js';
 import { revisionsOf } from '../deployment/revisions.js';
 import type { Intent } from '../workload/driver.js';
-import { unreadyWarnings } from '../workload/unready.js';
+import { listSelected } from '../workload/watches.js';
 import { dryRunPair } from './dry-runs.js';
 import { isNamedForItsSide, type Match } from './match.js';
 import { mixesVersions, withLabel } from './routing.js';
@@ -69,11 +68,7 @@ export async function preparePair(
     first: { ...sides.first, policyKeys: spared },
     second: { ...sides.second, policyKeys: spared },
     label,
-    switched: switched.map((service) => {
-      const stored = existing.find((each) => nameOf(each) === nameOf(service));
-      const { managedFields } = (stored ?? service).metadata;
-      return { name: nameOf(service), selector: service.spec.selector ?? {}, isNew: !stored, managedFields };
-    }),
+    switched: switched.map((each) => ({ ...recordService(each, existing), selector: each.spec.selector ?? {} })),
     services: [...new Set(selecting.flat().map(nameOf))],
     endsOn: endsOn(terms),
     isSecondAutoscaled,
@@ -101,8 +96,7 @@ async function chooseSwitched(around: ClusterReader, sides: Sides, match: Match,
   const reach = selecting.map((service) =>
     isMixed ? { ...service, spec: { selector: withLabel(service.spec.selector ?? {}, key, undefined) } } : service,
   );
-  const labelSelector = formatSelector(widen([first.spec.selector, second.spec.selector]));
-  const replicaSets = await around.client.list('ReplicaSet', first.metadata.namespace, { labelSelector });
+  const replicaSets = await listSelected(around.client, 'ReplicaSet', [first, second]);
   const revisions = [first, second].flatMap((each) => revisionsOf(each, replicaSets));
   const strangers = await findShared(around, first, reach, revisions, [second]);
   const shared = new Map(
@@ -140,13 +134,7 @@ function checkPair(spec: PairSpec, all: Service[], { plan }: Terms): void {
       'Autoscaled',
       `An autoscaler sets the replicas of ${titleOf(second)}, so a canary could not hold its share. Delete that autoscaler, or use \`rollout blue-green\`.`,
     );
-  const preview = previewName(nameOf(second));
-  const isTaken = all.some((service) => nameOf(service) === preview && !isPreview(service));
-  if (isTaken && plan.some((step) => step.kind === 'stage' && step.preview))
-    throw new Refusal(
-      'PreviewNameTaken',
-      `service/${preview} exists already, and the preview Service needs that name.`,
-    );
+  checkPreviewName(second, all, plan);
 }
 
 /** `others` select the first's pods, and keep their selectors. */

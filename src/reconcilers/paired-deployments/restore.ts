@@ -1,15 +1,17 @@
+import { versionIn } from '../../kube/pod-template.js';
 import type { Ending, Obstacle } from '../../model/reconciler.js';
 import { limitsOf, roomFor } from '../../model/weights.js';
 import { patchDeployment } from '../deployment/patch.js';
 import { awaitDetachedGone } from '../deployment/shrinking.js';
 import type { View } from '../deployment/view.js';
+import { warnOfKeptChange } from '../workload/restore.js';
+import { hasPassed, once } from '../workload/view.js';
 import { replaceIdleFirst } from './advance.js';
 import { finishPair } from './finish.js';
 import { isInService, leavesFirstOut, routeBack } from './routing.js';
 import { takeAllTraffic } from './shift.js';
 import {
   awaitOldPods,
-  earlierVersion,
   judgeNew,
   lower,
   oldPodsThere,
@@ -25,7 +27,7 @@ import { hasFirst, type Pair, type WholePair } from './view.js';
 /** Goes to "as before" from wherever the cluster is. What someone else has changed meanwhile stays. */
 export function restore(pair: Pair, ending: Ending): Obstacle | undefined {
   const { disturbance, second, ctx } = pair;
-  if (disturbance) ctx.warn(`someone else ${disturbance}; their change is kept`);
+  warnOfKeptChange(ctx, disturbance);
   recallSizes(pair);
   const ownSelectors = Object.values(pair.saved.selectors).map(({ own }) => own);
   const isSecondNeeded = !pair.first || leavesFirstOut(pair, ownSelectors);
@@ -35,7 +37,7 @@ export function restore(pair: Pair, ending: Ending): Obstacle | undefined {
   }
   const undo = (): Obstacle | undefined =>
     hasFirst(pair) ? (regrowFirst(pair, ending) ?? withdraw(pair, isSecondNeeded ? undefined : second)) : undefined;
-  return pair.once('restored', undo) ?? finishPair(pair, ending);
+  return once(pair, 'restored', undo) ?? finishPair(pair, ending);
 }
 
 function recallSizes({ saved, spec }: Pair): void {
@@ -68,8 +70,10 @@ function demote(pair: WholePair, ending: Ending): Obstacle | undefined {
   const verdict = judgeNew(second);
   const mayGrow = ending === 'aborted' && !pair.disturbance && verdict.obstacle?.state !== 'failed';
   const canPark = mayGrow || (verdict.available >= pair.fullSize && !pair.disturbance);
-  if (!canPark && !pair.hasPassed('parked')) return writeVersion(first, earlierVersion(first));
-  return pair.once('parked', () => takeAllTraffic(pair, verdict)) ?? replaceIdleFirst(pair, earlierVersion(first));
+  if (!canPark && !hasPassed(pair, 'parked')) return writeVersion(first, versionIn(first.spec.before));
+  return (
+    once(pair, 'parked', () => takeAllTraffic(pair, verdict)) ?? replaceIdleFirst(pair, versionIn(first.spec.before))
+  );
 }
 
 function withdraw(pair: WholePair, second: View | undefined): Obstacle | undefined {
@@ -101,7 +105,7 @@ function awaitNewPodsGone(first: View): Obstacle | undefined {
 
 function putBack(second: View): Obstacle | undefined {
   return (
-    (second.holdsTemplate ? refit(second, earlierVersion(second)) : undefined) ??
+    (second.holdsTemplate ? refit(second, versionIn(second.spec.before)) : undefined) ??
     raise(second, second.replicas) ??
     awaitDetachedGone(second) ??
     (second.saved.templateGeneration && !second.saved.disturbance ? awaitOldPods(second) : undefined)

@@ -2,14 +2,14 @@ import { intend } from '../../apply/borrowed.js';
 import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
 import { annotate, type Labels, nameOf, type Pod, type Service, titleOf } from '../../kube/objects.js';
 import { isStopping } from '../../kube/pods.js';
-import { create, edit, returnFields } from '../../kube/writes.js';
+import { create, edit } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';
 import type { Waiting } from '../../model/reconciler.js';
 import type { Plan } from '../../model/steps.js';
 import { previewName, previewService } from '../../services/preview.js';
-import { endpointsAgree, publishesUnready, selects } from '../../services/services.js';
+import { awaitEndpoints, publishesUnready, returnServiceFields, selects } from '../../services/services.js';
 import type { View } from '../deployment/view.js';
-import { describeHold, holdOn } from '../workload/annotations.js';
+import { describeHold, holdOn, removeHold } from '../workload/annotations.js';
 import type { Pair } from './view.js';
 
 /** Gives the selector that a Service is to have, from the user's own and the one that it has now. */
@@ -53,13 +53,10 @@ export function settleServices(pair: Pair, on: 'first' | 'second'): Waiting | un
 
 export function releaseServices({ switched, spec, release, ctx }: Pair): Waiting | undefined {
   const held = switched.filter((service) => holdOn(service)?.id === release.id);
-  const unmarking = held.flatMap((service) =>
-    edit(service, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined })),
+  return (
+    ctx.write('cleaning up', held.flatMap(removeHold)) ??
+    ctx.write('cleaning up', returnServiceFields(spec.switched, switched))
   );
-  const returning = switched.flatMap((service) =>
-    returnFields(service, spec.switched.find(({ name }) => name === nameOf(service))?.managedFields),
-  );
-  return ctx.write('cleaning up', unmarking) ?? ctx.write('cleaning up', returning);
 }
 
 function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
@@ -80,7 +77,7 @@ function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
       annotate(draft, { [HELD_ANNOTATION]: note });
     });
   });
-  return pair.ctx.write(why, writes) ?? awaitEndpoints(pair, pair.switched, why);
+  return pair.ctx.write(why, writes) ?? awaitListed(pair, pair.switched, why);
 }
 
 /** Under publishNotReadyAddresses a stopping pod counts as ready, so a selector must not take one in. */
@@ -100,12 +97,10 @@ function awaitStopped({ switched, saved, sides, ctx, release }: Pair, choose: Ch
   return undefined;
 }
 
-function awaitEndpoints({ observed, sides }: Pair, services: Service[], why: string): Waiting | undefined {
+function awaitListed({ observed, sides }: Pair, services: Service[], why: string): Waiting | undefined {
   const pods = sides.flatMap((side) => side.pods);
-  const behind = services.find((service) => !endpointsAgree(service, observed.EndpointSlice ?? [], pods));
-  if (!behind) return undefined;
-  const message = `the EndpointSlices of ${titleOf(behind)} do not follow its pods`;
-  return { ...waitFor('controller', why, { reason: 'EndpointsStale', message }), routine: true };
+  const waiting = awaitEndpoints(services, observed, pods, why);
+  return waiting && { ...waiting, routine: true };
 }
 
 /** Whether one of these selectors takes the second's pods, and none of the first's. */
@@ -124,7 +119,7 @@ export function offerPreview(pair: Pair): Waiting | undefined {
   const name = previewName(metadata.name);
   const why = `putting service/${name} in front of the new pods`;
   const existing = observed.Service?.find((service) => nameOf(service) === name);
-  if (existing) return awaitEndpoints(pair, [existing], why);
+  if (existing) return awaitListed(pair, [existing], why);
   const marks = { labels: { [RELEASE_LABEL]: release.key }, ownerReferences: [release.record] };
   const base = { ...spec.switched[0]?.selector, ...second.selector.matchLabels };
   const selector = withLabel(base, spec.label.key, spec.label.second);

@@ -1,19 +1,16 @@
 import type { Verdict } from '../../health/verdict.js';
-import { isObserved, type ReplicaSet, titleOf } from '../../kube/objects.js';
-import { CHANGE_CAUSE, fingerprint } from '../../kube/pod-template.js';
+import { isObserved, titleOf } from '../../kube/objects.js';
+import { fingerprint, type Version } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import { isSelected } from '../../services/drain.js';
-import { type DesiredFields, patchDeployment } from '../deployment/patch.js';
-import { isScaledUp, revisionWith } from '../deployment/revisions.js';
+import { patchDeployment } from '../deployment/patch.js';
+import { isScaledUp } from '../deployment/revisions.js';
 import { awaitDrain, shrink } from '../deployment/shrinking.js';
 import { CONTROLLER_BEHIND, type View } from '../deployment/view.js';
 import type { WorkloadView } from '../workload/view.js';
-
-export type Version = NonNullable<DesiredFields['version']>;
-
-const UNOBSERVED: Verdict = { obstacle: CONTROLLER_BEHIND, available: 0, problems: [] };
+import { noVerdict } from '../workload/view.js';
 
 export function sizeOf(side: View | undefined): number {
   return side?.deployment.spec.replicas ?? 0;
@@ -23,27 +20,19 @@ export function readyIn(side: View | undefined): number {
   return side?.pods.filter(isReady).length ?? 0;
 }
 
-export function currentOf(side: View): ReplicaSet | undefined {
-  return revisionWith(side.deployment.spec.template, side.revisions);
-}
-
-export function earlierVersion({ spec: { before } }: View): Version {
-  return { template: before.spec.template, cause: before.metadata.annotations?.[CHANGE_CAUSE] };
-}
-
 export function runsNewVersion(side: View): boolean {
   return side.holdsTemplate || fingerprint(side.spec.template) === fingerprint(side.spec.before.spec.template);
 }
 
 export function judgeNew(side: View | undefined, mustStayReady = false): Verdict {
-  if (!side || !runsNewVersion(side) || !isObserved(side.deployment)) return UNOBSERVED;
-  return side.judge('new', currentOf(side), sizeOf(side), mustStayReady);
+  if (!side || !runsNewVersion(side) || !isObserved(side.deployment)) return noVerdict(CONTROLLER_BEHIND);
+  return side.judge('new', side.current, sizeOf(side), mustStayReady);
 }
 
 /** The side as `verify` reads it: by the pods that it runs now, and not by the replicas that it gets back. */
 export function underTest(side: View): WorkloadView {
   const { workload, spec, release, observed, ctx, strays, seen, saved } = side;
-  const freshPods = side.podsOf(currentOf(side));
+  const freshPods = side.podsOf(side.current);
   return { workload, spec, release, observed, ctx, strays, seen, saved, freshPods, replicas: sizeOf(side) };
 }
 
@@ -65,7 +54,7 @@ export function awaitOldPods(side: View): Obstacle | undefined {
   const [there, wanted] = [oldPodsThere(side), sizeOf(side)];
   if (there >= wanted) return undefined;
   const why = `${there} of ${wanted} pods of ${titleOf(side.deployment)} are ready`;
-  const { obstacle } = side.judge('old', currentOf(side), wanted);
+  const { obstacle } = side.judge('old', side.current, wanted);
   return obstacle?.state === 'failed' ? obstacle : { ...(obstacle ?? waitFor('controller', why)), why };
 }
 

@@ -41,7 +41,6 @@ export const pairSpecSchema = z.object({
 export type PairSpec = z.infer<typeof pairSpecSchema>;
 
 const milestone = z.enum(['promoted', 'complete', 'parked', 'restored']);
-export type PairMilestone = z.infer<typeof milestone>;
 
 export const pairSavedSchema = z.object({
   passed: z.array(milestone),

@@ -2,13 +2,12 @@ import { observe } from '../../apply/borrowed.js';
 import { LAST_APPLIED } from '../../kube/marks.js';
 import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../../kube/objects.js';
 import type { ReconcileContext } from '../../model/reconcile-context.js';
-import type { Observed, Obstacle, ReleaseFacts } from '../../model/reconciler.js';
+import type { Observed, ReleaseFacts } from '../../model/reconciler.js';
 import { noteOthersChanges } from '../deployment/patch.js';
 import { initialMemory } from '../deployment/reconciler.js';
 import type { Spec } from '../deployment/state.js';
 import { View } from '../deployment/view.js';
-import { once } from '../workload/view.js';
-import type { PairMemory, PairMilestone, PairSaved, PairSpec } from './state.js';
+import type { PairMemory, PairSaved, PairSpec } from './state.js';
 
 /** Both Deployments and their Services at one moment. Each Deployment is a view of its own, with no candidate. */
 export class Pair {
@@ -75,14 +74,6 @@ export class Pair {
         : [],
     );
     return this.saved.disturbance ?? ofSide;
-  }
-
-  hasPassed(milestone: PairMilestone): boolean {
-    return this.saved.passed.includes(milestone);
-  }
-
-  once(milestone: PairMilestone, move: () => Obstacle | undefined): Obstacle | undefined {
-    return once(this.saved.passed, milestone, move);
   }
 
   noteOthersChanges(): void {

@@ -4,7 +4,7 @@ import { changedByOthers } from '../../model/reconcile-context.js';
 import type { Obstacle } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
 import { checkPull } from '../workload/pull-check.js';
-import { rememberVetted, verify } from '../workload/view.js';
+import { hasPassed, mustStayReadyAt, once, rememberVetted, verify } from '../workload/view.js';
 import { canarySize, holdShare, shiftShare } from './canary.js';
 import { finish } from './patch.js';
 import { replaceAll } from './replace.js';
@@ -15,26 +15,25 @@ import type { View } from './view.js';
 export function advance(view: View, step: Step): Obstacle | undefined {
   const { saved } = view;
   if (saved.disturbance) return changedByOthers(saved.disturbance);
-  if (view.hasPassed('complete')) return finish(view, 'succeeded');
+  if (hasPassed(view, 'complete')) return finish(view, 'succeeded');
   const course = courseAt(view, step);
   if (!course || step.kind === 'apply') return undefined;
   saved.course = course;
-  const preparing = view.once('pulled', () => view.awaitController() ?? proveImages(view));
+  const preparing = once(view, 'pulled', () => view.awaitController() ?? proveImages(view));
   if (preparing) return preparing;
 
-  const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
   const wanted = canarySize(course.percent, view.replicas, view.partition);
-  const verdict = view.judge('new', view.freshPods, wanted, mustStayReady);
+  const verdict = view.judge('new', view.freshPods, wanted, mustStayReadyAt(step));
   if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
   const obstacle = move(view, step, course, verdict);
   switch (step.kind) {
     case 'verify':
       if (wanted === 0 && view.replicas > 0) return obstacle ?? noteAllHeld(view);
-      return verify(view, step.holdMs, { ...verdict, obstacle }) ?? view.once('tried', () => undefined);
+      return verify(view, step.holdMs, { ...verdict, obstacle }) ?? once(view, 'tried', () => undefined);
     case 'pause':
       return obstacle ?? rememberVetted(view);
     case 'commit':
-      return view.once('complete', () => obstacle) ?? finish(view, 'succeeded');
+      return once(view, 'complete', () => obstacle) ?? finish(view, 'succeeded');
     default:
       return obstacle;
   }

@@ -1,13 +1,12 @@
-import { RELEASE_LABEL } from '../../kube/marks.js';
 import { needsOf } from '../../kube/permissions.js';
-import { formatSelector, widen } from '../../kube/selectors.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import type { Split } from '../../model/reconciler.js';
 import type { Plan } from '../../model/steps.js';
+import { splitsAlong } from '../../model/weights.js';
 import { holdOn } from '../workload/annotations.js';
 import type { Census, Driver, Revision } from '../workload/driver.js';
 import type { WorkloadStatus } from '../workload/status.js';
-import { podEvents } from '../workload/view.js';
+import { FOLLOW, listSelected, podWatchSpecs, strayWatchSpec } from '../workload/watches.js';
 import { canarySize } from './canary.js';
 import { freeingWrites } from './free.js';
 import { claimsOf, type PodSet, partitionOf, type SetKind } from './kind.js';
@@ -18,20 +17,21 @@ import { Roster } from './roster.js';
 import { type Spec, savedSchema, specSchema } from './state.js';
 import { statusOf } from './status.js';
 
-const FOLLOW = ['get', 'list', 'watch'];
-
 /** StatefulSets and DaemonSets are released alike. */
 export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
+  const watchSpecs = (workloads: PodSet[], namespace: string): WatchSpec[] => [
+    ...podWatchSpecs(kind.name, 'ControllerRevision', workloads, namespace),
+    { kind: 'Event', namespace, fields: `involvedObject.kind=${kind.name},reason=FailedCreate`, fromNow: true },
+  ];
   return {
     stored: { spec: specSchema, saved: savedSchema },
     reconciler: (spec, release) => new PodSetReconciler(kind, spec, release),
     watchSpecs: (specs, namespace, key) => [
-      ...podWatchSpecs(
-        kind,
+      ...watchSpecs(
         specs.map(({ before }) => before),
         namespace,
       ),
-      { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
+      strayWatchSpec(namespace, key),
     ],
     movesBy: ({ movesBy }) => movesBy,
     forecast: (spec, plan) => forecast(kind, spec, plan),
@@ -49,12 +49,12 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
 
     rescue: {
       hold: holdOn,
-      watchSpecs: (workload) => podWatchSpecs(kind, [workload], workload.metadata.namespace),
+      watchSpecs: (workload) => watchSpecs([workload], workload.metadata.namespace),
       free: (workload, snapshot, id) => freeingWrites(new Roster(kind, workload, snapshot), id),
     },
 
     install: {
-      watchSpecs: (workloads, namespace) => podWatchSpecs(kind, workloads, namespace),
+      watchSpecs,
       census(workload, observed): Census {
         const roster = new Roster(kind, workload, observed);
         const { pods, slots, current } = roster;
@@ -62,7 +62,7 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
           wanted: slots.length,
           tally: roster.tally(pods, slots.length),
           pods,
-          revision: current?.revision ?? null,
+          revision: current?.revision,
           claims: pods.flatMap((pod) => claimsOf(workload, pod)),
         };
       },
@@ -75,34 +75,18 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
     },
 
     async revisions(client, workload): Promise<Revision[]> {
-      const labelSelector = formatSelector(workload.spec.selector);
-      const all = await client.list('ControllerRevision', workload.metadata.namespace, { labelSelector });
-      return revisionsOf(workload, all).map(describeRevision);
+      return revisionsOf(workload, await listSelected(client, 'ControllerRevision', [workload])).map(describeRevision);
     },
   };
 }
 
-/** The number of watches does not grow with that of the workloads. */
-function podWatchSpecs(kind: SetKind, workloads: PodSet[], namespace: string): WatchSpec[] {
-  const labels = widen(workloads.map(({ spec }) => spec.selector));
-  return [
-    { kind: kind.name, namespace, name: workloads.length === 1 ? workloads[0]?.metadata.name : undefined },
-    { kind: 'ControllerRevision', namespace, labels },
-    { kind: 'Pod', namespace, labels },
-    podEvents(namespace),
-    { kind: 'Event', namespace, fields: `involvedObject.kind=${kind.name},reason=FailedCreate`, fromNow: true },
-  ];
-}
-
 function forecast(kind: SetKind, spec: Spec, plan: Plan): Split[] {
   const { before, size, replicas = size, movesBy, strategy = kind.strategyOf(before) } = spec;
-  let split: Split = { old: size, new: 0 };
-  return plan.map((step) => {
+  return splitsAlong(plan, size, (step, earlier) => {
+    if (step.kind !== movesBy && step.kind !== 'commit') return earlier;
     const percent = step.kind === 'shift' ? step.percent : 100;
-    if (step.kind !== movesBy && step.kind !== 'commit') return split;
     const total = percent === 100 ? replicas : size;
     const fresh = canarySize(percent, total, partitionOf(strategy));
-    split = { old: total - fresh, new: fresh };
-    return split;
+    return { old: total - fresh, new: fresh };
   });
 }

@@ -1,10 +1,9 @@
-import { type DryRunWrite, denialOf, dryRunWrites, overwrite, rejected } from '../../apply/dry-run.js';
+import { type DryRunWrite, denialOf, dryRunWrites, rejected } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
-import { HELD_ANNOTATION } from '../../kube/marks.js';
-import { annotate, titleOf } from '../../kube/objects.js';
+import { titleOf } from '../../kube/objects.js';
 import { remove, type Write } from '../../kube/writes.js';
 import { keepsVersionsApart, type Plan } from '../../model/steps.js';
-import { describeHold } from '../workload/annotations.js';
+import { holding } from '../workload/annotations.js';
 import type { Intent } from '../workload/driver.js';
 import { deletesClaims, limitsIn, ON_DELETE, partitionAt, partitionOf, surging } from './kind.js';
 import { type DesiredFields, grant } from './patch.js';
@@ -22,10 +21,7 @@ export async function dryRunPodSet(
   const title = titleOf(workload);
   const own = spec.strategy ?? kind.strategyOf(workload);
   const writing = (desired: DesiredFields): Write =>
-    overwrite(workload, (draft) => {
-      grant(kind, draft, desired);
-      annotate(draft, { [HELD_ANNOTATION]: describeHold(key, workload) });
-    });
+    holding(workload, key, workload, (draft) => grant(kind, draft, desired));
   const isCanary = spec.movesBy === 'shift' && keepsVersionsApart(plan);
   const templates = [workload.spec.template, spec.template];
   const { surge } = kind.pace({ own, limits: limitsIn(plan), slots: spec.size, templates });

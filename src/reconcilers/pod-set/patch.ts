@@ -2,14 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { intend } from '../../apply/borrowed.js';
 import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
 import { annotate, nameOf, type UpdateStrategy } from '../../kube/objects.js';
-import { CHANGE_CAUSE, fingerprint } from '../../kube/pod-template.js';
+import { CHANGE_CAUSE, fingerprint, type Version } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import { edit, returnFields } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';
 import type { Ending, Waiting } from '../../model/reconciler.js';
 import { describeEnding, describeHold } from '../workload/annotations.js';
 import { type PodSet, partitionAt, type SetKind } from './kind.js';
-import type { Version } from './state.js';
 import type { View } from './view.js';
 
 export interface DesiredFields {

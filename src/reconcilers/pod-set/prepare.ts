@@ -3,18 +3,16 @@ import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { groupBy } from '../../group-by.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
-import { type ControllerRevision, isDeleted, type Service, titleOf, type UpdateStrategy } from '../../kube/objects.js';
-import { CHANGE_CAUSE, fingerprint, probeWarnings } from '../../kube/pod-template.js';
+import { type ControllerRevision, type Service, titleOf, type UpdateStrategy } from '../../kube/objects.js';
+import { fingerprint, probeWarnings, versionIn } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
-import { formatSelector, widen } from '../../kube/selectors.js';
-import { targetFor } from '../../manifests/target.js';
 import { keepsVersionsApart, type Plan, usesCandidate } from '../../model/steps.js';
 import { shareOf } from '../../model/weights.js';
 import { Refusal } from '../../refusal.js';
-import { servicesFor } from '../../services/services.js';
-import { holdOn } from '../workload/annotations.js';
+import { servicesFor, unreadyWarnings } from '../../services/services.js';
+import { checkNotHeld, holdOn } from '../workload/annotations.js';
 import type { Intent, Prepared } from '../workload/driver.js';
-import { unreadyWarnings } from '../workload/unready.js';
+import { listSelected } from '../workload/watches.js';
 import { canarySize } from './canary.js';
 import { dryRunPodSet } from './dry-runs.js';
 import { limitsIn, type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
@@ -29,7 +27,7 @@ export async function prepare(
   before: PodSet,
   intent: Intent,
 ): Promise<Prepared<Spec>> {
-  if (!intent.isReplacing) checkFree(before);
+  if (!intent.isReplacing) checkNotHeld(before, holdOn(before));
   const roster = new Roster(kind, before, await readPods(around.client, [before]));
   const { template, replicas, cause } = intent;
   const { slots, current } = roster;
@@ -49,7 +47,7 @@ export async function prepare(
   const spec: Spec = {
     ...{ before, template, replicas, cause },
     strategy: isSameStrategy ? undefined : strategy,
-    earlier: { template: before.spec.template, cause: before.metadata.annotations?.[CHANGE_CAUSE] },
+    earlier: versionIn(before),
     revision: current?.revision,
     movesBy: usesCandidate(intent.plan) && !fallback ? 'shift' : 'replace',
     size: slots.length,
@@ -82,11 +80,9 @@ export async function prepare(
 
 /** The revisions and pods of workloads of one namespace. */
 export async function readPods(client: Client, workloads: PodSet[]): Promise<Snapshot> {
-  const namespace = workloads[0]?.metadata.namespace ?? '';
-  const labelSelector = formatSelector(widen(workloads.map(({ spec }) => spec.selector)));
   const [ControllerRevision, Pod] = await Promise.all([
-    client.list('ControllerRevision', namespace, { labelSelector }),
-    client.list('Pod', namespace, { labelSelector }),
+    listSelected(client, 'ControllerRevision', workloads),
+    listSelected(client, 'Pod', workloads),
   ]);
   return { ControllerRevision, Pod };
 }
@@ -98,16 +94,6 @@ async function servicesForClients(around: ClusterReader, { before, template }: S
   return selecting.filter(
     ({ metadata, spec }) => spec.clusterIP !== 'None' || metadata.name !== before.spec.serviceName,
   );
-}
-
-function checkFree(workload: PodSet): void {
-  const title = titleOf(workload);
-  if (isDeleted(workload)) throw new Refusal('WorkloadNotFound', `${title} is being deleted.`);
-  const hold = holdOn(workload);
-  if (!hold) return;
-  throw new Refusal('RecordLost', `Release ${hold.id} still holds ${title}, and its record is gone. Free it first.`, [
-    `rollout abort ${targetFor(workload)}`,
-  ]);
 }
 
 /** Among other workloads these are warnings, since the strategy and its flags may be meant for the others. */

@@ -1,14 +1,14 @@
 import { untouched } from '../../apply/borrowed.js';
-import { isDeleted, nameOf, titleOf } from '../../kube/objects.js';
+import { titleOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import { isReady, isStopping } from '../../kube/pods.js';
+import { isReady } from '../../kube/pods.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';
 import type { Goal, Observed, Progress, Reconciler, ReleaseFacts, Report } from '../../model/reconciler.js';
-import { shareOf } from '../../model/weights.js';
 import { removePullCheck } from '../workload/pull-check.js';
-import { DELETED } from '../workload/view.js';
+import { shareAmong, summaryOf } from '../workload/status.js';
+import { DELETED, findLive, hasPassed } from '../workload/view.js';
 import { advance } from './advance.js';
-import { claimsOf, type PodSet, type SetKind } from './kind.js';
+import { claimsOf, type SetKind } from './kind.js';
 import { finish } from './patch.js';
 import { restore } from './restore.js';
 import type { Saved, SetMemory, Spec } from './state.js';
@@ -40,35 +40,27 @@ export class PodSetReconciler implements Reconciler<SetMemory> {
 
   reconcile(goal: Goal, observed: Observed, memory: SetMemory, now: number): Progress<SetMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
-    const { writes, notices, stopwatches } = ctx;
+
     const view = this.viewOf(observed, memory, ctx);
-    if (!view) return { obstacle: goal.kind === 'restore' ? undefined : fail(DELETED), writes, notices, memory };
+    if (!view) return ctx.progress(goal.kind === 'restore' ? undefined : fail(DELETED), memory.saved, memory.seen);
     noteAddedClaims(view);
     const obstacle = goal.kind === 'restore' ? (restore(view) ?? finish(view, goal.ending)) : advance(view, goal);
-    if (goal.kind === 'restore' || view.hasPassed('pulled')) removePullCheck(view);
-    const { saved, seen } = view;
-    return { obstacle, writes, notices, wakeAt: ctx.wakeAt, memory: { saved, seen, stopwatches } };
+    if (goal.kind === 'restore' || hasPassed(view, 'pulled')) removePullCheck(view);
+    return ctx.progress(obstacle, view.saved, view.seen);
   }
 
   report(observed: Observed, memory: SetMemory): Report {
     const { before, revision, serving } = this.spec;
     const { saved } = memory;
     const view = this.viewOf(observed, memory, new ReconcileContext(0, {}));
-    const ready = view?.pods.filter(isReady).length ?? 0;
-    const fresh = view?.freshPods.filter(isReady).length ?? 0;
-    const summary = {
-      ...{ kind: before.kind, name: nameOf(before), namespace: this.namespace },
-      revision: view?.current?.revision ?? null,
-      previousRevision: (saved.backToServing ? serving?.revision : revision) ?? null,
-      actualWeight: shareOf({ old: ready - fresh, new: fresh }),
-      previewService: null,
+    const summary = summaryOf(before, view?.pods ?? [], {
+      revision: view?.current?.revision,
+      previousRevision: saved.backToServing ? serving?.revision : revision,
+      actualWeight: shareAmong(view?.pods.filter(isReady) ?? [], view?.freshPods ?? []),
       replicas: view?.replicas ?? 0,
-      readyPods: ready,
-      heldPods: view?.heldBack(view.held),
-      stoppingPods: view?.pods.filter(isStopping).map(nameOf) ?? [],
-    };
+    });
     return {
-      workloads: [summary],
+      workloads: [{ ...summary, heldPods: view?.heldBack(view.held) }],
       stillBroken: view ? saved.stillBroken : DELETED,
       wasDisturbed: saved.disturbance !== undefined,
       left: saved.claims?.map((name) => `persistentvolumeclaim/${name}`),
@@ -76,9 +68,7 @@ export class PodSetReconciler implements Reconciler<SetMemory> {
   }
 
   private viewOf(observed: Observed, memory: SetMemory, ctx: ReconcileContext): View | undefined {
-    const { kind, metadata } = this.spec.before;
-    const all: readonly PodSet[] = observed[kind] ?? [];
-    const workload = all.find((each) => each.metadata.uid === metadata.uid && !isDeleted(each));
+    const workload = findLive(observed, this.spec.before);
     return workload && new View(this.kind, workload, this.spec, this.release, observed, memory, ctx);
   }
 }

@@ -7,6 +7,7 @@ import { formatDuration } from '../../model/duration.js';
 import { waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
+import { hasPassed, once } from '../workload/view.js';
 import { deletesClaims, partitionAt, type Slot } from './kind.js';
 import { alignRevisions, type DesiredFields, patchWorkload } from './patch.js';
 import { isUp, livePodsOf } from './roster.js';
@@ -40,7 +41,7 @@ export function replaceAll(view: View, step: Step, verdict: Verdict): Obstacle |
 /** Behind a partition the controller goes from pod to pod by itself, so a higher one stops it after the first. */
 function tryHighestPod(view: View, why: string, desired: DesiredFields, verdict: Verdict): Obstacle | undefined {
   const size = desired.replicas ?? view.replicas;
-  if (view.spec.avoids?.partition || view.hasPassed('tried')) return undefined;
+  if (view.spec.avoids?.partition || hasPassed(view, 'tried')) return undefined;
   if (size - 1 <= view.partition || size !== view.spec.size) return undefined;
   return (
     patchWorkload(view, why, { ...desired, strategy: partitionAt(size - 1) }) ??
@@ -90,5 +91,5 @@ function tryFirstPods(view: View): Obstacle | undefined {
   const { settle } = view.release.settings;
   if (!view.freshPods.some(isReady)) return undefined;
   const watching: Waiting = waitFor('timer', `watching the first new pods for ${formatDuration(settle)}`);
-  return view.once('tried', () => (view.ctx.lasted('first pods', settle) ? undefined : watching));
+  return once(view, 'tried', () => (view.ctx.lasted('first pods', settle) ? undefined : watching));
 }

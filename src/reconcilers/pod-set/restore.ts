@@ -1,15 +1,14 @@
 import { isNodeSilent } from '../../health/pod-problems.js';
 import type { Pod } from '../../kube/objects.js';
-import { fingerprint } from '../../kube/pod-template.js';
+import { fingerprint, type Version } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
-import { fail } from '../../model/reconcile-context.js';
 import type { Obstacle } from '../../model/reconciler.js';
-import { awaitRecovery } from '../workload/view.js';
+import { awaitRecovery, inOldVersion, warnOfGoingBack, warnOfKeptChange } from '../workload/restore.js';
+import { once } from '../workload/view.js';
 import { deletesClaims, type Slot } from './kind.js';
 import { type DesiredFields, patchWorkload } from './patch.js';
 import { isUp, livePodsOf } from './roster.js';
-import type { Version } from './state.js';
 import { awaitSlots, podsToStop, stopAll, turnoverOf } from './turnover.js';
 import type { View } from './view.js';
 
@@ -20,10 +19,10 @@ export function restore(view: View): Obstacle | undefined {
   const { saved, spec, ctx } = view;
   if (saved.replicas && saved.replicas.own === spec.replicas) saved.replicas.own = spec.before.spec.replicas ?? 0;
   saved.strategy.own = view.earlierStrategy;
-  if (saved.disturbance) ctx.warn(`someone else ${saved.disturbance}; their change is kept`);
+  warnOfKeptChange(ctx, saved.disturbance);
   if (!saved.hasSteered) return undefined;
   const isSuperseded = saved.template.own !== fingerprint(spec.earlier.template);
-  return view.once('recovered', () => (isSuperseded ? makeWay(view) : goBack(view)));
+  return once(view, 'recovered', () => (isSuperseded ? makeWay(view) : goBack(view)));
 }
 
 function goBack(view: View): Obstacle | undefined {
@@ -80,7 +79,7 @@ function earlierVersion(view: View): Version {
   const pods = livePodsOf(view.slots.filter(({ name }) => served.has(name)));
   view.saved.backToServing ||= pods.filter((pod) => view.runs(pod, fingerprint(serving.template))).length < served.size;
   if (!view.saved.backToServing) return earlier;
-  view.ctx.warn(`going back to revision ${serving.revision}, which was serving: the one after it had not rolled out`);
+  warnOfGoingBack(view.ctx, serving.revision);
   return serving;
 }
 
@@ -100,8 +99,7 @@ function bringBackOldPods(view: View, unwanted: Set<Pod>, most: number): Obstacl
   if (stopping) return stopping;
   const starting = old.filter((pod) => !isReady(pod));
   const { obstacle } = view.judge('old', starting, counted.length);
-  if (obstacle?.state !== 'failed') return awaitSlots(view, why, counted, obstacle?.ifStuck);
-  return fail({ ...obstacle.failure, message: `in the old version, ${obstacle.failure.message}` });
+  return obstacle?.state === 'failed' ? inOldVersion(obstacle) : awaitSlots(view, why, counted, obstacle?.ifStuck);
 }
 
 /** Someone else's template rolls out by the workload's own strategy, which our broken pods would hold up. */

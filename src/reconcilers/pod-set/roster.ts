@@ -9,7 +9,7 @@ import {
   type UpdateStrategy,
 } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import { isLive, isReady, isStopping } from '../../kube/pods.js';
+import { isLive, isReady } from '../../kube/pods.js';
 import { type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
 import { REVISION_LABEL, revisionsOf, versionOf } from './revisions.js';
 
@@ -97,13 +97,6 @@ export class Roster {
       spec: { replicas: wanted },
       status: { replicas: pods.filter(isLive).length, readyReplicas, availableReplicas, conditions },
     };
-  }
-
-  /** The pods of the other revisions, as a verdict counts them. */
-  othersThan(pods: Pod[]): { serving: number; stopping: number } {
-    const own = new Set(pods);
-    const others = this.pods.filter((pod) => !own.has(pod));
-    return { serving: others.filter(isReady).length, stopping: others.filter(isStopping).length };
   }
 
   /** A StatefulSet's controller may keep a revision that an older server stored without today's defaults. */

@@ -8,7 +8,6 @@ import { opaque, podTemplate, workload } from '../../model/stored.js';
 import type { PodSet } from './kind.js';
 
 const version = z.object({ template: podTemplate, cause: z.string().optional() });
-export type Version = z.infer<typeof version>;
 
 /** A StatefulSet's or DaemonSet's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
 export const specSchema = version.extend({
@@ -34,9 +33,7 @@ export const specSchema = version.extend({
 });
 export type Spec = z.infer<typeof specSchema>;
 
-/** Points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
 const milestone = z.enum(['pulled', 'tried', 'complete', 'recovered']);
-export type Milestone = z.infer<typeof milestone>;
 
 /** What the last step that moves pods has asked for. The steps after it keep to that. */
 const course = z.object({ percent: z.number(), method: methodSchema, limits: limitsSchema });

@@ -1,16 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import { observe } from '../../apply/borrowed.js';
 import { type PodHistories, updateHistories } from '../../health/pod-history.js';
-import { judge, type Verdict } from '../../health/verdict.js';
+import type { Verdict } from '../../health/verdict.js';
 import { FIELD_MANAGER, WORKLOAD_LABEL } from '../../kube/marks.js';
 import { isDeleted, type Pod, type PodTemplate, type UpdateStrategy } from '../../kube/objects.js';
-import { fingerprint } from '../../kube/pod-template.js';
-import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
-import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
-import { once, type WorkloadView } from '../workload/view.js';
+import { fingerprint, type Version } from '../../kube/pod-template.js';
+import { isReady, isStopping } from '../../kube/pods.js';
+import type { ReconcileContext } from '../../model/reconcile-context.js';
+import type { Observed, ReleaseFacts, Waiting } from '../../model/reconciler.js';
+import { controllerBehind, judgePods, type WorkloadView } from '../workload/view.js';
 import { type Pace, type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
 import { Roster } from './roster.js';
-import type { Milestone, Saved, SetMemory, Spec, Version } from './state.js';
+import type { Saved, SetMemory, Spec } from './state.js';
 
 /** One StatefulSet or DaemonSet in a release at one moment, as the moves want to read it. */
 export class View extends Roster implements WorkloadView {
@@ -91,29 +92,15 @@ export class View extends Roster implements WorkloadView {
     return fingerprint(this.workload.spec.template) === version;
   }
 
-  hasPassed(milestone: Milestone): boolean {
-    return this.saved.passed.includes(milestone);
-  }
-
-  once(milestone: Milestone, move: () => Obstacle | undefined): Obstacle | undefined {
-    return once(this.saved.passed, milestone, move);
-  }
-
   awaitController(): Waiting | undefined {
-    const why = `waiting for the ${this.kind.name} controller`;
-    return this.isCaughtUp ? undefined : { ...waitFor('controller', why), routine: true };
+    return this.isCaughtUp ? undefined : controllerBehind(`the ${this.kind.name}`);
   }
 
   judge(side: 'new' | 'old', pods: Pod[], wanted: number, mustStayReady = false): Verdict {
-    const evidence = {
-      ...{ side, wanted, pods, mustStayReady },
-      tally: this.tally(pods, wanted),
-      events: this.observed.Event ?? [],
-      histories: this.seen.histories,
-      thresholds: this.release.settings,
-      others: this.othersThan(pods),
-    };
-    return judge(evidence, this.ctx);
+    const own = new Set(pods);
+    const rest = this.pods.filter((pod) => !own.has(pod));
+    const others = { serving: rest.filter(isReady).length, stopping: rest.filter(isStopping).length };
+    return judgePods(this, { side, wanted, pods, mustStayReady, others, tally: this.tally(pods, wanted) });
   }
 }
 

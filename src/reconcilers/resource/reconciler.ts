@@ -122,17 +122,15 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
     const isReviewed = (heir && this.isWorkload) || edits.some(({ path }) => isBorrowed(this.address, path));
     if (goal.kind === 'commit' && isReviewed) return WAVES.review;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
-    if (isUndoneFirst || wave === WAVES.late || (wave === WAVES.configuration && !draft)) return -1;
+    if (isUndoneFirst || wave === WAVES.late || (wave === WAVES.configuration && !draft)) return WAVES.other;
     if (!draft && routerFor(this.address)) return WAVES.routesBack;
-    return draft || followsSchema || this.isWorkload ? 1 : 0;
+    return draft || followsSchema || this.isWorkload ? WAVES.late : WAVES.workloads;
   }
 
   reconcile(goal: Goal, observed: Observed, memory: ObjectMemory, now: number): Progress<ObjectMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
     const saved = { ...memory.saved };
-    const obstacle = this.move(goal, observed, saved, ctx);
-    const { writes, notices, wakeAt, stopwatches } = ctx;
-    return { obstacle, writes, notices, wakeAt, memory: { saved, stopwatches } };
+    return ctx.progress(this.move(goal, observed, saved, ctx), saved);
   }
 
   move(goal: Goal, observed: Observed, saved: ObjectSaved, ctx: ReconcileContext): Obstacle | undefined {

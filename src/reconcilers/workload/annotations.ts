@@ -1,17 +1,22 @@
 import { z } from 'zod';
+import { overwrite } from '../../apply/dry-run.js';
 import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION, readAnnotation } from '../../kube/marks.js';
 import {
   type Address,
   type AnyObject,
+  annotate,
   type DeploymentStrategy,
+  isDeleted,
   type PodTemplate,
   titleOf,
   type UpdateStrategy,
   type Workload,
 } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
+import { annotating, type Write } from '../../kube/writes.js';
 import { targetFor } from '../../manifests/target.js';
 import type { Ending, ReleaseFacts } from '../../model/reconciler.js';
+import { Refusal } from '../../refusal.js';
 
 const MOST_VERSIONS = 20;
 
@@ -59,6 +64,33 @@ export function describeHold(id: string, workload: Address, details: Partial<Hol
 
 export function holdOn(object: AnyObject): Hold | undefined {
   return readAnnotation(object, HELD_ANNOTATION, hold);
+}
+
+export function removeHold(object: AnyObject): Write[] {
+  return annotating(object, { [HELD_ANNOTATION]: undefined });
+}
+
+/** For a dry run: the write that makes a change to one of a workload's objects, and marks that as held. */
+export function holding<T extends AnyObject>(
+  object: T,
+  id: string,
+  workload: Address,
+  change: (draft: T) => void,
+): Write {
+  return overwrite(object, (draft) => {
+    change(draft);
+    annotate(draft, { [HELD_ANNOTATION]: describeHold(id, workload) });
+  });
+}
+
+/** For a workload that no record lists, so that a `hold` on it is of a release whose record is gone. */
+export function checkNotHeld(workload: Workload, hold: Hold | undefined): void {
+  const title = titleOf(workload);
+  if (isDeleted(workload)) throw new Refusal('WorkloadNotFound', `${title} is being deleted.`);
+  if (!hold) return;
+  throw new Refusal('RecordLost', `Release ${hold.id} still holds ${title}, and its record is gone. Free it first.`, [
+    `rollout abort ${targetFor(workload)}`,
+  ]);
 }
 
 export function lastReleaseOf(workload: AnyObject): LastRelease | undefined {

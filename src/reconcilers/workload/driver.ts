@@ -80,7 +80,7 @@ export interface Rescue<W extends Workload = Workload> {
 
 /** The pods of a workload's current revision, and what its controller says of them. */
 export type Census = Pick<Evidence, 'wanted' | 'tally' | 'refusal' | 'pods'> & {
-  revision: number | null;
+  revision?: number;
   /** The volume claims that were made for those pods. */
   claims?: string[];
 };

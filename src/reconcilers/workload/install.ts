@@ -1,9 +1,7 @@
 import { z } from 'zod';
 import { type PodHistories, podHistoriesSchema, updateHistories } from '../../health/pod-history.js';
-import { judge } from '../../health/verdict.js';
 import { LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
 import {
-  annotate,
   isDeleted,
   isObserved,
   nameOf,
@@ -12,8 +10,8 @@ import {
   type Workload,
   type WorkloadKind,
 } from '../../kube/objects.js';
-import { isLive, isReady, isStopping } from '../../kube/pods.js';
-import { edit, returnFields } from '../../kube/writes.js';
+import { isLive } from '../../kube/pods.js';
+import { annotating, returnFields } from '../../kube/writes.js';
 import { fail, ReconcileContext, waitFor } from '../../model/reconcile-context.js';
 import {
   type Goal,
@@ -32,7 +30,17 @@ import { podTemplate, workload } from '../../model/stored.js';
 import { objectSavedSchema, ResourceReconciler, resourceSpecSchema } from '../resource/reconciler.js';
 import { describeEnding } from './annotations.js';
 import type { Driver } from './driver.js';
-import { DELETED, rememberVetted, verify, type WorkloadView } from './view.js';
+import { summaryOf } from './status.js';
+import {
+  controllerBehind,
+  DELETED,
+  judgePods,
+  mustStayReadyAt,
+  noVerdict,
+  rememberVetted,
+  verify,
+  type WorkloadView,
+} from './view.js';
 
 const specSchema = z.object({
   object: resourceSpecSchema,
@@ -105,55 +113,27 @@ class InstallReconciler implements Reconciler<InstallMemory> {
       (goal.kind === 'restore'
         ? awaitPodsGone(observed, saved, workload)
         : this.advance(goal, { observed, ctx, saved, seen }));
-    const { writes, notices, wakeAt, stopwatches } = ctx;
-    return { obstacle, writes, notices, wakeAt, memory: { saved, seen, stopwatches } };
+    return ctx.progress(obstacle, saved, seen);
   }
 
   report(observed: Observed, memory: InstallMemory): Report {
     const workload = this.find(observed);
     const census = workload && this.kind.census(workload, observed);
-    const { kind, metadata } = this.spec.wanted;
-    const summary = {
-      ...{ kind, name: metadata.name, namespace: this.namespace },
-      revision: census?.revision ?? null,
-      previousRevision: null,
+    const summary = summaryOf(this.spec.wanted, census?.pods ?? [], {
+      revision: census?.revision,
       actualWeight: workload ? 100 : 0,
-      previewService: null,
       replicas: census?.wanted ?? 0,
-      readyPods: census?.pods.filter(isReady).length ?? 0,
-      stoppingPods: census?.pods.filter(isStopping).map(nameOf) ?? [],
-    };
+    });
     const left = memory.saved.claims?.map((name) => `persistentvolumeclaim/${name}`);
     return { ...this.object.report(observed, memory), workloads: [summary], left };
   }
 
   private advance(step: Step, state: Pick<WorkloadView, 'observed' | 'ctx' | 'saved' | 'seen'>): Obstacle | undefined {
-    const { observed, ctx, seen } = state;
+    const { observed, ctx } = state;
     const { release } = this;
     const workload = this.find(observed);
     if (!workload) return fail(DELETED);
     const census = this.kind.census(workload, observed);
-    const mustStayReady = step.kind === 'verify' || step.kind === 'commit';
-    // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
-    const others = { serving: 1, stopping: 0 };
-    const evidence = {
-      ...census,
-      ...seen,
-      side: 'new',
-      events: observed.Event ?? [],
-      thresholds: release.settings,
-      others,
-      mustStayReady,
-    };
-    const verdict = isObserved(workload)
-      ? judge(evidence, ctx)
-      : {
-          obstacle: { ...waitFor('controller', 'waiting for its controller'), routine: true },
-          available: 0,
-          problems: [],
-        };
-    if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
-
     const template: PodTemplate = workload.spec.template;
     const view = {
       ...state,
@@ -164,6 +144,13 @@ class InstallReconciler implements Reconciler<InstallMemory> {
       freshPods: [...census.pods],
       strays: [],
     };
+    // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
+    const others = { serving: 1, stopping: 0 };
+    const verdict = isObserved(workload)
+      ? judgePods(view, { ...census, side: 'new', others, mustStayReady: mustStayReadyAt(step) })
+      : noVerdict(controllerBehind('its'));
+    if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
+
     if (step.kind === 'verify') return verify(view, step.holdMs, verdict);
     if (step.kind === 'pause') return verdict.obstacle ?? rememberVetted(view);
     if (step.kind !== 'commit') return undefined;
@@ -173,10 +160,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
     return (
       (finalTemplate && writeFinalTemplate?.(workload, finalTemplate, { observed, ctx, release })) ??
       verdict.obstacle ??
-      ctx.write(
-        'cleaning up',
-        edit(workload, (draft) => annotate(draft, { [LAST_RELEASE_ANNOTATION]: ending })),
-      ) ??
+      ctx.write('cleaning up', annotating(workload, { [LAST_RELEASE_ANNOTATION]: ending })) ??
       ctx.write('cleaning up', returnFields(workload))
     );
   }

@@ -1,7 +1,17 @@
-import { type Labels, nameOf, type Pod, type PodTemplate } from '../../kube/objects.js';
+import {
+  type AnyObject,
+  type Labels,
+  nameOf,
+  type Pod,
+  type PodTemplate,
+  type Service,
+  type Workload,
+} from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import { isLive, isReady, statusesOf } from '../../kube/pods.js';
+import { isLive, isReady, isStopping, statusesOf } from '../../kube/pods.js';
 import type { RecordEntry, Summary } from '../../model/reconciler.js';
+import { shareOf } from '../../model/weights.js';
+import { selects } from '../../services/services.js';
 import type { LastRelease } from './annotations.js';
 
 export interface RevisionStatus {
@@ -56,4 +66,45 @@ export function describePod(pod: Pod): RevisionStatus['pods'][number] {
     restarts: statuses.reduce((sum, each) => sum + each.restartCount, 0),
     node: pod.spec.nodeName ?? null,
   };
+}
+
+/** The facts that each kind of workload finds out in its own way. */
+interface Facts extends Pick<Summary, 'actualWeight' | 'replicas'> {
+  revision?: number;
+  previousRevision?: number;
+  preview?: Service;
+}
+
+export function summaryOf({ kind, metadata }: Workload, pods: readonly Pod[], facts: Facts): Summary {
+  const { revision = null, previousRevision = null, actualWeight, preview, replicas } = facts;
+  return {
+    ...{ kind, name: metadata.name, namespace: metadata.namespace, revision, previousRevision, actualWeight },
+    previewService: preview ? nameOf(preview) : null,
+    replicas,
+    readyPods: pods.filter(isReady).length,
+    stoppingPods: pods.filter(isStopping).map(nameOf),
+  };
+}
+
+/** The ready pods that the Service selects. Without a Service, all that are ready do work. */
+export function servingAmong(pods: Pod[], service: Service | undefined): Pod[] {
+  return pods.filter((pod) => isReady(pod) && (!service || selects(service, pod.metadata.labels)));
+}
+
+/** The percentage of the serving pods that are among `part`. */
+export function shareAmong(serving: Pod[], part: Pod[]): number {
+  const counted = new Set(part);
+  const count = serving.filter((pod) => counted.has(pod)).length;
+  return shareOf({ old: serving.length - count, new: count });
+}
+
+export function serviceStatus<Revision extends AnyObject>(
+  service: Service,
+  revisions: Revision[],
+  podsOf: (revision: Revision) => Pod[],
+  pinned = false,
+): ServiceStatus {
+  const counts = revisions.map((each) => [nameOf(each), servingAmong(podsOf(each), service).length] as const);
+  const selects = Object.fromEntries(counts.filter(([, count]) => count > 0));
+  return { name: nameOf(service), selector: service.spec.selector ?? {}, pinned, selects };
 }

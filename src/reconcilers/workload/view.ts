@@ -1,24 +1,24 @@
 import type { PodHistories } from '../../health/pod-history.js';
 import type { Verdict } from '../../health/verdict.js';
+import { type Evidence, judge } from '../../health/verdict.js';
 import { RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
-import { type AnyObject, type Labels, nameOf, type Pod, type PodTemplate, type Workload } from '../../kube/objects.js';
+import {
+  type AnyObject,
+  isDeleted,
+  type Labels,
+  nameOf,
+  type Pod,
+  type PodTemplate,
+  type Workload,
+} from '../../kube/objects.js';
 import { isReady } from '../../kube/pods.js';
 import { matches } from '../../kube/selectors.js';
-import type { WatchSpec } from '../../kube/watch.js';
 import { formatDuration } from '../../model/duration.js';
 import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
-import type { Failure, Observed, Obstacle, ReleaseFacts, Sides } from '../../model/reconciler.js';
+import type { Failure, Observed, Obstacle, ReleaseFacts, Sides, Waiting } from '../../model/reconciler.js';
+import type { Step } from '../../model/steps.js';
 
 export const DELETED = { reason: 'WorkloadDeleted', message: 'it was deleted during the release' };
-
-/** Events that no verdict reads, and that a busy namespace has by the thousand. */
-const ROUTINE_EVENTS = ['Scheduled', 'FailedScheduling', 'Pulled', 'Created', 'Started', 'Killing', 'BackOff'];
-
-/** The events that explain why a pod does not start. */
-export function podEvents(namespace: string): WatchSpec {
-  const fields = ['involvedObject.kind=Pod', ...ROUTINE_EVENTS.map((reason) => `reason!=${reason}`)].join(',');
-  return { kind: 'Event', namespace, fields, fromNow: true };
-}
 
 /** One workload at one moment, as the moves that all kinds share read it. */
 export interface WorkloadView {
@@ -42,6 +42,36 @@ export interface WorkloadView {
 /** The labels by which a later run finds a pod that no controller keeps. */
 export function strayMarks({ release, workload }: WorkloadView): Labels {
   return { [RELEASE_LABEL]: release.key, [WORKLOAD_LABEL]: workload.metadata.uid };
+}
+
+/** This very workload, and not a later one of the same name. */
+export function findLive<W extends Workload>(observed: Observed, { kind, metadata }: W): W | undefined {
+  const all: readonly Workload[] = observed[kind] ?? [];
+  return all.find((each): each is W => each.metadata.uid === metadata.uid && !isDeleted(each));
+}
+
+export function controllerBehind(whose: string): Waiting {
+  return { ...waitFor('controller', `waiting for ${whose} controller`), routine: true };
+}
+
+/** For pods that cannot be judged yet. */
+export function noVerdict(obstacle: Waiting): Verdict {
+  return { obstacle, available: 0, problems: [] };
+}
+
+/** From a verify step on, a new pod that loses its readiness fails the release. */
+export function mustStayReadyAt({ kind }: Step): boolean {
+  return kind === 'verify' || kind === 'commit';
+}
+
+export function judgePods(
+  { observed, seen, release, ctx }: Pick<WorkloadView, 'observed' | 'seen' | 'release' | 'ctx'>,
+  evidence: Omit<Evidence, 'events' | 'histories' | 'thresholds'>,
+): Verdict {
+  return judge(
+    { ...evidence, events: observed.Event ?? [], histories: seen.histories, thresholds: release.settings },
+    ctx,
+  );
 }
 
 /** Waits until the new pods have stayed ready for the hold and for `--settle`, and have passed the gates. */
@@ -82,32 +112,23 @@ export function rememberVetted(view: WorkloadView): undefined {
   return undefined;
 }
 
-/** Makes a move until it has succeeded, and never again. */
-export function once<Milestone>(
-  passed: Milestone[],
-  milestone: Milestone,
-  move: () => Obstacle | undefined,
-): Obstacle | undefined {
-  if (passed.includes(milestone)) return undefined;
-  const obstacle = move();
-  if (!obstacle) passed.push(milestone);
-  return obstacle;
+/** Milestones are points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */
+type WithMilestones<Milestone> = { saved: { passed: Milestone[] } };
+
+export function hasPassed<Milestone>({ saved }: WithMilestones<Milestone>, milestone: NoInfer<Milestone>): boolean {
+  return saved.passed.includes(milestone);
 }
 
-/**
- * If the old pods do not come back, the rollback ends all the same and says so: keeping the release open would
- * only block the next one, which is the cure.
- */
-export function awaitRecovery(
-  { saved, ctx, release }: WorkloadView,
-  obstacle: Obstacle | undefined,
+/** Makes a move until it has succeeded, and never again. */
+export function once<Milestone>(
+  view: WithMilestones<Milestone>,
+  milestone: NoInfer<Milestone>,
+  move: () => Obstacle | undefined,
 ): Obstacle | undefined {
-  if (obstacle?.state === 'waiting' && !ctx.lasted(obstacle.why, release.settings.timeout))
-    return { ...obstacle, ownDeadline: true };
-  if (obstacle?.state === 'failed') saved.stillBroken = obstacle.failure;
-  else if (obstacle)
-    saved.stillBroken = obstacle.ifStuck ?? { reason: 'Timeout', message: `no progress: ${obstacle.why}` };
-  return undefined;
+  if (hasPassed(view, milestone)) return undefined;
+  const obstacle = move();
+  if (!obstacle) view.saved.passed.push(milestone);
+  return obstacle;
 }
 
 export function stuckStopping(pod: Pod): Failure {

@@ -4,7 +4,7 @@ import stringify from 'safe-stable-stringify';
 import { z } from 'zod';
 import { HELD_ANNOTATION, readAnnotation } from '../../kube/marks.js';
 import { annotate, type ManagedFields, nameOf } from '../../kube/objects.js';
-import { edit, returnFields, type Write } from '../../kube/writes.js';
+import { annotating, edit, returnFields, type Write } from '../../kube/writes.js';
 import type { CanaryServices, Diversion, Objection, Route } from '../router.js';
 import { isAwaited, objectionTo } from './acceptance.js';
 import { HTTP_ROUTES, type HttpRoute, type RouteRule } from './objects.js';
@@ -115,7 +115,7 @@ export class HeldRoute implements Route {
 
   /** Taking a field away makes nobody its owner, so the owners can come back in the write that removes their record. */
   private release({ owners }: Hold): Write[] {
-    const unmarking = edit(this.object, (draft) => annotate(draft, { [HELD_ANNOTATION]: undefined }));
+    const unmarking = annotating(this.object, { [HELD_ANNOTATION]: undefined });
     return this.patch([...unmarking, ...returnFields(this.object, owners)]);
   }
 
