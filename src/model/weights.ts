@@ -22,7 +22,10 @@ export function announceShare(ctx: ReconcileContext, percent: number, split: Spl
   else ctx.tell(share);
 }
 
-/** The counts nearest to the weight that keep all replicas, stay within the surge, and leave each side a pod. */
+/**
+ * The counts nearest to the weight that keep all replicas, stay within the surge, and leave each side a pod. For 10%
+ * of 4 replicas with a surge of 1, the choices are 3 old + 1 new, which is 25%, and 4 + 1, which is 20% and wins.
+ */
 export function splitFor(percent: number, replicas: number, surge: number): Split {
   const choices: Split[] = [];
   for (let total = Math.max(2, replicas); total <= replicas + Math.min(replicas, Math.max(1, surge)); total++) {
@@ -33,7 +36,7 @@ export function splitFor(percent: number, replicas: number, surge: number): Spli
   return nearest(percent, choices);
 }
 
-/** The same when the old side must be left alone, as under an autoscaler. */
+/** The same when the old side must be left alone, as under an autoscaler. 25% beside 6 old pods is 6 × 25 / 75 = 2. */
 export function splitBeside(percent: number, old: number, replicas: number): Split {
   const choices = around((old * percent) / (100 - percent), 1, replicas).map((count) => ({ old, new: count }));
   return nearest(percent, choices);
@@ -50,7 +53,10 @@ function around(ideal: number, least: number, most: number): number[] {
   return [Math.floor(ideal), Math.ceil(ideal)].map((count) => Math.max(least, Math.min(most, count)));
 }
 
-/** Choices come with the fewest pods first, and a tie goes to the first. Whole numbers keep ties exact. */
+/**
+ * Choices come with the fewest pods first, and a tie goes to the first. A choice is off by `miss / total` points, as
+ * 4 + 1 is off from 10% by |100 − 50| / 5 = 10. Multiplying across, and not dividing, keeps ties exact.
+ */
 function nearest(percent: number, choices: Split[]): Split {
   const total = (split: Split): number => split.old + split.new;
   const miss = (split: Split): number => Math.abs(100 * split.new - percent * total(split));

@@ -6,7 +6,7 @@ import { needsFor } from '../reconcilers/deployment/driver.js';
 import type { Spec } from '../reconcilers/deployment/state.js';
 import { type Match, matchPair } from '../reconcilers/paired-deployments/match.js';
 import { endsOn, liveServices, preparePair, withContainersOf } from '../reconcilers/paired-deployments/prepare.js';
-import { initialPairMemory } from '../reconcilers/paired-deployments/reconciler.js';
+import { initialPairMemory } from '../reconcilers/paired-deployments/state.js';
 import { Refusal } from '../refusal.js';
 import { withOriginals } from './configuration.js';
 import { check, type DesiredObject, type DesiredWorkload, desiredObjectFor } from './desired-object.js';
@@ -18,43 +18,43 @@ interface DesiredDeployment extends DesiredWorkload {
   stored: Deployment;
 }
 
-/** One part moves the pods of both. What else a manifest changes in the second is a plain object's part. */
+/** One change moves the pods of both. What else a manifest changes in the second is changed as in a plain object. */
 export async function planPairChanges(
-  around: ClusterReader,
+  reader: ClusterReader,
   first: Deployment,
   desired: DesiredObject,
   terms: Terms,
 ): Promise<PlannedChange[]> {
   const asked = desired as DesiredDeployment;
   const second = withReplicas(asked, asked.live?.spec.replicas ?? 0);
-  const match = matchPair(first, second.stored, await around.services(first.metadata.namespace));
+  const match = matchPair(first, second.stored, await reader.services(first.metadata.namespace));
   const isSwitch = endsOn(terms) === 'second';
   const promotion = promotionOf(first, second);
-  if (!isSwitch) await check(around.client, promotion);
+  if (!isSwitch) await check(reader.client, promotion);
   else promotion.stored = promotion.wanted;
 
   // With this plan each Deployment is checked and described, and gets no candidate.
   const alone = { ...terms, plan: [commit()], services: [] };
   const [ofFirst, ofSecond] = await Promise.all([
-    planChanges(around, promotion, alone),
-    planChanges(around, second, alone),
+    planChanges(reader, promotion, alone),
+    planChanges(reader, second, alone),
   ]);
   const [firstPods, secondPods] = [ofFirst.at(-1) as PlannedChange, ofSecond.at(-1) as PlannedChange];
   if (!terms.isReplacing) {
-    if (!isSwitch && runsAlready(first, promotion)) return planChanges(around, desiredObjectFor(first), alone);
+    if (!isSwitch && runsAlready(first, promotion)) return planChanges(reader, desiredObjectFor(first), alone);
     if (hasMovedOn(first, second, match, terms)) {
       if (isSwitch && secondPods.state !== 'changed') return ofSecond;
       throw wrongWayRound(first, second.stored);
     }
   }
 
-  const sides = {
+  const deployments = {
     first: firstPods.spec as Spec,
     second: second.live ? (secondPods.spec as Spec) : specOfNew(second.stored),
     draft: second.live ? undefined : second.wanted,
     secondReplicas: asked.stored.spec.replicas,
   };
-  const { spec, warnings } = await preparePair(around, sides, match, terms);
+  const { spec, warnings } = await preparePair(reader, deployments, match, terms);
   const running = imagesOf(first.spec.template);
   const images = Object.entries(imagesOf(second.stored.spec.template)).filter(([key, image]) => running[key] !== image);
   const pair: PlannedChange = {

@@ -1,6 +1,8 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
+import type { Session } from '../engine/session.js';
 import {
   type Address,
+  addressOf,
   type Deployment,
   isKind,
   keyOf,
@@ -11,16 +13,48 @@ import {
   type Workload,
 } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
+import { type Plan, usesCandidate } from '../model/steps.js';
 import { Refusal } from '../refusal.js';
+import type { ReleaseArgs } from './args.js';
 import { type DesiredInput, desiredObjectFor, isForWorkload } from './desired-object.js';
 import { type DesiredState, gatherDesiredState, invalidManifests } from './desired-state.js';
 import type { Located } from './locate.js';
 import { checkServicesStay } from './service-changes.js';
+import type { ResolvedTarget } from './target.js';
 
 /** The Deployment that serves, and the user's own second one, live or as its manifest has it. */
 export interface Pairing {
   first: Deployment;
   second: Deployment;
+}
+
+/** The Deployment that `--with` names is read and locked with the target, as one in the manifests is. */
+export function withSecond({ namespace }: Session, args: ReleaseArgs): ReleaseArgs {
+  const { target, change } = args;
+  if (change.second === undefined) return args;
+  const objects = [addressOf('Deployment', namespace, change.second), ...(target.objects ?? [])];
+  return { ...args, target: { ...target, objects } };
+}
+
+/** The user's own pair, if the command is about one. Only a plan that runs two versions side by side has a use for it. */
+export async function pairingOf(
+  reader: ClusterReader,
+  { change, strategy }: ReleaseArgs,
+  { named }: ResolvedTarget,
+  plan: Plan,
+): Promise<Pairing | undefined> {
+  const { second, manifests, images } = change;
+  const isPossible = usesCandidate(plan) && plan.every((step) => !('limits' in step));
+  // Without a pair, images give a target that is not in the manifests a meaning of its own.
+  if (!isPossible && second === undefined && images.length > 0) return undefined;
+  const pairing = await findPairing(reader, { named, second, located: manifests?.located ?? [] });
+  if (!pairing || isPossible) return pairing;
+  const [first, other] = [titleOf(pairing.first), titleOf(pairing.second)];
+  const alone = second === undefined ? `, or leave out the target to release ${other} by itself` : '';
+  throw new Refusal(
+    'InvalidOption',
+    `\`rollout ${strategy.name}\` replaces the pods of one Deployment, and cannot move from ${first} to ${other}. Use \`rollout blue-green\` or \`rollout canary\`${alone}.`,
+  );
 }
 
 /** What the command line says. `named` is its target, and `second` what `--with` names. */
@@ -31,7 +65,7 @@ export interface PairRequest {
 }
 
 /** `--with` asks for a pair. So does a `-f` that lacks the target and holds one Deployment of another name. */
-export async function findPairing({ client }: ClusterReader, request: PairRequest): Promise<Pairing | undefined> {
+async function findPairing({ client }: ClusterReader, request: PairRequest): Promise<Pairing | undefined> {
   const { named, second: name, located } = request;
   const deployments = located.flatMap(({ object }) => (isKind(object, 'Deployment') ? [object] : []));
   const inManifests = (address: Address): Deployment | undefined =>
@@ -62,13 +96,13 @@ export async function findPairing({ client }: ClusterReader, request: PairReques
 
 /** What is asked of the target goes to the second. The first is moved by the pair alone, whatever it reads. */
 export async function gatherDesiredPair(
-  around: ClusterReader,
+  reader: ClusterReader,
   request: DesiredInput,
   pairing: Pairing,
 ): Promise<DesiredState> {
   const { first, second } = pairing;
-  const located = await Promise.all(request.located.map((each) => keepingItsSide(around, each, pairing)));
-  const gathered = await gatherDesiredState(around, { ...request, located, targets: [second] });
+  const located = await Promise.all(request.located.map((each) => keepingItsSide(reader, each, pairing)));
+  const gathered = await gatherDesiredState(reader, { ...request, located, targets: [second] });
   const desiredObjects = gathered.desiredObjects.filter(({ wanted }) => keyOf(wanted) !== keyOf(first));
   const { stored = first } =
     desiredObjects.filter(isForWorkload).find(({ wanted }) => keyOf(wanted) === keyOf(second)) ?? {};
@@ -83,12 +117,12 @@ export async function gatherDesiredPair(
 }
 
 /** Applied as written, a Service that names the other side would move the traffic before any pod is ready. */
-async function keepingItsSide(around: ClusterReader, located: Located, { first, second }: Pairing): Promise<Located> {
+async function keepingItsSide(reader: ClusterReader, located: Located, { first, second }: Pairing): Promise<Located> {
   const { object } = located;
   const { namespace } = first.metadata;
   const selector = valueAt(object, ['spec', 'selector']);
   if (!isKind(object, 'Service') || object.metadata.namespace !== namespace || !isMap(selector)) return located;
-  const live = (await around.list('Service', namespace)).find((each) => nameOf(each) === nameOf(object));
+  const live = (await reader.list('Service', namespace)).find((each) => nameOf(each) === nameOf(object));
   const kept = Object.entries(live?.spec.selector ?? {}).filter(([key, value]) => {
     const values = [first, second].map((each) => valueAt(each, ['spec', 'template', 'metadata', 'labels', key]));
     return key in selector && values.includes(value) && values.includes(selector[key]);

@@ -17,12 +17,11 @@ import { type DesiredInput, type DesiredObject, isForWorkload, isPrerequisite } 
 import { gatherDesiredState, invalidManifests } from './desired-state.js';
 import { proposeGates } from './gating.js';
 import { planPairChanges } from './paired-changes.js';
-import { gatherDesiredPair } from './pairing.js';
+import { gatherDesiredPair, pairingOf } from './pairing.js';
 import { checkPermissions } from './permissions.js';
 import { fitPlan, planOf } from './plan.js';
 import { type PlannedChange, planChanges } from './planned-changes.js';
 import { checkRouting } from './routing.js';
-import { pairingOf } from './second.js';
 import { chooseTargets } from './selection.js';
 import { checkId, type ResolvedTarget } from './target.js';
 

@@ -6,11 +6,11 @@ import { typeOf } from '../reconcilers/registry.js';
 import { Refusal } from '../refusal.js';
 import { routerOf } from '../routers/registry.js';
 
-/** What no single workload can tell. `changes` are the `members` and the workloads that are already as wanted. */
-export function checkRouting(plan: Plan, members: EntryWithSpec[], changes: EntryWithSpec[]): void {
-  const moved = members.filter(({ entry }) => entry.role !== 'object' && entry.role !== 'install');
+/** What no single workload can tell. `all` has the release's `entries`, and the workloads that are already as wanted. */
+export function checkRouting(plan: Plan, entries: EntryWithSpec[], all: EntryWithSpec[]): void {
+  const moved = entries.filter(({ entry }) => entry.role !== 'object' && entry.role !== 'install');
   if (moved.length === 0) return;
-  const unused = viaOf(plan)?.routes.find((name) => !changes.some((planned) => routesOf(planned).includes(name)));
+  const unused = viaOf(plan)?.routes.find((name) => !all.some((planned) => routesOf(planned).includes(name)));
   const unroutable = moved.find(({ entry }) => !typeOf(entry).routes);
   if (unused && unroutable) {
     const { entry } = unroutable;
@@ -26,12 +26,12 @@ export function checkRouting(plan: Plan, members: EntryWithSpec[], changes: Entr
       `No ${routerOf(unused).kind} "${unused}" points at a Service of these workloads, in their own namespace.`,
     );
   }
-  checkShares(plan, members);
+  checkShares(plan, entries);
 }
 
-function checkShares(plan: Plan, members: EntryWithSpec[]): void {
-  const byPods = members.find(
-    (member) => routesOf(member).length === 0 && typeOf(member.entry).movesBy(member.spec) === 'shift',
+function checkShares(plan: Plan, entries: EntryWithSpec[]): void {
+  const byPods = entries.find(
+    (each) => routesOf(each).length === 0 && typeOf(each.entry).movesBy(each.spec) === 'shift',
   );
   if (byPods && plan.some((step) => step.kind === 'shift' && step.percent === 0)) {
     throw new Refusal(
@@ -42,7 +42,7 @@ function checkShares(plan: Plan, members: EntryWithSpec[]): void {
 }
 
 /** A new plan for a release under way. Its routes and header stay, and need not be given again. */
-export function keepRouting(plan: Plan, earlier: Plan, members: EntryWithSpec[]): Plan {
+export function keepRouting(plan: Plan, earlier: Plan, entries: EntryWithSpec[]): Plan {
   const [asked, kept] = [viaOf(plan), viaOf(earlier)];
   if (asked && !isDeepStrictEqual({ ...kept, ...asked }, kept)) {
     throw new Refusal(
@@ -50,7 +50,7 @@ export function keepRouting(plan: Plan, earlier: Plan, members: EntryWithSpec[])
       'The release under way began with another --route or --route-header, or none. To change them, abort it first.',
     );
   }
-  checkShares(plan, members);
+  checkShares(plan, entries);
   return routed(plan, kept);
 }
 

@@ -16,11 +16,11 @@ interface Backend {
 
 /** The named routes that point at any of its Services. A workload that is alone in its release must have them all. */
 export async function findRoutes(
-  around: ClusterReader,
+  reader: ClusterReader,
   names: string[],
   { workload, selecting, isAlone }: Backend & { isAlone: boolean },
 ): Promise<Route[]> {
-  const all = await listRoutes(around, names, workload.metadata.namespace);
+  const all = await listRoutes(reader, names, workload.metadata.namespace);
   const fitting = all.filter((route) => servedAmong(selecting, route).length > 0);
   const namesOf = (routes: Route[]): string[] => routes.map(({ name }) => name);
   return names.flatMap((name) => {

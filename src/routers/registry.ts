@@ -32,6 +32,6 @@ export function routeWatchSpecs(names: string[], namespace: string): WatchSpec[]
 }
 
 /** All the routes of the routers that these names belong to. */
-export async function listRoutes(around: ClusterReader, names: string[], namespace: string): Promise<Route[]> {
-  return (await Promise.all([...new Set(names.map(routerOf))].map((router) => router.list(around, namespace)))).flat();
+export async function listRoutes(reader: ClusterReader, names: string[], namespace: string): Promise<Route[]> {
+  return (await Promise.all([...new Set(names.map(routerOf))].map((router) => router.list(reader, namespace)))).flat();
 }

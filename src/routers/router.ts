@@ -11,7 +11,7 @@ import { stringMap } from '../model/stored.js';
 
 /** A workload's routes, as a release found them. */
 export const routingSchema = viaSchema.extend({
-  /** For each of its Services that they point at, the name of a twin that selects only the new pods. */
+  /** For each of its Services that they point at, the name of a canary Service that selects only the new pods. */
   twins: stringMap,
 });
 export type Routing = z.infer<typeof routingSchema>;
@@ -80,7 +80,7 @@ export interface Router<R extends Route = Route> {
   /** Its routes among what was watched. */
   routesIn(snapshot: Snapshot): R[];
   /** Reads the routes that could serve the namespace. It refuses if the cluster does not have its kind. */
-  list(around: ClusterReader, namespace: string): Promise<R[]>;
+  list(reader: ClusterReader, namespace: string): Promise<R[]>;
   /** Refuses a route that is not in force, or that could not take the change. Resolves to warnings. */
   check(client: Client, route: R, workload: string, routing: Routing): Promise<string[]>;
 }

@@ -1,6 +1,5 @@
 import { derivedName } from '../kube/marks.js';
-import type { Draft, Labels, Service } from '../kube/objects.js';
-import { type Address, nameOf } from '../kube/objects.js';
+import { type Address, type Draft, type Labels, nameOf, type Service } from '../kube/objects.js';
 import type { Plan } from '../model/steps.js';
 import { Refusal } from '../refusal.js';
 import { isPreview } from './services.js';

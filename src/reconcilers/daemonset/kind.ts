@@ -4,8 +4,7 @@ import { isNodeSilent } from '../../health/pod-problems.js';
 import type { DaemonSet, Pod, PodTemplate } from '../../kube/objects.js';
 import { containersOf, isLive, isReady } from '../../kube/pods.js';
 import { scaled } from '../../model/weights.js';
-import { isZero, type Pace, type SetKind, type Slot } from '../pod-set/kind.js';
-import { REVISION_LABEL } from '../pod-set/revisions.js';
+import { isZero, type Pace, REVISION_LABEL, type SetKind, type Slot } from '../pod-set/kind.js';
 
 /** Nodes are known only through their pods and the controller's counts: the stock `edit` role cannot read them. */
 export const daemonSet: SetKind<DaemonSet> = {
@@ -35,10 +34,10 @@ export const daemonSet: SetKind<DaemonSet> = {
   },
 
   /** First the nodes that have a new pod or are about to get one, then those that have nothing to lose. */
-  rank(slots, isFresh): Slot[] {
+  rank(slots, isUpdated): Slot[] {
     const rankOf = ({ pods }: Slot): number => {
       const live = pods.filter(isLive);
-      if (live.some(isFresh)) return 0;
+      if (live.some(isUpdated)) return 0;
       if (pods.some(isNodeSilent)) return 4;
       if (live.length === 0) return 1;
       return live.some(isReady) ? 3 : 2;

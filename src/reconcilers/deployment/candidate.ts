@@ -1,17 +1,24 @@
+import type { Verdict } from '../../health/verdict.js';
 import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
 import {
   annotate,
   controllerOf,
   type Deployment,
   type Draft,
+  nameOf,
   type ReplicaSet,
   referenceTo,
   titleOf,
 } from '../../kube/objects.js';
 import { create } from '../../kube/writes.js';
-import { pods, waitFor } from '../../model/reconcile-context.js';
-import type { ReleaseFacts, Waiting } from '../../model/reconciler.js';
+import { fail, pods, waitFor } from '../../model/reconcile-context.js';
+import type { Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
+import type { StepOf } from '../../model/steps.js';
+import { previewName, previewService } from '../../services/preview.js';
+import { endpointsAgree, pinOf } from '../../services/services.js';
 import { describeHold } from '../workload/annotations.js';
+import { pinTo } from './patch.js';
+import { hashOf } from './revisions.js';
 import { scale } from './shrinking.js';
 import type { Spec } from './state.js';
 import type { View } from './view.js';
@@ -28,9 +35,9 @@ export function hasCandidate(view: View): view is CandidateView {
 export function grow(view: CandidateView, replicas: number): Waiting | undefined {
   const why = `raising the new version to ${pods(replicas)}`;
   if (!view.candidate) {
-    const { spec, deployment, release, oldSide } = view;
-    if (!oldSide) return waitFor('controller', why, { reason: 'ChangedByOthers', message: 'its old pods are gone' });
-    return view.ctx.write(why, [create(candidateFor(spec, deployment, release, oldSide, replicas))]);
+    const { spec, deployment, release, mainOldSet } = view;
+    if (!mainOldSet) return waitFor('controller', why, { reason: 'ChangedByOthers', message: 'its old pods are gone' });
+    return view.ctx.write(why, [create(candidateFor(spec, deployment, release, mainOldSet, replicas))]);
   }
   return view.candidate.spec.replicas < replicas ? scale(view, view.candidate, replicas, why) : undefined;
 }
@@ -39,7 +46,7 @@ export function candidateFor(
   spec: CandidateView['spec'],
   deployment: Deployment,
   release: Pick<ReleaseFacts, 'id' | 'key'>,
-  keeper: ReplicaSet,
+  controller: ReplicaSet,
   replicas: number,
 ): Draft<'ReplicaSet'> {
   const { name, hash } = spec.candidate;
@@ -55,7 +62,7 @@ export function candidateFor(
       template: { ...spec.template, metadata: { ...spec.template.metadata, labels } },
     },
   };
-  setApart(draft, spec, release, keeper);
+  setApart(draft, spec, release, controller);
   return draft;
 }
 
@@ -67,10 +74,10 @@ export function setApart(
   candidate: Draft,
   { before, services, routing }: Spec,
   { id, key, writesObjects }: Pick<ReleaseFacts, 'id' | 'key' | 'writesObjects'>,
-  keeper: ReplicaSet,
+  controller: ReplicaSet,
 ): void {
   const switched = services.filter(({ switched }) => switched).map(({ name }) => name);
-  candidate.metadata.ownerReferences = [{ ...referenceTo(keeper), controller: true }, referenceTo(before)];
+  candidate.metadata.ownerReferences = [{ ...referenceTo(controller), controller: true }, referenceTo(before)];
   candidate.metadata.labels = { ...candidate.metadata.labels, [RELEASE_LABEL]: key };
   annotate(candidate, {
     [HELD_ANNOTATION]: describeHold(id, before, { services: switched, routes: routing?.routes, writesObjects }),
@@ -83,4 +90,44 @@ export function isAdopted({ candidate, deployment }: View): boolean {
 
 export function listServices(view: View): string {
   return view.switched.map(titleOf).join(' and ');
+}
+
+/** Runs a full set of new pods that no switched Service selects. A router may send them chosen requests. */
+export function stage(view: CandidateView, step: StepOf<'stage'>, verdict: Verdict): Obstacle | undefined {
+  return (
+    keepApart(view) ??
+    grow(view, view.replicas) ??
+    verdict.obstacle ??
+    (step.preview ? offerPreview(view) : undefined) ??
+    view.routes?.send(0, view.candidatePods)
+  );
+}
+
+/** Keeps the switched Services to the old pods. */
+export function keepApart(view: CandidateView): Obstacle | undefined {
+  const { hash } = view.spec.candidate;
+  if (!view.candidate) view.saved.staged = true;
+  const pinned = view.switched.map(pinOf).find((each) => each !== undefined && each !== hash);
+  const oldHash = pinned ?? (view.mainOldSet && hashOf(view.mainOldSet));
+  if (!oldHash) return fail({ reason: 'ChangedByOthers', message: 'its old pods are gone' });
+  return pinTo(view, oldHash, `pinning ${listServices(view)} to the old pods`);
+}
+
+function offerPreview(view: CandidateView): Obstacle | undefined {
+  const { deployment, release, observed } = view;
+  const name = previewName(deployment.metadata.name);
+  const why = `putting service/${name} in front of the new pods`;
+  const existing = observed.Service?.find((service) => nameOf(service) === name);
+  if (existing)
+    return endpointsAgree(existing, observed.EndpointSlice ?? [], view.candidatePods)
+      ? undefined
+      : waitFor('controller', why);
+  const metadata = {
+    name,
+    namespace: deployment.metadata.namespace,
+    labels: { [RELEASE_LABEL]: release.key },
+    ownerReferences: [referenceTo(deployment)],
+  };
+  const selector = { ...deployment.spec.selector.matchLabels, [HASH_LABEL]: view.spec.candidate.hash };
+  return view.ctx.write(why, [create(previewService(metadata, selector, view.switched))]);
 }

@@ -1,24 +1,25 @@
 import { ignoring } from '../../kube/errors.js';
-import type { Deployment } from '../../kube/objects.js';
-import { nameOf } from '../../kube/objects.js';
+import { type Deployment, nameOf } from '../../kube/objects.js';
 import { type Need, needsOf } from '../../kube/permissions.js';
 import { CHANGE_CAUSE, withoutHash } from '../../kube/pod-template.js';
 import type { WatchSpec } from '../../kube/watch.js';
-import { type Plan, usesCandidate, viaOf } from '../../model/steps.js';
+import type { Split } from '../../model/reconciler.js';
+import { type Plan, type Step, usesCandidate, viaOf } from '../../model/steps.js';
+import { roomForShift, splitBeside, splitFor, splitsAlong } from '../../model/weights.js';
 import { Refusal } from '../../refusal.js';
 import { listRoutes, routeNeeds, routesIn, routeWatchSpecs } from '../../routers/registry.js';
 import { previewName } from '../../services/preview.js';
 import { slicesOf } from '../../services/services.js';
 import { lastReleaseOf } from '../workload/annotations.js';
-import type { Census, Driver, Revision } from '../workload/driver.js';
+import type { CurrentPods, Driver, Revision } from '../workload/driver.js';
 import type { WorkloadStatus } from '../workload/status.js';
-import { FOLLOW, listSelected, podWatchSpecs, strayWatchSpec } from '../workload/watches.js';
-import { forecast } from './forecast.js';
-import { rescue } from './free.js';
-import { writeFinalTemplateOfNew } from './originals.js';
+import { FOLLOW, listSelected, orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
+import { writeFinalTemplateOfNew } from './commit.js';
+import { rescue } from './lost-record.js';
 import { prepare } from './prepare.js';
 import { DeploymentReconciler } from './reconciler.js';
 import { podsOf, refusalOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
+import { splitByRouter } from './shift.js';
 import { type Spec, savedSchema, specSchema } from './state.js';
 import { routingOf, statusOf } from './status.js';
 
@@ -41,9 +42,8 @@ export const deploymentDriver: Driver<Deployment, Spec> = {
   install: {
     watchSpecs: (deployments, namespace) => podWatchSpecs('Deployment', 'ReplicaSet', deployments, namespace),
     writeFinalTemplate: writeFinalTemplateOfNew,
-    census(deployment, { ReplicaSet = [], Pod = [] }): Census {
+    currentPods(deployment, { ReplicaSet = [], Pod = [] }): CurrentPods {
       const current = revisionWith(deployment.spec.template, revisionsOf(deployment, ReplicaSet));
-
       return {
         wanted: deployment.spec.replicas,
         tally: current,
@@ -54,15 +54,14 @@ export const deploymentDriver: Driver<Deployment, Spec> = {
     },
   },
 
-  async status(around, deployments, entryOf): Promise<WorkloadStatus[]> {
+  async status(reader, deployments, entryOf): Promise<WorkloadStatus[]> {
     const namespace = deployments[0]?.metadata.namespace ?? '';
-
     const names = deployments.flatMap((deployment) => routingOf(entryOf(deployment))?.routes ?? []);
     const [ReplicaSet, Pod, Service, routes] = await Promise.all([
-      listSelected(around.client, 'ReplicaSet', deployments),
-      listSelected(around.client, 'Pod', deployments),
-      around.services(namespace),
-      listRoutes(around, names, namespace).catch((error) =>
+      listSelected(reader.client, 'ReplicaSet', deployments),
+      listSelected(reader.client, 'Pod', deployments),
+      reader.services(namespace),
+      listRoutes(reader, names, namespace).catch((error) =>
         error instanceof Refusal ? undefined : ignoring(403)(error),
       ),
     ]);
@@ -99,7 +98,7 @@ function watchSpecsOf(specs: Spec[], namespace: string, key: string, isNew: bool
   const isEmptyUntilWritten = isNew && withCandidate.length === 0;
   return [
     ...podWatchSpecs('Deployment', 'ReplicaSet', deployments, namespace),
-    { ...strayWatchSpec(namespace, key), ...(isEmptyUntilWritten && { isEmptyUntilWritten }) },
+    { ...orphanWatchSpec(namespace, key), ...(isEmptyUntilWritten && { isEmptyUntilWritten }) },
     ...(services.length > 0 ? [{ kind: 'Service', namespace } as const, slicesOf(services, namespace)] : []),
     ...routeWatchSpecs(routes, namespace),
   ];
@@ -116,4 +115,24 @@ export function needsFor(plan: Plan): Need[] {
         : { ReplicaSet: [...FOLLOW, 'patch'], Pod: [...FOLLOW, 'create', 'delete'], Service: ['list'] },
     ),
   ];
+}
+
+/** The pods on each side at the end of each step. */
+function forecast(spec: Spec, plan: Plan): Split[] {
+  return splitsAlong(plan, spec.before.spec.replicas, (step, earlier) => splitAfter(spec, step, earlier));
+}
+
+function splitAfter(spec: Spec, step: Step, earlier: Split): Split {
+  const { before, candidate, addOnly, replicas = before.spec.replicas } = spec;
+  const { strategy } = before.spec;
+  if (step.kind === 'commit' || (step.kind === 'replace' && !candidate)) return { old: 0, new: replicas };
+  if (!candidate) return earlier;
+  if (step.kind === 'stage') return { old: earlier.old, new: replicas };
+  if (step.kind !== 'shift') return earlier;
+  if (spec.routing) return { ...splitByRouter(step.percent, replicas), old: earlier.old };
+  const { surge } = roomForShift(strategy, step.limits, replicas);
+  if (step.percent < 100)
+    return addOnly ? splitBeside(step.percent, replicas, replicas) : splitFor(step.percent, replicas, surge);
+  if (addOnly || earlier.new >= replicas) return { old: earlier.old, new: replicas };
+  return { old: Math.min(earlier.old, Math.max(1, surge)), new: surge > 0 ? replicas : replicas - 1 };
 }

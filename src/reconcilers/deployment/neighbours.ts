@@ -11,7 +11,7 @@ import { servicesFor, unpinnedSelector } from '../../services/services.js';
  * One that has no pods now may get some at any moment. `kin` are the Deployments that count as the same.
  */
 export async function findShared(
-  around: ClusterReader,
+  reader: ClusterReader,
   deployment: Deployment,
   services: Service[],
   revisions: ReplicaSet[],
@@ -29,20 +29,20 @@ export async function findShared(
     );
   };
   const family = [deployment, ...kin].map(titleOf);
-  const others = (await around.workloads(namespace)).filter((each) => !family.includes(titleOf(each)));
+  const others = (await reader.workloads(namespace)).filter((each) => !family.includes(titleOf(each)));
   const found = services.map(async (service): Promise<[Service, string][]> => {
     const labelSelector = formatSelector({ matchLabels: unpinnedSelector(service) });
     const stranger =
       others.find(({ spec }) => servicesFor([service], spec.template.metadata?.labels ?? {}).length > 0) ??
-      (await around.client.list('Pod', namespace, { labelSelector })).find((pod) => isLive(pod) && !isOwn(pod));
+      (await reader.client.list('Pod', namespace, { labelSelector })).find((pod) => isLive(pod) && !isOwn(pod));
     return stranger ? [[service, titleOf(stranger)]] : [];
   });
   return new Map((await Promise.all(found)).flat());
 }
 
 /** The label keys by which NetworkPolicies select the Deployment's pods, as their spec or as a peer. */
-export async function findPolicyKeys(around: ClusterReader, { metadata, spec }: Deployment): Promise<string[]> {
-  const policies = (await around.list('NetworkPolicy', metadata.namespace).catch(ignoring(403))) ?? [];
+export async function findPolicyKeys(reader: ClusterReader, { metadata, spec }: Deployment): Promise<string[]> {
+  const policies = (await reader.list('NetworkPolicy', metadata.namespace).catch(ignoring(403))) ?? [];
   const selectors = policies.flatMap(({ spec: policy }) => {
     // client-node's types call the field `_from`; on the wire it is `from`.
     const ingress = (policy.ingress ?? []) as { from?: NonNullable<typeof policy.ingress>[number]['_from'] }[];

@@ -33,7 +33,7 @@ export interface DesiredFields {
 export function patchDeployment(view: View, why: string, desired: DesiredFields): Waiting | undefined {
   const { deployment, saved } = view;
   const version = desired.version && !runs(view, desired.version.template) ? desired.version : undefined;
-  const change = (draft: Deployment): void => grant(draft, { ...desired, version });
+  const change = (draft: Deployment): void => applyFields(draft, { ...desired, version });
   if (edit(deployment, change).length === 0) return undefined;
 
   recordIntent(view, { ...desired, version });
@@ -62,7 +62,7 @@ export function releaseDeployment(view: View, outcome: Ending): Waiting | undefi
   });
   recordIntent(view, desired);
   const writes = edit(view.deployment, (draft) => {
-    grant(draft, desired);
+    applyFields(draft, desired);
     annotate(draft, { [HELD_ANNOTATION]: undefined, [LAST_RELEASE_ANNOTATION]: last });
   });
   return view.ctx.write('cleaning up', writes);
@@ -77,7 +77,7 @@ function runs(view: View, template: PodTemplate): boolean {
   );
 }
 
-function grant(draft: Deployment, { paused, replicas, strategy, version }: DesiredFields): void {
+function applyFields(draft: Deployment, { paused, replicas, strategy, version }: DesiredFields): void {
   if (paused !== undefined) draft.spec.paused = paused || undefined;
   if (replicas !== undefined) draft.spec.replicas = replicas;
   if (strategy) draft.spec.strategy = strategy;

@@ -1,7 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { denialOf } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
-import { derivedName, shortHash } from '../../kube/marks.js';
+import { derivedName, HASH_LABEL, shortHash } from '../../kube/marks.js';
 import {
   type Deployment,
   isObserved,
@@ -13,25 +14,36 @@ import {
 } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
-import { keepsVersionsApart, type Plan, usesCandidate, type Via, viaOf } from '../../model/steps.js';
+import { keepsVersionsApart, type Limits, type Plan, usesCandidate, type Via, viaOf } from '../../model/steps.js';
+import { limitsOf, roomFor, roomForShift } from '../../model/weights.js';
+import { Refusal } from '../../refusal.js';
 import { checkRoute, findRoutes, routingFor } from '../../routers/preflight.js';
 import type { Route } from '../../routers/router.js';
 import { chooseServices, refusePinned } from '../../services/choice.js';
+import { checkPreviewName } from '../../services/preview.js';
 import { recordService, servicesFor } from '../../services/services.js';
+import { checkNotHeld, holdOn } from '../workload/annotations.js';
 import type { Intent, Prepared } from '../workload/driver.js';
 import { listSelected } from '../workload/watches.js';
-import { dryRunCandidate, dryRunOldPods, dryRunReplacement, pausing } from './dry-runs.js';
-import { chooseMoves } from './moves.js';
+import { chooseMoves, dryRunCandidate, dryRunOldPods, dryRunReplacement, pausing } from './dry-runs.js';
+import { lostHold } from './lost-record.js';
 import { findPolicyKeys, findShared } from './neighbours.js';
-import { initialMemory } from './reconciler.js';
-import { checkCandidate, checkFree, checkLimits, checkOneSideServes, needsService } from './refusals.js';
-import { hashOf, isScaledUp, mostReady, podsOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
-import type { Spec } from './state.js';
+import {
+  candidateOf,
+  hashOf,
+  isScaledUp,
+  mostReady,
+  podsOf,
+  revisionOf,
+  revisionsOf,
+  revisionWith,
+} from './revisions.js';
+import { initialMemory, type Spec } from './state.js';
 import { switchedServices } from './view.js';
 import { warningsFor } from './warnings.js';
 
-export async function prepare(around: ClusterReader, before: Deployment, intent: Intent): Promise<Prepared<Spec>> {
-  const { client } = around;
+export async function prepare(reader: ClusterReader, before: Deployment, intent: Intent): Promise<Prepared<Spec>> {
+  const { client } = reader;
   const { namespace } = before.metadata;
   const { template, replicas, cause } = intent;
   checkLimits(before, intent.plan);
@@ -42,8 +54,8 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
   const [replicaSets, pods, all, autoscaler] = await Promise.all([
     listSelected(client, 'ReplicaSet', [before]),
     listSelected(client, 'Pod', [before]),
-    around.services(namespace),
-    isLeftToController ? undefined : around.autoscalerOf(before),
+    reader.services(namespace),
+    isLeftToController ? undefined : reader.autoscalerOf(before),
   ]);
   const selecting = servicesFor(all, before.spec.template.metadata.labels);
   if (!intent.isReplacing) {
@@ -52,7 +64,7 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
   }
 
   const via = viaOf(intent.plan);
-  const routes = await findRoutes(around, via?.routes ?? [], {
+  const routes = await findRoutes(reader, via?.routes ?? [], {
     workload: before,
     selecting,
     isAlone: !intent.isAmongOthers,
@@ -60,16 +72,16 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
 
   const revisions = revisionsOf(before, replicaSets);
   const live = revisions.filter(isScaledUp);
-  const oldSide = mostReady(revisions, pods);
+  const mainOldSet = mostReady(revisions, pods);
   const spec: Spec = {
     before,
-    serving: oldSide && { replicaSet: oldSide, ready: podsOf(oldSide, pods).filter(isReady).length },
+    serving: mainOldSet && { replicaSet: mainOldSet, ready: podsOf(mainOldSet, pods).filter(isReady).length },
     template,
     finalTemplate: intent.finalTemplate,
     replicas,
     cause,
     services: [],
-    addOnly: live.length > 1 || (!isLeftToController && (await around.isAutoscaled(before))),
+    addOnly: live.length > 1 || (!isLeftToController && (await reader.isAutoscaled(before))),
     policyKeys: [],
   };
   const isSame = fingerprint(template) === fingerprint(before.spec.template) && replicas === undefined;
@@ -83,7 +95,7 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
   const othersScale = live.length > 1 ? 'an earlier rollout has not finished' : `${scaler} sets its replicas`;
   const findings = { spec, services: selecting, addOnlyBecause: spec.addOnly ? othersScale : undefined };
   if (!hasCandidate) chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
-  const moveWarnings = hasCandidate ? await addCandidate(around, spec, { ...intent, services: named }, found) : [];
+  const moveWarnings = hasCandidate ? await addCandidate(reader, spec, { ...intent, services: named }, found) : [];
   if (!isSame) await dryRunRest(client, spec, intent.plan, found.isRouted);
   const routeWarnings = via ? await addRouting(client, spec, via, routes, selecting) : [];
 
@@ -104,7 +116,7 @@ export async function prepare(around: ClusterReader, before: Deployment, intent:
 
 /** Resolves to warnings. */
 async function addCandidate(
-  around: ClusterReader,
+  reader: ClusterReader,
   spec: Spec,
   intent: Intent,
   found: { all: Service[]; selecting: Service[]; revisions: ReplicaSet[]; pods: Pod[]; isRouted: boolean },
@@ -114,9 +126,9 @@ async function addCandidate(
   const live = revisions.filter(isScaledUp);
   checkCandidate(before, intent, { all, selecting, hasHash: live.every(hashOf) });
   const [shared, policyKeys, existing] = await Promise.all([
-    findShared(around, before, selecting, revisions),
-    findPolicyKeys(around, before),
-    around.list('Service', before.metadata.namespace),
+    findShared(reader, before, selecting, revisions),
+    findPolicyKeys(reader, before),
+    reader.list('Service', before.metadata.namespace),
   ]);
   const isStaged = intent.plan.some(({ kind }) => kind === 'stage');
   const own = chooseServices({ workload: titleOf(before), all, selecting, shared }, intent.services, isStaged);
@@ -125,8 +137,8 @@ async function addCandidate(
   const hash = shortHash(`${intent.key} ${before.metadata.uid}`);
   spec.candidate = { name: derivedName(nameOf(before), hash), hash };
   spec.policyKeys = policyKeys;
-  await dryRunCandidate(around.client, spec, spec.candidate);
-  const { switched, warnings, ...sizing } = await chooseMoves(around.client, spec, intent.plan, {
+  await dryRunCandidate(reader.client, spec, spec.candidate);
+  const { switched, warnings, ...sizing } = await chooseMoves(reader.client, spec, intent.plan, {
     ...{ selecting, own, hash, isStaged, isRouted },
     oldPod: ready[0] ?? podsOf(live[0], pods)[0],
     hasOneRevision: live.length === 1,
@@ -185,4 +197,98 @@ function reasonForNoCandidate(
   if (revisionWith(template, live)) return 'some of its pods already run this version';
   const mayDoWithout = needsService(intent.plan) ? intent.isAmongOthers : !keepsVersionsApart(intent.plan);
   return services.length === 0 && mayDoWithout ? 'no Service selects its pods' : undefined;
+}
+
+/** A hold on a Deployment that is not paused may be an old copy, and counts only if it has something to give back. */
+function checkFree(deployment: Deployment, services: Service[], replicaSets: ReplicaSet[] = []): void {
+  const { name, namespace } = deployment.metadata;
+  const title = titleOf(deployment);
+
+  const { paused, replicas, strategy } = deployment.spec;
+  const own = lostHold(deployment, []);
+  const isOwed = own && ((own.replicas ?? 0) > replicas || !isDeepStrictEqual(own.strategy, strategy));
+  const candidate = candidateOf(deployment, replicaSets);
+  const hold = [...(paused || isOwed ? [deployment] : []), ...services, ...(candidate ? [candidate] : [])]
+    .map(holdOn)
+    .find((each) => each?.workload === title);
+  checkNotHeld(deployment, hold);
+  if (paused) {
+    const resume = `kubectl rollout resume deployment/${name} -n ${namespace}`;
+    throw new Refusal('Paused', `Someone paused ${title}. To resume it, run: ${resume}`);
+  }
+}
+
+function checkLimits(deployment: Deployment, plan: Plan): void {
+  const given = plan.flatMap((step): Limits[] => ('limits' in step && step.limits ? [step.limits] : []));
+  for (const limits of given) {
+    const { maxSurge, maxUnavailable } = limitsOf(deployment.spec.strategy, limits);
+    const [surge, unavailable] = [maxSurge, maxUnavailable].map((amount) => Number.parseInt(String(amount), 10));
+    if (surge === 0 && unavailable === 0) {
+      throw new Refusal(
+        'InvalidOption',
+        `--max-surge and --max-unavailable would both be 0 for ${titleOf(deployment)}, so no pod could be replaced.`,
+      );
+    }
+    if (typeof maxUnavailable === 'string' && Number(unavailable) > 100) {
+      throw new Refusal('InvalidOption', `--max-unavailable "${maxUnavailable}" is more than 100%.`);
+    }
+  }
+}
+
+/** Without a Service every pod that runs does work, so the new pods cannot be kept from it. */
+function needsService(plan: Plan): boolean {
+  return plan.some((step) => step.kind === 'stage' || (step.kind === 'shift' && step.percent === 0));
+}
+
+/** What running two versions side by side needs. */
+function checkCandidate(
+  deployment: Deployment,
+  { plan, template: wanted }: Pick<Intent, 'plan' | 'template'>,
+  found: { all: Service[]; selecting: Service[]; hasHash: boolean },
+): void {
+  const title = titleOf(deployment);
+  const { replicas, strategy, template } = deployment.spec;
+  if (found.selecting.length === 0 && needsService(plan)) {
+    const labels = Object.entries(template.metadata.labels).map((pair) => pair.join('='));
+    const remedy = 'Create one, or use `rollout canary` or `rollout rolling`.';
+    throw new Refusal(
+      'NoService',
+      `No Service selects the pods of ${title} (${labels.join(',')}), so there is no traffic to switch. ${remedy}`,
+    );
+  }
+  const blind = found.selecting.find((service) => servicesFor([service], wanted.metadata.labels).length === 0);
+  if (blind) {
+    throw new Refusal(
+      'ServiceChanged',
+      `${titleOf(blind)} would not select the new pods of ${title}, since their labels differ. Select on labels that both versions have.`,
+    );
+  }
+  if (!found.hasHash) {
+    throw new Refusal(
+      'NoRevisionLabel',
+      `The pods of ${title} lack the label ${HASH_LABEL}, so a Service cannot tell them from new ones. Use \`rollout rolling\` once.`,
+    );
+  }
+  checkPreviewName(deployment, found.all, plan);
+  if (
+    replicas === 1 &&
+    plan.some((step) => step.kind === 'shift' && roomForShift(strategy, step.limits, replicas).surge === 0)
+  ) {
+    throw new Refusal(
+      'InvalidOption',
+      `${title} has one replica, which cannot be drained without a surge. Pass --max-surge 1.`,
+    );
+  }
+}
+
+/** A pin keeps one revision, which in the middle of a rollout may be too few pods to serve alone. */
+export function checkOneSideServes({ before, serving }: Spec, readyPods: number): void {
+  const { replicas, strategy } = before.spec;
+  const enough = Math.min(readyPods, replicas - roomFor(limitsOf(strategy), replicas).unavailable);
+  if ((serving?.ready ?? 0) >= enough) return;
+  const problem = `${titleOf(before)} is in the middle of a rollout, and only ${serving?.ready} of its ${readyPods} ready pods could keep serving`;
+  throw new Refusal(
+    'RolloutUnderWay',
+    `${problem}. Let that rollout end, or use \`rollout canary\` without --route, or \`rollout rolling\`.`,
+  );
 }

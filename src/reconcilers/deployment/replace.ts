@@ -8,7 +8,7 @@ import type { Limits, StepOf } from '../../model/steps.js';
 import { limitsOf, roomFor } from '../../model/weights.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
 import { once, stuckStopping } from '../workload/view.js';
-import { forgetDesiredReplicas } from './hand-over.js';
+import { forgetDesiredReplicas } from './commit.js';
 import { patchDeployment } from './patch.js';
 import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
@@ -45,7 +45,7 @@ function proveImages(
   limits: Required<Limits>,
   verdict: Verdict,
 ): Obstacle | undefined {
-  if (view.replicas === 0 || view.freshPods.some((pod) => pod.status?.phase === 'Running' && isLive(pod)))
+  if (view.replicas === 0 || view.newPods.some((pod) => pod.status?.phase === 'Running' && isLive(pod)))
     return undefined;
   const { surge, unavailable } = roomFor(limits, view.replicas);
   if (method === 'recreate' || surge === 0) return checkPull(view);
@@ -60,18 +60,18 @@ function proveImages(
 
 /** Under Recreate no new pod starts until the last old one has ended, however long it takes. */
 function awaitRecreate(view: View): Obstacle | undefined {
-  if (view.deployment.spec.strategy.type !== 'Recreate' || view.freshPods.some(isLive)) return undefined;
+  if (view.deployment.spec.strategy.type !== 'Recreate' || view.newPods.some(isLive)) return undefined;
   const running = view.oldPods.filter((pod) => isLive(pod) || isStopping(pod));
   const [pod] = running;
   if (!pod || view.replicas === 0) return undefined;
   // With two live revisions, the controller takes a change of the replicas for a scaling that it cannot do.
-  const isTorn = view.holdsTemplate && view.old.filter(isScaledUp).length > 1;
+  const isTorn = view.holdsTemplate && view.oldSets.filter(isScaledUp).length > 1;
   const unblocking = isTorn ? forgetDesiredReplicas(view, WRITING) : undefined;
   if (unblocking) return unblocking;
   return waitFor('pods', `waiting for ${pods(running.length, 'old')} to stop`, stuckStopping(pod));
 }
 
 function awaitOldGone(view: View): Obstacle | undefined {
-  if (!view.fresh) return CONTROLLER_BEHIND;
-  return view.awaitRetired(view.old);
+  if (!view.newSet) return CONTROLLER_BEHIND;
+  return view.awaitRetired(view.oldSets);
 }

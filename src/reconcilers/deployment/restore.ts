@@ -9,7 +9,7 @@ import { pinOf } from '../../services/services.js';
 import { awaitRecovery, inOldVersion, warnOfGoingBack, warnOfKeptChange } from '../workload/restore.js';
 import { hasPassed, once } from '../workload/view.js';
 import { type CandidateView, hasCandidate, isAdopted, listServices, setApart } from './candidate.js';
-import { forgetDesiredReplicas } from './hand-over.js';
+import { forgetDesiredReplicas } from './commit.js';
 import { awaitUnpublished, HANDS_OFF, patchDeployment, pinTo, unpinAll } from './patch.js';
 import { strategyFor } from './replace.js';
 import { DESIRED_REPLICAS, hashOf, isScaledUp, mostReady, revisionOf, revisionWith } from './revisions.js';
@@ -62,7 +62,7 @@ function earlierVersion(view: View): Version {
       : undefined;
   if (source) {
     const hasShrunk = (servingNow(view)?.spec.replicas ?? 0) < source.spec.replicas;
-    view.saved.backToServing ||= hasShrunk || (!view.spec.candidate && view.freshPods.some(isReady));
+    view.saved.backToServing ||= hasShrunk || (!view.spec.candidate && view.newPods.some(isReady));
   }
   if (!source || !view.saved.backToServing) return versionIn(before);
   warnOfGoingBack(view.ctx, revisionOf(source));
@@ -104,7 +104,10 @@ function isInService(view: CandidateView): boolean {
   return view.candidatePods.some(isReady) || !view.candidatePods.some(isFailingToPull);
 }
 
-/** The old pods that must be ready before they take all the traffic. */
+/**
+ * The old pods that must be ready before they take all the traffic. Of 10 replicas with 2 unavailable that is 8, or
+ * only 6 if no more were ready when the release began.
+ */
 function enoughOldPods({ saved, replicas, spec }: View): number {
   const { unavailable } = roomFor(limitsOf(saved.strategy.own, saved.limits), replicas);
   return Math.min(Math.max(1, replicas - unavailable), replicas, spec.serving?.ready ?? 0);
@@ -112,15 +115,15 @@ function enoughOldPods({ saved, replicas, spec }: View): number {
 
 /** While the old side is too small to serve alone, both sides serve. */
 function moveTrafficBack(view: View): Waiting | undefined {
-  const { oldSide } = view;
-  const hash = oldSide && hashOf(oldSide);
+  const { mainOldSet } = view;
+  const hash = mainOldSet && hashOf(mainOldSet);
   const toMatch = staysOnCandidate(view) ? view.candidatePods.filter(isReady).length : Number.POSITIVE_INFINITY;
   // Where only a pin can drain the new pods, it goes even to an old side that had no ready pod before either.
-  const least = view.spec.resizesApart && enoughOldPods(view) === 0 && view.podsOf(oldSide).some(isLive) ? 0 : 1;
+  const least = view.spec.resizesApart && enoughOldPods(view) === 0 && view.podsOf(mainOldSet).some(isLive) ? 0 : 1;
   const canServe =
-    view.podsOf(oldSide).filter(isReady).length >= Math.max(least, Math.min(toMatch, enoughOldPods(view)));
+    view.podsOf(mainOldSet).filter(isReady).length >= Math.max(least, Math.min(toMatch, enoughOldPods(view)));
   // Old pods that are about to be stopped must not get back into a Service.
-  const hasDoomedPods = view.old.some((each) => view.podsOf(each).filter(isLive).length > each.spec.replicas);
+  const hasDoomedPods = view.oldSets.some((each) => view.podsOf(each).filter(isLive).length > each.spec.replicas);
   if (hasDoomedPods && view.switched.some(pinOf)) return CONTROLLER_BEHIND;
   if (!hash || !canServe)
     return staysOnCandidate(view) ? undefined : unpinAll(view, 'sending traffic to both versions');
@@ -151,11 +154,11 @@ function undoHandOver(view: View): Waiting | undefined {
 
 function takeCandidateBack(view: View): Waiting | undefined {
   const { candidate, spec, release } = view;
-  const keeper = servingNow(view) ?? view.oldSide;
-  if (!candidate || !keeper || !isAdopted(view)) return undefined;
+  const controller = servingNow(view) ?? view.mainOldSet;
+  if (!candidate || !controller || !isAdopted(view)) return undefined;
   return view.ctx.write(
     WRITING_BACK,
-    edit(candidate, (draft) => setApart(draft, spec, release, keeper)),
+    edit(candidate, (draft) => setApart(draft, spec, release, controller)),
   );
 }
 
@@ -191,7 +194,7 @@ function stopCandidate(view: View, inService: boolean): Obstacle | undefined {
 }
 
 function awaitReplacements(view: View): Obstacle {
-  const obstacle = judgeOld(view, view.oldSide, enoughOldPods(view)) ?? waitFor('controller', STOPPING);
+  const obstacle = judgeOld(view, view.mainOldSet, enoughOldPods(view)) ?? waitFor('controller', STOPPING);
   const hint = 'The new pods keep serving until the old version can start, or the Deployment has a template that can.';
   return obstacle.state === 'failed' ? fail({ ...obstacle.failure, hint }) : obstacle;
 }
@@ -210,7 +213,7 @@ function awaitOldPods(view: View): Obstacle | undefined {
   if (isSuperseded(view) || (!spec.candidate && saved.templateGeneration === undefined && spec.replicas === undefined))
     return undefined;
   const isAbandoned = (each: ReplicaSet): boolean =>
-    each === view.fresh &&
+    each === view.newSet &&
     each !== servingNow(view) &&
     fingerprint(each.spec.template) !== fingerprint(deployment.spec.template);
   const abandoned = view.revisions.filter(isAbandoned);

@@ -31,9 +31,9 @@ export function revisionsOf(deployment: Deployment, replicaSets: readonly Replic
 /** The ReplicaSet in which a release runs the Deployment's new version, until the hand-over. */
 export function candidateOf(deployment: Deployment, replicaSets: readonly ReplicaSet[]): ReplicaSet | undefined {
   return replicaSets.find((each) => {
-    const keeper = controllerOf(each)?.kind;
+    const controller = controllerOf(each)?.kind;
     const isNamedSo = each.metadata.name === derivedName(deployment.metadata.name, hashOf(each) ?? '');
-    return isNamedSo && (keeper === 'ReplicaSet' || keeper === 'ConfigMap') && !isDeleted(each);
+    return isNamedSo && (controller === 'ReplicaSet' || controller === 'ConfigMap') && !isDeleted(each);
   });
 }
 

@@ -7,11 +7,10 @@ import { announceShare, type Room, roomForShift, splitBeside, splitFor } from '.
 import { awaitEndpoints, pinOf } from '../../services/services.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
 import { once } from '../workload/view.js';
-import { type CandidateView, grow, listServices } from './candidate.js';
+import { type CandidateView, grow, keepApart, listServices } from './candidate.js';
 import { awaitUnpublished, patchDeployment, pinTo, unpinAll } from './patch.js';
 import { isScaledUp } from './revisions.js';
 import { shrink } from './shrinking.js';
-import { keepApart } from './stage.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
 
 export function shift(view: CandidateView, step: StepOf<'shift'>, verdict: Verdict): Obstacle | undefined {
@@ -45,7 +44,7 @@ function shiftByRouter(view: CandidateView, percent: number, verdict: Verdict): 
   );
 }
 
-/** Enough new pods that none gets more requests than an old one had. */
+/** Enough new pods that none gets more requests than an old one had: 25% of 10 replicas takes 3. */
 export function splitByRouter(percent: number, replicas: number): Split {
   return { old: replicas, new: Math.max(1, Math.ceil((replicas * percent) / 100)) };
 }
@@ -79,7 +78,7 @@ export function fullSize(view: View, room: Room): number {
 function chooseSplit(view: View, percent: number, room: Room): Split {
   if (!view.spec.addOnly) return splitFor(percent, view.replicas, room.surge);
   if (view.seen.sized?.percent !== percent) {
-    const isStuck = view.old.filter(isScaledUp).length > 1;
+    const isStuck = view.oldSets.filter(isScaledUp).length > 1;
     const old = isStuck ? Math.max(1, view.oldPods.filter(isReady).length) : view.replicas;
     view.seen.sized = { percent, split: splitBeside(percent, old, view.replicas) };
   }
@@ -123,6 +122,17 @@ function serveFromBothSides(view: CandidateView, split: Split): Obstacle | undef
 /**
  * Moves both sides towards their counts: it grows into the surge first, and shrinks a side only as far as
  * the other side's available pods make up for it.
+ *
+ * Take 10 replicas, a surge of 3, none unavailable, and a target of 5 old and 5 new:
+ *
+ *     old  new  available   spare   floor
+ *      10    0          0       3           the candidate grows by the spare room, to 3
+ *      10    3          3       0       7   3 available pods make up for 3 old ones, so the old side shrinks to 7
+ *       7    3          3       3           the candidate grows to its target, 5
+ *       7    5          5       1       5   the old side shrinks to its target
+ *
+ * `spare` is the replicas and the surge, less the pods that both sides ask for. `floor` is the fewest old pods that,
+ * with the available new ones, still make the replicas less those that may be unavailable.
  */
 function balance(
   view: CandidateView,
@@ -137,8 +147,8 @@ function balance(
     return grow(view, target.new) ?? (candidate && shrink(view, candidate, target.new)) ?? verdict.obstacle;
 
   const oldSize = deployment.spec.replicas;
-  const [oldSide, ...otherLive] = view.old.filter(isScaledUp);
-  if (!oldSide || otherLive.length > 0 || oldSide.spec.replicas !== oldSize) return CONTROLLER_BEHIND;
+  const [mainOldSet, ...otherLive] = view.oldSets.filter(isScaledUp);
+  if (!mainOldSet || otherLive.length > 0 || mainOldSet.spec.replicas !== oldSize) return CONTROLLER_BEHIND;
   const spare = replicas + room.surge - oldSize - size;
   if (spare > 0 && size < target.new) return grow(view, Math.min(target.new, size + spare));
   if (spare > 0 && oldSize < target.old) {
@@ -158,15 +168,15 @@ function balance(
   const mayShrink = !shrinkOld || size < target.new || isBlocked;
   const floor = Math.max(target.old, replicas - room.unavailable - verdict.available);
   const lowerOld = (count: number, why: string): Waiting | undefined => patchDeployment(view, why, { replicas: count });
-  return proving ?? (mayShrink ? shrink(view, oldSide, floor, lowerOld) : undefined) ?? verdict.obstacle;
+  return proving ?? (mayShrink ? shrink(view, mainOldSet, floor, lowerOld) : undefined) ?? verdict.obstacle;
 }
 
 /** Old pods that were not ready before the release are not waited for. */
 function awaitOldSide(view: View): Obstacle | undefined {
-  const { oldSide, spec } = view;
-  if (spec.addOnly || !oldSide) return undefined;
+  const { mainOldSet, spec } = view;
+  if (spec.addOnly || !mainOldSet) return undefined;
   const wereMissing = Math.max(0, spec.before.spec.replicas - (spec.serving?.ready ?? 0));
-  const wanted = oldSide.spec.replicas - wereMissing;
-  const ready = view.podsOf(oldSide).filter(isReady).length;
+  const wanted = mainOldSet.spec.replicas - wereMissing;
+  const ready = view.podsOf(mainOldSet).filter(isReady).length;
   return ready >= wanted ? undefined : waitFor('pods', `${ready} of ${wanted} old pods are ready`);
 }

@@ -6,7 +6,7 @@ import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Waiting } from '../../model/reconciler.js';
 import { detach, isSelected, labelsToRemove } from '../../services/drain.js';
 import { isPullCheck } from '../workload/pull-check.js';
-import { strayMarks } from '../workload/view.js';
+import { orphanLabels } from '../workload/view.js';
 import type { View } from './view.js';
 
 /**
@@ -23,9 +23,9 @@ export function shrink(
   lower = (replicas: number, why: string): Waiting | undefined => scale(view, replicaSet, replicas, why),
 ): Waiting | undefined {
   if (replicaSet.spec.replicas <= target) return undefined;
-  const why = `lowering the ${replicaSet === view.fresh ? 'new' : 'old'} version to ${pods(target)}`;
+  const why = `lowering the ${replicaSet === view.newSet ? 'new' : 'old'} version to ${pods(target)}`;
   // Until the controller has let go of a detached pod, it would stop one too many.
-  if (view.strays.some((pod) => controllerOf(pod)?.uid === replicaSet.metadata.uid)) return waitFor('controller', why);
+  if (view.orphans.some((pod) => controllerOf(pod)?.uid === replicaSet.metadata.uid)) return waitFor('controller', why);
 
   const live = view.podsOf(replicaSet).filter(isLive);
   // A pod that runs may be ready, and serving, by the time that the controller acts.
@@ -40,7 +40,7 @@ export function shrink(
     .filter((pod) => isSelected(pod, view.services))
     .flatMap((pod) => {
       const labels = labelsToRemove(pod.metadata.labels ?? {}, view.services, view.spec.policyKeys);
-      return detach(pod, labels, strayMarks(view), referenceTo(view.deployment));
+      return detach(pod, labels, orphanLabels(view), referenceTo(view.deployment));
     });
   return view.ctx.write(why, writes) ?? awaitDrain(view, inUse);
 }
@@ -62,12 +62,14 @@ export function awaitDrain(view: View, candidates: Pod[]): Waiting | undefined {
 
 /** Deletes detached pods as their time comes. It holds nothing up, so a drain overlaps the next step. */
 export function reapDetached(view: View): void {
-  const due = view.strays.filter((pod) => !isPullCheck(view, pod) && !controllerOf(pod) && isDrained(view, pod));
+  const due = view.orphans.filter((pod) => !isPullCheck(view, pod) && !controllerOf(pod) && isDrained(view, pod));
   view.ctx.writes.push(...due.map(remove));
 }
 
 export function awaitDetachedGone(view: View): Waiting | undefined {
-  return view.strays.length === 0 ? undefined : (awaitDrain(view, view.strays) ?? waitFor('controller', 'cleaning up'));
+  return view.orphans.length === 0
+    ? undefined
+    : (awaitDrain(view, view.orphans) ?? waitFor('controller', 'cleaning up'));
 }
 
 function isDrained(view: View, pod: Pod): boolean {

@@ -31,7 +31,7 @@ function wakeReplicaSets(view: View): Write[] {
     (each.status?.conditions ?? []).some(
       ({ type, message = '' }) => type === 'ReplicaFailure' && /quota/.test(message),
     );
-  return [...view.old, ...(view.fresh ? [view.fresh] : [])]
+  return [...view.oldSets, ...(view.newSet ? [view.newSet] : [])]
     .filter(isRefused)
     .flatMap((each) => touch(view, each, QUOTA_RETRY_MS));
 }

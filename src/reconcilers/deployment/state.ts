@@ -1,7 +1,8 @@
 import { z } from 'zod';
-import { borrowed } from '../../apply/borrowed.js';
+import { borrowed, untouched } from '../../apply/borrowed.js';
 import { type PodHistories, podHistoriesSchema } from '../../health/pod-history.js';
 import type { Deployment, DeploymentStrategy, ManagedFields, ReplicaSet } from '../../kube/objects.js';
+import { fingerprint } from '../../kube/pod-template.js';
 import type { Failure, Memory, Split } from '../../model/reconciler.js';
 import { limitsSchema, methodSchema } from '../../model/steps.js';
 import { opaque, podTemplate, workload } from '../../model/stored.js';
@@ -63,7 +64,7 @@ export const savedSchema = z.object({
   template: borrowed(z.string()),
   /** The generation that our last write of the template was to make. */
   templateGeneration: z.number().optional(),
-  /** What our Services may be pinned to, the latest wish last. The empty string is no pin. */
+  /** What our Services may be pinned to, the latest one last. The empty string is no pin. */
   pins: z.array(z.string()),
   /** What someone else changed under the release. */
   disturbance: z.string().optional(),
@@ -92,3 +93,15 @@ export interface Seen {
 }
 
 export type DeploymentMemory = Memory<Saved, Seen>;
+
+export function initialMemory({ before: { spec }, replicas = spec.replicas, candidate, routing }: Spec): Saved {
+  return {
+    passed: [],
+    replicas: { own: replicas, expected: [spec.replicas] },
+    strategy: untouched(spec.strategy),
+    paused: untouched(false),
+    template: untouched(fingerprint(spec.template)),
+    pins: [''],
+    ...(candidate && routing && { routing: { routes: routing.routes, twins: routing.twins } }),
+  };
+}

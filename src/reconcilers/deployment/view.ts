@@ -30,12 +30,12 @@ export class View implements WorkloadView {
   readonly revisions: ReplicaSet[];
   readonly candidate?: ReplicaSet;
   /** The ReplicaSet of the new version: the candidate, or else the one that the controller made. */
-  readonly fresh?: ReplicaSet;
+  readonly newSet?: ReplicaSet;
   /** Every other revision, those without pods included. */
-  readonly old: ReplicaSet[];
+  readonly oldSets: ReplicaSet[];
   readonly pods: Pod[];
   /** Pods of this release that no ReplicaSet keeps: those that drain, and the pull check. */
-  readonly strays: Pod[];
+  readonly orphans: Pod[];
   /** The same with those that are stopping. */
   readonly detached: Pod[];
   /** All Services that may send the pods traffic, and those among them that we pin. */
@@ -56,21 +56,21 @@ export class View implements WorkloadView {
     const replicaSets = observed.ReplicaSet ?? [];
     this.revisions = revisionsOf(deployment, replicaSets);
     this.candidate = replicaSets.find((each) => each.metadata.name === spec.candidate?.name && !isDeleted(each));
-    this.fresh = spec.candidate
+    this.newSet = spec.candidate
       ? this.candidate
       : (revisionWith(spec.template, this.revisions) ?? this.alteredRevision());
-    this.old = this.revisions.filter((each) => each !== this.fresh);
+    this.oldSets = this.revisions.filter((each) => each !== this.newSet);
 
     const owners = new Set([...this.revisions, this.candidate].map((each) => each?.metadata.uid ?? ''));
-    const isStray = (pod: Pod): boolean => pod.metadata.labels?.[WORKLOAD_LABEL] === deployment.metadata.uid;
+    const isOrphan = (pod: Pod): boolean => pod.metadata.labels?.[WORKLOAD_LABEL] === deployment.metadata.uid;
     // The pods of a candidate that was deleted outlive it for a moment, and still count.
     const isOurs = (pod: Pod): boolean => {
       const owner = controllerOf(pod);
       return owner !== undefined && (owners.has(owner.uid) || owner.name === spec.candidate?.name);
     };
-    this.detached = (observed.Pod ?? []).filter(isStray);
-    this.strays = this.detached.filter((pod) => !isDeleted(pod));
-    this.pods = (observed.Pod ?? []).filter((pod) => !isStray(pod) && isOurs(pod));
+    this.detached = (observed.Pod ?? []).filter(isOrphan);
+    this.orphans = this.detached.filter((pod) => !isDeleted(pod));
+    this.pods = (observed.Pod ?? []).filter((pod) => !isOrphan(pod) && isOurs(pod));
 
     this.routes = routesOf(spec, this.saved, { release, observed, ctx });
     this.services = [
@@ -79,7 +79,7 @@ export class View implements WorkloadView {
     ];
     this.switched = switchedServices(spec, observed);
     const world = {
-      pods: [...this.pods, ...this.strays],
+      pods: [...this.pods, ...this.orphans],
       services: this.services,
       slices: observed.EndpointSlice ?? [],
     };
@@ -100,12 +100,13 @@ export class View implements WorkloadView {
     return revisionWith(this.deployment.spec.template, this.revisions);
   }
 
-  get oldSide(): ReplicaSet | undefined {
-    return mostReady(this.old, this.pods);
+  /** The old ReplicaSet with most ready pods. */
+  get mainOldSet(): ReplicaSet | undefined {
+    return mostReady(this.oldSets, this.pods);
   }
 
   get oldPods(): Pod[] {
-    return this.old.flatMap((each) => this.podsOf(each));
+    return this.oldSets.flatMap((each) => this.podsOf(each));
   }
 
   get candidatePods(): Pod[] {
@@ -121,8 +122,8 @@ export class View implements WorkloadView {
     return this.deployment;
   }
 
-  get freshPods(): Pod[] {
-    return this.podsOf(this.fresh);
+  get newPods(): Pod[] {
+    return this.podsOf(this.newSet);
   }
 
   podsOf(replicaSet: ReplicaSet | undefined): Pod[] {
@@ -168,7 +169,7 @@ export class View implements WorkloadView {
   /** A process that has just started cannot know when a pod left its Services, and takes it to be now. */
   private assumedExposure(): Exposure {
     const unexposed = new Set(this.saved.staged ? this.candidatePods : []);
-    const suspects = [...this.pods, ...this.strays].filter((pod) => isReady(pod) && !unexposed.has(pod));
+    const suspects = [...this.pods, ...this.orphans].filter((pod) => isReady(pod) && !unexposed.has(pod));
     return Object.fromEntries(suspects.map((pod) => [pod.metadata.uid, 'serving']));
   }
 }

@@ -13,10 +13,10 @@ import { probeWarnings } from '../../kube/pod-template.js';
 import { parseQuantity } from '../../kube/quantity.js';
 import { matches } from '../../kube/selectors.js';
 import { pods } from '../../model/reconcile-context.js';
-import type { Plan } from '../../model/steps.js';
+import type { Plan, Step } from '../../model/steps.js';
+import { limitsOf, roomFor, roomForShift } from '../../model/weights.js';
 import { labelsToRemove } from '../../services/drain.js';
 import { isHeadless, publishesUnready, unreadyWarnings } from '../../services/services.js';
-import { extraPods } from './forecast.js';
 import type { Spec } from './state.js';
 
 interface Findings {
@@ -26,7 +26,7 @@ interface Findings {
   services: Service[];
 }
 
-/** What may go wrong, said beforehand. A warning that needs a right which we lack is skipped. */
+/** What may go wrong, said beforehand. A warning that needs a permission which we lack is skipped. */
 export async function warningsFor(client: Client, findings: Findings, plan: Plan): Promise<string[]> {
   const { spec } = findings;
   if (spec.before.spec.replicas === 0) return [];
@@ -37,6 +37,19 @@ export async function warningsFor(client: Client, findings: Findings, plan: Plan
     overlaps ? singleNodeVolumes(client, spec).catch(ignoring(403)) : [],
   ]);
   return [...probeWarnings(spec.template), ...trafficWarnings(findings, plan), ...found.flatMap((each) => each ?? [])];
+}
+
+/** The most pods that the plan runs above the replicas. */
+function extraPods({ before, candidate, addOnly, routing }: Spec, plan: Plan): number {
+  const { replicas, strategy } = before.spec;
+  const extra = (step: Step): number => {
+    if (step.kind === 'replace' && !candidate)
+      return step.method === 'recreate' ? 0 : roomFor(limitsOf(strategy, step.limits), replicas).surge;
+    if (step.kind === 'shift' && candidate)
+      return addOnly || routing ? replicas : roomForShift(strategy, step.limits, replicas).surge;
+    return step.kind === 'stage' && candidate ? replicas : 0;
+  };
+  return Math.min(replicas, Math.max(...plan.map(extra)));
 }
 
 /** Why this many more pods would not fit. */

@@ -5,8 +5,8 @@ import type { Ending, Obstacle } from '../../model/reconciler.js';
 import { finish } from '../deployment/finish.js';
 import { awaitDetachedGone } from '../deployment/shrinking.js';
 import type { View } from '../deployment/view.js';
-import { releaseServices, settleServices } from './routing.js';
-import { sizeOf, writeVersion } from './side.js';
+import { sizeOf, writeVersion } from './scaling.js';
+import { releaseServices, settleServices } from './selectors.js';
 import type { Pair } from './view.js';
 
 /** Leaves no trace but the last release's annotation. The losing side's pods are all stopping by now. */

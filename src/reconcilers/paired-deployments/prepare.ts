@@ -1,25 +1,31 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ClusterReader } from '../../apply/cluster-reader.js';
-import { nameOf, type PodTemplate, type Service, titleOf } from '../../kube/objects.js';
-import { probeWarnings } from '../../kube/pod-template.js';
+import { type DryRunWrite, dryRunWrites } from '../../apply/dry-run.js';
+import type { Client } from '../../kube/client.js';
+import { RELEASE_LABEL } from '../../kube/marks.js';
+import { type Deployment, nameOf, type PodTemplate, type Service, titleOf } from '../../kube/objects.js';
+import { fingerprint, probeWarnings } from '../../kube/pod-template.js';
+import { isLive } from '../../kube/pods.js';
+import { create } from '../../kube/writes.js';
 import { Refusal } from '../../refusal.js';
 import { chooseServices } from '../../services/choice.js';
-import { checkPreviewName } from '../../services/preview.js';
+import { checkPreviewName, previewName, previewService } from '../../services/preview.js';
 import { recordService, servicesFor, unreadyWarnings } from '../../services/services.js';
+import { draining } from '../deployment/dry-runs.js';
 import { findPolicyKeys, findShared } from '../deployment/neighbours.js';
 import { revisionsOf } from '../deployment/revisions.js';
+import { holding } from '../workload/annotations.js';
 import type { Intent } from '../workload/driver.js';
 import { listSelected } from '../workload/watches.js';
-import { dryRunPair } from './dry-runs.js';
 import { isNamedForItsSide, type Match } from './match.js';
-import { mixesVersions, withLabel } from './routing.js';
+import { mixesVersions, withLabel } from './selectors.js';
 import type { PairSpec } from './state.js';
 
 /** The containers, and what they cannot start without. */
 const PROMOTED_FIELDS = ['containers', 'initContainers', 'volumes', 'imagePullSecrets'];
 
 type Terms = Pick<Intent, 'key' | 'plan' | 'services' | 'isReplacing'>;
-type Sides = Pick<PairSpec, 'first' | 'second' | 'draft' | 'secondReplicas'>;
+type Deployments = Pick<PairSpec, 'first' | 'second' | 'draft' | 'secondReplicas'>;
 
 export function withContainersOf(template: PodTemplate, { spec }: PodTemplate): PodTemplate {
   const fields = [
@@ -42,31 +48,31 @@ export function liveServices({ label, onFirst, onSecond }: Match): Service[] {
 
 /** Refuses what cannot work, and says what may go wrong. It writes nothing. */
 export async function preparePair(
-  around: ClusterReader,
-  sides: Sides,
+  reader: ClusterReader,
+  deployments: Deployments,
   match: Match,
   terms: Terms,
 ): Promise<{ spec: PairSpec; warnings: string[] }> {
-  const [first, second] = [sides.first.before, sides.second.before];
+  const [first, second] = [deployments.first.before, deployments.second.before];
   const { namespace } = first.metadata;
   const { label } = match;
   const [all, existing, isSecondAutoscaled, ...policyKeys] = await Promise.all([
-    around.services(namespace),
-    around.list('Service', namespace),
-    around.isAutoscaled(second),
-    findPolicyKeys(around, first),
-    findPolicyKeys(around, second),
+    reader.services(namespace),
+    reader.list('Service', namespace),
+    reader.isAutoscaled(second),
+    findPolicyKeys(reader, first),
+    findPolicyKeys(reader, second),
   ]);
   // While another release holds them, the Services and sizes are not yet what this one will find.
-  const switched = terms.isReplacing ? [] : await chooseSwitched(around, sides, match, terms);
-  const selecting = [first.spec.template, sides.second.template].map(({ metadata }) =>
+  const switched = terms.isReplacing ? [] : await chooseSwitched(reader, deployments, match, terms);
+  const selecting = [first.spec.template, deployments.second.template].map(({ metadata }) =>
     servicesFor(all, metadata.labels),
   );
   const spared = [label.key, ...policyKeys.flat()];
   const spec: PairSpec = {
-    ...sides,
-    first: { ...sides.first, policyKeys: spared },
-    second: { ...sides.second, policyKeys: spared },
+    ...deployments,
+    first: { ...deployments.first, policyKeys: spared },
+    second: { ...deployments.second, policyKeys: spared },
     label,
     switched: switched.map((each) => ({ ...recordService(each, existing), selector: each.spec.selector ?? {} })),
     services: [...new Set(selecting.flat().map(nameOf))],
@@ -75,7 +81,7 @@ export async function preparePair(
   };
   if (!terms.isReplacing) {
     checkPair(spec, all, terms);
-    await dryRunPair(around.client, spec, all, terms);
+    await dryRunPair(reader.client, spec, all, terms);
   }
   const others = selecting[0]?.filter((each) => !switched.includes(each) && !terms.isReplacing) ?? [];
   // Only a Service that is switched at once keeps starting pods away.
@@ -83,12 +89,17 @@ export async function preparePair(
     ...(selecting[1]?.filter((each) => !switched.includes(each)) ?? []),
     ...(mixesVersions(terms.plan) ? switched : []),
   ];
-  const warnings = [...warningsFor(spec, others, await around.isAutoscaled(first)), ...unreadyWarnings(exposed)];
+  const warnings = [...warningsFor(spec, others, await reader.isAutoscaled(first)), ...unreadyWarnings(exposed)];
   return { spec, warnings };
 }
 
-async function chooseSwitched(around: ClusterReader, sides: Sides, match: Match, terms: Terms): Promise<Service[]> {
-  const [first, second] = [sides.first.before, sides.second.before];
+async function chooseSwitched(
+  reader: ClusterReader,
+  deployments: Deployments,
+  match: Match,
+  terms: Terms,
+): Promise<Service[]> {
+  const [first, second] = [deployments.first.before, deployments.second.before];
   const { key } = match.label;
   const isStaged = endsOn(terms) === 'second';
   const isMixed = mixesVersions(terms.plan);
@@ -96,13 +107,13 @@ async function chooseSwitched(around: ClusterReader, sides: Sides, match: Match,
   const reach = selecting.map((service) =>
     isMixed ? { ...service, spec: { selector: withLabel(service.spec.selector ?? {}, key, undefined) } } : service,
   );
-  const replicaSets = await listSelected(around.client, 'ReplicaSet', [first, second]);
+  const replicaSets = await listSelected(reader.client, 'ReplicaSet', [first, second]);
   const revisions = [first, second].flatMap((each) => revisionsOf(each, replicaSets));
-  const strangers = await findShared(around, first, reach, revisions, [second]);
+  const strangers = await findShared(reader, first, reach, revisions, [second]);
   const shared = new Map(
     [...strangers].map(([service, pod]) => [selecting[reach.indexOf(service)] as Service, pod] as const),
   );
-  const all = await around.services(first.metadata.namespace);
+  const all = await reader.services(first.metadata.namespace);
   const chosen = chooseServices({ workload: titleOf(first), all, selecting, shared }, terms.services, isStaged);
   for (const [service, pod] of shared) {
     const isWanted = terms.services.length === 0 || terms.services.includes(nameOf(service));
@@ -164,4 +175,59 @@ function differingFields(...templates: [PodTemplate, PodTemplate]): string[] {
   const [a, b] = templates.map(({ spec }) => new Map(Object.entries(spec)));
   const keys = new Set(templates.flatMap(({ spec }) => Object.keys(spec)));
   return [...keys].filter((key) => !isDeepStrictEqual(a?.get(key), b?.get(key)));
+}
+
+/** Tries each kind of write that the pair needs, forwards and back. `all` are the Services of its namespace. */
+async function dryRunPair(client: Client, spec: PairSpec, all: Service[], terms: Terms): Promise<void> {
+  const switched = all.filter((service) => spec.switched.some(({ name }) => name === nameOf(service)));
+  const others = all.filter((service) => !switched.includes(service));
+  const { labels } = spec.first.before.spec.template.metadata;
+  // A switch takes a whole side out of its Services at once.
+  const drainsSingly = spec.endsOn === 'first' ? !spec.first.addOnly : servicesFor(others, labels).length > 0;
+  await dryRunWrites(client, [
+    ...scalings(spec, terms),
+    ...switched.flatMap((service) => selections(spec, service, terms)),
+    ...previews(spec, switched, terms),
+    ...(drainsSingly ? await drains(client, spec, all) : []),
+  ]);
+}
+
+function scalings({ first, second, draft, endsOn }: PairSpec, { key }: Terms): DryRunWrite[] {
+  const scaling = (deployment: Deployment, replicas: number): DryRunWrite => ({
+    purpose: `scale ${titleOf(deployment)} to ${replicas}`,
+    write: holding(deployment, key, deployment, ({ spec }) => Object.assign(spec, { replicas })),
+  });
+  const isRewritten = fingerprint(second.template) !== fingerprint(second.before.spec.template);
+  return [
+    ...(endsOn === 'second' || !first.addOnly ? [scaling(first.before, 0)] : []),
+    ...(draft ? [] : [scaling(second.before, first.before.spec.replicas)]),
+    ...(isRewritten ? [scaling(second.before, 0)] : []),
+  ];
+}
+
+function selections({ label, first, endsOn }: PairSpec, service: Service, { key, plan }: Terms): DryRunWrite[] {
+  const own = service.spec.selector ?? {};
+  const isNarrowed = endsOn === 'second' || first.addOnly;
+  const values = [...(mixesVersions(plan) ? [undefined] : []), ...(isNarrowed ? [label.first, label.second] : [])];
+  return values
+    .filter((value) => value !== own[label.key])
+    .map((value) => ({
+      purpose: `change the selector of ${titleOf(service)}`,
+      write: holding(service, key, first.before, (draft) => {
+        draft.spec.selector = withLabel(own, label.key, value);
+      }),
+    }));
+}
+
+function previews({ second: { before } }: PairSpec, switched: Service[], { key, plan }: Terms): DryRunWrite[] {
+  if (!plan.some((step) => step.kind === 'stage' && step.preview)) return [];
+  const [name, namespace] = [previewName(nameOf(before)), before.metadata.namespace];
+  const metadata = { name, namespace, labels: { [RELEASE_LABEL]: key } };
+  const write = create(previewService(metadata, before.spec.template.metadata.labels, switched));
+  return [{ purpose: `create service/${name}`, write }];
+}
+
+async function drains(client: Client, { first }: PairSpec, all: Service[]): Promise<DryRunWrite[]> {
+  const pod = (await listSelected(client, 'Pod', [first.before])).find(isLive);
+  return pod ? draining(pod, all, first.policyKeys) : [];
 }

@@ -1,10 +1,11 @@
-import { untouched } from '../../apply/borrowed.js';
+import type { Verdict } from '../../health/verdict.js';
 import { nameOf, titleOf } from '../../kube/objects.js';
 import type { WatchSpec } from '../../kube/watch.js';
-import { fail, ReconcileContext } from '../../model/reconcile-context.js';
+import { changedByOthers, fail, ReconcileContext } from '../../model/reconcile-context.js';
 import type {
   Goal,
   Observed,
+  Obstacle,
   Progress,
   Reconciler,
   ReconcilerType,
@@ -13,23 +14,24 @@ import type {
   Split,
   Summary,
 } from '../../model/reconciler.js';
-import type { Plan } from '../../model/steps.js';
+import type { Plan, Step } from '../../model/steps.js';
 import { splitsAlong } from '../../model/weights.js';
 import { previewName, previewOf } from '../../services/preview.js';
 import { slicesOf } from '../../services/services.js';
-import { initialMemory } from '../deployment/reconciler.js';
+import { awaitResumed } from '../deployment/patch.js';
 import { revisionOf } from '../deployment/revisions.js';
-import { reapDetached } from '../deployment/shrinking.js';
+import { awaitDetachedGone, reapDetached } from '../deployment/shrinking.js';
 import { endStalls } from '../deployment/stalls.js';
 import { servingAmong, shareAmong, summaryOf } from '../workload/status.js';
-import { DELETED, hasPassed } from '../workload/view.js';
-import { podWatchSpecs, strayWatchSpec } from '../workload/watches.js';
-import { advance } from './advance.js';
+import { DELETED, hasPassed, mustStayReadyAt, once, rememberVerified, verify } from '../workload/view.js';
+import { orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
+import { finishPair } from './finish.js';
 import { restore } from './restore.js';
-import { splitOf } from './shift.js';
-import { readyIn } from './side.js';
-import { type PairMemory, type PairSaved, type PairSpec, pairSavedSchema, pairSpecSchema } from './state.js';
-import { hasFirst, Pair } from './view.js';
+import { judgeNew, lower, readyIn, underTest } from './scaling.js';
+import { offerPreview, route, routeBack } from './selectors.js';
+import { balance, growSecond, replaceIdleFirst, shareTraffic, splitOf, takeAllTraffic, withSecond } from './shift.js';
+import { type PairMemory, type PairSpec, pairSavedSchema, pairSpecSchema } from './state.js';
+import { hasFirst, Pair, type WholePair } from './view.js';
 
 export const pairs: ReconcilerType<PairSpec> = {
   stored: { spec: pairSpecSchema, saved: pairSavedSchema },
@@ -39,13 +41,28 @@ export const pairs: ReconcilerType<PairSpec> = {
   forecast,
 };
 
-export function initialPairMemory({ first, second, draft, switched }: PairSpec): PairSaved {
-  return {
-    passed: [],
-    first: initialMemory(first),
-    second: draft ? undefined : initialMemory(second),
-    selectors: Object.fromEntries(switched.map(({ name, selector }) => [name, untouched(selector)])),
-  };
+function watchSpecsOf(specs: PairSpec[], namespace: string, key: string): WatchSpec[] {
+  const deployments = specs.flatMap(({ first, second }) => [first.before, second.before]);
+  const values = specs.flatMap(({ services, second }) => [...services, previewName(nameOf(second.before))]);
+  return [
+    ...podWatchSpecs('Deployment', 'ReplicaSet', deployments, namespace),
+    orphanWatchSpec(namespace, key),
+    { kind: 'Service', namespace },
+    slicesOf(values, namespace),
+  ];
+}
+
+function forecast(spec: PairSpec, plan: Plan): Split[] {
+  const { replicas } = spec.first.before.spec;
+  const isSwitch = spec.endsOn === 'second';
+  const full = isSwitch ? Math.max(replicas, spec.secondReplicas) : replicas;
+  return splitsAlong(plan, replicas, (step, earlier) => {
+    if (step.kind === 'commit') return { old: 0, new: full };
+    if (step.kind === 'stage') return { old: earlier.old, new: full };
+    if (step.kind !== 'shift') return earlier;
+    if (step.percent < 100) return splitOf(spec, step.percent, replicas);
+    return { old: isSwitch || spec.first.addOnly ? earlier.old : 0, new: full };
+  });
 }
 
 /** Two Deployments of the user's own in a release. The second is the candidate. */
@@ -65,10 +82,10 @@ class PairReconciler implements Reconciler<PairMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
     const pair = new Pair(this.spec, this.release, observed, memory, ctx);
     pair.noteOthersChanges();
-    for (const side of pair.sides) reapDetached(side);
+    for (const view of pair.views) reapDetached(view);
     const obstacle =
       goal.kind === 'restore' ? restore(pair, goal.ending) : hasFirst(pair) ? advance(pair, goal) : fail(DELETED);
-    if (obstacle?.state === 'waiting' && ctx.writes.length === 0) for (const side of pair.sides) endStalls(side);
+    if (obstacle?.state === 'waiting' && ctx.writes.length === 0) for (const view of pair.views) endStalls(view);
     return ctx.progress(obstacle, pair.saved, { first: pair.first?.seen, second: pair.second?.seen });
   }
 
@@ -84,44 +101,85 @@ class PairReconciler implements Reconciler<PairMemory> {
 
 /** The pair counts as one workload, under the name of the Deployment that is in charge. */
 function summarize(pair: Pair): Summary {
-  const { spec, first, second, sides, switched, observed } = pair;
+  const { spec, first, second, views, switched, observed } = pair;
   const inCharge = pair.saved.formerReplicas ? 'second' : 'first';
-  const [side, { before }] = [pair[inCharge], spec[inCharge]];
+  const [view, { before }] = [pair[inCharge], spec[inCharge]];
   const hasEnded = hasPassed(pair, 'complete') || hasPassed(pair, 'restored');
-  const pods = sides.flatMap((each) => each.pods);
+  const pods = views.flatMap((each) => each.pods);
   const fresh = hasPassed(pair, 'restored')
     ? []
-    : [...(second?.pods ?? []), ...(first?.holdsTemplate ? first.freshPods : [])];
+    : [...(second?.pods ?? []), ...(first?.holdsTemplate ? first.newPods : [])];
   const summary = summaryOf(before, pods, {
-    revision: revisionOf(side?.current ?? side?.deployment),
+    revision: revisionOf(view?.current ?? view?.deployment),
     previousRevision: revisionOf(before),
     actualWeight: shareAmong(servingAmong(pods, switched[0]), fresh),
     preview: previewOf(spec.second.before, observed.Service),
-    replicas: side?.replicas ?? 0,
+    replicas: view?.replicas ?? 0,
   });
-  return hasEnded ? { ...summary, readyPods: readyIn(side) } : summary;
+  return hasEnded ? { ...summary, readyPods: readyIn(view) } : summary;
 }
 
-function watchSpecsOf(specs: PairSpec[], namespace: string, key: string): WatchSpec[] {
-  const deployments = specs.flatMap(({ first, second }) => [first.before, second.before]);
-  const values = specs.flatMap(({ services, second }) => [...services, previewName(nameOf(second.before))]);
-  return [
-    ...podWatchSpecs('Deployment', 'ReplicaSet', deployments, namespace),
-    strayWatchSpec(namespace, key),
-    { kind: 'Service', namespace },
-    slicesOf(values, namespace),
-  ];
+/** Works towards one step of the plan. Whatever the step, the new pods are judged first. */
+function advance(pair: WholePair, step: Step): Obstacle | undefined {
+  const interference = findInterference(pair);
+  if (interference) return interference;
+  if (hasPassed(pair, 'complete')) return finishPair(pair, 'succeeded');
+  const isPromoted = hasPassed(pair, 'promoted');
+  const verdict = judgeNew(isPromoted ? pair.first : pair.second, mustStayReadyAt(step));
+  if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
+
+  switch (step.kind) {
+    case 'apply':
+    case 'replace':
+      return undefined;
+    case 'stage':
+      return route(pair, 'first') ?? growSecond(pair, verdict) ?? (step.preview ? offerPreview(pair) : undefined);
+    case 'shift':
+      return step.percent === 100 ? takeAllTraffic(pair, verdict) : shareTraffic(pair, step.percent, verdict);
+    case 'verify':
+      return withSecond(pair, (second) =>
+        verify({ ...underTest(second), oldPods: pair.first.pods }, step.holdMs, verdict),
+      );
+    case 'pause':
+      return withSecond(
+        pair,
+        (second) =>
+          verdict.obstacle ??
+          awaitDetachedGone(pair.first) ??
+          awaitDetachedGone(second) ??
+          rememberVerified(underTest(second)),
+      );
+    case 'commit':
+      return (
+        once(pair, 'complete', () => (pair.spec.endsOn === 'second' ? retireFirst : promote)(pair, verdict)) ??
+        finishPair(pair, 'succeeded')
+      );
+  }
 }
 
-function forecast(spec: PairSpec, plan: Plan): Split[] {
-  const { replicas } = spec.first.before.spec;
-  const isSwitch = spec.endsOn === 'second';
-  const full = isSwitch ? Math.max(replicas, spec.secondReplicas) : replicas;
-  return splitsAlong(plan, replicas, (step, earlier) => {
-    if (step.kind === 'commit') return { old: 0, new: full };
-    if (step.kind === 'stage') return { old: earlier.old, new: full };
-    if (step.kind !== 'shift') return earlier;
-    if (step.percent < 100) return splitOf(spec, step.percent, replicas);
-    return { old: isSwitch || spec.first.addOnly ? earlier.old : 0, new: full };
-  });
+function findInterference({ disturbance, views }: WholePair): Obstacle | undefined {
+  if (disturbance) return changedByOthers(disturbance);
+  const paused = views.find(({ saved }) => saved.paused.own);
+  return paused && awaitResumed(paused, titleOf(paused.deployment));
+}
+
+function retireFirst(pair: WholePair, verdict: Verdict): Obstacle | undefined {
+  return takeAllTraffic(pair, verdict) ?? lower(pair.first, 0) ?? awaitDetachedGone(pair.first);
+}
+
+/** The first gets the new containers while the second has all the traffic, and then takes the traffic back. */
+function promote(pair: WholePair, verdict: Verdict): Obstacle | undefined {
+  const { first, spec } = pair;
+  const giveContainers = (): Obstacle | undefined =>
+    first.holdsTemplate ? undefined : (takeAllTraffic(pair, verdict) ?? replaceIdleFirst(pair, spec.first));
+  return (
+    once(pair, 'promoted', giveContainers) ??
+    withSecond(pair, (second) => {
+      const ofFirst = judgeNew(first, true);
+      const vet = (): Obstacle | undefined => verify(underTest(first), 0, ofFirst);
+      if (spec.first.addOnly)
+        return first.awaitRetired(first.oldSets) ?? vet() ?? routeBack(pair) ?? lower(second, second.replicas);
+      return balance(pair, second, { old: first.replicas, new: second.replicas }) ?? vet();
+    })
+  );
 }

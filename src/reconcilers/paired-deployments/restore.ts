@@ -6,10 +6,7 @@ import { awaitDetachedGone } from '../deployment/shrinking.js';
 import type { View } from '../deployment/view.js';
 import { warnOfKeptChange } from '../workload/restore.js';
 import { hasPassed, once } from '../workload/view.js';
-import { replaceIdleFirst } from './advance.js';
 import { finishPair } from './finish.js';
-import { isInService, leavesFirstOut, routeBack } from './routing.js';
-import { takeAllTraffic } from './shift.js';
 import {
   awaitOldPods,
   judgeNew,
@@ -17,11 +14,13 @@ import {
   oldPodsThere,
   raise,
   readyIn,
-  refit,
+  rewriteAtZero,
   runsNewVersion,
   sizeOf,
   writeVersion,
-} from './side.js';
+} from './scaling.js';
+import { isInService, leavesFirstOut, routeBack } from './selectors.js';
+import { replaceIdleFirst, takeAllTraffic } from './shift.js';
 import { hasFirst, type Pair, type WholePair } from './view.js';
 
 /** Goes to "as before" from wherever the cluster is. What someone else has changed meanwhile stays. */
@@ -99,13 +98,13 @@ function stillNeeded(pair: WholePair, second: View): number {
 }
 
 function awaitNewPodsGone(first: View): Obstacle | undefined {
-  const withdrawn = first.fresh && first.saved.templateGeneration && !runsNewVersion(first) ? [first.fresh] : [];
+  const withdrawn = first.newSet && first.saved.templateGeneration && !runsNewVersion(first) ? [first.newSet] : [];
   return first.saved.disturbance ? undefined : first.awaitRetired(withdrawn, 'stopping the new pods');
 }
 
 function putBack(second: View): Obstacle | undefined {
   return (
-    (second.holdsTemplate ? refit(second, versionIn(second.spec.before)) : undefined) ??
+    (second.holdsTemplate ? rewriteAtZero(second, versionIn(second.spec.before)) : undefined) ??
     raise(second, second.replicas) ??
     awaitDetachedGone(second) ??
     (second.saved.templateGeneration && !second.saved.disturbance ? awaitOldPods(second) : undefined)

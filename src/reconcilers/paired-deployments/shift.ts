@@ -1,11 +1,23 @@
 import type { Verdict } from '../../health/verdict.js';
 import { KUBECTL_MANAGER } from '../../kube/marks.js';
+import type { Version } from '../../kube/pod-template.js';
 import type { Obstacle, Split } from '../../model/reconciler.js';
 import { roomForShift, splitBeside, splitFor } from '../../model/weights.js';
 import { announce } from '../deployment/shift.js';
 import type { View } from '../deployment/view.js';
-import { isInService, route } from './routing.js';
-import { awaitOldPods, judgeNew, lower, oldPodsThere, raise, refit, runsNewVersion, sizeOf } from './side.js';
+import {
+  awaitLeaversDrained,
+  awaitOldPods,
+  judgeNew,
+  lower,
+  oldPodsThere,
+  raise,
+  rewriteAtZero,
+  runsNewVersion,
+  sizeOf,
+  writeVersion,
+} from './scaling.js';
+import { isInService, route } from './selectors.js';
 import type { PairSpec } from './state.js';
 import type { WholePair } from './view.js';
 
@@ -19,7 +31,7 @@ export function splitOf({ first }: PairSpec, percent: number, replicas: number):
 export function withSecond(pair: WholePair, move: (second: View) => Obstacle | undefined): Obstacle | undefined {
   const { second, spec, saved, ctx } = pair;
   if (spec.draft) saved.sent = 'create';
-  if (second) return runsNewVersion(second) ? move(second) : refit(second, spec.second);
+  if (second) return runsNewVersion(second) ? move(second) : rewriteAtZero(second, spec.second);
   const creation = spec.draft ? [{ verb: 'create' as const, object: spec.draft, manager: KUBECTL_MANAGER }] : [];
   return ctx.write(`creating ${pair.secondTitle}`, creation);
 }
@@ -53,12 +65,15 @@ export function takeAllTraffic(pair: WholePair, verdict: Verdict): Obstacle | un
 /**
  * Moves replicas until the first has `target.old` and the second `target.new`. One side grows into the surge, and
  * the other shrinks only as far as available pods make up for it.
+ *
+ * With 4 replicas, a surge of 1 and a target of 2 and 2, the sizes go 4 + 0, 4 + 1, 3 + 1, 3 + 2, 2 + 2. The second
+ * grows whenever there are fewer than 5 pods, and the first loses a pod for each one of the second's that is available.
  */
 export function balance({ first }: WholePair, second: View, target: Split): Obstacle | undefined {
   const { replicas } = first;
   const { surge } = roomForShift(first.saved.strategy.own, undefined, replicas);
   const spare = Math.max(replicas + surge, target.old + target.new) - sizeOf(first) - sizeOf(second);
-  const grow = (side: View, count: number): Obstacle | undefined => raise(side, Math.min(count, sizeOf(side) + spare));
+  const grow = (view: View, count: number): Obstacle | undefined => raise(view, Math.min(count, sizeOf(view) + spare));
   const ofFirst = first.holdsTemplate
     ? judgeNew(first)
     : { available: oldPodsThere(first), obstacle: awaitOldPods(first) };
@@ -71,4 +86,11 @@ export function balance({ first }: WholePair, second: View, target: Split): Obst
     ofSecond.obstacle ??
     ofFirst.obstacle
   );
+}
+
+/** For a first that has no traffic. One that is not ours to lower is rolled by its controller. */
+export function replaceIdleFirst({ first, spec }: WholePair, version: Version): Obstacle | undefined {
+  return spec.first.addOnly
+    ? (awaitLeaversDrained(first) ?? writeVersion(first, version))
+    : rewriteAtZero(first, version);
 }

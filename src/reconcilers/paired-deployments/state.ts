@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { borrowed } from '../../apply/borrowed.js';
+import { borrowed, untouched } from '../../apply/borrowed.js';
 import type { Deployment, ManagedFields } from '../../kube/objects.js';
 import type { Memory } from '../../model/reconciler.js';
 import { opaque, stringMap, workload } from '../../model/stored.js';
-import { type Seen, savedSchema, specSchema } from '../deployment/state.js';
+import { initialMemory, type Seen, savedSchema, specSchema } from '../deployment/state.js';
 
 /** The pod label that tells the two Deployments apart, and its value on each. The first may lack it. */
 const pairLabel = z.object({
@@ -66,3 +66,12 @@ export interface PairSeen {
 }
 
 export type PairMemory = Memory<PairSaved, PairSeen>;
+
+export function initialPairMemory({ first, second, draft, switched }: PairSpec): PairSaved {
+  return {
+    passed: [],
+    first: initialMemory(first),
+    second: draft ? undefined : initialMemory(second),
+    selectors: Object.fromEntries(switched.map(({ name, selector }) => [name, untouched(selector)])),
+  };
+}

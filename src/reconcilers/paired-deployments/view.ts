@@ -4,8 +4,7 @@ import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../..
 import type { ReconcileContext } from '../../model/reconcile-context.js';
 import type { Observed, ReleaseFacts } from '../../model/reconciler.js';
 import { noteOthersChanges } from '../deployment/patch.js';
-import { initialMemory } from '../deployment/reconciler.js';
-import type { Spec } from '../deployment/state.js';
+import { initialMemory, type Spec } from '../deployment/state.js';
 import { View } from '../deployment/view.js';
 import type { PairMemory, PairSaved, PairSpec } from './state.js';
 
@@ -36,12 +35,12 @@ export class Pair {
     if (second) saved.second ??= initialMemory({ ...spec.second, before: second });
     else if (saved.sent === 'delete') saved.second = undefined;
 
-    const viewOf = (side: 'first' | 'second', deployment: Deployment | undefined): View | undefined => {
-      const own = saved[side];
+    const viewOf = (which: 'first' | 'second', deployment: Deployment | undefined): View | undefined => {
+      const own = saved[which];
       if (!deployment || !own) return undefined;
-      const remembered = { saved: own, seen: memory.seen?.[side], stopwatches: {} };
-      const view = new View(spec[side], release, deployment, observed, remembered, ctx);
-      saved[side] = view.saved;
+      const remembered = { saved: own, seen: memory.seen?.[which], stopwatches: {} };
+      const view = new View(spec[which], release, deployment, observed, remembered, ctx);
+      saved[which] = view.saved;
       return view;
     };
     this.first = viewOf('first', first && isSame(first, spec.first) ? first : undefined);
@@ -49,8 +48,8 @@ export class Pair {
     this.switched = (observed.Service ?? []).filter((service) => Object.hasOwn(saved.selectors, nameOf(service)));
   }
 
-  get sides(): View[] {
-    return [this.first, this.second].filter((side) => side !== undefined);
+  get views(): View[] {
+    return [this.first, this.second].filter((view) => view !== undefined);
   }
 
   get secondTitle(): string {
@@ -68,24 +67,24 @@ export class Pair {
 
   /** What someone else has done that the release cannot live with. */
   get disturbance(): string | undefined {
-    const [ofSide] = this.sides.flatMap(({ saved, deployment }) =>
+    const [ofEither] = this.views.flatMap(({ saved, deployment }) =>
       saved.disturbance
         ? saved.disturbance.replace('its pod template', `the pod template of ${titleOf(deployment)}`)
         : [],
     );
-    return this.saved.disturbance ?? ofSide;
+    return this.saved.disturbance ?? ofEither;
   }
 
   noteOthersChanges(): void {
     const { saved, spec, second, ctx } = this;
-    for (const side of this.sides) {
-      const { replicas } = side.deployment.spec;
-      if (observe(side.saved.replicas, replicas)) {
-        ctx.tell(`${titleOf(side.deployment)} was scaled to ${replicas} meanwhile, which counts as its own size`);
-        if (side === second) saved.isSecondScaled = true;
-        if (replicas === 0 && this.fullSize === 0) saved.disturbance ??= `scaled ${titleOf(side.deployment)} to zero`;
+    for (const view of this.views) {
+      const { replicas } = view.deployment.spec;
+      if (observe(view.saved.replicas, replicas)) {
+        ctx.tell(`${titleOf(view.deployment)} was scaled to ${replicas} meanwhile, which counts as its own size`);
+        if (view === second) saved.isSecondScaled = true;
+        if (replicas === 0 && this.fullSize === 0) saved.disturbance ??= `scaled ${titleOf(view.deployment)} to zero`;
       }
-      noteOthersChanges(side);
+      noteOthersChanges(view);
     }
     if (saved.second && !second) saved.disturbance ??= `deleted ${this.secondTitle}`;
     if (this.hasImpostor) saved.disturbance ??= `created ${this.secondTitle}`;

@@ -7,17 +7,17 @@ import { pods } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import { announceShare } from '../../model/weights.js';
 import { ON_DELETE, partitionAt, partitionOf, type Slot } from './kind.js';
+import { awaitSlots, podsToStop } from './pacing.js';
 import { alignRevisions, patchWorkload } from './patch.js';
-import { renew, WRITING } from './replace.js';
-import { isUp, livePodsOf } from './roster.js';
-import { awaitSlots, podsToStop } from './turnover.js';
+import { replaceSlots, WRITING } from './replace.js';
+import { isUp, livePodsOf } from './snapshot.js';
 import type { View } from './view.js';
 
 const LOWERING = 'taking pods back to the old version';
 
 /**
  * The count nearest to the weight that leaves each side a pod, where there are two, and stays above the partition.
- * A tie goes to fewer.
+ * A tie goes to fewer: of 6 slots, 25% is 1.5 pods and gives 1, and 30% is 1.8 and gives 2.
  */
 export function canarySize(percent: number, slots: number, partition: number): number {
   const open = Math.max(0, slots - partition);
@@ -32,12 +32,12 @@ export function shiftShare(view: View, percent: number, verdict: Verdict): Obsta
   if (behind) return behind;
   const size = canarySize(percent, view.replicas, view.partition);
   saved.kept = view.replicas - size;
-  const rest = kind.rank(view.slots, view.isFresh).slice(size);
-  const replaceable = view.replaceable(fenceAt(view, saved.kept));
+  const rest = kind.rank(view.slots, view.isUpdated).slice(size);
+  const replaceable = view.replaceable(strategyKeeping(view, saved.kept));
   const excess = livePodsOf(rest)
-    .filter((pod) => view.isFresh(pod) && replaceable.includes(pod))
+    .filter((pod) => view.isUpdated(pod) && replaceable.includes(pod))
     .reverse();
-  saved.isLowering ||= excess.length > 0 && fenceAt(view, saved.kept) === ON_DELETE;
+  saved.isLowering ||= excess.length > 0 && strategyKeeping(view, saved.kept) === ON_DELETE;
   const stopExcess = (): Waiting | undefined =>
     view.ctx.write(LOWERING, podsToStop(view, excess, view.pace.unavailable).map(remove));
   const awaitRest = (slots: Slot[]): Waiting | undefined => {
@@ -67,14 +67,14 @@ export function shiftShare(view: View, percent: number, verdict: Verdict): Obsta
 export function holdShare(view: View, percent: number, verdict: Verdict): Obstacle | undefined {
   const size = canarySize(percent, view.replicas, view.partition);
   const rest = view.replicas - size;
-  const strategy = fenceAt(view, Math.max(view.partition, Math.min(rest, view.saved.kept ?? rest)));
-  const slots = view.kind.rank(view.slots, view.isFresh).slice(0, size);
+  const strategy = strategyKeeping(view, Math.max(view.partition, Math.min(rest, view.saved.kept ?? rest)));
+  const slots = view.kind.rank(view.slots, view.isUpdated).slice(0, size);
   // Behind a partition the controller deletes pods too: the same ones, but one at a time.
   const most = strategy === ON_DELETE ? view.pace.unavailable : 1;
   return (
     view.awaitController() ??
     patchWorkload(view, view.has(view.spec.template) ? 'updating it' : WRITING, { version: view.spec, strategy }) ??
-    renew(view, slots, most, verdict)
+    replaceSlots(view, slots, most, verdict)
   );
 }
 
@@ -83,7 +83,7 @@ export function holdShare(view: View, percent: number, verdict: Verdict): Obstac
  * on the StatefulSet's "current" revision, so a partition is safe only while that is the version that served.
  * Where the user's own partition holds pods, that revision is theirs, and must be kept to.
  */
-function fenceAt(view: View, kept: number): UpdateStrategy {
+function strategyKeeping(view: View, kept: number): UpdateStrategy {
   const { workload, kind } = view;
   const { avoids } = view.spec;
   if (kind.hasOrdinals && avoids?.onDelete) return partitionAt(kept);

@@ -4,16 +4,15 @@ import type { Split } from '../../model/reconciler.js';
 import type { Plan } from '../../model/steps.js';
 import { splitsAlong } from '../../model/weights.js';
 import { holdOn } from '../workload/annotations.js';
-import type { Census, Driver, Revision } from '../workload/driver.js';
+import type { CurrentPods, Driver, Revision } from '../workload/driver.js';
 import type { WorkloadStatus } from '../workload/status.js';
-import { FOLLOW, listSelected, podWatchSpecs, strayWatchSpec } from '../workload/watches.js';
+import { FOLLOW, listSelected, orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
 import { canarySize } from './canary.js';
 import { freeingWrites } from './free.js';
 import { claimsOf, type PodSet, partitionOf, type SetKind } from './kind.js';
 import { prepare, readPods } from './prepare.js';
 import { PodSetReconciler } from './reconciler.js';
-import { describeRevision, revisionsOf } from './revisions.js';
-import { Roster } from './roster.js';
+import { describeRevision, revisionsOf, SetSnapshot } from './snapshot.js';
 import { type Spec, savedSchema, specSchema } from './state.js';
 import { statusOf } from './status.js';
 
@@ -31,7 +30,7 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
         specs.map(({ before }) => before),
         namespace,
       ),
-      strayWatchSpec(namespace, key),
+      orphanWatchSpec(namespace, key),
     ],
     movesBy: ({ movesBy }) => movesBy,
     forecast: (spec, plan) => forecast(kind, spec, plan),
@@ -43,24 +42,24 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
         Event: ['list', 'watch'],
         Service: ['list'],
       }),
-    prepare: (around, before, intent) => prepare(kind, around, before, intent),
+    prepare: (reader, before, intent) => prepare(kind, reader, before, intent),
     describe: (workload, snapshot, entry) =>
-      statusOf(new Roster(kind, workload, snapshot), [...(snapshot.Service ?? [])], entry),
+      statusOf(new SetSnapshot(kind, workload, snapshot), [...(snapshot.Service ?? [])], entry),
 
     rescue: {
       hold: holdOn,
       watchSpecs: (workload) => watchSpecs([workload], workload.metadata.namespace),
-      free: (workload, snapshot, id) => freeingWrites(new Roster(kind, workload, snapshot), id),
+      free: (workload, snapshot, id) => freeingWrites(new SetSnapshot(kind, workload, snapshot), id),
     },
 
     install: {
       watchSpecs,
-      census(workload, observed): Census {
-        const roster = new Roster(kind, workload, observed);
-        const { pods, slots, current } = roster;
+      currentPods(workload, observed): CurrentPods {
+        const set = new SetSnapshot(kind, workload, observed);
+        const { pods, slots, current } = set;
         return {
           wanted: slots.length,
-          tally: roster.tally(pods, slots.length),
+          tally: set.tally(pods, slots.length),
           pods,
           revision: current?.revision,
           claims: pods.flatMap((pod) => claimsOf(workload, pod)),
@@ -68,10 +67,10 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
       },
     },
 
-    async status(around, workloads, entryOf): Promise<WorkloadStatus[]> {
+    async status(reader, workloads, entryOf): Promise<WorkloadStatus[]> {
       const namespace = workloads[0]?.metadata.namespace ?? '';
-      const [snapshot, services] = await Promise.all([readPods(around.client, workloads), around.services(namespace)]);
-      return workloads.map((each) => statusOf(new Roster(kind, each, snapshot), services, entryOf(each)));
+      const [snapshot, services] = await Promise.all([readPods(reader.client, workloads), reader.services(namespace)]);
+      return workloads.map((each) => statusOf(new SetSnapshot(kind, each, snapshot), services, entryOf(each)));
     },
 
     async revisions(client, workload): Promise<Revision[]> {

@@ -1,5 +1,13 @@
-import type { ControllerRevision, Pod, PodTemplate, StatefulSet } from '../../kube/objects.js';
-import { type Deployment, nameOf, type UpdateStrategy, type Workload } from '../../kube/objects.js';
+import {
+  type ControllerRevision,
+  type Deployment,
+  nameOf,
+  type Pod,
+  type PodTemplate,
+  type StatefulSet,
+  type UpdateStrategy,
+  type Workload,
+} from '../../kube/objects.js';
 import type { Amount, Limits, Plan } from '../../model/steps.js';
 
 /** A workload whose pods each have a place of their own, so that a new pod takes the place of an old one. */
@@ -15,6 +23,9 @@ interface Ordinals {
   >;
   status?: { currentRevision?: string; updateRevision?: string };
 }
+
+/** Kubernetes' own label that tells the revisions of a StatefulSet or DaemonSet apart. */
+export const REVISION_LABEL = 'controller-revision-hash';
 
 /** The controller starts pods from the template, and replaces none by itself. */
 export const ON_DELETE: UpdateStrategy = { type: 'OnDelete' };
@@ -84,7 +95,7 @@ export interface SetKind<W extends PodSet = PodSet> {
   /** In the order in which they are replaced. A pod that is in none is about to be scaled away. */
   slotsOf(workload: W, pods: Pod[]): Slot[];
   /** In the order in which a canary takes them. */
-  rank(slots: Slot[], isFresh: (pod: Pod) => boolean): Slot[];
+  rank(slots: Slot[], isUpdated: (pod: Pod) => boolean): Slot[];
   /** The controller's counts, and how many pods it may have left out of them. */
   countsOf(workload: W): { ready: number; available: number; uncounted: number };
   /** Whether the controller starts no pod while one with a lower ordinal is not ready. */

@@ -23,13 +23,13 @@ export interface DesiredFields {
 export function patchWorkload(view: View, why: string, asked: DesiredFields): Waiting | undefined {
   const { workload, saved, kind } = view;
   const desired = { ...asked, version: asked.version && !view.has(asked.version.template) ? asked.version : undefined };
-  saved.hasSteered ||= edit(workload, (draft) => grant(kind, draft, desired)).length > 0;
+  saved.hasSteered ||= edit(workload, (draft) => applyFields(kind, draft, desired)).length > 0;
   if (!saved.hasSteered) return undefined;
   recordIntent(view, desired);
   // The controller copies annotations to a revision as it makes it, and the `edit` role could not clean that copy.
   const hasRevision = desired.version ? view.revisionWith(fingerprint(desired.version.template)) : view.current;
   const writes = edit(workload, (draft) => {
-    grant(kind, draft, desired);
+    applyFields(kind, draft, desired);
     annotate(draft, { [HELD_ANNOTATION]: hasRevision && holdFor(view, desired) });
   });
   return view.ctx.write(why, writes);
@@ -46,7 +46,7 @@ export function finish(view: View, ending: Ending): Waiting | undefined {
   recordIntent(view, desired);
   const last = describeEnding(view.release, ending, spec);
   const releasing = edit(workload, (draft) => {
-    grant(view.kind, draft, desired);
+    applyFields(view.kind, draft, desired);
     annotate(draft, { [HELD_ANNOTATION]: undefined, [LAST_RELEASE_ANNOTATION]: last });
   });
   return (
@@ -68,7 +68,11 @@ export function alignRevisions(view: View): Waiting | undefined {
   return patchWorkload(view, why, { strategy: partitionAt(slots.length) }) ?? waitFor('controller', why);
 }
 
-export function grant(kind: SetKind, draft: PodSet, { strategy, replicas, version, whenScaled }: DesiredFields): void {
+export function applyFields(
+  kind: SetKind,
+  draft: PodSet,
+  { strategy, replicas, version, whenScaled }: DesiredFields,
+): void {
   if (strategy && !isDeepStrictEqual(strategy, kind.strategyOf(draft))) draft.spec.updateStrategy = strategy;
   if (version) {
     draft.spec.template = version.template;
@@ -83,7 +87,7 @@ export function grant(kind: SetKind, draft: PodSet, { strategy, replicas, versio
 }
 
 function holdFor(view: View, desired: DesiredFields): string {
-  const { workload, saved, freshVersion } = view;
+  const { workload, saved, newVersion } = view;
   const served = view.revisionWith(fingerprint(view.served.template));
   // With no history, the earlier revision goes with its last pod.
   const isLasting = served && (workload.spec.revisionHistoryLimit !== 0 || saved.course?.percent !== 100);
@@ -94,7 +98,7 @@ function holdFor(view: View, desired: DesiredFields): string {
     writesObjects: view.release.writesObjects,
     updateStrategy: view.earlierStrategy,
     retainsClaims: saved.retainsClaims,
-    ...(isLasting ? { undo: { from: freshVersion, to: nameOf(served) } } : { template: freshVersion }),
+    ...(isLasting ? { undo: { from: newVersion, to: nameOf(served) } } : { template: newVersion }),
   });
 }
 

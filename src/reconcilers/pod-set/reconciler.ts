@@ -1,28 +1,19 @@
-import { untouched } from '../../apply/borrowed.js';
+import type { Verdict } from '../../health/verdict.js';
 import { titleOf } from '../../kube/objects.js';
-import { fingerprint } from '../../kube/pod-template.js';
-import { isReady } from '../../kube/pods.js';
-import { fail, ReconcileContext } from '../../model/reconcile-context.js';
-import type { Goal, Observed, Progress, Reconciler, ReleaseFacts, Report } from '../../model/reconciler.js';
-import { removePullCheck } from '../workload/pull-check.js';
+import { isLive, isReady } from '../../kube/pods.js';
+import { changedByOthers, fail, ReconcileContext } from '../../model/reconcile-context.js';
+import type { Goal, Observed, Obstacle, Progress, Reconciler, ReleaseFacts, Report } from '../../model/reconciler.js';
+import type { Step } from '../../model/steps.js';
+import { checkPull, removePullCheck } from '../workload/pull-check.js';
 import { shareAmong, summaryOf } from '../workload/status.js';
-import { DELETED, findLive, hasPassed } from '../workload/view.js';
-import { advance } from './advance.js';
+import { DELETED, findLive, hasPassed, mustStayReadyAt, once, rememberVerified, verify } from '../workload/view.js';
+import { canarySize, holdShare, shiftShare } from './canary.js';
 import { claimsOf, type SetKind } from './kind.js';
 import { finish } from './patch.js';
+import { replaceAll } from './replace.js';
 import { restore } from './restore.js';
-import type { Saved, SetMemory, Spec } from './state.js';
+import type { SetMemory, Spec, Target } from './state.js';
 import { View } from './view.js';
-
-export function initialMemory(kind: SetKind, { before, replicas, strategy }: Spec): Saved {
-  const had = before.spec.replicas;
-  return {
-    passed: [],
-    replicas: had === undefined ? undefined : { own: replicas ?? had, expected: [had] },
-    strategy: { own: strategy ?? kind.strategyOf(before), expected: [kind.strategyOf(before)] },
-    template: untouched(fingerprint(before.spec.template)),
-  };
-}
 
 /** A StatefulSet or DaemonSet in a release. */
 export class PodSetReconciler implements Reconciler<SetMemory> {
@@ -40,7 +31,6 @@ export class PodSetReconciler implements Reconciler<SetMemory> {
 
   reconcile(goal: Goal, observed: Observed, memory: SetMemory, now: number): Progress<SetMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
-
     const view = this.viewOf(observed, memory, ctx);
     if (!view) return ctx.progress(goal.kind === 'restore' ? undefined : fail(DELETED), memory.saved, memory.seen);
     noteAddedClaims(view);
@@ -56,7 +46,7 @@ export class PodSetReconciler implements Reconciler<SetMemory> {
     const summary = summaryOf(before, view?.pods ?? [], {
       revision: view?.current?.revision,
       previousRevision: saved.backToServing ? serving?.revision : revision,
-      actualWeight: shareAmong(view?.pods.filter(isReady) ?? [], view?.freshPods ?? []),
+      actualWeight: shareAmong(view?.pods.filter(isReady) ?? [], view?.newPods ?? []),
       replicas: view?.replicas ?? 0,
     });
     return {
@@ -77,4 +67,58 @@ function noteAddedClaims({ kind, workload, spec, saved, slots }: View): void {
   if (!kind.hasOrdinals || workload.spec.replicas !== spec.replicas) return;
   const added = slots.slice(0, Math.max(0, slots.length - spec.size)).flatMap(({ pods }) => pods);
   saved.claims = [...new Set([...(saved.claims ?? []), ...added.flatMap((pod) => claimsOf(workload, pod))])].sort();
+}
+
+/** Works towards one step of the plan. Whatever the step, the new pods are judged first. */
+function advance(view: View, step: Step): Obstacle | undefined {
+  const { saved } = view;
+  if (saved.disturbance) return changedByOthers(saved.disturbance);
+  if (hasPassed(view, 'complete')) return finish(view, 'succeeded');
+  const target = targetAt(view, step);
+  if (!target || step.kind === 'apply') return undefined;
+  saved.course = target;
+  const preparing = once(view, 'pulled', () => view.awaitController() ?? proveImages(view));
+  if (preparing) return preparing;
+
+  const wanted = canarySize(target.percent, view.replicas, view.partition);
+  const verdict = view.judge('new', view.newPods, wanted, mustStayReadyAt(step));
+  if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
+  const obstacle = move(view, step, target, verdict);
+  switch (step.kind) {
+    case 'verify':
+      if (wanted === 0 && view.replicas > 0) return obstacle ?? noteAllHeld(view);
+      return verify(view, step.holdMs, { ...verdict, obstacle }) ?? once(view, 'tried', () => undefined);
+    case 'pause':
+      return obstacle ?? rememberVerified(view);
+    case 'commit':
+      return once(view, 'complete', () => obstacle) ?? finish(view, 'succeeded');
+    default:
+      return obstacle;
+  }
+}
+
+function noteAllHeld({ ctx }: View): undefined {
+  ctx.warn('its partition holds every pod, so nothing was verified');
+  return undefined;
+}
+
+/** Nothing until its own kind of step has come: it sits out those that move the other reconcilers. */
+function targetAt({ saved: { course }, spec: { movesBy } }: View, step: Step): Target | undefined {
+  if (step.kind === 'shift' && movesBy === 'shift')
+    return { percent: step.percent, method: 'rolling', limits: step.limits ?? {} };
+  if (step.kind === 'replace' && movesBy === 'replace')
+    return { percent: 100, method: step.method, limits: step.limits };
+  return step.kind === 'commit' ? { method: 'rolling', limits: {}, ...course, percent: 100 } : course;
+}
+
+function move(view: View, step: Step, { percent }: Target, verdict: Verdict): Obstacle | undefined {
+  if (percent === 100) return replaceAll(view, step, verdict);
+  return step.kind === 'shift' ? shiftShare(view, percent, verdict) : holdShare(view, percent, verdict);
+}
+
+/** An old pod stops before its successor starts, so a typo would cost that pod. */
+function proveImages(view: View): Obstacle | undefined {
+  const isProven = view.newPods.some((pod) => isLive(pod) && pod.status?.phase === 'Running');
+  const isAtStake = view.saved.replicas?.own !== 0 && view.pods.some((pod) => isLive(pod) && !view.isUpdated(pod));
+  return isAtStake && !isProven ? checkPull(view) : undefined;
 }

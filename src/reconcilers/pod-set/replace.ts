@@ -9,9 +9,9 @@ import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
 import { hasPassed, once } from '../workload/view.js';
 import { deletesClaims, partitionAt, type Slot } from './kind.js';
+import { awaitSlots, pacingOf, podsToStop, stopAll } from './pacing.js';
 import { alignRevisions, type DesiredFields, patchWorkload } from './patch.js';
-import { isUp, livePodsOf } from './roster.js';
-import { awaitSlots, podsToStop, stopAll, turnoverOf } from './turnover.js';
+import { isUp, livePodsOf } from './snapshot.js';
 import type { View } from './view.js';
 
 export const WRITING = 'writing the new template';
@@ -20,11 +20,11 @@ export const WRITING = 'writing the new template';
 export function replaceAll(view: View, step: Step, verdict: Verdict): Obstacle | undefined {
   const { spec } = view;
   const held = new Set(view.held.flatMap(({ pods }) => pods));
-  const old = view.pods.filter((pod) => !view.isFresh(pod) && !held.has(pod));
-  const { strategy, most } = turnoverOf(view);
+  const old = view.pods.filter((pod) => !view.isUpdated(pod) && !held.has(pod));
+  const { strategy, most } = pacingOf(view);
   const isNew = !view.has(spec.template);
-  const isTurning = isNew || old.some(isLive) || view.partition > 0;
-  const desired = { version: spec, ...(isTurning && { strategy }), ...sizeAt(view, step) };
+  const isReplacing = isNew || old.some(isLive) || view.partition > 0;
+  const desired = { version: spec, ...(isReplacing && { strategy }), ...sizeAt(view, step) };
   const why = isNew ? WRITING : 'updating it';
   return (
     view.awaitController() ??
@@ -32,7 +32,7 @@ export function replaceAll(view: View, step: Step, verdict: Verdict): Obstacle |
     stopAll(view, old, 'old') ??
     (view.partition > 0 && old.some(isReady) ? tryHighestPod(view, why, desired, verdict) : undefined) ??
     patchWorkload(view, why, desired) ??
-    renew(view, view.open, most, verdict) ??
+    replaceSlots(view, view.open, most, verdict) ??
     awaitHeld(view) ??
     (view.surplus.some(isLive) ? awaitSlots(view, `scaling it down: ${view.surplus.length} too many`, []) : undefined)
   );
@@ -46,7 +46,7 @@ function tryHighestPod(view: View, why: string, desired: DesiredFields, verdict:
   return (
     patchWorkload(view, why, { ...desired, strategy: partitionAt(size - 1) }) ??
     view.awaitController() ??
-    renew(view, view.slots.slice(0, 1), 1, verdict) ??
+    replaceSlots(view, view.slots.slice(0, 1), 1, verdict) ??
     tryFirstPods(view)
   );
 }
@@ -66,9 +66,9 @@ function sizeAt({ spec, saved }: View, step: Step): DesiredFields {
 }
 
 /** Replaces the old pods of these slots, `most` at a time, and waits until the new ones are available. */
-export function renew(view: View, slots: Slot[], most: number, verdict: Verdict): Obstacle | undefined {
-  const due = livePodsOf(slots).filter((pod) => !view.isFresh(pod));
-  if (due.length === 0 && slots.every(isUp) && view.unripe === 0) return undefined;
+export function replaceSlots(view: View, slots: Slot[], most: number, verdict: Verdict): Obstacle | undefined {
+  const due = livePodsOf(slots).filter((pod) => !view.isUpdated(pod));
+  if (due.length === 0 && slots.every(isUp) && view.notYetAvailable === 0) return undefined;
   const why = `${Math.min(verdict.available, slots.length)} of ${slots.length} new pods are ready`;
   const next = podsToStop(view, due.filter(mayComeBack(view)), most);
   const likeliest = verdict.obstacle?.state === 'waiting' ? verdict.obstacle.ifStuck : undefined;
@@ -89,7 +89,7 @@ function mayComeBack(view: View): (pod: Pod) => boolean {
 /** A version that dies moments after it is ready must not have taken a second old pod with it by then. */
 function tryFirstPods(view: View): Obstacle | undefined {
   const { settle } = view.release.settings;
-  if (!view.freshPods.some(isReady)) return undefined;
+  if (!view.newPods.some(isReady)) return undefined;
   const watching: Waiting = waitFor('timer', `watching the first new pods for ${formatDuration(settle)}`);
   return once(view, 'tried', () => (view.ctx.lasted('first pods', settle) ? undefined : watching));
 }

@@ -7,9 +7,9 @@ import type { Obstacle } from '../../model/reconciler.js';
 import { awaitRecovery, inOldVersion, warnOfGoingBack, warnOfKeptChange } from '../workload/restore.js';
 import { once } from '../workload/view.js';
 import { deletesClaims, type Slot } from './kind.js';
+import { awaitSlots, pacingOf, podsToStop, stopAll } from './pacing.js';
 import { type DesiredFields, patchWorkload } from './patch.js';
-import { isUp, livePodsOf } from './roster.js';
-import { awaitSlots, podsToStop, stopAll, turnoverOf } from './turnover.js';
+import { isUp, livePodsOf } from './snapshot.js';
 import type { View } from './view.js';
 
 const STOPPING = 'stopping the new pods';
@@ -28,7 +28,7 @@ export function restore(view: View): Obstacle | undefined {
 function goBack(view: View): Obstacle | undefined {
   const version = earlierVersion(view);
   const unwanted = unwantedPods(view, version);
-  const { strategy, most } = turnoverOf(view);
+  const { strategy, most } = pacingOf(view);
   const isOld = view.has(version.template);
   const desired = {
     version,
@@ -54,8 +54,8 @@ function unwantedPods(view: View, version: Version): Pod[] {
   const spared = new Set(podsIn(view.slots.filter(({ name }) => spec.wereFresh.includes(name))));
   const isNewVersion = earlier !== fingerprint(spec.template);
   return view.pods.filter((pod) => {
-    if (heldPods.has(pod)) return view.isFresh(pod) && replaceable.has(pod) && !spared.has(pod);
-    if (view.isFresh(pod)) return isNewVersion && (saved.backToServing || !spared.has(pod));
+    if (heldPods.has(pod)) return view.isUpdated(pod) && replaceable.has(pod) && !spared.has(pod);
+    if (view.isUpdated(pod)) return isNewVersion && (saved.backToServing || !spared.has(pod));
     // A pod that started behind a canary's partition runs the version of the held pods.
     return held.length > 0 && !spec.serving && !view.runs(pod, earlier);
   });
@@ -91,10 +91,10 @@ function bringBackOldPods(view: View, unwanted: Set<Pod>, most: number): Obstacl
   const due = livePodsOf([...new Set([...counted, ...slots])]).filter((pod) => unwanted.has(pod));
   // A pod that is still there when the policy is given back would lose its claims after all.
   const isShrinking = surplus.some((pod) => isLive(pod) || saved.retainsClaims);
-  if (due.length === 0 && counted.every(isUp) && view.unripe === 0 && !isShrinking) return undefined;
+  if (due.length === 0 && counted.every(isUp) && view.notYetAvailable === 0 && !isShrinking) return undefined;
 
   const old = livePodsOf(counted).filter((pod) => !unwanted.has(pod));
-  const why = `${Math.max(0, old.filter(isReady).length - view.unripe)} of ${counted.length} old pods are ready`;
+  const why = `${Math.max(0, old.filter(isReady).length - view.notYetAvailable)} of ${counted.length} old pods are ready`;
   const stopping = view.ctx.write(why, podsToStop(view, due, most, counted).map(remove));
   if (stopping) return stopping;
   const starting = old.filter((pod) => !isReady(pod));
@@ -104,7 +104,7 @@ function bringBackOldPods(view: View, unwanted: Set<Pod>, most: number): Obstacl
 
 /** Someone else's template rolls out by the workload's own strategy, which our broken pods would hold up. */
 function makeWay(view: View): Obstacle | undefined {
-  const broken = view.has(view.spec.template) ? [] : view.freshPods.filter((pod) => isLive(pod) && !isReady(pod));
+  const broken = view.has(view.spec.template) ? [] : view.newPods.filter((pod) => isLive(pod) && !isReady(pod));
   const isShrinking = view.saved.retainsClaims && view.surplus.length > 0;
   return awaitRecovery(
     view,

@@ -1,11 +1,12 @@
 import { z } from 'zod';
-import { borrowed } from '../../apply/borrowed.js';
+import { borrowed, untouched } from '../../apply/borrowed.js';
 import { type PodHistories, podHistoriesSchema } from '../../health/pod-history.js';
 import type { UpdateStrategy } from '../../kube/objects.js';
+import { fingerprint } from '../../kube/pod-template.js';
 import type { Failure, Memory } from '../../model/reconciler.js';
 import { limitsSchema, methodSchema } from '../../model/steps.js';
 import { opaque, podTemplate, workload } from '../../model/stored.js';
-import type { PodSet } from './kind.js';
+import type { PodSet, SetKind } from './kind.js';
 
 const version = z.object({ template: podTemplate, cause: z.string().optional() });
 
@@ -36,12 +37,12 @@ export type Spec = z.infer<typeof specSchema>;
 const milestone = z.enum(['pulled', 'tried', 'complete', 'recovered']);
 
 /** What the last step that moves pods has asked for. The steps after it keep to that. */
-const course = z.object({ percent: z.number(), method: methodSchema, limits: limitsSchema });
-export type Course = z.infer<typeof course>;
+const target = z.object({ percent: z.number(), method: methodSchema, limits: limitsSchema });
+export type Target = z.infer<typeof target>;
 
 export const savedSchema = z.object({
   passed: z.array(milestone),
-  course: course.optional(),
+  course: target.optional(),
   /** Absent for a DaemonSet. */
   replicas: borrowed(z.number()).optional(),
   strategy: borrowed(opaque<UpdateStrategy>()),
@@ -71,3 +72,13 @@ export const savedSchema = z.object({
 export type Saved = z.infer<typeof savedSchema>;
 
 export type SetMemory = Memory<Saved, { histories: PodHistories }>;
+
+export function initialMemory(kind: SetKind, { before, replicas, strategy }: Spec): Saved {
+  const had = before.spec.replicas;
+  return {
+    passed: [],
+    replicas: had === undefined ? undefined : { own: replicas ?? had, expected: [had] },
+    strategy: { own: strategy ?? kind.strategyOf(before), expected: [kind.strategyOf(before)] },
+    template: untouched(fingerprint(before.spec.template)),
+  };
+}

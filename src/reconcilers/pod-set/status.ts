@@ -13,14 +13,13 @@ import {
   summaryOf,
   type WorkloadStatus,
 } from '../workload/status.js';
-import { describeRevision } from './revisions.js';
-import type { Roster } from './roster.js';
+import { describeRevision, type SetSnapshot } from './snapshot.js';
 
 /** `release` is what a release under way knows of the workload. */
-export function statusOf(roster: Roster, services: Service[], release?: RecordEntry): WorkloadStatus {
-  const { workload, current, pods } = roster;
-  const podsOf = (revision: ControllerRevision): Pod[] => pods.filter((pod) => roster.revisionOf(pod) === revision);
-  const shown = roster.revisions.filter((each) => each === current || podsOf(each).length > 0).reverse();
+export function statusOf(set: SetSnapshot, services: Service[], release?: RecordEntry): WorkloadStatus {
+  const { workload, current, pods } = set;
+  const podsOf = (revision: ControllerRevision): Pod[] => pods.filter((pod) => set.revisionOf(pod) === revision);
+  const shown = set.revisions.filter((each) => each === current || podsOf(each).length > 0).reverse();
   const ready = pods.filter(isReady);
 
   const describe = (revision: ControllerRevision): RevisionStatus => {
@@ -39,15 +38,15 @@ export function statusOf(roster: Roster, services: Service[], release?: RecordEn
       pods: own.map(describePod),
     };
   };
-  const brought = ready.filter((pod) => roster.runs(pod, release?.fingerprint ?? ''));
+  const brought = ready.filter((pod) => set.runs(pod, release?.fingerprint ?? ''));
   return {
     ...summaryOf(workload, pods, {
       revision: current?.revision,
-      previousRevision: release?.previousRevision ?? roster.revisions.findLast((each) => each !== current)?.revision,
+      previousRevision: release?.previousRevision ?? set.revisions.findLast((each) => each !== current)?.revision,
       actualWeight: release ? shareAmong(ready, brought) : null,
-      replicas: roster.slots.length,
+      replicas: set.slots.length,
     }),
-    heldPods: release ? undefined : roster.heldBack(roster.slotsUnder(roster.kind.strategyOf(workload)).held),
+    heldPods: release ? undefined : set.heldBack(set.slotsUnder(set.kind.strategyOf(workload)).held),
     paused: false,
     lastRelease: lastReleaseOf(workload) ?? null,
     revisions: shown.map(describe),

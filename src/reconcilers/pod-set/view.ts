@@ -10,15 +10,15 @@ import type { ReconcileContext } from '../../model/reconcile-context.js';
 import type { Observed, ReleaseFacts, Waiting } from '../../model/reconciler.js';
 import { controllerBehind, judgePods, type WorkloadView } from '../workload/view.js';
 import { type Pace, type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
-import { Roster } from './roster.js';
+import { SetSnapshot } from './snapshot.js';
 import type { Saved, SetMemory, Spec } from './state.js';
 
 /** One StatefulSet or DaemonSet in a release at one moment, as the moves want to read it. */
-export class View extends Roster implements WorkloadView {
+export class View extends SetSnapshot implements WorkloadView {
   readonly saved: Saved;
   readonly seen: { histories: PodHistories };
-  readonly freshPods: Pod[];
-  readonly strays: Pod[];
+  readonly newPods: Pod[];
+  readonly orphans: Pod[];
 
   constructor(
     kind: SetKind,
@@ -32,17 +32,17 @@ export class View extends Roster implements WorkloadView {
     super(kind, workload, observed);
     this.saved = structuredClone(memory.saved);
     noteOthersChanges(this);
-    this.freshPods = this.pods.filter(this.isFresh);
-    this.strays = (observed.Pod ?? []).filter(
+    this.newPods = this.pods.filter(this.isUpdated);
+    this.orphans = (observed.Pod ?? []).filter(
       (pod) => pod.metadata.labels?.[WORKLOAD_LABEL] === workload.metadata.uid && !isDeleted(pod),
     );
     const known = memory.seen?.histories ?? this.saved.vetted ?? {};
-    this.seen = { histories: updateHistories(known, [...this.pods, ...this.strays]) };
+    this.seen = { histories: updateHistories(known, [...this.pods, ...this.orphans]) };
   }
 
-  readonly isFresh = (pod: Pod): boolean => this.runs(pod, this.freshVersion);
+  readonly isUpdated = (pod: Pod): boolean => this.runs(pod, this.newVersion);
 
-  get freshVersion(): string {
+  get newVersion(): string {
     return this.saved.stored ?? fingerprint(this.spec.template);
   }
 
@@ -88,7 +88,7 @@ export class View extends Roster implements WorkloadView {
 
   /** Whether the workload has this template, or what a webhook made of it when we wrote it. */
   has(template: PodTemplate): boolean {
-    const version = template === this.spec.template ? this.freshVersion : fingerprint(template);
+    const version = template === this.spec.template ? this.newVersion : fingerprint(template);
     return fingerprint(this.workload.spec.template) === version;
   }
 
@@ -105,7 +105,7 @@ export class View extends Roster implements WorkloadView {
 }
 
 /** Tells our own writes from everyone else's. Theirs are kept; those that a release cannot live with are noted. */
-export function noteOthersChanges({ workload, saved, spec, kind, ctx }: View): void {
+function noteOthersChanges({ workload, saved, spec, kind, ctx }: View): void {
   const template = fingerprint(workload.spec.template);
   const isFirstWrite =
     !saved.stored &&

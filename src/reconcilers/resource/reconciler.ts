@@ -117,9 +117,9 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
    * way back, configuration is there before old pods start, and what was created goes once no new pod needs it.
    */
   wave(goal: Goal): number {
-    const { wave, draft, edits, followsSchema, isUndoneFirst, isIrreversible, heir } = this.spec;
+    const { wave, draft, edits, followsSchema, isUndoneFirst, isIrreversible } = this.spec;
     if (goal.kind === 'commit' && isIrreversible) return WAVES.irreversible;
-    const isReviewed = (heir && this.isWorkload) || edits.some(({ path }) => isBorrowed(this.address, path));
+    const isReviewed = (this.spec.heir && this.isWorkload) || edits.some(({ path }) => isBorrowed(this.address, path));
     if (goal.kind === 'commit' && isReviewed) return WAVES.review;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
     if (isUndoneFirst || wave === WAVES.late || (wave === WAVES.configuration && !draft)) return WAVES.other;
@@ -136,11 +136,13 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   move(goal: Goal, observed: Observed, saved: ObjectSaved, ctx: ReconcileContext): Obstacle | undefined {
     if (goal.kind === 'restore') return saved.isSent ? this.putBack(observed, saved, ctx) : undefined;
     const live = this.find(observed);
-    const { heir } = this.spec;
+    const nextManager = this.spec.heir;
     return (
       (saved.isDone ? undefined : this.apply(goal, live, saved, ctx)) ??
       (saved.isDone ? this.keep(goal, live, saved, ctx) : undefined) ??
-      (goal.kind === 'commit' && live && heir ? this.write(ctx, 'cleaning up', transferFields(live, heir)) : undefined)
+      (goal.kind === 'commit' && live && nextManager
+        ? this.write(ctx, 'cleaning up', transferFields(live, nextManager))
+        : undefined)
     );
   }
 

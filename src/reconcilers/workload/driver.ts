@@ -79,7 +79,7 @@ export interface Rescue<W extends Workload = Workload> {
 }
 
 /** The pods of a workload's current revision, and what its controller says of them. */
-export type Census = Pick<Evidence, 'wanted' | 'tally' | 'refusal' | 'pods'> & {
+export type CurrentPods = Pick<Evidence, 'wanted' | 'tally' | 'refusal' | 'pods'> & {
   revision?: number;
   /** The volume claims that were made for those pods. */
   claims?: string[];
@@ -91,10 +91,10 @@ export type InstallView = Pick<WorkloadView, 'observed' | 'ctx' | 'release'>;
 export interface Driver<W extends Workload = Workload, Spec = unknown> extends ReconcilerType<Spec> {
   needs(plan: Plan): Need[];
   /** Reads all that its release depends on, and refuses what cannot work. It writes nothing. */
-  prepare(around: ClusterReader, before: W, intent: Intent): Promise<Prepared<Spec>>;
+  prepare(reader: ClusterReader, before: W, intent: Intent): Promise<Prepared<Spec>>;
   /** For workloads of one namespace. `entryOf` gives a workload's entry in the release under way. */
   status(
-    around: ClusterReader,
+    reader: ClusterReader,
     workloads: W[],
     entryOf: (workload: W) => RecordEntry | undefined,
   ): Promise<WorkloadStatus[]>;
@@ -106,7 +106,7 @@ export interface Driver<W extends Workload = Workload, Spec = unknown> extends R
   /** For workloads that the release creates. */
   install: {
     watchSpecs(workloads: W[], namespace: string): WatchSpec[];
-    census(workload: W, observed: Observed): Census;
+    currentPods(workload: W, observed: Observed): CurrentPods;
     /** For a kind whose template can change while its pods stay. */
     writeFinalTemplate?(workload: W, template: PodTemplate, view: InstallView): Waiting | undefined;
   };

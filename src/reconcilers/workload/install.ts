@@ -37,7 +37,7 @@ import {
   judgePods,
   mustStayReadyAt,
   noVerdict,
-  rememberVetted,
+  rememberVerified,
   verify,
   type WorkloadView,
 } from './view.js';
@@ -100,7 +100,7 @@ class InstallReconciler implements Reconciler<InstallMemory> {
     const ctx = new ReconcileContext(now, memory.stopwatches);
     const saved = { ...memory.saved };
     const workload = this.find(observed);
-    const { pods = [], claims = [] } = workload ? this.kind.census(workload, observed) : {};
+    const { pods = [], claims = [] } = workload ? this.kind.currentPods(workload, observed) : {};
     const seen = { histories: updateHistories(memory.seen?.histories ?? saved.vetted ?? {}, pods) };
     const noted = (known: string[] = [], found: string[]): string[] => [...new Set([...known, ...found])].sort();
     saved.owners = noted(
@@ -118,11 +118,11 @@ class InstallReconciler implements Reconciler<InstallMemory> {
 
   report(observed: Observed, memory: InstallMemory): Report {
     const workload = this.find(observed);
-    const census = workload && this.kind.census(workload, observed);
-    const summary = summaryOf(this.spec.wanted, census?.pods ?? [], {
-      revision: census?.revision,
+    const currentPods = workload && this.kind.currentPods(workload, observed);
+    const summary = summaryOf(this.spec.wanted, currentPods?.pods ?? [], {
+      revision: currentPods?.revision,
       actualWeight: workload ? 100 : 0,
-      replicas: census?.wanted ?? 0,
+      replicas: currentPods?.wanted ?? 0,
     });
     const left = memory.saved.claims?.map((name) => `persistentvolumeclaim/${name}`);
     return { ...this.object.report(observed, memory), workloads: [summary], left };
@@ -133,26 +133,26 @@ class InstallReconciler implements Reconciler<InstallMemory> {
     const { release } = this;
     const workload = this.find(observed);
     if (!workload) return fail(DELETED);
-    const census = this.kind.census(workload, observed);
+    const currentPods = this.kind.currentPods(workload, observed);
     const template: PodTemplate = workload.spec.template;
     const view = {
       ...state,
       workload,
       spec: { template },
       release,
-      replicas: census.wanted,
-      freshPods: [...census.pods],
-      strays: [],
+      replicas: currentPods.wanted,
+      newPods: [...currentPods.pods],
+      orphans: [],
     };
     // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
     const others = { serving: 1, stopping: 0 };
     const verdict = isObserved(workload)
-      ? judgePods(view, { ...census, side: 'new', others, mustStayReady: mustStayReadyAt(step) })
+      ? judgePods(view, { ...currentPods, side: 'new', others, mustStayReady: mustStayReadyAt(step) })
       : noVerdict(controllerBehind('its'));
     if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
 
     if (step.kind === 'verify') return verify(view, step.holdMs, verdict);
-    if (step.kind === 'pause') return verdict.obstacle ?? rememberVetted(view);
+    if (step.kind === 'pause') return verdict.obstacle ?? rememberVerified(view);
     if (step.kind !== 'commit') return undefined;
     const ending = describeEnding(release, 'succeeded', { before: this.spec.wanted, template });
     const { finalTemplate } = this.spec;

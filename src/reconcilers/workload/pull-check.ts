@@ -6,7 +6,7 @@ import { containersOf, hasPulledImages, isLive } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { fail, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle } from '../../model/reconciler.js';
-import { strayMarks, type WorkloadView } from './view.js';
+import { orphanLabels, type WorkloadView } from './view.js';
 
 const WHY = 'checking that the images can be pulled';
 /** Problems that only the stopping of an old pod may solve. */
@@ -21,7 +21,7 @@ type Shape = (typeof SHAPES)[number];
 
 /** Waits for proof that the new images exist: from a new pod, or from the pull check if none finds room. */
 export function awaitImages(view: WorkloadView, verdict: Verdict): Obstacle | undefined {
-  if (view.freshPods.some(hasPulledImages)) return undefined;
+  if (view.newPods.some(hasPulledImages)) return undefined;
   const isBlocked = verdict.problems.some(({ reason }) => NO_ROOM.includes(reason));
   return isBlocked ? checkPull(view) : (verdict.obstacle ?? waitFor('controller', WHY));
 }
@@ -29,7 +29,7 @@ export function awaitImages(view: WorkloadView, verdict: Verdict): Obstacle | un
 /** Pulls the new images with a pod that can never run them, so that a typo costs no outage. */
 export function checkPull(view: WorkloadView): Obstacle | undefined {
   const { ctx, observed, release } = view;
-  const pod = view.strays.find((each) => isPullCheck(view, each));
+  const pod = view.orphans.find((each) => isPullCheck(view, each));
   if (!pod) {
     const rejection = (shape: Shape): string | undefined =>
       observed.rejections?.[keyOf(addressOf('Pod', view.workload.metadata.namespace, podName(view, shape)))];
@@ -64,7 +64,7 @@ export function isPullCheck(view: WorkloadView, pod: Pod): boolean {
 }
 
 export function removePullCheck(view: WorkloadView): void {
-  view.ctx.writes.push(...view.strays.filter((pod) => isPullCheck(view, pod)).map(remove));
+  view.ctx.writes.push(...view.orphans.filter((pod) => isPullCheck(view, pod)).map(remove));
 }
 
 /** People choose Recreate because there is no room for one more pod, so no room must not stop a release. */
@@ -93,7 +93,7 @@ function pullCheckPod(view: WorkloadView, shape: Shape): Draft<'Pod'> {
     metadata: {
       name: podName(view, shape),
       namespace: view.workload.metadata.namespace,
-      labels: { ...strayMarks(view), 'sidecar.istio.io/inject': 'false' },
+      labels: { ...orphanLabels(view), 'sidecar.istio.io/inject': 'false' },
       annotations: { 'linkerd.io/inject': 'disabled' },
       ownerReferences: [{ ...view.release.record, controller: true }],
     },

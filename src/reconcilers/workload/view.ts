@@ -1,6 +1,5 @@
 import type { PodHistories } from '../../health/pod-history.js';
-import type { Verdict } from '../../health/verdict.js';
-import { type Evidence, judge } from '../../health/verdict.js';
+import { type Evidence, judge, type Verdict } from '../../health/verdict.js';
 import { RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
 import {
   type AnyObject,
@@ -29,18 +28,18 @@ export interface WorkloadView {
   readonly ctx: ReconcileContext;
   /** The number of pods that it should have. */
   readonly replicas: number;
-  readonly freshPods: Pod[];
+  readonly newPods: Pod[];
   /** Left out, they are the others that the workload selects. */
   readonly oldPods?: Pod[];
   /** Pods of this release that no controller keeps. */
-  readonly strays: Pod[];
+  readonly orphans: Pod[];
   readonly seen: { histories: PodHistories };
   /** `vetted` has the restarts of the new pods when they were last verified, so that a later run can tell who crashed since. */
   readonly saved: { vetted?: PodHistories; stillBroken?: Failure };
 }
 
 /** The labels by which a later run finds a pod that no controller keeps. */
-export function strayMarks({ release, workload }: WorkloadView): Labels {
+export function orphanLabels({ release, workload }: WorkloadView): Labels {
   return { [RELEASE_LABEL]: release.key, [WORKLOAD_LABEL]: workload.metadata.uid };
 }
 
@@ -85,7 +84,7 @@ export function verify(view: WorkloadView, holdMs: number, verdict: Verdict): Ob
   const hasHeld = ctx.lasted('hold', holdMs);
   const { obstacle } = verdict;
   if (obstacle) return obstacle.state === 'failed' ? obstacle : { ...obstacle, sides: sidesOf(view, false, false) };
-  rememberVetted(view);
+  rememberVerified(view);
   const hasSettled = ctx.lasted('settle', release.settings.settle);
   const length = formatDuration(Math.max(holdMs, release.settings.settle));
   const isHeld = hasHeld && hasSettled;
@@ -97,17 +96,17 @@ export function verify(view: WorkloadView, holdMs: number, verdict: Verdict): Ob
 }
 
 function sidesOf(view: WorkloadView, isComplete: boolean, isHeld: boolean): Sides | undefined {
-  const { observed, freshPods, oldPods, workload } = view;
+  const { observed, newPods, oldPods, workload } = view;
   if (!observed.awaitsGates) return undefined;
   const { selector } = (workload as Workload).spec;
-  const fresh = new Set(freshPods.map(nameOf));
+  const fresh = new Set(newPods.map(nameOf));
   const old =
     oldPods ?? observed.Pod?.filter((pod) => !fresh.has(nameOf(pod)) && matches(selector, pod.metadata.labels));
-  return { new: freshPods.filter(isReady), old: old?.filter(isReady) ?? [], isComplete, isHeld };
+  return { new: newPods.filter(isReady), old: old?.filter(isReady) ?? [], isComplete, isHeld };
 }
 
-export function rememberVetted(view: WorkloadView): undefined {
-  const vetted = view.freshPods.filter(isReady).map(nameOf).sort();
+export function rememberVerified(view: WorkloadView): undefined {
+  const vetted = view.newPods.filter(isReady).map(nameOf).sort();
   view.saved.vetted = Object.fromEntries(vetted.map((name) => [name, view.seen.histories[name] ?? {}]));
   return undefined;
 }

@@ -30,7 +30,7 @@ export function podWatchSpecs(
 }
 
 /** The pods of a release that no controller keeps. */
-export function strayWatchSpec(namespace: string, key: string): WatchSpec {
+export function orphanWatchSpec(namespace: string, key: string): WatchSpec {
   return { kind: 'Pod', namespace, labels: { matchLabels: { [RELEASE_LABEL]: key } } };
 }
 

@@ -28,8 +28,8 @@ export const httpRoutes: Router<HeldRoute> = {
   routesIn: (snapshot) => objectsOf<HttpRoute>(snapshot, HTTP_ROUTES, 'HTTPRoute').map((each) => new HeldRoute(each)),
   check,
 
-  async list(around, namespace): Promise<HeldRoute[]> {
-    const all = await around.list('HTTPRoute', namespace, HTTP_ROUTES).catch(ignoring(404));
+  async list(reader, namespace): Promise<HeldRoute[]> {
+    const all = await reader.list('HTTPRoute', namespace, HTTP_ROUTES).catch(ignoring(404));
     if (all) return all.map((each) => new HeldRoute(each as HttpRoute));
     throw new Refusal('RouteNotFound', 'This cluster has no Gateway API (HTTPRoute v1), which --route needs.');
   },

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { checkOneSideServes } from '../../../src/reconcilers/deployment/refusals.js';
+import { checkOneSideServes } from '../../../src/reconcilers/deployment/prepare.js';
 
 const check = (serving, ready) => () =>
   checkOneSideServes(

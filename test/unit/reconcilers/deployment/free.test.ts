@@ -1,7 +1,7 @@
 import jsonPatch from 'fast-json-patch';
 import { expect, test } from 'vitest';
 import { fingerprint } from '../../../../src/kube/pod-template.js';
-import { rescue } from '../../../../src/reconcilers/deployment/free.js';
+import { rescue } from '../../../../src/reconcilers/deployment/lost-record.js';
 import { describeHold } from '../../../../src/reconcilers/workload/annotations.js';
 
 const template = (image, name, labels = {}) => ({

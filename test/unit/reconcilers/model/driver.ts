@@ -1,5 +1,6 @@
 import { ProgressDeadline } from '../../../../src/engine/waits.js';
-import { DeploymentReconciler, initialMemory } from '../../../../src/reconcilers/deployment/reconciler.js';
+import { DeploymentReconciler } from '../../../../src/reconcilers/deployment/reconciler.js';
+import { initialMemory } from '../../../../src/reconcilers/deployment/state.js';
 import { Watches } from './watches.js';
 
 export const RECORD = { apiVersion: 'v1', kind: 'ConfigMap', name: 'rollout-web', uid: 'record' };

@@ -81,8 +81,8 @@ function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
 }
 
 /** Under publishNotReadyAddresses a stopping pod counts as ready, so a selector must not take one in. */
-function awaitStopped({ switched, saved, sides, ctx, release }: Pair, choose: Choice): Waiting | undefined {
-  const stopping = sides.flatMap((side) => side.pods).filter(isStopping);
+function awaitStopped({ switched, saved, views, ctx, release }: Pair, choose: Choice): Waiting | undefined {
+  const stopping = views.flatMap((view) => view.pods).filter(isStopping);
   const wouldServe = (pod: Pod): boolean =>
     switched.some((service) => {
       const { selector = {} } = service.spec;
@@ -97,8 +97,8 @@ function awaitStopped({ switched, saved, sides, ctx, release }: Pair, choose: Ch
   return undefined;
 }
 
-function awaitListed({ observed, sides }: Pair, services: Service[], why: string): Waiting | undefined {
-  const pods = sides.flatMap((side) => side.pods);
+function awaitListed({ observed, views }: Pair, services: Service[], why: string): Waiting | undefined {
+  const pods = views.flatMap((view) => view.pods);
   const waiting = awaitEndpoints(services, observed, pods, why);
   return waiting && { ...waiting, routine: true };
 }
@@ -108,8 +108,8 @@ export function leavesFirstOut({ spec: { label } }: Pair, selectors: (Labels | u
   return selectors.some((selector) => selector?.[label.key] === label.second);
 }
 
-export function isInService({ switched }: Pair, side: View): boolean {
-  const { labels } = side.deployment.spec.template.metadata;
+export function isInService({ switched }: Pair, view: View): boolean {
+  const { labels } = view.deployment.spec.template.metadata;
   return switched.length === 0 || switched.some((service) => selects(service, labels));
 }
 

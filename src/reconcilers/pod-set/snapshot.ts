@@ -3,18 +3,20 @@ import type { Snapshot } from '../../kube/cache.js';
 import {
   type ControllerRevision,
   controllerOf,
+  isDeleted,
   isObserved,
   nameOf,
   type Pod,
+  type PodTemplate,
   type UpdateStrategy,
 } from '../../kube/objects.js';
-import { fingerprint } from '../../kube/pod-template.js';
+import { CHANGE_CAUSE, fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
-import { type PodSet, partitionOf, type SetKind, type Slot } from './kind.js';
-import { REVISION_LABEL, revisionsOf, versionOf } from './revisions.js';
+import type { Revision } from '../workload/driver.js';
+import { type PodSet, partitionOf, REVISION_LABEL, type SetKind, type Slot } from './kind.js';
 
 /** The revisions and the pods of a StatefulSet or DaemonSet at one moment. A version is a template's fingerprint. */
-export class Roster {
+export class SetSnapshot {
   /** The oldest first. */
   readonly revisions: ControllerRevision[];
   /** That of the workload's template, once the controller has made it. */
@@ -49,7 +51,7 @@ export class Roster {
   }
 
   /** How many pods are ready, and not yet for `minReadySeconds`. Only the controller's clock can tell. */
-  get unripe(): number {
+  get notYetAvailable(): number {
     if (!this.workload.spec.minReadySeconds) return 0;
     const { ready, available, uncounted } = this.kind.countsOf(this.workload);
     return Math.max(0, Math.max(ready, this.slots.filter(isUp).length - uncounted) - available);
@@ -92,7 +94,7 @@ export class Roster {
     const readyReplicas = pods.filter(isReady).length;
     const message = this.refusal();
     const conditions = message ? [{ type: 'ReplicaFailure', status: 'True', reason: 'FailedCreate', message }] : [];
-    const availableReplicas = Math.max(0, readyReplicas - this.unripe);
+    const availableReplicas = Math.max(0, readyReplicas - this.notYetAvailable);
     return {
       spec: { replicas: wanted },
       status: { replicas: pods.filter(isLive).length, readyReplicas, availableReplicas, conditions },
@@ -126,4 +128,32 @@ export function isUp({ pods }: Slot): boolean {
 
 export function livePodsOf(slots: Slot[]): Pod[] {
   return slots.flatMap(({ pods }) => pods.filter(isLive));
+}
+
+/** The oldest first. */
+export function revisionsOf(workload: PodSet, all: readonly ControllerRevision[] = []): ControllerRevision[] {
+  return all
+    .filter((each) => controllerOf(each)?.uid === workload.metadata.uid && !isDeleted(each))
+    .sort((a, b) => a.revision - b.revision);
+}
+
+/** The fingerprint of its template. */
+export function versionOf(revision: ControllerRevision): string {
+  return fingerprint(patchOf(revision));
+}
+
+export function describeRevision(revision: ControllerRevision): Revision {
+  const { metadata, spec } = structuredClone(patchOf(revision));
+  delete metadata.creationTimestamp;
+  return {
+    number: revision.revision,
+    createdAt: revision.metadata.creationTimestamp ?? '',
+    cause: revision.metadata.annotations?.[CHANGE_CAUSE] ?? null,
+    template: { metadata, spec },
+  };
+}
+
+/** A revision keeps its template as a patch that replaces the workload's. */
+function patchOf({ data }: ControllerRevision): PodTemplate {
+  return (data as { spec: { template: PodTemplate } }).spec.template;
 }

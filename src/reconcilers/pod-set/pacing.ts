@@ -8,20 +8,21 @@ import type { Failure, Waiting } from '../../model/reconciler.js';
 import { stuckStopping } from '../workload/view.js';
 import { deletesClaims, ON_DELETE, type Slot, surging } from './kind.js';
 import { patchWorkload } from './patch.js';
-import { isUp, type Roster } from './roster.js';
+import { isUp, type SetSnapshot } from './snapshot.js';
 import type { View } from './view.js';
 
 /**
  * Those of the due pods that may be deleted now, so that at most `most` of the slots that count are down. One
  * that is not ready serves nobody, and a StatefulSet's controller would wait for it for ever.
+ * With `most` 2 and one slot down, one more pod may go; in an ordered set none may, until that slot is up.
  */
-export function podsToStop(roster: Roster, due: Pod[], most: number, counted = roster.slots): Pod[] {
+export function podsToStop(set: SetSnapshot, due: Pod[], most: number, counted = set.slots): Pod[] {
   if (most === Number.POSITIVE_INFINITY) return due;
-  const idle = [...due, ...roster.surplus.filter(isLive)].filter((pod) => !isReady(pod));
+  const idle = [...due, ...set.surplus.filter(isLive)].filter((pod) => !isReady(pod));
   if (idle.length > 0) return [...new Set(idle)];
-  const down = counted.filter((slot) => !isUp(slot)).length + roster.unripe;
+  const down = counted.filter((slot) => !isUp(slot)).length + set.notYetAvailable;
   // In an ordered set, a pod would not come back while a lower one is down.
-  const mustWait = roster.surplus.length > 0 || (down > 0 && roster.kind.isOrdered(roster.workload));
+  const mustWait = set.surplus.length > 0 || (down > 0 && set.kind.isOrdered(set.workload));
   return mustWait ? [] : due.slice(0, Math.max(0, most - down));
 }
 
@@ -29,7 +30,7 @@ export function podsToStop(roster: Roster, due: Pod[], most: number, counted = r
  * How all pods get to the workload's template: the strategy for its controller, and the pods that we may have
  * down. We delete them ourselves, because the controllers' own rolling updates stall on a pod that is not ready.
  */
-export function turnoverOf(view: View): { strategy: UpdateStrategy; most: number } {
+export function pacingOf(view: View): { strategy: UpdateStrategy; most: number } {
   // Under OnDelete, a held pod that is evicted would come back on the new version.
   const isDenied = view.spec.avoids?.onDelete && view.saved.strategy.own.type !== 'OnDelete';
   const strategy = view.partition > 0 || isDenied ? view.saved.strategy.own : ON_DELETE;
