@@ -103,7 +103,7 @@ describe('credentials', () => {
   }
 
   test('of a plugin are renewed when they expire, though the server sends no 401', async () => {
-    const server = await serve(({ socket }) => [200, socket.getPeerCertificate().spec.CN]);
+    const server = await serve(({ socket }) => [200, socket.getPeerCertificate().subject.CN]);
     const { exec, issue } = await plugin();
     const expirationTimestamp = new Date(Date.now() + 3_600_000).toISOString();
     await issue({ clientCertificateData: leaf.cert, clientKeyData: leaf.key, expirationTimestamp });
