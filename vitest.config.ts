@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { devNull } from 'node:os';
+import { availableParallelism, devNull } from 'node:os';
+import { basename } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 // A test that forgets the test cluster's environment finds no cluster, rather than the user's own.
 const env = { KUBECONFIG: devNull, GITHUB_ACTIONS: '' };
@@ -12,29 +14,42 @@ const withModelTests = readdirSync('test/e2e')
 
 const onCluster = {
   env,
+  isolate: false,
   globalSetup: 'test/cluster/global-setup.ts',
   setupFiles: 'test/support/unfinished-commands.ts',
   testTimeout: 240_000,
   hookTimeout: 240_000,
 };
 
+/** Files that take long for their size. One that began late would leave the machine idle while it ended. */
+const LONGEST = 'outages clusters package podinfo public-applications kill-sweep interference metric-gates'.split(' ');
+
+/** Starts those first. vitest orders the rest by their last duration, or else by their size. */
+class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]) {
+    const sorted = await super.sort(files);
+    const isLong = ({ moduleId }: TestSpecification) => LONGEST.includes(basename(moduleId, '.test.ts'));
+    return [...sorted.filter(isLong), ...sorted.filter((file) => !isLong(file))];
+  }
+}
+
+// The disruptive tests come last, and mostly wait. The model needs no cluster, so it uses the processors meanwhile.
+const last = { sequence: { groupOrder: 2 }, maxWorkers: availableParallelism() + 1, maxConcurrency: 1 };
+
 export default defineConfig({
   test: {
     // vitest reads this only here, so the projects that want one test at a time set maxConcurrency to 1.
-    sequence: { concurrent: true },
+    sequence: { concurrent: true, sequencer: LongestFirst },
     teardownTimeout: 90_000,
     projects: [
       {
-        test: { name: 'unit', include: ['test/unit/**/*.test.ts'], env, maxConcurrency: 1 },
-      },
-      {
-        // A test takes over its process's clock, so there is one at a time.
         test: {
-          name: 'model',
-          include: ['test/model/**/*.test.ts', ...withModelTests],
+          name: 'unit',
+          include: ['test/unit/**/*.test.ts'],
           env,
+          isolate: false,
+          maxWorkers: availableParallelism(),
           maxConcurrency: 1,
-          testTimeout: 240_000,
         },
       },
       {
@@ -42,21 +57,25 @@ export default defineConfig({
           ...onCluster,
           name: 'cluster',
           include: ['test/e2e/**/*.test.ts'],
-          // Six tests keep two cores busy. More would finish no sooner, and hold each other's pods up.
-          maxWorkers: 2,
-          maxConcurrency: 3,
+          // A test waits for most of its time, so it takes about a dozen to keep two cores busy.
+          maxWorkers: 4,
+          maxConcurrency: 4,
           sequence: { groupOrder: 1 },
         },
       },
       {
+        // They disturb each other too, so they are all in one file.
+        test: { ...onCluster, ...last, name: 'disruptive', include: ['test/disruptive/*.test.ts'] },
+      },
+      {
+        // A test takes over its process's clock, so there is one at a time.
         test: {
-          ...onCluster,
-          name: 'disruptive',
-          include: ['test/disruptive/**/*.test.ts'],
-          // Last and alone, since they restart the API server or fill the machine.
-          maxWorkers: 1,
-          maxConcurrency: 1,
-          sequence: { groupOrder: 2 },
+          ...last,
+          name: 'model',
+          include: ['test/model/**/*.test.ts', ...withModelTests],
+          env,
+          isolate: false,
+          testTimeout: 240_000,
         },
       },
     ],

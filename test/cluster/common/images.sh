@@ -39,10 +39,14 @@ build_prometheus_layer() {
 # Prints the blob's descriptor. A blob that is there is left alone, since a node may be pulling it.
 push_blob() {
   local repository=$1 file=$2 type=$3 digest location
-  digest=sha256:$(sha256sum "$file" | cut -d' ' -f1)
+  [[ $file == *.tar && -s $file.sum ]] || sha256sum "$file" >"$file.sum"
+  read -r digest _ <"$file.sum"
+  digest=sha256:$digest
   if ! request --head "http://$REGISTRY/v2/$repository/blobs/$digest" &>/dev/null; then
-    location=$(request -X POST -o /dev/null -w '%header{location}' "http://$REGISTRY/v2/$repository/blobs/uploads/")
-    request -T "$file" -H 'Content-Type: application/octet-stream' "$location&digest=$digest"
+    # The registry lends it from lab/web if it can, which saves sending the layer for each new name.
+    location=$(request -X POST -o /dev/null -w '%header{location}' \
+      "http://$REGISTRY/v2/$repository/blobs/uploads/?mount=$digest&from=lab/web")
+    [[ $location != */uploads/* ]] || request -T "$file" -H 'Content-Type: application/octet-stream' "$location&digest=$digest"
   fi
   printf '{"mediaType": "%s", "digest": "%s", "size": %d}' "$type" "$digest" "$(stat -c %s "$file")"
 }

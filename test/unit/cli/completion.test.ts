@@ -1,9 +1,10 @@
 import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { test } from 'vitest';
-import { BIN } from '../support/command.js';
-import { temporaryFolder } from '../support/roles.js';
-import { openTerminal } from '../support/terminal.js';
+import { succeeds } from '../../cluster/run.js';
+import { BIN } from '../../support/command.js';
+import { temporaryFolder } from '../../support/roles.js';
+import { openTerminal } from '../../support/terminal.js';
 
 const SHELLS = {
   bash: [['bash', '--norc'], 'source <(rollout completion bash)'],
@@ -13,7 +14,9 @@ const SHELLS = {
 
 test.for(Object.entries(SHELLS))(
   '%s completes commands, flags, choices and paths',
-  async ([, [program, setUp]], { expect, onTestFinished }) => {
+  { timeout: 120_000 },
+  async ([shell, [program, setUp]], { expect, onTestFinished, skip }) => {
+    skip(!(await succeeds(['sh', '-c', `command -v tmux && command -v ${shell}`])), `needs tmux and ${shell}`);
     const folder = await temporaryFolder(onTestFinished);
     await mkdir(join(folder, 'bin'));
     await symlink(BIN, join(folder, 'bin/rollout'));

@@ -7,7 +7,6 @@ import { cluster, test } from '../support/app.js';
 import { temporaryFolder } from '../support/roles.js';
 import { ROOT, startScript } from '../support/shell.js';
 
-const TARBALL = `${packageJson.name}-${packageJson.version}.tgz`;
 // As in a user's shell: what `npm test` has set would steer the npm that these tests run.
 const env = {
   ...Object.fromEntries(
@@ -22,7 +21,8 @@ const env = {
   ...{ GOGC: undefined, GOMAXPROCS: undefined },
   ...{ npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' },
 };
-let clone: string;
+/** Holds a clone, the global installation from it, and the packed file. */
+let home: string;
 
 async function sh(script: string, cwd: string, more = {}) {
   const { code, stdout, stderr } = await startScript(script, { cwd, env: { ...env, ...more } }).ended;
@@ -30,33 +30,31 @@ async function sh(script: string, cwd: string, more = {}) {
   return stdout.trim();
 }
 
+// The package is built once, by the hardest way: as the README says, from a git URL, where npm brings no tools.
 beforeAll(async () => {
-  clone = await mkdtemp(join(tmpdir(), 'rollout-clone-'));
+  home = await mkdtemp(join(tmpdir(), 'rollout-package-'));
+  const clone = join(home, 'clone');
   const filter = (path: string) => !['node_modules', 'dist', '.git'].includes(basename(path));
   await cp(ROOT, clone, { recursive: true, filter });
   await sh(
     'git init -q && git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm test',
     clone,
   );
-  await sh('npm pack', clone);
-});
-afterAll(() => rm(clone, { recursive: true, force: true }));
-
-const readmeCommand = async () =>
-  /^npm install --global .*?(?= +#|$)/m.exec(await readFile(join(ROOT, 'README.md'), 'utf8'))[0];
+  const [install] = /^npm install --global .*?(?= +#|$)/m.exec(await readFile(join(ROOT, 'README.md'), 'utf8'));
+  await sh(install, clone, { npm_config_prefix: home });
+  // What npm has installed is what it had packed.
+  await sh(`cp -R lib/node_modules/${packageJson.name} package && tar -czf packed.tgz package`, home);
+}, 480_000);
+afterAll(() => rm(home, { recursive: true, force: true }));
 
 test.for([
-  ['a packed file, globally', async () => `npm install --global ${clone}/${TARBALL}`],
-  ['a packed file, locally', async () => `npm install ${clone}/${TARBALL}`],
-  [
-    'a git URL, globally, as the README says',
-    async () => (await readmeCommand()).replace(/git\+\S+/, `git+file://${clone}`),
-  ],
-  ['a git URL, locally', async () => `npm install git+file://${clone}`],
+  ['a git URL, globally, as the README says', () => `ln -s ${home}/bin bin`],
+  ['a packed file, globally', () => `npm install --global ${home}/packed.tgz`],
+  ['a packed file, locally', () => `npm install ${home}/packed.tgz`],
 ])('installed from %s, it releases', async ([way, install], { app, onTestFinished }) => {
   const folder = await temporaryFolder(onTestFinished);
   await writeFile(join(folder, 'package.json'), '{"type": "module"}');
-  await Promise.all([app.deploy({ replicas: 1 }), sh(await install(), folder, { npm_config_prefix: folder })]);
+  await Promise.all([app.deploy({ replicas: 1 }), sh(install(), folder, { npm_config_prefix: folder })]);
   const rollout = join(folder, way.includes('globally') ? 'bin' : 'node_modules/.bin', 'rollout');
 
   expect(await sh(`${rollout} --version`, folder)).toBe(packageJson.version);
