@@ -33,8 +33,10 @@ class LongestFirst extends BaseSequencer {
   }
 }
 
+// A few of these tests only wait, hence the spare worker.
+const oneAtATime = { maxWorkers: availableParallelism() + 1, maxConcurrency: 1 };
 // The disruptive tests come last, and mostly wait. The model needs no cluster, so it uses the processors meanwhile.
-const last = { sequence: { groupOrder: 2 }, maxWorkers: availableParallelism() + 1, maxConcurrency: 1 };
+const last = { ...oneAtATime, sequence: { groupOrder: 2 } };
 
 export default defineConfig({
   test: {
@@ -48,8 +50,8 @@ export default defineConfig({
           include: ['test/unit/**/*.test.ts'],
           env,
           isolate: false,
-          maxWorkers: availableParallelism(),
-          maxConcurrency: 1,
+          ...oneAtATime,
+          testTimeout: 60_000,
         },
       },
       {

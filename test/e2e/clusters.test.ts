@@ -2,6 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll } from 'vitest';
 import { connectCluster, startCluster } from '../cluster/index.js';
+import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { appIn, test as base, cluster } from '../support/app.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
@@ -22,7 +23,7 @@ const test = base.extend<{ both }>({
     const { expect, onTestFinished } = task.context;
     const { namespace } = east;
     const second = connectCluster(started.handle);
-    await second.api('POST', '/api/v1/namespaces', { metadata: { name: namespace } });
+    await createNamespace(second.api, namespace);
     const west = appIn(namespace, expect, second);
     await Promise.all([east, west].map((app) => app.deploy({ replicas: 1 })));
 
@@ -45,7 +46,7 @@ const test = base.extend<{ both }>({
       versions: () => Promise.all([east.versions(), west.versions()]),
       footprints: () => Promise.all([east.footprint(), west.footprint()]),
     });
-    await second.api('DELETE', `/api/v1/namespaces/${namespace}`);
+    await emptyNamespace(second.api, namespace);
   },
 });
 

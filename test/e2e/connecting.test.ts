@@ -67,7 +67,7 @@ function machineIn(folder: string, namespace: string, onFinished: (close: () => 
 
 const test = base.extend<{ machine: ReturnType<typeof machineIn> }>({
   async machine({ app, onTestFinished }, use) {
-    await app.send('create', webDeployment({ replicas: 0 }));
+    await app.post(`/apis/apps/v1/namespaces/${app.namespace}/deployments`, webDeployment({ replicas: 0 }));
     const folder = await mkdtemp(join(tmpdir(), 'rollout-connecting-'));
     await use(machineIn(folder, app.namespace, onTestFinished));
     await rm(folder, { recursive: true });

@@ -1,3 +1,4 @@
+import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { appIn, cluster, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
 import { expectNothingLeft, locksIn, shop, startEndless, WATCHING } from '../support/locks.js';
@@ -53,8 +54,8 @@ test('thirty workloads have one lock, which stops any of them and no other', asy
 
 test('a lock over two namespaces is renewed in one, and holds in both', async ({ app, expect, onTestFinished }) => {
   const namespace = `${app.namespace}-far`;
-  await app.kubectl('create', 'namespace', namespace);
-  onTestFinished(() => cluster.api('DELETE', `/api/v1/namespaces/${namespace}`));
+  await createNamespace(cluster.api, namespace);
+  onTestFinished(() => emptyNamespace(cluster.api, namespace));
   const far = appIn(namespace, expect);
   await Promise.all([app.apply(...shop('web')), far.apply(...shop('api'))]);
   const manifests = [
