@@ -1,4 +1,5 @@
 import { describe } from 'vitest';
+import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { FIXTURES, isChunk, isRecord, readFixture } from '../stored/fixtures.js';
 import { pathOf, restore, update } from '../stored/restore.js';
 import { appIn, test as base, cluster } from '../support/app.js';
@@ -12,10 +13,9 @@ const test = base.extend<{ restored }>({
       const fixture = readFixture(name);
       const apps = [app];
       if (new Set(fixture.items.map(({ metadata }) => metadata.namespace)).size > 1) {
-        const other = `${app.namespace}-other`;
-        await app.post('/api/v1/namespaces', { metadata: { name: other } });
-        onTestFinished(() => cluster.api('DELETE', `/api/v1/namespaces/${other}`));
-        apps.push(appIn(other, undefined, expect));
+        const other = await createNamespace(cluster.api);
+        onTestFinished(() => emptyNamespace(cluster.api, other));
+        apps.push(appIn(other, expect));
       }
       if (fixture.items.some(({ kind }) => kind === 'HTTPRoute')) await cluster.gateway();
       return { ...(await restore(fixture, apps)), apps };
