@@ -5,8 +5,9 @@ import { previewOf } from '../../services/preview.js';
 import { returnServiceFields } from '../../services/services.js';
 import { removeHold } from '../workload/annotations.js';
 import { awaitUnpublished, releaseDeployment, unpinAll } from './patch.js';
+import { revisionWith } from './revisions.js';
 import { awaitDetachedGone } from './shrinking.js';
-import type { View } from './view.js';
+import { CONTROLLER_BEHIND, type View } from './view.js';
 
 const WHY = 'cleaning up';
 
@@ -20,6 +21,7 @@ export function finish(view: View, ending: Ending): Obstacle | undefined {
     awaitDetachedGone(view) ??
     releaseDeployment(view, ending) ??
     view.awaitController() ??
+    awaitCopiedAnnotations(view) ??
     // The controller copies a Deployment's annotations to its ReplicaSets, and `kubectl rollout undo` copies them back.
     ctx.write(WHY, view.revisions.flatMap(removeHold)) ??
     (ending === 'succeeded' ? undefined : ctx.write(WHY, shareLastRelease(view))) ??
@@ -30,6 +32,13 @@ export function finish(view: View, ending: Ending): Obstacle | undefined {
 function removePreview({ observed, deployment, release }: View): Write[] {
   const preview = previewOf(deployment, observed.Service);
   return preview?.metadata.labels?.[RELEASE_LABEL] === release.key ? [remove(preview)] : [];
+}
+
+/** The ReplicaSets' watch may be behind the Deployment's, and not yet show a hold that the controller has copied. */
+function awaitCopiedAnnotations({ deployment, revisions }: View): Obstacle | undefined {
+  const current = revisionWith(deployment.spec.template, revisions) ?? deployment;
+  const [own, copied] = [deployment, current].map(({ metadata }) => metadata.annotations?.[LAST_RELEASE_ANNOTATION]);
+  return own === undefined || own === copied ? undefined : CONTROLLER_BEHIND;
 }
 
 /** Or `kubectl rollout undo` would bring back an annotation that does not know of this failure. */
