@@ -39,9 +39,12 @@ const CONTROLLERS = [
 export class ModelCluster {
   /** The commands' requests, in the order in which they arrived. */
   readonly requests = [];
+  /** The kind whose watches are always as late as can be. */
+  readonly lateWatch;
   private readonly commands = [];
 
-  constructor({ seed = 1, nodes = 2 } = {}) {
+  constructor({ seed = 1, nodes = 2, lateWatch } = {}) {
+    this.lateWatch = lateWatch;
     this.chance = new Chance(seed);
     this.time = new VirtualTime(this.chance);
     this.store = new Store(this.chance);
@@ -60,7 +63,8 @@ export class ModelCluster {
   }
 
   /** The delays of one actor. It keeps its pace for the whole run, so that some runs have one that is always late. */
-  pace() {
+  pace(watchedKind?) {
+    if (watchedKind && watchedKind === this.lateWatch) return () => LAG_MS;
     const longest = this.chance.oneOf(5, 50, LAG_MS);
     return () => this.chance.between(1, longest);
   }

@@ -64,7 +64,7 @@ export class Network {
     if (exchange.isOver) return;
     const response = exchange.begin(200);
     if (fault === 'silence') return;
-    const lag = this.cluster.pace();
+    const lag = this.cluster.pace(request.kind);
     let lines = '';
     const flush = () => {
       response.push(lines);

@@ -18,7 +18,7 @@ export class Store {
   readonly changes = [];
   /** Each is called with an object before and after a change. */
   readonly listeners = new Set();
-  /** Admission: each gets `{ before, after, manager }`, and may change `after` or return the text of a denial. */
+  /** Admission: each gets `{ before, after, manager, dryRun }`, and may change `after` or return the text of a denial. */
   readonly policies = new Set();
   private readonly kinds = Object.fromEntries(RESOURCES.map(({ kind }) => [kind, new Map()]));
   private readonly uids = new Set();
@@ -68,7 +68,7 @@ export class Store {
       object.status = {};
     }
     if (kind === 'Pod') object.status = { phase: 'Pending' };
-    this.admit(undefined, object, manager);
+    this.admit(undefined, object, { manager, dryRun });
     if (kind === 'Service') object.spec.clusterIP ||= `192.0.2.${this.created % 255}`;
     if (this.kinds[kind].has(keyOf(metadata))) throw new StatusError(409, `${titleOf(object)} already exists`);
     return dryRun ? object : this.commit(undefined, object);
@@ -82,7 +82,7 @@ export class Store {
     Object.assign(after.metadata, copyOf({ uid, resourceVersion, generation, creationTimestamp, deletionTimestamp }));
     if (before.status) after.status = before.status;
     if (after.kind === 'Service') after.spec.clusterIP ||= before.spec.clusterIP;
-    this.admit(before, after, manager);
+    this.admit(before, after, { manager, dryRun });
     if (isDeepStrictEqual(before, after)) return before;
     // Only a Deployment's generation follows its annotations too.
     const versioned = ({ kind, spec, metadata }) => [spec, kind === 'Deployment' && metadata.annotations];
@@ -107,7 +107,7 @@ export class Store {
   delete(object, { manager, dryRun, preconditions = {} } = {}) {
     const before = this.require(object);
     this.checkPreconditions(before, preconditions);
-    this.askPolicies(before, undefined, manager);
+    this.askPolicies(before, undefined, { manager, dryRun });
     const { kind, metadata, spec } = before;
     const grace = kind === 'Pod' && spec.nodeName && !hasEnded(before) && spec.terminationGracePeriodSeconds;
     if (dryRun) return undefined;
@@ -125,19 +125,19 @@ export class Store {
       throw new StatusError(409, `Operation cannot be fulfilled on ${titleOf(stored)}: the object has been modified`);
   }
 
-  private admit(before, after, manager) {
+  private admit(before, after, { manager, dryRun }) {
     applyDefaults(after);
     if (manager) {
       after.metadata.managedFields = ownersAfter(before, after, manager);
       if (!after.metadata.managedFields) delete after.metadata.managedFields;
     }
     validate(before, after);
-    this.askPolicies(before, after, manager);
+    this.askPolicies(before, after, { manager, dryRun });
   }
 
-  private askPolicies(before, after, manager) {
+  private askPolicies(before, after, writer) {
     for (const policy of this.policies) {
-      const denial = policy({ before, after, manager });
+      const denial = policy({ before, after, ...writer });
       if (denial) throw new StatusError(403, `${titleOf(before ?? after)} is forbidden: ${denial}`);
     }
   }

@@ -185,7 +185,7 @@ export class Kubelets {
     });
   }
 
-  private missingConfiguration({ metadata, spec }) {
+  missingConfiguration({ metadata, spec }) {
     const sources = spec.containers.flatMap(({ env = [], envFrom = [] }) => [
       ...envFrom,
       ...env.flatMap(({ valueFrom }) => valueFrom ?? []),
