@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import pMap, { pMapSkip } from 'p-map';
 import stringify from 'safe-stable-stringify';
 import { groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
@@ -106,11 +107,10 @@ export function describeStale({ workload, original }: StaleReader): string {
 }
 
 async function staleCopies(client: Client, namespace: string): Promise<Config[]> {
-  const checked = (await copiesIn(client, namespace)).map(async (copy): Promise<Config[]> => {
+  return pMap(await copiesIn(client, namespace), async (copy) => {
     const original = await client.get(addressOf(copy.kind, namespace, originalOf(nameOf(copy))));
-    return original && !isDeepStrictEqual(contentOf(original), contentOf(copy)) ? [copy] : [];
+    return original && !isDeepStrictEqual(contentOf(original), contentOf(copy)) ? copy : pMapSkip;
   });
-  return (await Promise.all(checked)).flat();
 }
 
 /** The `view` role may not list Secrets. */

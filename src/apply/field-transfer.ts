@@ -2,6 +2,7 @@ import type { Operation } from 'fast-json-patch';
 import { KUBECTL_MANAGER } from '../kube/marks.js';
 import type { AnyObject, ManagedFields } from '../kube/objects.js';
 import type { Write } from '../kube/writes.js';
+import { expect } from '../kube/writes.js';
 
 /** The field manager that will write an object next, and would conflict with the fields that kubectl's name owns. */
 export type NextFieldManager = Pick<ManagedFields, 'manager' | 'operation'>;
@@ -10,13 +11,12 @@ export const KUBECTL_SERVER_SIDE: NextFieldManager = { manager: 'kubectl', opera
 
 /** The write that gives kubectl's fields to the next manager: none if it has some already. */
 export function transferFields(object: AnyObject, heir: NextFieldManager): Write[] {
-  const { managedFields = [], resourceVersion } = object.metadata;
+  const { managedFields = [] } = object.metadata;
   const hasFields = managedFields.some(
     ({ manager, operation }) => manager === heir.manager && operation === heir.operation,
   );
   if (hasFields || !managedFields.some(({ manager }) => manager === KUBECTL_MANAGER)) return [];
-  const unchanged: Operation = { op: 'test', path: '/metadata/resourceVersion', value: resourceVersion };
-  return [{ verb: 'patch', object, operations: [unchanged, fieldTransfer(object, heir)] }];
+  return [{ verb: 'patch', object, operations: [expect(object, 'resourceVersion'), fieldTransfer(object, heir)] }];
 }
 
 /** Renames the entry, as kubectl does when it moves an object to server-side apply. */

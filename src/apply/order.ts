@@ -1,3 +1,4 @@
+import type { Address } from '../kube/objects.js';
 import { groupOf } from '../kube/objects.js';
 import { WAVES } from '../model/reconciler.js';
 
@@ -33,10 +34,7 @@ const NEVER_DELETED = [
   '/PersistentVolume',
 ];
 
-interface Typed {
-  apiVersion?: string;
-  kind: string;
-}
+type Typed = Pick<Address, 'apiVersion' | 'kind'>;
 
 /** Such as `batch/Job`, or `/Service` for the core group. */
 export function typeOf({ apiVersion = '', kind }: Typed): string {

@@ -5,6 +5,7 @@ import { pathToFileURL } from 'node:url';
 import { Command, type Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { builtIn, type Registry, withPlugins } from '../commands/registry.js';
+import { quietly } from '../kube/errors.js';
 import type { Gate, Strategy } from '../plugin.js';
 import { Refusal } from '../refusal.js';
 import { type Flags, USUAL_CONFIG } from './flags.js';
@@ -47,11 +48,8 @@ function earlyFlags(words: string[], known: Command): Flags {
     known.commands.flatMap((command) => command.options.map((option) => [option.long, option] as const)),
   );
   for (const option of options.values()) if (option.required || option.negate) scanner.addOption(option);
-  try {
-    scanner.parseOptions(words);
-  } catch {
-    // The real parse will say what is wrong.
-  }
+  // The real parse will say what is wrong.
+  quietly(() => scanner.parseOptions(words));
   const { plugin, config } = scanner.opts();
   return { plugin, config: config === true ? undefined : config };
 }

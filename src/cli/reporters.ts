@@ -1,6 +1,6 @@
 import { appendFileSync, writeFileSync } from 'node:fs';
 import type { LiveStatus } from '../engine/live-status.js';
-import { messageOf } from '../kube/errors.js';
+import { messageOf, quietly } from '../kube/errors.js';
 import type { ReleaseEvent } from '../model/events.js';
 import type { Result } from '../model/result.js';
 import { Refusal } from '../refusal.js';
@@ -13,7 +13,7 @@ import { checkWebhook, Notifier } from './pipelines/notifier.js';
 import { Summary } from './pipelines/summary.js';
 import type { Reporter } from './reporter.js';
 
-/** All that tell of one command. None of them can fail it. */
+/** All that tell of one command. None can fail it: a fault in showing a release is no reason to leave it half-way. */
 export class Reporters {
   private readonly view: Reporter;
   private readonly all: Reporter[];
@@ -43,14 +43,14 @@ export class Reporters {
   }
 
   readonly emit = (event: ReleaseEvent): void => {
-    for (const reporter of this.all) harmless(() => reporter.hear?.(event));
+    for (const reporter of this.all) quietly(() => reporter.hear?.(event));
   };
 
   readonly show = (liveStatus: () => LiveStatus, context?: string): void =>
-    harmless(() => {
+    quietly(() => {
       let last = liveStatus();
       const latest = (): LiveStatus => {
-        last = harmless(liveStatus) ?? last;
+        last = quietly(liveStatus) ?? last;
         return last;
       };
       this.view.show?.(latest, context);
@@ -63,14 +63,5 @@ export class Reporters {
   async end(ended: Result): Promise<void> {
     const endings = this.all.map(async (reporter) => reporter.end(ended));
     await Promise.all(endings.map((ending) => ending.catch((error: unknown) => this.warn(messageOf(error)))));
-  }
-}
-
-/** A fault in showing a release is no reason to leave it half-way. */
-function harmless<T>(work: () => T): T | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
   }
 }

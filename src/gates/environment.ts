@@ -1,12 +1,10 @@
 import { nameOf, type Pod } from '../kube/objects.js';
+import type { Sides } from '../model/reconciler.js';
 import type { BeforeContext } from './gate.js';
 
-/** The release's details, for a command or a Job. */
-export function environmentOf(
-  { release, workload, weight }: BeforeContext,
-  fresh: Pod[],
-  old: Pod[],
-): Record<string, string> {
+/** The release's details, for a command or a Job. Before any pod has changed, there are no `sides`. */
+export function environmentOf({ release, workload, weight }: BeforeContext, sides?: Sides): Record<string, string> {
+  const namesOf = (pods: Pod[] = []): string => pods.map(nameOf).sort().join(' ');
   return {
     ROLLOUT_ID: release.id,
     ROLLOUT_STRATEGY: release.strategy,
@@ -17,7 +15,7 @@ export function environmentOf(
       .map((pair) => pair.join('='))
       .join(' '),
     ROLLOUT_WEIGHT: String(weight),
-    ROLLOUT_NEW_PODS: fresh.map(nameOf).sort().join(' '),
-    ROLLOUT_OLD_PODS: old.map(nameOf).sort().join(' '),
+    ROLLOUT_NEW_PODS: namesOf(sides?.new),
+    ROLLOUT_OLD_PODS: sides ? namesOf(sides.old) : workload.oldPods.join(' '),
   };
 }

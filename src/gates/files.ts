@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { Refusal } from '../refusal.js';
 
 /** The one document of each file, by its path. */
@@ -6,16 +7,12 @@ export async function readGateFiles(
   signal: AbortSignal,
   warn: (text: string) => void,
 ): Promise<Record<string, unknown>> {
-  return Object.fromEntries(
-    await Promise.all(files.map(async ({ file }) => [file, await readDocument(file, signal, warn)])),
-  );
+  return Object.fromEntries(await pMap(files, async ({ file }) => [file, await readDocument(file, signal, warn)]));
 }
 
 async function readDocument(file: string, signal: AbortSignal, warn: (text: string) => void): Promise<unknown> {
-  const [{ isUrl, nameOf, readSources }, { splitDocuments }] = await Promise.all([
-    import('../manifests/sources.js'),
-    import('../manifests/yaml.js'),
-  ]);
+  const { isUrl, nameOf, readSources } = await import('../manifests/sources.js');
+  const { splitDocuments } = await import('../manifests/yaml.js');
   if (file === '-' || isUrl(file)) throw new Refusal('InvalidJob', `${nameOf(file)}: a gate takes the path of a file.`);
   const values: unknown[] = [];
   const faults: string[] = [];

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { Client } from '../kube/client.js';
 import type {
   AnyObject,
   Draft,
@@ -11,6 +10,7 @@ import type {
   ServicePort,
 } from '../kube/objects.js';
 import type { Need } from '../kube/permissions.js';
+import type { QueryContext } from '../metrics/provider.js';
 import { type FlagText, flag } from '../model/options.js';
 import type { Failed, ReleaseFacts, Sides } from '../model/reconciler.js';
 import { opaque, stringMap } from '../model/stored.js';
@@ -32,19 +32,13 @@ export const gatedWorkloadSchema = z.object({
 });
 export type GatedWorkload = z.infer<typeof gatedWorkloadSchema>;
 
-interface GateContext {
+interface GateContext extends QueryContext {
   workload: GatedWorkload;
-  client: Client;
-  /** Fires when the gate's answer is no longer wanted. */
-  signal: AbortSignal;
-  /** How long the gate may go without an answer. */
-  timeoutMs: number;
   /** Whether `--compare` is given. */
   isComparing: boolean;
   /** The document in a file that one of the gate's options names. A later run gets it from the record. */
   documentIn(file: string): unknown;
   tell(text: string): void;
-  warn(text: string): void;
 }
 
 /** Before the release has written anything. */

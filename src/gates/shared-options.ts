@@ -1,23 +1,23 @@
 import { z } from 'zod';
+import { RESOURCES } from '../kube/objects.js';
 import type { Need } from '../kube/permissions.js';
-import { flag, querySecrets } from '../model/options.js';
+import { needsOf } from '../kube/permissions.js';
+import { flag, querySecrets, reader } from '../model/options.js';
 import { checks, list } from './gate.js';
 
 const HEADER = /^([\w!#$%&'*+.^`|~-]+):[ \t]*([\t -~]*?)[ \t]*$/;
 
-export const JOBS = { apiVersion: 'batch/v1', plural: 'jobs' };
+export const JOBS = RESOURCES.Job;
 export const RUNNING_JOBS: Need[] = [
-  { resource: JOBS, verbs: ['get', 'list', 'create', 'delete'] },
-  { resource: { apiVersion: 'v1', plural: 'pods' }, verbs: ['list', 'watch', 'delete'] },
+  ...needsOf({ Job: ['get', 'list', 'create', 'delete'], Pod: ['list', 'watch', 'delete'] }),
   { resource: { apiVersion: 'v1', plural: 'pods/log' }, verbs: ['get'] },
 ];
 
 /** Read as a fraction. The sign is needed, since 0.5 could mean either. */
-export const share = z
-  .union([z.string(), z.number()])
-  .transform((given) => String(given).trim())
-  .refine((text) => /^(0|\d{1,2}(\.\d+)?%)$/.test(text), 'is not a percentage below 100%, such as 0.5%')
-  .transform((text) => Number.parseFloat(text) / 100);
+export const share = reader(
+  (text) => (/^(0|\d{1,2}(\.\d+)?%)$/.test(text) ? Number.parseFloat(text) / 100 : undefined),
+  'is not a percentage below 100%, such as 0.5%',
+);
 
 export function formatShare(fraction: number): string {
   return `${Number((fraction * 100).toPrecision(3))}%`;

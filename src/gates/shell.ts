@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { quietly } from '../kube/errors.js';
 
 const GRACE_MS = 2000;
 const KEPT_CHARACTERS = 65_536;
@@ -40,13 +41,8 @@ export async function runShell(
     output = (output + text).slice(-KEPT_CHARACTERS);
   });
   const [exited, closed] = [once(child, 'exit'), once(child, 'close')];
-  const killGroup = (name: NodeJS.Signals): void => {
-    try {
-      process.kill(-(child.pid as number), name);
-    } catch {
-      // The command has killed its own group.
-    }
-  };
+  // It fails if the command has killed its own group.
+  const killGroup = (name: NodeJS.Signals): unknown => quietly(() => process.kill(-(child.pid as number), name));
   const over = new AbortController();
   const after = (ms: number, cut = over.signal): Promise<unknown> => sleep(ms, null, { signal: cut }).catch(() => null);
 

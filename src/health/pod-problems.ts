@@ -3,7 +3,7 @@ import { conditionOf, containersOf, isLive, isReady, statusesOf } from '../kube/
 import type { Failure } from '../model/reconciler.js';
 import type { Settings } from '../model/settings.js';
 import type { PodHistory } from './pod-history.js';
-import { classifyPullError, type PullError, pullErrorCause } from './pull-errors.js';
+import { type PullError, readPullError } from './pull-errors.js';
 
 export type Thresholds = Pick<
   Settings,
@@ -59,13 +59,12 @@ function isLeaving(pod: Pod): boolean {
 function eviction(pod: Pod): Problem | undefined {
   const cause = conditionOf(pod, 'DisruptionTarget') ?? (pod.status?.reason ? pod.status : undefined);
   if (!cause) return undefined;
-  const hint = "Check the nodes' free resources, and whether one is being drained.";
   return {
     fatal: 'at-timeout',
     reason: 'Evicted',
     message: 'a pod was evicted',
     detail: cause.message ?? cause.reason,
-    hint,
+    hint: "Check the nodes' free resources, and whether one is being drained.",
   };
 }
 
@@ -86,7 +85,7 @@ function pullProblem(status: ContainerStatus, { pod, events, history, thresholds
   const failed = own.filter((event) => event.message?.startsWith('Failed to pull image'));
   const remembered = history.pulls?.[status.name];
   const words = remembered?.message ?? failed.at(-1)?.message ?? message;
-  const error = classifyPullError(words, image);
+  const { error, cause } = readPullError(words, image);
   const failures = Math.max(remembered?.failures ?? 1, occurrences(failed));
   const isPulling = occurrences(own.filter((event) => event.reason === 'Pulling')) > failures;
   const limits: Partial<Record<PullError, number>> = {
@@ -95,7 +94,7 @@ function pullProblem(status: ContainerStatus, { pod, events, history, thresholds
   };
   const limit = limits[error];
   const fatal = limit === undefined || (failures >= limit && !isPulling) ? 'now' : 'at-timeout';
-  return { ...failure, fatal, detail: pullErrorCause(words, image), hint: PULL_HINTS[error] };
+  return { ...failure, fatal, detail: cause, hint: PULL_HINTS[error] };
 }
 
 function occurrences(events: KubeEvent[]): number {
@@ -151,13 +150,12 @@ function creation({ name, state }: ContainerStatus): Problem | undefined {
 function scheduling(pod: Pod): Problem | undefined {
   const scheduled = conditionOf(pod, 'PodScheduled');
   if (scheduled?.status !== 'False') return undefined;
-  const hint = "Make room on the nodes, or relax the pod's requests and placement rules.";
   return {
     fatal: 'at-timeout',
     reason: 'Unschedulable',
     message: 'a pod cannot be scheduled',
     detail: scheduled.message,
-    hint,
+    hint: "Make room on the nodes, or relax the pod's requests and placement rules.",
   };
 }
 

@@ -19,9 +19,12 @@ const NEXT_ERROR =
 const MOST_TELLING: PullError[] = ['platform', 'signature', 'transient', 'missing', 'denied'];
 
 /** Sorts the words of containerd, CRI-O and Docker by what another attempt could change. */
-export function classifyPullError(message: string, image: string): PullError {
-  const errors = message.split(NEXT_ERROR).map((attempt) => classifyAttempt(attempt, image));
-  return MOST_TELLING.find((error) => errors.includes(error)) ?? 'transient';
+export function readPullError(message: string, image: string): { error: PullError; cause: string } {
+  const attempts = message.split(NEXT_ERROR);
+  const errors = attempts.map((attempt) => classifyAttempt(attempt, image));
+  const error = MOST_TELLING.find((each) => errors.includes(each)) ?? 'transient';
+  const telling = attempts[errors.indexOf(error)] ?? message;
+  return { error, cause: unwrap(attempts.length > 1 ? telling.replace(/\]$/, '') : telling) };
 }
 
 function classifyAttempt(message: string, image: string): PullError {
@@ -34,13 +37,6 @@ function classifyAttempt(message: string, image: string): PullError {
 }
 
 /** The kubelet wraps the registry's answer in several layers that each repeat the image. */
-export function pullErrorCause(message: string, image: string): string {
-  const attempts = message.split(NEXT_ERROR);
-  const error = classifyPullError(message, image);
-  const telling = attempts.find((attempt) => classifyAttempt(attempt, image) === error) ?? message;
-  return unwrap(attempts.length > 1 ? telling.replace(/\]$/, '') : telling);
-}
-
 function unwrap(message: string): string {
   const wrapper =
     /^(?:\[|back-off pulling image "[^"]*"|errimagepull|rpc error: code = \w+ desc =|failed to (?:pull|pull and unpack|resolve) (?:image|reference)(?: "[^"]*")?):? */i;

@@ -1,3 +1,4 @@
+import { groupBy } from '../group-by.js';
 import type { KubeEvent, Pod, ReplicaSet } from '../kube/objects.js';
 import { isLive, isReady } from '../kube/pods.js';
 import { fail, type ReconcileContext, waitFor } from '../model/reconcile-context.js';
@@ -66,13 +67,9 @@ export function judge(evidence: Evidence, ctx: ReconcileContext): Verdict {
 }
 
 export function eventsByPod(events: readonly KubeEvent[]): Map<string | undefined, KubeEvent[]> {
-  const byPod = new Map<string | undefined, KubeEvent[]>();
-  for (const event of events.toSorted(
-    (a, b) => Number(a.metadata.resourceVersion) - Number(b.metadata.resourceVersion),
-  )) {
-    byPod.set(event.involvedObject.uid, [...(byPod.get(event.involvedObject.uid) ?? []), event]);
-  }
-  return byPod;
+  const inOrder = events.toSorted((a, b) => Number(a.metadata.resourceVersion) - Number(b.metadata.resourceVersion));
+  const groups = groupBy(inOrder, ({ involvedObject }) => involvedObject.uid);
+  return new Map(groups.map((group) => [group[0].involvedObject.uid, group]));
 }
 
 function findProblems(evidence: Evidence): Problem[] {
@@ -101,16 +98,10 @@ function creationRefused({ tally, refusal, pods }: Evidence): Problem[] {
   if (!words) return [];
   // Each attempt names another pod, and is still the same problem.
   const detail = words.replace(/^pods "[^"]*" is forbidden: /, '');
-  const common = { fatal: 'if-lasting', message: 'a pod cannot be created', detail } as const;
-  return /quota/.test(detail)
-    ? [
-        {
-          ...common,
-          reason: 'QuotaExceeded',
-          hint: 'Raise the quota, or release with `rollout rolling --max-surge 0 --max-unavailable 1`.',
-        },
-      ]
-    : [{ ...common, reason: 'AdmissionRefused', hint: "Make the pod meet the namespace's admission rules." }];
+  const [reason, hint] = /quota/.test(detail)
+    ? ['QuotaExceeded', 'Raise the quota, or release with `rollout rolling --max-surge 0 --max-unavailable 1`.']
+    : ['AdmissionRefused', "Make the pod meet the namespace's admission rules."];
+  return [{ fatal: 'if-lasting', message: 'a pod cannot be created', detail, reason, hint }];
 }
 
 function isFatal(

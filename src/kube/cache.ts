@@ -1,8 +1,19 @@
 import { EventEmitter, once, setMaxListeners } from 'node:events';
+import pMap from 'p-map';
 import { groupBy } from '../group-by.js';
 import type { Client } from './client.js';
-import { type AnyObject, type Kind, type Objects, qualifiedKind, type Resource } from './objects.js';
-import { type Reading, Readings } from './readings.js';
+import {
+  type Address,
+  type AnyObject,
+  isWorkload,
+  type Kind,
+  keyOf,
+  type Objects,
+  qualifiedKind,
+  type Resource,
+  type WorkloadKind,
+} from './objects.js';
+import { type Reading, readMany } from './readings.js';
 import { Watch, type WatchSpec } from './watch.js';
 
 /** The longest delay that a timer takes. */
@@ -24,27 +35,26 @@ export function objectsOf<T extends AnyObject>(
 
 /** Several watches, read as one. */
 export class Cache {
+  /** The objects that are read and not watched, by `keyOf`. A stale one fails a write's precondition, and is read again. */
+  readonly read = new Map<string, AnyObject | undefined>();
   private readonly watches: Watch[];
-  private readonly readings: Readings;
   private readonly closing = new AbortController();
   private readonly changes = new EventEmitter();
   private changedSinceSnapshot = false;
 
-  constructor(client: Client, watchSpecs: WatchSpec[], readings: Reading[] = []) {
+  constructor(
+    private readonly client: Client,
+    watchSpecs: WatchSpec[],
+    private readonly readings: Reading[] = [],
+  ) {
     setMaxListeners(0, this.closing.signal);
-    this.readings = new Readings(client, readings, this.closing.signal);
     this.watches = watchSpecs.map(
       (watchSpec) => new Watch(client, watchSpec, () => this.announce(), this.closing.signal),
     );
   }
 
   async start(): Promise<void> {
-    await Promise.all([this.readings.read(), ...this.watches.map((watch) => watch.start())]);
-  }
-
-  /** The objects that are read and not watched, by `keyOf`. */
-  get read(): ReadonlyMap<string, AnyObject | undefined> {
-    return this.readings.objects;
+    await Promise.all([this.reread(), ...this.watches.map((watch) => watch.start())]);
   }
 
   snapshot(namespace?: string): Snapshot {
@@ -84,26 +94,44 @@ export class Cache {
   async refresh(scope: 'all' | 'serving' | 'pods' = 'all'): Promise<void> {
     const isInScope = ({ kind }: Watch): boolean => (scope === 'pods' ? kind === 'Pod' : !BY_PRODUCTS.includes(kind));
     const chosen = this.watches.filter((watch) => scope === 'all' || (isInScope(watch) && !watch.isDormant));
-    await Promise.all([scope === 'all' && this.readings.read(), ...chosen.map((watch) => watch.refresh())]);
+    await Promise.all([scope === 'all' && this.reread(), ...chosen.map((watch) => watch.refresh())]);
   }
 
   /** Reads again the objects that are not watched. */
-  reread(): Promise<void> {
-    return this.readings.read();
+  async reread(): Promise<void> {
+    const { client, closing, read } = this;
+    const qualified = ({ resource: { apiVersion }, address }: Reading): Address => ({ ...address, apiVersion });
+    const readOne = async (each: Reading): Promise<void> => {
+      read.set(keyOf(qualified(each)), await client.at(each.resource).get(each.address, { signal: closing.signal }));
+    };
+    // Unlike other kinds, workloads may be listed by whoever releases them.
+    const readWorkloads = async (addresses: Address<WorkloadKind>[]): Promise<void> => {
+      const found = new Map((await readMany(client, addresses)).map((workload) => [keyOf(workload), workload]));
+      for (const key of addresses.map(keyOf)) read.set(key, found.get(key));
+    };
+    const others = this.readings.filter((each) => !isWorkload(qualified(each)));
+    const workloads = this.readings.map(qualified).filter(isWorkload);
+    await Promise.all([readWorkloads(workloads), pMap(others, readOne, { concurrency: 16 })]);
   }
 
   learn(object: AnyObject): void {
-    if (this.readings.note(object, object)) this.announce();
+    this.noteRead(keyOf(object), object);
     for (const watch of this.watches) watch.learn(object);
   }
 
   forget(object: AnyObject): void {
-    if (this.readings.note(object, undefined)) this.announce();
+    this.noteRead(keyOf(object), undefined);
     for (const watch of this.watches) watch.forget(object);
   }
 
   close(): void {
     this.closing.abort();
+  }
+
+  private noteRead(key: string, state: AnyObject | undefined): void {
+    if (!this.read.has(key)) return;
+    this.read.set(key, state);
+    this.announce();
   }
 
   private announce(): void {

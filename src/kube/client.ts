@@ -54,15 +54,14 @@ export class Client {
     filter: Filter,
     options: CallOptions = {},
   ): Promise<{ items: ObjectOf<K>[]; resourceVersion: string }> {
+    const resource = this.resourceOf(kind);
     const list = await this.call<{ items: ObjectOf<K>[] | null; metadata: { resourceVersion: string } }>({
-      path: collectionPath(this.resourceOf(kind), namespace),
+      path: collectionPath(resource, namespace),
       query: { ...filter },
       ...options,
     });
     // The items of a list come without their kind.
-    const items = (list.items ?? []).map((item) =>
-      Object.assign(item, { kind, apiVersion: this.resourceOf(kind).apiVersion }),
-    );
+    const items = (list.items ?? []).map((item) => Object.assign(item, { kind, apiVersion: resource.apiVersion }));
     return { items, resourceVersion: list.metadata.resourceVersion };
   }
 

@@ -1,11 +1,9 @@
 import type { PodTemplate } from './objects.js';
 import { containersOf } from './pods.js';
 
-export type ConfigKind = 'ConfigMap' | 'Secret';
-
 /** One place where a template names a ConfigMap or Secret. */
 export interface Reference {
-  kind: ConfigKind;
+  kind: 'ConfigMap' | 'Secret';
   name: string;
   isOptional: boolean;
   rename(name: string): void;
@@ -33,7 +31,7 @@ function either(configMap: { name?: string } | undefined, secret: { name?: strin
 }
 
 function at<Key extends string>(
-  kind: ConfigKind,
+  kind: Reference['kind'],
   holder: (Partial<Record<Key, string>> & { optional?: boolean }) | undefined,
   key: Key,
 ): Reference[] {

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
 import { type Credentials, obtainCredentials } from './credentials.js';
-import { ApiError, hasStatus, messageOf, NoCredentials, Unreachable } from './errors.js';
+import { ApiError, hasStatus, messageOf, NoCredentials, quietly, Unreachable } from './errors.js';
 import type { Context } from './kubeconfig.js';
 import type { Log } from './log.js';
 import { FIELD_MANAGER } from './marks.js';
@@ -170,9 +170,10 @@ export class Connection {
     if (current && Date.now() < current.expiresAt) return current;
     if (this.credentials === known || !this.credentials) {
       if (current) retire(current.agent);
-      this.credentials = obtainCredentials(this.context).catch((error: unknown) => {
+      const { name, cluster, user } = this.context;
+      this.credentials = obtainCredentials(cluster, user).catch((cause: unknown) => {
         this.credentials = undefined;
-        throw error;
+        throw new NoCredentials(`Cannot get credentials for context "${name}": ${messageOf(cause)}`, { cause });
       });
     }
     return this.credentials;
@@ -246,9 +247,6 @@ function isTransient(error: unknown): boolean {
 }
 
 export function statusMessage(status: number, body: string): string {
-  try {
-    return String(JSON.parse(body).message ?? `HTTP ${status}`);
-  } catch {
-    return `HTTP ${status} ${body.slice(0, 200)}`.trim();
-  }
+  const message = quietly(() => String(JSON.parse(body).message ?? `HTTP ${status}`));
+  return message ?? `HTTP ${status} ${body.slice(0, 200)}`.trim();
 }

@@ -4,7 +4,6 @@ import { type ConnectionOptions, checkServerIdentity, createSecureContext } from
 import { urlToHttpOptions } from 'node:url';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { messageOf, NoCredentials } from './errors.js';
 import { type Issued, runPlugin } from './exec-plugin.js';
 import type { Context } from './kubeconfig.js';
 import { oidcToken } from './oidc.js';
@@ -25,15 +24,7 @@ export type Credentials = Pick<RequestOptions, 'headers' | 'auth'> &
     expiresAt: number;
   };
 
-export async function obtainCredentials({ name, cluster, user }: Context): Promise<Credentials> {
-  try {
-    return await credentialsFor(cluster, user);
-  } catch (cause) {
-    throw new NoCredentials(`Cannot get credentials for context "${name}": ${messageOf(cause)}`, { cause });
-  }
-}
-
-async function credentialsFor(server: Server, user: User = {}): Promise<Credentials> {
+export async function obtainCredentials(server: Server, user: User = {}): Promise<Credentials> {
   const issued = await issuedTo(user, server);
   const options: RequestOptions = {};
   await toKubeConfig(server, user, issued).applyToHTTPSOptions(options);
@@ -59,16 +50,13 @@ async function credentialsFor(server: Server, user: User = {}): Promise<Credenti
 async function issuedTo(user: User, server: Server): Promise<Issued> {
   if (user.tokenFile) return { token: legacyHookDecode(await readFile(user.tokenFile)) };
   if (user.token) return { token: user.token };
-  if (user['auth-provider']?.name === 'oidc') return oidcToken(user, credentialsFor);
+  if (user['auth-provider']?.name === 'oidc') return oidcToken(user, obtainCredentials);
   const hasOthers = user.username || user['client-certificate'] || user['client-certificate-data'];
   return user.exec && !hasOthers ? runPlugin(user.exec, server) : {};
 }
 
-function impersonation({
-  'as-groups': groups,
-  'as-uid': uid,
-  'as-user-extra': extra,
-}: User): RequestOptions['headers'] {
+function impersonation(user: User): RequestOptions['headers'] {
+  const { 'as-groups': groups, 'as-uid': uid, 'as-user-extra': extra } = user;
   const extras = Object.entries(extra ?? {}).map(([key, values]) => [
     `Impersonate-Extra-${encodeURIComponent(key)}`,
     values,

@@ -1,14 +1,10 @@
+import type { V1APIGroupList, V1APIResourceList } from '@kubernetes/client-node';
+import pMap from 'p-map';
 import { apiPath, type Client } from './client.js';
 import { ignoring } from './errors.js';
 import { groupOf, type Resource } from './objects.js';
 
 const SEARCH_MS = 10_000;
-
-interface Listed {
-  name: string;
-  kind: string;
-  namespaced: boolean;
-}
 
 /** What kinds the cluster serves, and where. Each API version is asked about once. */
 export class Discovery {
@@ -25,15 +21,11 @@ export class Discovery {
 
   /** The API versions that serve a kind of this name: in its own group, or else in any that answers in time. */
   async versionsOf(kind: string, group: string): Promise<string[]> {
-    const { groups } = await this.client.call<{ groups: { versions: { groupVersion: string }[] }[] }>({
-      path: '/apis',
-    });
+    const { groups } = await this.client.call<V1APIGroupList>({ path: '/apis' });
     const all = ['v1', ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion))];
     const serving = async (versions: string[]): Promise<string[]> => {
       const signal = AbortSignal.timeout(SEARCH_MS);
-      const kinds = await Promise.all(
-        versions.map((apiVersion) => this.ask(apiVersion, signal).catch(() => undefined)),
-      );
+      const kinds = await pMap(versions, (apiVersion) => this.ask(apiVersion, signal).catch(() => undefined));
       return versions.filter((_, index) => kinds[index]?.has(kind));
     };
     const own = await serving(all.filter((apiVersion) => groupOf(apiVersion) === group));
@@ -43,7 +35,7 @@ export class Discovery {
   private async ask(apiVersion: string, signal?: AbortSignal): Promise<Map<string, Resource>> {
     if (!/^([a-z\d][a-z\d.-]*\/)?[a-z\d-]+$/.test(apiVersion)) return new Map();
     const answer = await this.client
-      .call<{ resources?: Listed[] }>({ path: apiPath(apiVersion), signal })
+      .call<Partial<V1APIResourceList>>({ path: apiPath(apiVersion), signal })
       .catch(ignoring(404));
     const listed = answer?.resources?.filter(({ name }) => !name.includes('/')) ?? [];
     return new Map(

@@ -32,6 +32,15 @@ export function ignoring(...statuses: number[]): (error: unknown) => undefined {
   };
 }
 
+/** `undefined` in place of any error. */
+export function quietly<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError) return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);

@@ -1,4 +1,4 @@
-import { once } from 'node:events';
+import { addAbortListener, once } from 'node:events';
 import http, { type IncomingMessage, type RequestOptions } from 'node:http';
 import https from 'node:https';
 import type { Duplex } from 'node:stream';
@@ -40,9 +40,8 @@ export async function exchange(
     cause ??= error;
     request.destroy();
   };
-  const onAbort = (): void => cut(signal.reason);
-  const timer = setTimeout(() => cut(new Error(`no response within ${timeoutMs / 1000}s`)), timeoutMs);
-  signal.addEventListener('abort', onAbort);
+  using _deadline = setTimeout(() => cut(new Error(`no response within ${timeoutMs / 1000}s`)), timeoutMs);
+  using _interruption = addAbortListener(signal, () => cut(signal.reason));
   request.on('error', cut);
   try {
     const [response] = (await once(request.end(body), 'response')) as [IncomingMessage];
@@ -57,8 +56,5 @@ export async function exchange(
     return { status: response.statusCode ?? 0, body: Buffer.concat(chunks).toString(), isReusable };
   } catch (error) {
     throw cause ?? over?.errored ?? error;
-  } finally {
-    clearTimeout(timer);
-    signal.removeEventListener('abort', onAbort);
   }
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { ZodType } from 'zod';
+import { quietly } from './errors.js';
 import type { AnyObject } from './objects.js';
 
 /** The name under which the API server lists our writes in `managedFields`. */
@@ -45,9 +46,5 @@ export function derivedName(stem: string, suffix: string, limit = 253): string {
 /** Anyone may edit an annotation, and one that makes no sense counts as none. */
 export function readAnnotation<T>({ metadata }: AnyObject, key: string, schema: ZodType<T>): T | undefined {
   const text = metadata.annotations?.[key];
-  try {
-    return text ? schema.parse(JSON.parse(text)) : undefined;
-  } catch {
-    return undefined;
-  }
+  return text ? quietly(() => schema.parse(JSON.parse(text))) : undefined;
 }

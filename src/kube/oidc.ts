@@ -3,6 +3,7 @@ import http from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { z } from 'zod';
+import { quietly } from './errors.js';
 import { type Context, changeProviderConfig, type ProviderConfig, readProviderConfig } from './kubeconfig.js';
 
 /** As in client-go, so that a token does not run out on its way. */
@@ -15,6 +16,7 @@ const grant = z.object({ id_token: z.string(), refresh_token: z.string(), error:
 
 /** The options of a request to this server: its proxy, and whom to trust. */
 type Reach = (server: Context['cluster']) => Promise<RequestOptions>;
+type Reply = { status: number; body: unknown };
 
 /** A refresh token may be good for one use, and several contexts may share it. */
 let lastRefresh: Promise<unknown> = Promise.resolve();
@@ -39,13 +41,8 @@ export async function oidcToken(user: Context['user'], reach: Reach): Promise<{ 
 }
 
 function expiryOf(token: string | null | undefined): number {
-  try {
-    return (
-      claims.parse(JSON.parse(Buffer.from(token?.split('.')[1] ?? '', 'base64url').toString())).exp * 1000 - EARLY_MS
-    );
-  } catch {
-    return 0;
-  }
+  const payload = Buffer.from(token?.split('.')[1] ?? '', 'base64url').toString();
+  return quietly(() => claims.parse(JSON.parse(payload)).exp * 1000 - EARLY_MS) ?? 0;
 }
 
 async function refresh(config: ProviderConfig, reach: Reach): Promise<Record<'id-token' | 'refresh-token', string>> {
@@ -60,7 +57,15 @@ async function refresh(config: ProviderConfig, reach: Reach): Promise<Record<'id
       'certificate-authority': config['idp-certificate-authority'],
       'certificate-authority-data': config['idp-certificate-authority-data'],
     });
-    return exchange(server, { ...options, auth }, form);
+    const request = (server.startsWith('http:') ? http : https).request(server, {
+      ...options,
+      auth,
+      method: form ? 'POST' : 'GET',
+      headers: { Connection: 'close', ...(form && { 'Content-Type': 'application/x-www-form-urlencoded' }) },
+      signal: AbortSignal.timeout(DEADLINE_MS),
+    });
+    const [response] = await once(request.end(form && String(new URLSearchParams(form))), 'response');
+    return { status: response.statusCode, body: await json(response).catch(() => undefined) };
   };
   const described = await ask(`${issuer.replace(/\/$/, '')}/.well-known/openid-configuration`);
   const endpoint = discovery.safeParse(described.body).data?.token_endpoint;
@@ -78,20 +83,4 @@ async function refresh(config: ProviderConfig, reach: Reach): Promise<Record<'id
   // A description of the error could repeat the token.
   const code = granted?.error?.match(/^[a-z_]+$/)?.[0] ?? `HTTP ${reply.status}`;
   throw new Error(`${issuer} gave no id_token for the refresh-token (${code}). Sign in again`);
-}
-
-interface Reply {
-  status: number;
-  body: unknown;
-}
-
-async function exchange(url: string, options: RequestOptions, form?: Record<string, string>): Promise<Reply> {
-  const request = (url.startsWith('http:') ? http : https).request(url, {
-    ...options,
-    method: form ? 'POST' : 'GET',
-    headers: { Connection: 'close', ...(form && { 'Content-Type': 'application/x-www-form-urlencoded' }) },
-    signal: AbortSignal.timeout(DEADLINE_MS),
-  });
-  const [response] = await once(request.end(form && String(new URLSearchParams(form))), 'response');
-  return { status: response.statusCode, body: await json(response).catch(() => undefined) };
 }

@@ -1,4 +1,6 @@
+import type { V1SubjectRulesReviewStatus } from '@kubernetes/client-node';
 import type { Client } from './client.js';
+import { apiPath } from './client.js';
 import { ignoring } from './errors.js';
 import { groupOf, type Kind, RESOURCES, type Resource } from './objects.js';
 
@@ -19,17 +21,9 @@ export function needsOf(permissions: Permissions): Need[] {
   return Object.entries(permissions).map(([kind, verbs]) => ({ resource: RESOURCES[kind as Kind], verbs }));
 }
 
-interface Rule {
-  verbs: string[];
-  apiGroups?: string[];
-  resources?: string[];
-}
-
-const REVIEWS = '/apis/authorization.k8s.io/v1';
-
 /** Each missing right, as in `patch deployments.apps`. */
 export async function missingPermissions(client: Client, namespace: string, needs: Need[]): Promise<string[]> {
-  const review = await ask<{ resourceRules?: Rule[] }>(client, 'SelfSubjectRulesReview', { namespace });
+  const review = await ask<Partial<V1SubjectRulesReviewStatus>>(client, 'SelfSubjectRulesReview', { namespace });
   const allows = (list: string[] | undefined, value: string): boolean =>
     list?.some((each) => each === '*' || each === value) ?? false;
   const wanted = new Map(
@@ -54,6 +48,6 @@ export async function missingPermissions(client: Client, namespace: string, need
 
 async function ask<Status>(client: Client, kind: string, spec: object): Promise<Status | undefined> {
   const body = { apiVersion: 'authorization.k8s.io/v1', kind, spec };
-  const answer = client.call<{ status: Status }>({ method: 'POST', path: `${REVIEWS}/${kind.toLowerCase()}s`, body });
-  return (await answer.catch(ignoring(403, 404)))?.status;
+  const path = `${apiPath(body.apiVersion)}/${kind.toLowerCase()}s`;
+  return (await client.call<{ status: Status }>({ method: 'POST', path, body }).catch(ignoring(403, 404)))?.status;
 }

@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import WebSocket from 'ws';
@@ -37,7 +38,7 @@ export async function forward(
   }
 }
 
-function open(url: URL, { headers, ...access }: Credentials, signal: AbortSignal): Promise<Duplex> {
+async function open(url: URL, { headers, ...access }: Credentials, signal: AbortSignal): Promise<Duplex> {
   signal.throwIfAborted();
   const socket = new WebSocket(url, PROTOCOL, {
     ...(access as WebSocket.ClientOptions),
@@ -45,10 +46,9 @@ function open(url: URL, { headers, ...access }: Credentials, signal: AbortSignal
     perMessageDeflate: false,
   });
   let giveUp = (_error: unknown): void => undefined;
-  const onAbort = (): void => giveUp(signal.reason);
-  const timer = setTimeout(() => giveUp(new Error(`no answer for ${HANDSHAKE_MS / 1000}s`)), HANDSHAKE_MS);
-  signal.addEventListener('abort', onAbort);
-  return new Promise<Duplex>((resolve, reject) => {
+  using _deadline = setTimeout(() => giveUp(new Error(`no answer for ${HANDSHAKE_MS / 1000}s`)), HANDSHAKE_MS);
+  using _interruption = addAbortListener(signal, () => giveUp(signal.reason));
+  return await new Promise<Duplex>((resolve, reject) => {
     giveUp = (error) => {
       reject(error);
       socket.terminate();
@@ -59,9 +59,6 @@ function open(url: URL, { headers, ...access }: Credentials, signal: AbortSignal
       const status = response.statusCode ?? 0;
       giveUp(new ApiError(status, statusMessage(status, await text(response).catch(() => ''))));
     });
-  }).finally(() => {
-    clearTimeout(timer);
-    signal.removeEventListener('abort', onAbort);
   });
 }
 

@@ -42,23 +42,19 @@ export function remove(object: AnyObject): Write {
 
 /** The write that makes this change to the object: none if it is already so. */
 export function edit<T extends AnyObject>(object: T, change: (draft: T) => void): Write[] {
-  const operations = differences(object, change);
-  return operations.length > 0 ? [{ verb: 'patch', object, operations }] : [];
-}
-
-/** The write that sets these annotations, and removes those given as `undefined`. */
-export function annotating(object: AnyObject, annotations: Record<string, string | undefined>): Write[] {
-  return edit(object, (draft) => annotate(draft, annotations));
-}
-
-export function differences<T extends AnyObject>(object: T, change: (draft: T) => void): Operation[] {
   const draft = structuredClone(object);
   change(draft);
   const operations = jsonPatch.compare(object, draft, true).filter(isSafeToSend);
   if (operations.length === 0) return [];
   // A busy workload's status, and so its resourceVersion, can change faster than a write travels.
   const isBusy = isWorkload(object) || isKind(object, 'ReplicaSet');
-  return [expect(object, 'uid'), expect(object, isBusy ? 'generation' : 'resourceVersion'), ...operations];
+  const preconditions = [expect(object, 'uid'), expect(object, isBusy ? 'generation' : 'resourceVersion')];
+  return [{ verb: 'patch', object, operations: [...preconditions, ...operations] }];
+}
+
+/** The write that sets these annotations, and removes those given as `undefined`. */
+export function annotating(object: AnyObject, annotations: Record<string, string | undefined>): Write[] {
+  return edit(object, (draft) => annotate(draft, annotations));
 }
 
 /**
@@ -70,7 +66,7 @@ function isSafeToSend(operation: Operation): boolean {
   return operation.path.startsWith('/metadata/') && /^"?[\w./:-]*"?$/.test(JSON.stringify(operation.value));
 }
 
-function expect({ metadata }: AnyObject, field: 'uid' | 'generation' | 'resourceVersion'): Operation {
+export function expect({ metadata }: AnyObject, field: 'uid' | 'generation' | 'resourceVersion'): Operation {
   return { op: 'test', path: `/metadata/${field}`, value: metadata[field] };
 }
 

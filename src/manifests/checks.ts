@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { matches } from '../kube/selectors.js';
+import { stringMap } from '../model/stored.js';
 import { imageProblem } from './image.js';
 import { excerpt, type FieldPath, formatPath, isMap, mismatch, type Problem, valueAt } from './manifest.js';
 
@@ -11,13 +12,15 @@ const WORKLOAD = /^apps\/v1 (?:Deployment|StatefulSet|DaemonSet)$/;
 const BARE_PODS = /^(?:v1 (?:Pod|ReplicationController)|apps\/v1 ReplicaSet)$/;
 const TEMPLATE_LABELS = ['spec', 'template', 'metadata', 'labels'];
 
-const labelMap = z.record(z.string(), z.string());
 const requirement = z.object({
   key: z.string(),
   operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
   values: z.array(z.string()).optional(),
 });
-const labelSelector = z.object({ matchLabels: labelMap.optional(), matchExpressions: z.array(requirement).optional() });
+const labelSelector = z.object({
+  matchLabels: stringMap.optional(),
+  matchExpressions: z.array(requirement).optional(),
+});
 
 export const SELECTOR_REMEDY = 'give the template every label that spec.selector asks for';
 
@@ -47,14 +50,14 @@ function* identityProblems(object: Fields): Generator<Problem> {
   yield* textProblems(object, ['apiVersion'], (text) => (API_VERSION.test(text) ? '' : 'must be like v1 or apps/v1'));
   yield* textProblems(object, ['kind'], (text) => (/^[a-z][a-z\d-]*$/i.test(text) ? '' : 'must be one word'));
   const { metadata } = object;
-  if (!isMap(metadata) && isGiven(metadata)) return;
+  if (!isMap(metadata) && metadata != null) return;
   if (metadata?.generateName && !metadata.name) {
     const cause = 'generateName would make another object at every release; give metadata.name';
     yield { path: ['metadata', 'generateName'], cause };
   } else {
     yield* textProblems(object, ['metadata', 'name'], segmentProblem);
   }
-  if (isGiven(metadata?.namespace) && metadata?.namespace !== '') {
+  if (metadata?.namespace != null && metadata?.namespace !== '') {
     yield* textProblems(object, ['metadata', 'namespace'], segmentProblem);
   }
 }
@@ -65,7 +68,7 @@ function segmentProblem(name: string): string {
 
 function* textProblems(object: Fields, path: FieldPath, check: (text: string) => string): Generator<Problem> {
   const value = valueAt(object, path);
-  if (!isGiven(value) || value === '') {
+  if (value == null || value === '') {
     const strayed = path.length > 1 && Object.hasOwn(object, path.at(-1) ?? '');
     yield { path, cause: `${formatPath(path)} is missing${strayed ? '; check the indentation' : ''}` };
   } else if (typeof value !== 'string') yield mismatch(path, 'text', value);
@@ -74,7 +77,7 @@ function* textProblems(object: Fields, path: FieldPath, check: (text: string) =>
 
 function* metadataProblems(object: Fields, path: FieldPath): Generator<Problem> {
   const metadata = valueAt(object, path);
-  if (isGiven(metadata) && !isMap(metadata)) yield mismatch(path, 'a map', metadata);
+  if (metadata != null && !isMap(metadata)) yield mismatch(path, 'a map', metadata);
   yield* entryProblems(object, [...path, 'labels'], labelProblem);
   yield* entryProblems(object, [...path, 'annotations'], (key) => keyProblem(key.toLowerCase()));
 }
@@ -117,7 +120,7 @@ function* selectorProblems(object: Fields): Generator<Problem> {
   // Other shapes are reported above, or by the API server.
   const selector = labelSelector.safeParse(valueAt(object, ['spec', 'selector'])).data;
   const labels = valueAt(object, TEMPLATE_LABELS) ?? {};
-  if (selector && labelMap.safeParse(labels).success && !matches(selector, labels as Record<string, string>)) {
+  if (selector && stringMap.safeParse(labels).success && !matches(selector, labels as Record<string, string>)) {
     yield { path: TEMPLATE_LABELS, cause: `the selector does not match the template's labels; ${SELECTOR_REMEDY}` };
   }
 }
@@ -135,10 +138,6 @@ function* containerProblems(object: Fields, list: string): Generator<Problem> {
       // Credentials pasted in front of a host are not repeated.
       const shown = excerpt(image.slice(0, 1024).replace(/[^/]*@(?=[^@]*\/)/, '***@'));
       if (problem) yield { path: at, cause: `"${shown}" is not an image reference: ${problem}` };
-    } else if (isGiven(image)) yield mismatch(at, 'text', image);
+    } else if (image != null) yield mismatch(at, 'text', image);
   }
-}
-
-function isGiven(value: unknown): value is NonNullable<unknown> {
-  return value !== undefined && value !== null;
 }

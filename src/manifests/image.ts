@@ -1,4 +1,5 @@
-import type { Container } from '../kube/objects.js';
+import type { PodSpec } from '../kube/objects.js';
+import { containersOf } from '../kube/pods.js';
 import { Refusal, suggest } from '../refusal.js';
 
 const LONGEST_NAME = 255;
@@ -72,12 +73,8 @@ export function hasMovingTag(reference: string): boolean {
  * The new image of each container that the changes concern. An unnamed image goes to the containers that
  * run its repository, or else to the only container.
  */
-export function assignImages(
-  changes: ImageChange[],
-  pod: { containers: Container[]; initContainers?: Container[] },
-  workload: string,
-): Record<string, string> {
-  const all = [...(pod.initContainers ?? []), ...pod.containers];
+export function assignImages(changes: ImageChange[], pod: PodSpec, workload: string): Record<string, string> {
+  const all = containersOf(pod);
   const names = all.map(({ name }) => name);
   const assigned = new Map<string, string>();
   for (const { container, image } of changes) {

@@ -11,6 +11,7 @@ export interface Series {
 /** What a provider gets of the gate that asks. */
 export interface QueryContext {
   client: Client;
+  /** Fires when the gate's answer is no longer wanted. */
   signal: AbortSignal;
   /** How long the gate may go without an answer. */
   timeoutMs: number;

@@ -14,9 +14,12 @@ export function previewOf(workload: Address, services: readonly Service[] = []):
 }
 
 export function checkPreviewName(workload: Address, services: Service[], plan: Plan): void {
-  const name = previewName(nameOf(workload));
-  const isTaken = services.some((service) => nameOf(service) === name && !isPreview(service));
-  if (isTaken && plan.some((step) => step.kind === 'stage' && step.preview))
+  if (plan.some((step) => step.kind === 'stage' && step.preview)) checkPreviewIsFree(nameOf(workload), services);
+}
+
+export function checkPreviewIsFree(workload: string, services: Service[]): void {
+  const name = previewName(workload);
+  if (services.some((service) => nameOf(service) === name && !isPreview(service)))
     throw new Refusal('PreviewNameTaken', `service/${name} exists already, and the preview Service needs that name.`);
 }
 

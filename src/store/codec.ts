@@ -2,8 +2,10 @@
  * The only way between a record's stored form and the code's types. The schemas check and never convert: what is
  * returned is what was parsed, so keys that this version does not know are written back as they were.
  */
+
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
+import { quietly } from '../kube/errors.js';
 import { type Address, addressOf, type ConfigMap, type Secret, titleOf } from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
 import { opaque } from '../model/stored.js';
@@ -50,7 +52,8 @@ export function encodeSpecs(specs: unknown[]): string[] {
 }
 
 export function decodeSpecs(record: Address, state: ReleaseState, secrets: Secret[]): unknown[] {
-  const specs = parse(unzip(Buffer.concat(secrets.map(({ data }) => Buffer.from(data?.chunk ?? '', 'base64')))));
+  const packed = Buffer.concat(secrets.map(({ data }) => Buffer.from(data?.chunk ?? '', 'base64')));
+  const specs = parse(quietly(() => gunzipSync(packed).toString()));
   const fault = specs === undefined ? 'the data is corrupt' : faultInSpecs(state, specs);
   if (!fault) return specs as unknown[];
   // Without one of its Secrets, the record still leads an abort to all of its workloads.
@@ -99,17 +102,5 @@ function damaged(record: Address, fault: string | undefined, toDelete: Address, 
 
 /** The error is dropped, because it quotes the text, which may hold a secret. */
 function parse(text = ''): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-function unzip(packed: Buffer): string | undefined {
-  try {
-    return gunzipSync(packed).toString();
-  } catch {
-    return undefined;
-  }
+  return quietly(() => JSON.parse(text));
 }

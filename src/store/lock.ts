@@ -79,7 +79,8 @@ export class Lock {
     this.holder = `${hostname()}/${process.pid}/${id}`;
     this.configMaps = new LockConfigMaps(session.client, { id, holder: this.holder, durationMs });
     this.lease = new LegacyLease(session.client, { holder: this.holder, durationMs });
-    void this.keepRenewing();
+    // It ends once the lock is released, or lost: `lost` has the reason.
+    this.keepRenewing().catch(() => undefined);
   }
 
   /** Fires, with the error as its reason, when the lock can no longer be kept. */
@@ -245,13 +246,9 @@ export class Lock {
 
   private async keepRenewing(): Promise<void> {
     const interval = Math.min(LONGEST_RENEWAL_INTERVAL_MS, this.settings.lockDuration / 4);
-    try {
-      for (;;) {
-        await sleep(interval, null, { signal: this.released.signal });
-        await this.renew();
-      }
-    } catch {
-      // Released, or lost: `lost` has the reason.
+    for (;;) {
+      await sleep(interval, null, { signal: this.released.signal });
+      await this.renew();
     }
   }
 

@@ -96,7 +96,7 @@ export function isGoingBack({ phase }: Pick<ReleaseState, 'phase'>): boolean {
 }
 
 /** No run drives it, until one is asked to. */
-export function isAtRest({ phase }: ReleaseState): boolean {
+export function isAtRest({ phase }: Pick<ReleaseState, 'phase'>): boolean {
   return phase === 'paused' || phase === 'halted';
 }
 

@@ -80,6 +80,7 @@ export class VirtualTime {
   private after(ms, fire) {
     const cancel = () => this.timers.includes(timer) && this.timers.splice(this.timers.indexOf(timer), 1);
     const timer = { due: this.now + (ms >= 1 && ms < 2 ** 31 ? Math.ceil(ms) : 1), fire, cancel, unref: () => timer };
+    timer[Symbol.dispose] = cancel;
     this.timers.splice(this.timers.findLastIndex(({ due }) => due > timer.due) + 1, 0, timer);
     return timer;
   }

@@ -1,7 +1,7 @@
 import type { LiveStatus, ReleaseStatus } from '../../engine/live-status.js';
 import { groupBy } from '../../group-by.js';
 import { roughly } from '../../model/duration.js';
-import { isGoingBack } from '../../store/state.js';
+import { isAtRest, isGoingBack } from '../../store/state.js';
 import { type Line, span } from './text.js';
 import { workloadLines } from './workload-lines.js';
 
@@ -27,12 +27,13 @@ export function frameOf({ release, workloads }: LiveStatus, setting: Setting): L
 function titleLine({ id, strategy, startedAt, phase, holder, lastHeardFrom }: ReleaseStatus, setting: Setting): Line {
   const { now, context } = setting;
   const silence = now - Date.parse(lastHeardFrom);
-  const isAtRest = phase === 'paused' || phase === 'halted';
   return [
     span(`${context === undefined ? '' : `${context}: `}${strategy} release ${id}`, 'bold'),
     span(`  ${roughly(now - Date.parse(startedAt))}`, 'dim'),
     ...(phase === 'halted' ? [span('  failed, and not rolled back', 'red')] : []),
-    ...(holder && !isAtRest && silence > SILENT_MS ? [span(`  silent for ${roughly(silence)}`, 'yellow')] : []),
+    ...(holder && !isAtRest({ phase }) && silence > SILENT_MS
+      ? [span(`  silent for ${roughly(silence)}`, 'yellow')]
+      : []),
   ];
 }
 

@@ -28,10 +28,7 @@ export const beforeJob = defineGate({
   },
   async before({ beforeJob, beforeJobTimeout }, context) {
     const { runJobs } = await import('../jobs/run.js');
-    const variables = async (): Promise<Record<string, string>> => ({
-      ...environmentOf(context, [], []),
-      ROLLOUT_OLD_PODS: context.workload.oldPods.join(' '),
-    });
+    const variables = async (): Promise<Record<string, string>> => environmentOf(context);
     const deadline = { timeoutMs: beforeJobTimeout, timeoutFlag: '--before-job-timeout' };
     return runJobs({ gate: 'before-job', files: beforeJob, variables, ...deadline }, context);
   },

@@ -69,24 +69,20 @@ async function check(path: string, options: Options, context: VerifyContext): Pr
   const total = checkHttpRequests ? Math.max(checkHttpRequests, count) : requestsNeeded(highest, count);
   const request = `GET ${withoutQuery(path)}`;
   const deadline = performance.now() + context.timeoutMs;
-  const prober = new Prober(options, context, () => context.sides().new);
+  using prober = new Prober(options, context, () => context.sides().new);
   const samples: Sample[] = [];
   const failed = (): Sample[] => samples.filter(({ fault }) => fault);
-  try {
-    while (samples.length < total) {
-      if (performance.now() > deadline) return tooSlow(request, samples.length, total, context);
-      samples.push(...(await prober.send(path, Math.min(BATCH, total - samples.length))));
-      if (isLeftToCompare || failed().length <= allowedErrors(total, highest)) continue;
-      return fail({
-        reason: 'HttpCheckFailed',
-        message: `${request} failed ${failed().length} of ${samples.length} times, and ${highest > 0 ? `${formatShare(highest)} of ${total}` : 'none'} may`,
-        hint: 'Fix the new version. If these responses are right, see --check-http-status and --check-http-max-errors.',
-        logs: evidenceOf(samples),
-        ...podAndNode(failed()[0]?.pod),
-      });
-    }
-  } finally {
-    prober.close();
+  while (samples.length < total) {
+    if (performance.now() > deadline) return tooSlow(request, samples.length, total, context);
+    samples.push(...(await prober.send(path, Math.min(BATCH, total - samples.length))));
+    if (isLeftToCompare || failed().length <= allowedErrors(total, highest)) continue;
+    return fail({
+      reason: 'HttpCheckFailed',
+      message: `${request} failed ${failed().length} of ${samples.length} times, and ${highest > 0 ? `${formatShare(highest)} of ${total}` : 'none'} may`,
+      hint: 'Fix the new version. If these responses are right, see --check-http-status and --check-http-max-errors.',
+      logs: evidenceOf(samples),
+      ...podAndNode(failed()[0]?.pod),
+    });
   }
   const p95 = Math.ceil(percentile95(samples.map(({ ms }) => ms)));
   if (checkHttpMaxP95 !== undefined && p95 > checkHttpMaxP95) {

@@ -26,6 +26,8 @@ const options = z.object({
   }),
 });
 type Options = z.output<typeof options>;
+/** `query` is the condition's, with its placeholders filled in. */
+type Reading = { condition: Condition; query: string; series: Series[] };
 
 /** Holds the results of queries to their bounds, for as long as the step lasts. */
 export const metric = defineGate({
@@ -89,9 +91,10 @@ async function watch(
     for (const condition of conditions) {
       const query = source.provider.language.fill(condition.query, context.workload, { new: [...fresh], old });
       const series = await source.query(query);
-      const broken = series.filter(({ value }) => !Number.isNaN(value) && !condition.holds(value));
-      if (broken.length > 0) return outOfBounds(condition, query, broken, series.length, context);
-      gap ??= gapIn(condition, query, series, context, source.provider.title);
+      const reading = { condition, query, series };
+      const failure = outOfBounds(reading, context);
+      if (failure) return failure;
+      gap ??= gapIn(reading, context, source.provider.title);
       values.push(
         `${rangeOf(series)} ${condition.wanted}${series.length > 1 ? ` in all ${series.length} series` : ''}`,
       );
@@ -104,31 +107,21 @@ async function watch(
   }
 }
 
-function outOfBounds(
-  condition: Condition,
-  query: string,
-  broken: Series[],
-  all: number,
-  context: VerifyContext,
-): Failed {
-  const where = all > 1 ? ` in ${broken.length} of ${all} series` : '';
+function outOfBounds({ condition, query, series }: Reading, context: VerifyContext): Failed | undefined {
+  const broken = series.filter(({ value }) => !Number.isNaN(value) && !condition.holds(value));
+  if (broken.length === 0) return undefined;
+  const where = series.length > 1 ? ` in ${broken.length} of ${series.length} series` : '';
   return fail({
     reason: 'MetricOutOfBounds',
     message: `${condition.query} is ${rangeOf(broken)}${where}, and must be ${condition.wanted}`,
     hint: 'Fix the new version, or the bound if it is too tight.',
-    logs: [`query: ${query}`, ...broken.slice(0, MOST_SHOWN).map(describeSeries)],
+    logs: evidenceOf(query, broken),
     ...podAndNode(context.sides().new.find((pod) => broken.some(({ labels }) => labels.pod === nameOf(pod)))),
   });
 }
 
 /** A reading without a number is no answer. This is the failure that it becomes if it lasts. */
-function gapIn(
-  condition: Condition,
-  query: string,
-  series: Series[],
-  context: VerifyContext,
-  title: string,
-): Failed | undefined {
+function gapIn({ condition, query, series }: Reading, context: VerifyContext, title: string): Failed | undefined {
   const undefinedOnes = series.filter(({ value }) => Number.isNaN(value));
   if (series.length > 0 && undefinedOnes.length === 0) return undefined;
   const [reason, state, hint] =
@@ -137,12 +130,7 @@ function gapIn(
       : ['MetricNaN', 'is NaN', 'A ratio is NaN while there are no requests. Check that the new pods get traffic.'];
   context.warn(`${condition.query} ${state}; waiting for a number`);
   const message = `${condition.query} still ${state} after ${formatDuration(context.timeoutMs)}`;
-  return fail({
-    reason,
-    message,
-    hint,
-    logs: [`query: ${query}`, ...undefinedOnes.slice(0, MOST_SHOWN).map(describeSeries)],
-  });
+  return fail({ reason, message, hint, logs: evidenceOf(query, undefinedOnes) });
 }
 
 function rangeOf(series: Series[]): string {
@@ -150,8 +138,10 @@ function rangeOf(series: Series[]): string {
   return [...new Set([values[0], values.at(-1)])].join(' to ');
 }
 
-function describeSeries({ labels, value }: Series): string {
-  return `{${Object.entries(labels)
-    .map(([key, text]) => `${key}=${JSON.stringify(text)}`)
-    .join(', ')}} ${value}`;
+function evidenceOf(query: string, series: Series[]): string[] {
+  const lines = series.slice(0, MOST_SHOWN).map(({ labels, value }) => {
+    const pairs = Object.entries(labels).map(([key, text]) => `${key}=${JSON.stringify(text)}`);
+    return `{${pairs.join(', ')}} ${value}`;
+  });
+  return [`query: ${query}`, ...lines];
 }

@@ -39,16 +39,12 @@ export async function measureOldPods(options: CompareOptions, context: BeforeCon
     const deadline = performance.now() + context.timeoutMs;
     let counts = NONE;
     const pods = (await client.list('Pod', workload.namespace, { labelSelector })).filter(isReady);
-    const prober = new Prober(options, context, () => pods);
-    try {
-      while (
-        compareRates(counts, counts, options.compareMargin * BASELINE_SLACK) === 'undecided' &&
-        performance.now() < deadline
-      )
-        counts = plus(counts, countsOf(await prober.send(path, BATCH)));
-    } finally {
-      prober.close();
-    }
+    using prober = new Prober(options, context, () => pods);
+    while (
+      compareRates(counts, counts, options.compareMargin * BASELINE_SLACK) === 'undecided' &&
+      performance.now() < deadline
+    )
+      counts = plus(counts, countsOf(await prober.send(path, BATCH)));
     known[index] = counts;
   }
   return pass(`the old pods fail ${Object.values(known).map(describeCounts).join(', ')}`);
@@ -60,35 +56,22 @@ export async function compareByRequests(options: CompareOptions, context: Verify
   const passed: string[] = [];
   for (const [index, path] of options.checkHttp.entries()) {
     const deadline = performance.now() + context.timeoutMs;
-    const ofNew = new Prober(options, context, () => context.sides().new);
-    const ofOld = new Prober(options, context, () => context.sides().old);
+    using ofNew = new Prober(options, context, () => context.sides().new);
+    using ofOld = new Prober(options, context, () => context.sides().old);
     const isSideBySide = context.sides().old.length > 0 && (context.weight < 100 || !known[index]);
     const samples: Sample[] = [];
     let old = isSideBySide ? NONE : (known[index] ?? NONE);
     let verdict: Comparison = 'undecided';
-    try {
-      while (verdict === 'undecided' && performance.now() < deadline) {
-        const [fresh, others] = await Promise.all([
-          ofNew.send(path, BATCH),
-          ofOld.send(path, isSideBySide ? BATCH : 0),
-        ]);
-        samples.push(...fresh);
-        old = plus(old, countsOf(others));
-        verdict = compareRates(countsOf(samples), old, options.compareMargin);
-      }
-    } finally {
-      ofNew.close();
-      ofOld.close();
+    while (verdict === 'undecided' && performance.now() < deadline) {
+      const [fresh, others] = await Promise.all([ofNew.send(path, BATCH), ofOld.send(path, isSideBySide ? BATCH : 0)]);
+      samples.push(...fresh);
+      old = plus(old, countsOf(others));
+      verdict = compareRates(countsOf(samples), old, options.compareMargin);
     }
     if (isSideBySide) known[index] = plus(known[index] ?? NONE, old);
     const evidence = { logs: evidenceOf(samples), ...podAndNode(samples.find(({ fault }) => fault)?.pod) };
-    const finding = findingOf(
-      verdict,
-      { fresh: countsOf(samples), old, what: ` for ${withoutQuery(path)}` },
-      options,
-      context,
-      evidence,
-    );
+    const counted = { fresh: countsOf(samples), old, what: ` for ${withoutQuery(path)}` };
+    const finding = findingOf(verdict, counted, options, context, evidence);
     if (finding.state === 'failed') return finding;
     passed.push(finding.text);
   }
@@ -152,12 +135,11 @@ function findingOf(
   const detail = `the new pods fail ${describeCounts(fresh)}${what}, the old ${describeCounts(old)}`;
   if (verdict === 'not worse') return pass(`not worse, within ${formatShare(compareMargin)}: ${detail}`);
   if (verdict === 'worse') {
-    const hint = 'Fix the new version, and release again.';
     return fail({
       reason: 'WorseThanOld',
       message: 'the new version is worse than the old',
       detail,
-      hint,
+      hint: 'Fix the new version, and release again.',
       ...evidence,
     });
   }

@@ -5,7 +5,6 @@ import { type Container, type Labels, type PodSpec, titleOf } from '../../kube/o
 import { Refusal } from '../../refusal.js';
 import { selects, unpinnedSelector } from '../../services/services.js';
 import type { GatedWorkload, Made, Preparation } from '../gate.js';
-import { JOBS } from '../shared-options.js';
 
 const labels = z.record(z.string(), z.string()).nullish();
 const containers = z.array(z.looseObject({ env: z.array(z.looseObject({})).nullish() }));
@@ -95,12 +94,9 @@ export async function checkJobFile(
     throw invalid(`${titleOf(service)} would send traffic to the Job's pods. Change their label ${keys}.`);
   }
   const job = jobFrom(data, workload, { identity: String(Math.random()), marks: {}, variables: {} });
-  await client
-    .at(JOBS)
-    .create<string>(job, { dryRun: true })
-    .catch((refusal: unknown) => {
-      if (hasStatus(refusal, 400, 403, 422)) throw invalid(refusal.message);
-      // The release may be about to create the namespace.
-      if (!hasStatus(refusal, 404)) throw refusal;
-    });
+  await client.create<string>(job, { dryRun: true }).catch((refusal: unknown) => {
+    if (hasStatus(refusal, 400, 403, 422)) throw invalid(refusal.message);
+    // The release may be about to create the namespace.
+    if (!hasStatus(refusal, 404)) throw refusal;
+  });
 }

@@ -1,20 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { addressOf, type Labels, nameOf, type Pod, RESOURCES, type Service } from '../../kube/objects.js';
+import { addressOf, type Labels, type Pod, RESOURCES, type Service } from '../../kube/objects.js';
 import { NoAnswer } from '../../model/no-answer.js';
-import { Refusal } from '../../refusal.js';
 import { portOf, targetOf } from '../../services/ports.js';
 import { previewName, previewService } from '../../services/preview.js';
-import { endpointsOf, isPreview, SLICE_OWNER_LABEL } from '../../services/services.js';
-import type { Preparation, VerifyContext } from '../gate.js';
+import { endpointsOf, SLICE_OWNER_LABEL } from '../../services/services.js';
+import type { VerifyContext } from '../gate.js';
 
 const READ_MS = 250;
 const OF_ONE_POD = ['statefulset.kubernetes.io/pod-name', 'apps.kubernetes.io/pod-index'];
-
-export function checkPreviewName({ services, workload }: Preparation): void {
-  const name = previewName(workload.name);
-  if (services.some((service) => nameOf(service) === name && !isPreview(service)))
-    throw new Refusal('PreviewNameTaken', `service/${name} exists already, and the preview Service needs that name.`);
-}
 
 /** Puts the preview Service in front of the new pods unless it is there, and returns the variables that lead to it. */
 export async function openPreview(context: VerifyContext, askedPorts: string[]): Promise<Record<string, string>> {

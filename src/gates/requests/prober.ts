@@ -38,7 +38,7 @@ interface Link {
 /** Sends requests to pods in turn, by port-forward. One that never reached a pod is sent again, and not counted. */
 export class Prober {
   private idle: Link[] = [];
-  private ctx = 0;
+  private turn = 0;
   private answeredAt = performance.now();
   private readonly closing = new AbortController();
   private readonly signal: AbortSignal;
@@ -53,19 +53,19 @@ export class Prober {
 
   /** It throws `NoAnswer` once no pod has been reached for the gate's timeout. */
   send(path: string, count: number): Promise<Sample[]> {
-    return pMap(Array.from({ length: count }), () => this.sample(path, this.ctx++), { concurrency: AT_ONCE });
+    return pMap(Array.from({ length: count }), () => this.sample(path, this.turn++), { concurrency: AT_ONCE });
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     this.closing.abort();
     for (const { stream } of this.idle.splice(0)) stream.destroy();
   }
 
   /** It keeps to its pod, so that one which cannot be reached is not covered for by the others. */
-  private async sample(path: string, ctx: number): Promise<Sample> {
+  private async sample(path: string, turn: number): Promise<Sample> {
     for (;;) {
       const pods = this.pods().toSorted((a, b) => nameOf(a).localeCompare(nameOf(b)));
-      const pod = pods[ctx % pods.length];
+      const pod = pods[turn % pods.length];
       try {
         if (!pod) throw new ForwardFailed('no pod is ready');
         const sample = await this.ask(pod, path);

@@ -8,13 +8,12 @@ import { ForwardFailed, forward } from '../../kube/port-forward.js';
 import { portOf } from '../../services/ports.js';
 import type { VerifyContext } from '../gate.js';
 
-export interface Relay {
+export interface Relay extends Disposable {
   port: number;
   /** The pod of the latest connection. */
   pod?: Pod;
   /** Why a connection did not get through. */
   fault?: string;
-  close(): void;
 }
 
 /** Listens on a free port of loopback, and forwards each connection to the next new pod. */
@@ -22,11 +21,11 @@ export async function openRelay(context: VerifyContext, askedPorts: string[]): P
   const closing = new AbortController();
   const { signal } = closing;
   const open = new Set<Duplex>();
-  let ctx = 0;
+  let turn = 0;
 
   const connect = (): Promise<Duplex> => {
     const pods = context.sides().new;
-    const pod = pods[ctx++ % pods.length];
+    const pod = pods[turn++ % pods.length];
     const port = pod && portOf(pod.spec, context.workload.ports, askedPorts);
     if (!pod || !port) throw new ForwardFailed('no new pod is ready');
     relay.pod = pod;
@@ -54,7 +53,7 @@ export async function openRelay(context: VerifyContext, askedPorts: string[]): P
   await once(server, 'listening');
   const relay: Relay = {
     port: (server.address() as AddressInfo).port,
-    close(): void {
+    [Symbol.dispose](): void {
       closing.abort();
       server.close();
       for (const socket of open) socket.destroy();

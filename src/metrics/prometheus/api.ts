@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { z } from 'zod';
+import { quietly } from '../../kube/errors.js';
 import { exchange } from '../../kube/exchange.js';
 import { addressOf } from '../../kube/objects.js';
 import { isReady } from '../../kube/pods.js';
@@ -53,7 +54,7 @@ export async function instantQuery(
   const request = { method: 'POST', headers, body, over, timeoutMs, mostBytes: MOST_BYTES, signal };
   const { status, body: reply } = await exchange(url, request).finally(() => over?.destroy());
 
-  const json = jsonIn(reply);
+  const json: unknown = quietly(() => JSON.parse(reply));
   const { errorType, error } = failure.safeParse(json).data ?? {};
   if (errorType === 'bad_data') throw new Refusal('InvalidQuery', `Prometheus rejects ${query}: ${error}`);
   if (status === 401 || status === 403)
@@ -85,12 +86,4 @@ async function connect({ namespace, name, port }: ServiceAddress, { client, sign
   const target = pod && targetOf(served, pod.spec);
   if (!pod || !target) throw new Error(`service/${name} has no ready pod with port ${port}`);
   return forward(client.connection, pod, target, signal);
-}
-
-function jsonIn(body: string): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
-  }
 }

@@ -6,8 +6,22 @@ const NO_POD = '-';
 
 export const promql: QueryLanguage = {
   trivial: '1',
-  placeholderFault,
-  fill,
+  placeholderFault(query, lists): string | undefined {
+    const known = [...lists, 'namespace', 'workload'];
+    for (const { 0: written, 1: name = '', index } of query.matchAll(PLACEHOLDER)) {
+      if (!known.includes(name))
+        return `has ${written}, which is none of ${known.map((each) => `{{${each}}}`).join(', ')}`;
+      if (lists.includes(name) && !/[=!]~\s*["'`][^"'`]*$/.test(query.slice(0, index)))
+        return `needs ${written} in a pattern, as in pod=~"${written}"`;
+    }
+    return undefined;
+  },
+  fill(query, { name, namespace }, lists): string {
+    const texts: Record<string, string> = { namespace: quoted(namespace), workload: quoted(name) };
+    for (const [key, pods] of Object.entries(lists))
+      texts[key] = `(?:${[...new Set(pods)].sort().map(pattern).join('|') || NO_POD})`;
+    return query.replace(PLACEHOLDER, (written, key: string) => texts[key] ?? written);
+  },
   isRate: (query) => /\b(i?rate|increase|i?delta)\s*\(/.test(query),
   // The line break ends a comment that the query may end in.
   union: (queries, label) =>
@@ -15,24 +29,6 @@ export const promql: QueryLanguage = {
       .map(([key, query]) => `label_replace((${query}\n), "${label}", "${key}", "", "")`)
       .join(' or '),
 };
-
-function placeholderFault(query: string, lists: string[]): string | undefined {
-  const known = [...lists, 'namespace', 'workload'];
-  for (const { 0: written, 1: name = '', index } of query.matchAll(PLACEHOLDER)) {
-    if (!known.includes(name))
-      return `has ${written}, which is none of ${known.map((each) => `{{${each}}}`).join(', ')}`;
-    if (lists.includes(name) && !/[=!]~\s*["'`][^"'`]*$/.test(query.slice(0, index)))
-      return `needs ${written} in a pattern, as in pod=~"${written}"`;
-  }
-  return undefined;
-}
-
-function fill(...[query, { name, namespace }, lists]: Parameters<QueryLanguage['fill']>): string {
-  const texts: Record<string, string> = { namespace: quoted(namespace), workload: quoted(name) };
-  for (const [key, pods] of Object.entries(lists))
-    texts[key] = `(?:${[...new Set(pods)].sort().map(pattern).join('|') || NO_POD})`;
-  return query.replace(PLACEHOLDER, (written, key: string) => texts[key] ?? written);
-}
 
 /** A dot is all that a valid name needs escaped, and `[.]` reads the same within each kind of quotes. */
 function pattern(name: string): string {

@@ -1,4 +1,5 @@
 import { type Deployment, type Labels, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { formatSelector } from '../../kube/selectors.js';
 import { Refusal } from '../../refusal.js';
 import { servicesFor, unpinnedSelector } from '../../services/services.js';
 import type { PairLabel } from './state.js';
@@ -54,7 +55,5 @@ export function isNamedForItsSide(service: Service, { key }: PairLabel): boolean
 }
 
 function format(labels: Labels): string {
-  return Object.entries(labels)
-    .map((pair) => pair.join('='))
-    .join(',');
+  return formatSelector({ matchLabels: labels });
 }
