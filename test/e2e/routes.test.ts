@@ -39,7 +39,11 @@ test('5% of two replicas gets its share of the requests, and no client loses one
   expect(await routes.footprint()).toEqual(before);
 });
 
-test('a header reaches the new version at 0%, and an abort loses no request', async ({ app, expect }) => {
+test('a header reaches the new version at 0%, and an abort loses no request', async ({
+  app,
+  expect,
+  onTestFinished,
+}) => {
   const routes = routesIn(app, expect);
   await app.deploy({ replicas: 1 });
   await routes.apply(routes.manifest());
@@ -52,6 +56,10 @@ test('a header reaches the new version at 0%, and an abort loses no request', as
   expect(await Promise.all([routes.answers(CHOSEN), routes.answers(others)])).toEqual([['v2'], ['v1']]);
 
   expect(weightsOf(await app.rollout('canary web --weight 60'))).toEqual([60]);
+  const view = await withRole(app, 'view', onTestFinished);
+  const status = await app.rollout('status web', 0, view);
+  expect(weightsOf(status)).toEqual([60]);
+  expect(status.json.workloads[0].revisions.map(({ share }) => share)).toEqual([60, 40]);
 
   await app.rollout('abort web');
   await app.expectNoLoss(clients);
@@ -98,55 +106,55 @@ test('under blue/green only the header reaches green, and abort frees the route 
   await app.eventually(async () => withoutOwners(await routes.footprint())).toEqual(withoutOwners(before));
 });
 
-test('workloads share routes, and filters, other backends and a change made meanwhile are kept', async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  const routes = routesIn(app, expect);
-  const metadata = { labels: { tier: 'front' } };
-  const autoscaler = {
-    apiVersion: 'autoscaling/v2',
-    kind: 'HorizontalPodAutoscaler',
-    metadata: { name: 'api' },
-    spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'api' }, maxReplicas: 3 },
-  };
-  await Promise.all([
-    app.deploy({ replicas: 1, metadata }),
-    app.deploy({ name: 'api', replicas: 1, metadata }, autoscaler, webService('legacy', { app: 'api' })),
-  ]);
-  const filters = [{ type: 'RequestHeaderModifier', requestHeaderModifier: { set: [{ name: 'A', value: 'b' }] } }];
-  await routes.apply(
-    routes.manifest('site', [
-      { filters, backendRefs: [backend('web', 9), backend('api', 1)] },
-      { matches: underPath('/old'), backendRefs: [backend('web', 0), backend('legacy', 7)] },
-    ]),
-    routes.manifest('api'),
-  );
-  const before = await routes.footprint();
+modelTest(
+  'workloads share routes, and filters, other backends and a change made meanwhile are kept',
+  async ({ app, expect }) => {
+    const routes = routesIn(app, expect);
+    const metadata = { labels: { tier: 'front' } };
+    const autoscaler = {
+      apiVersion: 'autoscaling/v2',
+      kind: 'HorizontalPodAutoscaler',
+      metadata: { name: 'api' },
+      spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'api' }, maxReplicas: 3 },
+    };
+    await Promise.all([
+      app.deploy({ replicas: 1, metadata }),
+      app.deploy({ name: 'api', replicas: 1, metadata }, autoscaler, webService('legacy', { app: 'api' })),
+    ]);
+    const filters = [{ type: 'RequestHeaderModifier', requestHeaderModifier: { set: [{ name: 'A', value: 'b' }] } }];
+    await routes.apply(
+      routes.manifest('site', [
+        { filters, backendRefs: [backend('web', 9), backend('api', 1)] },
+        { matches: underPath('/old'), backendRefs: [backend('web', 0), backend('legacy', 7)] },
+      ]),
+      routes.manifest('api'),
+    );
+    const before = await routes.footprint();
 
-  const line = `canary -l tier=front --image lab/web:v2 --weight 80 --route site --route api ${NO_WAITS}`;
-  expect(weightsOf(await app.rollout(line))).toEqual([80, 80]);
-  expect(await routes.weights('site')).toEqual([
-    'web 180, web-new 720, api 20, api-new 80',
-    'web 0, legacy 20, legacy-new 80',
-  ]);
-  expect(await routes.weights('api')).toEqual(['api 20, api-new 80']);
-  expect((await routes.get('site')).spec.rules[0].filters).toEqual(filters);
-  for (const env of [{}, await withRole(app, 'view', onTestFinished)]) {
-    const status = await app.rollout('status web', 0, env);
+    const line = `canary -l tier=front --image lab/web:v2 --weight 80 --route site --route api ${NO_WAITS}`;
+    expect(weightsOf(await app.rollout(line))).toEqual([80, 80]);
+    expect(await routes.weights('site')).toEqual([
+      'web 180, web-new 720, api 20, api-new 80',
+      'web 0, legacy 20, legacy-new 80',
+    ]);
+    expect(await routes.weights('api')).toEqual(['api 20, api-new 80']);
+    expect((await routes.get('site')).spec.rules[0].filters).toEqual(filters);
+    const status = await app.rollout('status web');
     expect(weightsOf(status)).toEqual([80, 80]);
     expect(status.json.workloads[0].revisions.map(({ share }) => share)).toEqual([80, 20]);
-  }
 
-  const timeouts = { request: '9s' };
-  const change = [{ op: 'add', path: '/spec/rules/0/timeouts', value: timeouts }];
-  await app.kubectl('patch', 'httproute/site', '--type=json', '-p', JSON.stringify(change));
-  expect((await app.rollout('promote web')).stderr).toContain('someone else changed httproute/site');
-  const [api, site] = before.routes;
-  site.spec.rules[0].timeouts = timeouts;
-  expect(await routes.footprint()).toMatchObject({ ...before, routes: [api, { ...site, owners: expect.anything() }] });
-});
+    const timeouts = { request: '9s' };
+    const change = [{ op: 'add', path: '/spec/rules/0/timeouts', value: timeouts }];
+    await app.kubectl('patch', 'httproute/site', '--type=json', '-p', JSON.stringify(change));
+    expect((await app.rollout('promote web')).stderr).toContain('someone else changed httproute/site');
+    const [api, site] = before.routes;
+    site.spec.rules[0].timeouts = timeouts;
+    expect(await routes.footprint()).toMatchObject({
+      ...before,
+      routes: [api, { ...site, owners: expect.anything() }],
+    });
+  },
+);
 
 test('a failed version is rolled back, and so is a release whose weights someone has overwritten', async ({
   app,
