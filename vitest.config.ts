@@ -59,9 +59,10 @@ export default defineConfig({
           ...onCluster,
           name: 'cluster',
           include: ['test/e2e/**/*.test.ts'],
-          // A test waits for most of its time, so it takes about a dozen to keep two cores busy.
+          setupFiles: ['test/cluster/pacing.ts', onCluster.setupFiles],
+          // The most that run at once. pacing.ts holds tests back while the processors are busy.
           maxWorkers: 4,
-          maxConcurrency: 4,
+          maxConcurrency: 6,
           sequence: { groupOrder: 1 },
         },
       },

@@ -23,19 +23,16 @@ async function obstacleToOlderRun(app, name: string) {
 
 /** Holds a Lease as version 0.1.0 does. */
 async function holdLease(app, name: string, onTestFinished) {
-  const renew = () =>
-    app.apply({
-      ...{ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { name: leaseName(name) } },
-      spec: {
-        holderIdentity: 'older/1',
-        leaseDurationSeconds: 600,
-        renewTime: new Date().toISOString().replace('Z', '000Z'),
-      },
-    });
-  await renew();
+  const leases = `/apis/coordination.k8s.io/v1/namespaces/${app.namespace}/leases`;
+  const spec = () => ({
+    holderIdentity: 'older/1',
+    leaseDurationSeconds: 600,
+    renewTime: new Date().toISOString().replace('Z', '000Z'),
+  });
+  await app.post(leases, { metadata: { name: leaseName(name) }, spec: spec() });
   let renewing = Promise.resolve();
   const timer = setInterval(() => {
-    renewing = renewing.then(renew);
+    renewing = renewing.then(() => app.cluster.api('PATCH', `${leases}/${leaseName(name)}`, { spec: spec() }));
   }, 2000);
   onTestFinished(() => clearInterval(timer));
   return async () => {

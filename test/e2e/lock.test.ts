@@ -1,5 +1,5 @@
 import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
-import { appIn, cluster, test } from '../support/app.js';
+import { appIn, cluster, modelTest, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
 import { expectNothingLeft, locksIn, shop, startEndless, WATCHING } from '../support/locks.js';
 import { asList, webDeployment } from '../support/manifests.js';
@@ -34,7 +34,7 @@ test('runs with and without rights on Leases exclude each other, and take over f
   await expectNothingLeft(app, expect);
 });
 
-test('thirty workloads have one lock, which stops any of them and no other', async ({ app, expect }) => {
+modelTest('thirty workloads have one lock, which stops any of them and no other', async ({ app, expect }) => {
   const names = Array.from({ length: 29 }, (_, index) => `part-${index}`);
   await app.apply(...shop(...names, 'web'), webDeployment({ name: 'other', replicas: 0 }));
   const run = await startEndless(app, '-l shop=yes');
@@ -80,7 +80,7 @@ test('a lock over two namespaces is renewed in one, and holds in both', async ({
   for (const each of [app, far]) await expectNothingLeft(each, expect);
 });
 
-test('a lock that is tidied away is made again, and the release goes on', async ({ app, expect }) => {
+modelTest('a lock that is tidied away is made again, and the release goes on', async ({ app, expect }) => {
   await app.apply(...shop('web', 'api'));
   const run = await startEndless(app, '-l shop=yes');
 

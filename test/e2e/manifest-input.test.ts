@@ -3,7 +3,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { cluster, test } from '../support/app.js';
+import { cluster, modelTest, test } from '../support/app.js';
 import { webService } from '../support/manifests.js';
 import { configMap, idle, inNamespace } from '../support/objects.js';
 import { temporaryFolder } from '../support/roles.js';
@@ -124,7 +124,7 @@ metadata: { name: check, annotations: { helm.sh/hook: test } }
   expect((await app.get('pods,services')).items.map(({ kind }) => kind)).toEqual(['Service']);
 });
 
-test("a Service's selector or target port may not change while two versions run", async ({ app, expect }) => {
+modelTest("a Service's selector or target port may not change while two versions run", async ({ app, expect }) => {
   await app.apply(idle({ labels: { app: 'web', tier: 'front' } }), webService());
   const web = idle({ labels: { app: 'web', tier: 'front' }, image: 'lab/web:v2' });
   const moved = webService('web', undefined, { ports: [{ port: 80, targetPort: 8080 }] });

@@ -1,6 +1,8 @@
+import { randomUUID } from 'node:crypto';
 import pMap from 'p-map';
 import pRetry from 'p-retry';
-import { cluster, deleteAfter, test } from '../support/app.js';
+import { afterAll, beforeAll } from 'vitest';
+import { cluster, test } from '../support/app.js';
 import { helmUpgrade } from '../support/helm.js';
 import { manifestPairs, widgetDefinition } from '../support/manifest-pairs.js';
 import { idle } from '../support/objects.js';
@@ -10,6 +12,15 @@ import { temporaryFolder } from '../support/roles.js';
 const SEED = Number(process.env.SEED ?? 1);
 const PAIRS = Number(process.env.PAIRS ?? 2);
 const BOOKKEEPING = /last-applied|change-cause|^kube-rollout\/|^deployment\.|^meta\.helm\.sh\/|\/managed-by$/;
+
+// One definition for all: each makes the API server build its OpenAPI documents again.
+const GROUP = `test-${randomUUID().slice(0, 8)}.example.com`;
+const DEFINITIONS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
+beforeAll(async () => {
+  await cluster.api('POST', DEFINITIONS, widgetDefinition(GROUP));
+  await pRetry(() => cluster.api('GET', `/apis/${GROUP}/v1`), { minTimeout: 100 });
+});
+afterAll(() => cluster.api('DELETE', `${DEFINITIONS}/widgets.${GROUP}`));
 
 const pathOf = ({ namespace }, { apiVersion, kind, metadata }) =>
   `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}/namespaces/${namespace}/${kind.toLowerCase()}s/${metadata.name}`;
@@ -93,12 +104,7 @@ test.for(
 )(
   'a manifest is merged as by kubectl apply into objects made by %s',
   async ([, install, installTwins, seed], { app, expect, onTestFinished }) => {
-    const group = `${app.namespace}.example.com`;
-    const definitions = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
-    deleteAfter(onTestFinished, `${definitions}/widgets.${group}`);
-    await app.post(definitions, widgetDefinition(group));
-    await app.eventually(() => cluster.api('GET', `/apis/${group}/v1`).catch(() => undefined)).toBeDefined();
-    const pairs = manifestPairs(group, seed, PAIRS);
+    const pairs = manifestPairs(GROUP, seed, PAIRS);
     const firsts = pairs.map(({ first }) => first);
     await install(app, firsts, await temporaryFolder(onTestFinished));
     await installTwins(app, firsts.map(twinOf));

@@ -1,7 +1,7 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { NO_WAITS, rolloutAnywhere, test } from '../support/app.js';
+import { modelTest, NO_WAITS, rolloutAnywhere, test } from '../support/app.js';
 import { idle, inNamespace } from '../support/objects.js';
 
 test('a dry run warns of a far-off share, and promote finds the gate that began the canary', async ({
@@ -45,14 +45,14 @@ test('the output names the namespace that is written to, and a CronJob that is l
   expect(warnings).toEqual([expect.stringMatching(/^cronjob\/report: it matches the selector, and keeps its image/)]);
 });
 
-test('a workload that Flux manages can be restarted, and released once Flux leaves it alone', async ({
-  app,
-  expect,
-}) => {
-  await app.apply(idle({ metadata: { labels: { 'kustomize.toolkit.fluxcd.io/name': 'shop' } } }));
+modelTest(
+  'a workload that Flux manages can be restarted, and released once Flux leaves it alone',
+  async ({ app, expect }) => {
+    await app.apply(idle({ metadata: { labels: { 'kustomize.toolkit.fluxcd.io/name': 'shop' } } }));
 
-  expect((await app.rollout('rolling web --image lab/web:v2', 2)).json.reason).toBe('ManagedByGitOps');
-  expect((await app.rollout('restart web')).json.outcome).toBe('succeeded');
-  await app.kubectl('annotate', 'deployment/web', 'kustomize.toolkit.fluxcd.io/reconcile=disabled');
-  expect((await app.rollout('rolling web --image lab/web:v2')).json.outcome).toBe('succeeded');
-});
+    expect((await app.rollout('rolling web --image lab/web:v2', 2)).json.reason).toBe('ManagedByGitOps');
+    expect((await app.rollout('restart web')).json.outcome).toBe('succeeded');
+    await app.kubectl('annotate', 'deployment/web', 'kustomize.toolkit.fluxcd.io/reconcile=disabled');
+    expect((await app.rollout('rolling web --image lab/web:v2')).json.outcome).toBe('succeeded');
+  },
+);
