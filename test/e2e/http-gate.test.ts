@@ -1,4 +1,4 @@
-import { cluster, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { cluster, NO_WAITS, QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { webStatefulSet } from '../support/sets.js';
@@ -25,12 +25,15 @@ test('--check-http stops a green that is ready but wrong before any client sees 
   expect(await app.footprint()).toEqual(before);
 });
 
-test.for(['recreate', 'rolling --drain 1s'])('a failed check rolls back %s', async (strategy, { app, expect }) => {
-  await app.deploy({ replicas: 1 });
-  const { json } = await app.rollout(`${strategy} web --image lab/web:errors --check-http / --settle 0`, 1);
-  expect(json).toMatchObject({ reason: 'HttpCheckFailed', restored: true });
-  expect(await app.versions()).toEqual({ v1: 1 });
-});
+test.for(['rolling', 'recreate', 'rolling --drain 1s', 'canary --weight 50 --drain 0'])(
+  'a failed gate rolls back %s',
+  async (strategy, { app, expect }) => {
+    await app.deploy({ replicas: 1 });
+    const { json } = await app.rollout(`${strategy} web --image lab/web:errors --check-http / --settle 0`, 1);
+    expect(json).toMatchObject({ reason: 'HttpCheckFailed', restored: true });
+    expect(await app.versions()).toEqual({ v1: 1 });
+  },
+);
 
 test('gates judge a StatefulSet, a first install and a second Deployment', async ({ app, expect }) => {
   const gate = `--check-http / --settle 0`;
@@ -151,7 +154,7 @@ test('in a release of several workloads, a check can name its own', async ({ app
   expect(await app.versions('app')).toEqual({ v1: 2 });
 });
 
-modelTest('gates that cannot work are refused before any write', async ({ app, expect }) => {
+test('gates that cannot work are refused before any write', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const refusals = [
     ['--check-http healthz', 'InvalidOption', 'a path such as'],

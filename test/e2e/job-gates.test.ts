@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { test as base, cluster, modelTest, NO_WAITS } from '../support/app.js';
+import { test as base, cluster, NO_WAITS } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { configMap, idle, secret } from '../support/objects.js';
 import { temporaryFolder, withRole } from '../support/roles.js';
@@ -21,14 +21,6 @@ const test = base.extend<{ jobFile }>({
     });
   },
 });
-
-/** The model runs no script, so this one fails by its image. */
-async function failingJob(onTestFinished) {
-  const file = join(await temporaryFolder(onTestFinished), 'job.json');
-  const spec = { template: { spec: { containers: [{ name: 'check', image: 'lab/web:crash' }] } } };
-  await writeFile(file, JSON.stringify({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'check' }, spec }));
-  return file;
-}
 
 const jobsOf = async (app) => (await cluster.api('GET', `/apis/batch/v1/namespaces/${app.namespace}/jobs`)).items;
 const jobsCreated = async (app) =>
@@ -64,29 +56,15 @@ test('--check-job reaches only the new pods, shows its log, runs again at promot
   expect(await app.footprint()).toEqual(before);
 });
 
-modelTest(
-  '--before-job runs at promote if the release paused before its first change',
-  async ({ app, expect, onTestFinished }) => {
-    await app.deploy({ replicas: 0 });
-    const file = await failingJob(onTestFinished);
+test('--before-job runs at promote if the release paused before its first change', async ({ app, jobFile, expect }) => {
+  await app.deploy({ replicas: 0 });
+  const file = await jobFile('migrate', 'exit 1');
 
-    await app.rollout(`canary web --image lab/web:v2 --weight 20 --before-job ${file}`);
-    expect(await jobsCreated(app)).toBe(0);
+  await app.rollout(`canary web --image lab/web:v2 --weight 20 --before-job ${file}`);
+  expect(await jobsCreated(app)).toBe(0);
 
-    expect((await app.rollout('promote web', 1)).json.reason).toBe('JobFailed');
-  },
-);
-
-modelTest.for(['rolling', 'recreate', 'rolling --drain 1s', 'canary --weight 50 --drain 0'])(
-  'a failed gate rolls back %s',
-  async (strategy, { app, expect, onTestFinished }) => {
-    await app.deploy({ replicas: 1 });
-    const gate = `--check-job ${await failingJob(onTestFinished)}`;
-    const { json } = await app.rollout(`${strategy} web --image lab/web:v2 ${gate} --settle 0`, 1);
-    expect(json).toMatchObject({ reason: 'JobFailed', restored: true });
-    expect(await app.versions()).toEqual({ v1: 1 });
-  },
-);
+  expect((await app.rollout('promote web', 1)).json.reason).toBe('JobFailed');
+});
 
 test('a Job that fails, cannot start or does not end rolls the release back', async ({ app, jobFile, expect }) => {
   await app.deploy({ replicas: 1 });
@@ -185,7 +163,7 @@ test.for(['migrate', 'smoke'])(
 );
 
 test('a Job that is invalid, or that would get traffic, is refused', async ({ app, jobFile, expect }) => {
-  await app.deploy({ replicas: 0 });
+  await app.deploy({ replicas: 1 });
   const files = {
     'service/web would send traffic': await jobFile('serving', 'true', { labels: { app: 'web' } }),
     'unknown field': await jobFile('misspelt', 'true', { container: { comand: [] } }),
