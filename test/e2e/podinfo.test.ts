@@ -1,7 +1,7 @@
-import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe } from 'vitest';
+import { beforeEach, describe } from 'vitest';
 import { run } from '../cluster/run.js';
+import { needsShared } from '../cluster/third-party.js';
 import { cluster, deleteAfter, QUICK, test } from '../support/app.js';
 import { AWKWARD } from '../support/manifests.js';
 import { fitToStandIns, objectsIn, PODINFO, volumeFor } from '../support/public-manifests.js';
@@ -41,7 +41,9 @@ function atTag(text: string, tag: string) {
   return items;
 }
 
-describe.skipIf(!existsSync(PODINFO))('podinfo in ../shared/podinfo', () => {
+describe('podinfo in ../shared/podinfo', () => {
+  beforeEach(needsShared('podinfo'));
+
   test.for(Object.keys(SOURCES))(
     'its %s goes through a canary, a blue/green and a failed pull, and loses no request',
     { timeout: 480_000 },

@@ -1,20 +1,16 @@
 import { join } from 'node:path';
-import { describe } from 'vitest';
+import { beforeEach, describe } from 'vitest';
+import { needsShared } from '../cluster/third-party.js';
 import { deleteAfter, rolloutAnywhere, test } from '../support/app.js';
 import { configMap, inNamespace, namespaceNamed, secret } from '../support/objects.js';
-import {
-  atVersion,
-  hasPublicManifests,
-  PUBLIC_MANIFESTS,
-  podSpecsOf,
-  standInFor,
-  volumeFor,
-} from '../support/public-manifests.js';
+import { atVersion, PUBLIC_MANIFESTS, podSpecsOf, standInFor, volumeFor } from '../support/public-manifests.js';
 
 const FAST = '--settle 0 --drain 0';
 const original = (name) => ['-f', join(PUBLIC_MANIFESTS, name)];
 
-describe.skipIf(!hasPublicManifests)('the applications in ../shared/manifests', () => {
+describe('the applications in ../shared/manifests', () => {
+  beforeEach(needsShared('manifests'));
+
   test('microservices-demo installs, moves by blue/green, and with one bad image is put back whole', {
     timeout: 480_000,
   }, async ({ app, expect }) => {

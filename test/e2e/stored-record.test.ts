@@ -17,7 +17,7 @@ const test = base.extend<{ restored }>({
         onTestFinished(() => emptyNamespace(cluster.api, other));
         apps.push(appIn(other, expect));
       }
-      if (fixture.items.some(({ kind }) => kind === 'HTTPRoute')) await cluster.gateway();
+      if (fixture.items.some(({ kind }) => kind === 'HTTPRoute')) await app.cluster.gateway();
       return { ...(await restore(fixture, apps)), apps };
     });
   },

@@ -6,6 +6,7 @@ import { promisify } from 'node:util';
 import pRetry from 'p-retry';
 import { test as base, cluster as first } from '../cluster/fixtures.js';
 import { run } from '../cluster/run.js';
+import { MissingFiles, skipAloud } from '../cluster/third-party.js';
 import { type FaultProxy, startProxy } from '../faults/proxy.js';
 import { startCommand, withAwkwardMessage } from './command.js';
 import { deny } from './denials.js';
@@ -65,7 +66,12 @@ export function appIn(namespace: string, expect, cluster = first) {
 
 const onCluster = base.extend<{ app: ReturnType<typeof appIn>; proxy: FaultProxy }>({
   async app({ namespace, task }, use) {
-    const app = appIn(namespace, task.context.expect);
+    const gateway = () =>
+      cluster.gateway().catch((error) => {
+        if (error instanceof MissingFiles) skipAloud(task.context, error.message);
+        throw error;
+      });
+    const app = appIn(namespace, task.context.expect, { ...cluster, gateway });
     await use(app);
     await app.stopAll();
   },

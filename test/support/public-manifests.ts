@@ -1,14 +1,11 @@
-import { existsSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { parseAllDocuments } from 'yaml';
+import { sharedPath } from '../cluster/third-party.js';
 import { cluster } from './app.js';
 
-/** Other projects' manifests, which are not part of this repository. */
-export const PUBLIC_MANIFESTS = fileURLToPath(new URL('../../../shared/manifests', import.meta.url));
-export const PODINFO = join(PUBLIC_MANIFESTS, '../podinfo');
-export const hasPublicManifests = existsSync(PUBLIC_MANIFESTS);
+export const PUBLIC_MANIFESTS = sharedPath('manifests');
+export const PODINFO = sharedPath('podinfo');
 
 export const podSpecsOf = (items) => items.flatMap(({ spec }) => spec?.template?.spec ?? []);
 
