@@ -60,11 +60,6 @@ test('under a canary only the new pods see a change, until the promotion', async
   const history = { spec: { revisionHistoryLimit: 0 } };
   const canary = `canary --weight 50 ${NO_WAITS}`;
   await app.release('rolling --settle 0', shop('one', history));
-  const before = await app.footprint();
-
-  await app.release(canary, shop('bad', history));
-  await app.rollout('abort');
-  expect(await app.footprint()).toEqual(before);
 
   await app.release(canary, shop('two', history));
   expect(await seenByPods(app)).toEqual(['one one', 'two two']);
@@ -92,6 +87,18 @@ test('under a canary only the new pods see a change, until the promotion', async
   await app.rolledOut();
   expect(await seenByPods(app)).toEqual(['rotated rotated']);
   expect((await app.rollout('status web')).json.message).not.toContain('copy');
+});
+
+modelTest("an aborted canary's copies go with it", async ({ app, expect }) => {
+  const history = { spec: { revisionHistoryLimit: 0 } };
+  await app.release('rolling --settle 0', shop('one', history));
+  const before = await app.footprint();
+
+  await app.release(`canary --weight 50 ${NO_WAITS}`, shop('bad', history));
+  expect(await copiesIn(app)).toHaveLength(2);
+  await app.rollout('abort');
+
+  expect(await app.footprint()).toEqual(before);
 });
 
 modelTest('a copy stays while a pod reads it, and the next release reads the original', async ({ app, expect }) => {
