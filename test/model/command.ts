@@ -10,8 +10,7 @@ import { SILENT } from '../../src/kube/log.js';
 import { Network } from './network.js';
 import { copyOf } from './objects.js';
 
-// As a flag, it would show in the commands that a result suggests.
-process.env.KUBECONFIG = fileURLToPath(new URL('kubeconfig.yaml', import.meta.url));
+const KUBECONFIG = fileURLToPath(new URL('kubeconfig.yaml', import.meta.url));
 
 function requestIn(args) {
   let request: object;
@@ -38,6 +37,8 @@ export class Command {
     readonly args,
     input = '',
   ) {
+    // As a flag, it would show in the commands that a result suggests. vitest resets it for each file.
+    process.env.KUBECONFIG = KUBECONFIG;
     const request = requestIn(args);
     this.network = new Network(cluster);
     cluster.trace.note(`$ rollout ${args.join(' ')}`);
