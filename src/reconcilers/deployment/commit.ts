@@ -15,7 +15,6 @@ import { annotating, edit, remove, returnFields, type Write } from '../../kube/w
 import { fail, type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
 import { roomForShift } from '../../model/weights.js';
-import { isSelected } from '../../services/drain.js';
 import { describeHold, holdOn, removeHold } from '../workload/annotations.js';
 import type { InstallView } from '../workload/driver.js';
 import { once } from '../workload/view.js';
@@ -23,7 +22,7 @@ import { type CandidateView, grow } from './candidate.js';
 import { HANDS_OFF, patchDeployment } from './patch.js';
 import { DESIRED_REPLICAS, isScaledUp, revisionOf, revisionsOf } from './revisions.js';
 import { fullSize, takeAllTraffic } from './shift.js';
-import { awaitDrain, shrink } from './shrinking.js';
+import { awaitLeaversDrained, shrink } from './shrinking.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
 
 const HANDING_OVER = 'handing the new pods over to the Deployment';
@@ -35,7 +34,8 @@ const TO_ORIGINALS = 'pointing the template at the original configuration';
  */
 export function handOver(view: CandidateView, verdict: Verdict): Obstacle | undefined {
   return (
-    once(view, 'drained', () => takeAllTraffic(view, verdict) ?? drainOldSide(view)) ??
+    // Old pods behind a Service that cannot be pinned keep serving, and drain one by one later.
+    once(view, 'drained', () => takeAllTraffic(view, verdict) ?? awaitLeaversDrained(view, view.oldPods)) ??
     view.routes?.withdraw() ??
     once(
       view,
@@ -45,14 +45,6 @@ export function handOver(view: CandidateView, verdict: Verdict): Obstacle | unde
     once(view, 'retired', () => retireOldSide(view, verdict)) ??
     grow(view, view.replicas) ??
     verdict.obstacle
-  );
-}
-
-/** Old pods behind a Service that cannot be pinned keep serving, and drain one by one later. */
-function drainOldSide(view: View): Waiting | undefined {
-  return awaitDrain(
-    view,
-    view.oldPods.filter((pod) => !isSelected(pod, view.services)),
   );
 }
 

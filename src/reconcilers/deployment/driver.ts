@@ -12,12 +12,13 @@ import { previewName } from '../../services/preview.js';
 import { slicesOf } from '../../services/services.js';
 import { lastReleaseOf } from '../workload/annotations.js';
 import type { CurrentPods, Driver, Revision } from '../workload/driver.js';
+import { reconcilerOf } from '../workload/reconciler.js';
 import type { WorkloadStatus } from '../workload/status.js';
 import { FOLLOW, listSelected, orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
 import { writeFinalTemplateOfNew } from './commit.js';
 import { rescue } from './lost-record.js';
 import { prepare } from './prepare.js';
-import { DeploymentReconciler } from './reconciler.js';
+import { deploymentMachine } from './reconciler.js';
 import { podsOf, refusalOf, revisionOf, revisionsOf, revisionWith } from './revisions.js';
 import { splitByRouter } from './shift.js';
 import { type Spec, savedSchema, specSchema } from './state.js';
@@ -25,7 +26,7 @@ import { routingOf, statusOf } from './status.js';
 
 export const deploymentDriver: Driver<Deployment, Spec> = {
   stored: { spec: specSchema, saved: savedSchema },
-  reconciler: (spec, release) => new DeploymentReconciler(spec, release),
+  reconciler: reconcilerOf(deploymentMachine),
   watchSpecs: watchSpecsOf,
   movesBy: ({ candidate }) => (candidate ? 'shift' : 'replace'),
   forecast,

@@ -50,7 +50,6 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
 
   // An autoscaler matters only to a release that sizes the sides itself.
   const isLeftToController = !usesCandidate(intent.plan) && intent.plan.some(({ kind }) => kind === 'replace');
-
   const [replicaSets, pods, all, autoscaler] = await Promise.all([
     listSelected(client, 'ReplicaSet', [before]),
     listSelected(client, 'Pod', [before]),
@@ -203,7 +202,6 @@ function reasonForNoCandidate(
 function checkFree(deployment: Deployment, services: Service[], replicaSets: ReplicaSet[] = []): void {
   const { name, namespace } = deployment.metadata;
   const title = titleOf(deployment);
-
   const { paused, replicas, strategy } = deployment.spec;
   const own = lostHold(deployment, []);
   const isOwed = own && ((own.replicas ?? 0) > replicas || !isDeepStrictEqual(own.strategy, strategy));

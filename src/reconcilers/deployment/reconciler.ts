@@ -1,33 +1,16 @@
 import type { Verdict } from '../../health/verdict.js';
-import { isObserved, titleOf } from '../../kube/objects.js';
+import { isObserved } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import { changedByOthers, fail, ReconcileContext } from '../../model/reconcile-context.js';
-import {
-  type Goal,
-  type Observed,
-  type Obstacle,
-  type Progress,
-  type Reconciler,
-  type ReleaseFacts,
-  type Report,
-  WAVES,
-} from '../../model/reconciler.js';
+import { changedByOthers } from '../../model/reconcile-context.js';
+import { type Obstacle, type Report, WAVES } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
 import { combinedShare } from '../../routers/route-set.js';
 import { previewOf } from '../../services/preview.js';
 import { returnServiceFields, unpin } from '../../services/services.js';
 import { removePullCheck } from '../workload/pull-check.js';
+import type { Machine } from '../workload/reconciler.js';
 import { servingAmong, shareAmong, summaryOf } from '../workload/status.js';
-import {
-  DELETED,
-  findLive,
-  hasPassed,
-  mustStayReadyAt,
-  noVerdict,
-  once,
-  rememberVerified,
-  verify,
-} from '../workload/view.js';
+import { findLive, hasPassed, mustStayReadyAt, noVerdict, once, rememberVerified, verify } from '../workload/view.js';
 import { hasCandidate, isAdopted, stage } from './candidate.js';
 import { handOver, writeFinalTemplate } from './commit.js';
 import { finish } from './finish.js';
@@ -42,67 +25,49 @@ import type { DeploymentMemory, Spec } from './state.js';
 import { CONTROLLER_BEHIND, routesOf, switchedServices, View } from './view.js';
 
 /** A Deployment in a release. */
-export class DeploymentReconciler implements Reconciler<DeploymentMemory> {
-  readonly title: string;
-  readonly namespace: string;
+export const deploymentMachine: Machine<Spec, DeploymentMemory, View> = {
+  workloadOf: ({ before }) => before,
 
-  constructor(
-    private readonly spec: Spec,
-    private readonly release: ReleaseFacts,
-  ) {
-    this.title = titleOf(spec.before);
-    this.namespace = spec.before.metadata.namespace;
-  }
-
-  wave(goal: Goal, { saved }: DeploymentMemory): number {
-    const awaitsOriginals = goal.kind === 'commit' && this.spec.finalTemplate && saved.passed.includes('complete');
+  wave(goal, { finalTemplate }, { passed }): number {
+    const awaitsOriginals = goal.kind === 'commit' && finalTemplate && passed.includes('complete');
     return awaitsOriginals ? WAVES.originals : WAVES.workloads;
-  }
+  },
 
-  reconcile(goal: Goal, observed: Observed, memory: DeploymentMemory, now: number): Progress<DeploymentMemory> {
-    const ctx = new ReconcileContext(now, memory.stopwatches);
-    const deployment = findLive(observed, this.spec.before);
-    if (!deployment) {
-      const services = switchedServices(this.spec, observed);
-      const saved = structuredClone(memory.saved);
-      const obstacle =
-        goal.kind === 'restore'
-          ? (ctx.write('unpinning', services.flatMap(unpin)) ??
-            routesOf(this.spec, saved, { release: this.release, observed, ctx })?.withdraw() ??
-            ctx.write('unpinning', returnServiceFields(this.spec.services, services)))
-          : fail(DELETED);
-      return ctx.progress(obstacle, saved, memory.seen);
-    }
-    const view = new View(this.spec, this.release, deployment, observed, memory, ctx);
+  viewOf({ spec, release, observed, memory, ctx }): View | undefined {
+    const deployment = findLive(observed, spec.before);
+    return deployment && new View(spec, release, deployment, observed, memory, ctx);
+  },
+
+  move(view, goal): Obstacle | undefined {
     noteOthersChanges(view);
     reapDetached(view);
     const obstacle = goal.kind === 'restore' ? (restore(view) ?? finish(view, goal.ending)) : advance(view, goal);
     if (goal.kind === 'restore' || hasPassed(view, 'pulled')) removePullCheck(view);
-    if (obstacle?.state === 'waiting' && ctx.writes.length === 0) endStalls(view);
-    return ctx.progress(obstacle, view.saved, view.seen);
-  }
+    if (obstacle?.state === 'waiting' && view.ctx.writes.length === 0) endStalls(view);
+    return obstacle;
+  },
 
-  report(observed: Observed, memory: DeploymentMemory): Report {
-    const { before, serving } = this.spec;
-    const { saved } = memory;
-    const deployment = findLive(observed, before);
-    const view =
-      deployment && new View(this.spec, this.release, deployment, observed, memory, new ReconcileContext(0, {}));
+  restoreDeleted({ spec, release, observed, memory, ctx }): Obstacle | undefined {
+    const services = switchedServices(spec, observed);
+    return (
+      ctx.write('unpinning', services.flatMap(unpin)) ??
+      routesOf(spec, memory.saved, { release, observed, ctx })?.withdraw() ??
+      ctx.write('unpinning', returnServiceFields(spec.services, services))
+    );
+  },
+
+  report({ spec: { before, serving }, observed, memory: { saved } }, view): Report {
     const ofPods = shareAmong(servingAmong(view?.pods ?? [], view?.switched[0]), view?.newPods ?? []);
     const summary = summaryOf(before, view?.pods ?? [], {
-      revision: revisionOf(view?.current) ?? revisionOf(deployment),
+      revision: revisionOf(view?.current) ?? revisionOf(view?.deployment),
       previousRevision: revisionOf(saved.backToServing ? serving?.replicaSet : before),
       actualWeight: view?.routes ? combinedShare(view.routes.diverted, ofPods) : ofPods,
       preview: previewOf(before, observed.Service),
       replicas: saved.replicas.own,
     });
-    return {
-      workloads: [summary],
-      stillBroken: deployment ? saved.stillBroken : DELETED,
-      wasDisturbed: saved.disturbance !== undefined,
-    };
-  }
-}
+    return { workloads: [summary] };
+  },
+};
 
 /** Works towards one step of the plan. Whatever the step, the new pods are judged first. */
 function advance(view: View, step: Step): Obstacle | undefined {

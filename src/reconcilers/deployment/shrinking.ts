@@ -94,3 +94,9 @@ function leastMissed(candidates: Pod[]): Pod[] {
     .sort((a, b) => a.ready - b.ready || a.cost - b.cost || b.crowding - a.crowding)
     .map(({ pod }) => pod);
 }
+
+/** Waits for the drain of those of the pods that no Service selects any more. */
+export function awaitLeaversDrained(view: View, candidates = view.pods): Waiting | undefined {
+  const leavers = candidates.filter((pod) => !isSelected(pod, view.services));
+  return awaitDrain(view, leavers);
+}

@@ -1,13 +1,14 @@
 import { z } from 'zod';
 import { borrowed, untouched } from '../../apply/borrowed.js';
-import { type PodHistories, podHistoriesSchema } from '../../health/pod-history.js';
+import type { PodHistories } from '../../health/pod-history.js';
 import type { Deployment, DeploymentStrategy, ManagedFields, ReplicaSet } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import type { Failure, Memory, Split } from '../../model/reconciler.js';
+import type { Memory, Split } from '../../model/reconciler.js';
 import { limitsSchema, methodSchema } from '../../model/steps.js';
 import { opaque, podTemplate, workload } from '../../model/stored.js';
 import { routerMemorySchema, routingSchema } from '../../routers/router.js';
 import type { Exposure } from '../../services/drain.js';
+import { workloadSavedSchema } from '../workload/reconciler.js';
 
 /** A Deployment's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
 export const specSchema = z.object({
@@ -55,30 +56,22 @@ const milestone = z.enum([
   'recovered',
 ]);
 
-export const savedSchema = z.object({
+export const savedSchema = workloadSavedSchema.extend({
   passed: z.array(milestone),
   replicas: borrowed(z.number()),
   strategy: borrowed(opaque<DeploymentStrategy>()),
   paused: borrowed(z.boolean()),
-  /** By fingerprint. */
-  template: borrowed(z.string()),
   /** The generation that our last write of the template was to make. */
   templateGeneration: z.number().optional(),
   /** What our Services may be pinned to, the latest one last. The empty string is no pin. */
   pins: z.array(z.string()),
-  /** What someone else changed under the release. */
-  disturbance: z.string().optional(),
   candidateSeen: z.boolean().optional(),
   /** The candidate has had no traffic, so it needs no drain. */
   staged: z.boolean().optional(),
-  /** The rollback goes to the revision that served, because the Deployment's own was stuck. */
-  backToServing: z.boolean().optional(),
   limits: limitsSchema.optional(),
   /** How the controller was told to replace the pods, which is also the way back. */
   method: methodSchema.optional(),
   routing: routerMemorySchema.optional(),
-  vetted: podHistoriesSchema.optional(),
-  stillBroken: opaque<Failure>().optional(),
 });
 export type Saved = z.infer<typeof savedSchema>;
 

@@ -52,7 +52,7 @@ export class View implements WorkloadView {
     memory: DeploymentMemory,
     readonly ctx: ReconcileContext,
   ) {
-    this.saved = structuredClone(memory.saved);
+    this.saved = memory.saved;
     const replicaSets = observed.ReplicaSet ?? [];
     this.revisions = revisionsOf(deployment, replicaSets);
     this.candidate = replicaSets.find((each) => each.metadata.name === spec.candidate?.name && !isDeleted(each));
@@ -143,7 +143,6 @@ export class View implements WorkloadView {
       tally: replicaSet,
       refusal: this.spec.candidate ? undefined : refusalOf(this.deployment),
       pods: this.podsOf(replicaSet),
-
       others: {
         serving: others.filter(isReady).length,
         stopping: others.filter(isStopping).length + this.detached.length,

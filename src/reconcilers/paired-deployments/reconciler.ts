@@ -1,19 +1,8 @@
 import type { Verdict } from '../../health/verdict.js';
 import { nameOf, titleOf } from '../../kube/objects.js';
 import type { WatchSpec } from '../../kube/watch.js';
-import { changedByOthers, fail, ReconcileContext } from '../../model/reconcile-context.js';
-import type {
-  Goal,
-  Observed,
-  Obstacle,
-  Progress,
-  Reconciler,
-  ReconcilerType,
-  ReleaseFacts,
-  Report,
-  Split,
-  Summary,
-} from '../../model/reconciler.js';
+import { changedByOthers, fail } from '../../model/reconcile-context.js';
+import type { Obstacle, ReconcilerType, Split, Summary } from '../../model/reconciler.js';
 import type { Plan, Step } from '../../model/steps.js';
 import { splitsAlong } from '../../model/weights.js';
 import { previewName, previewOf } from '../../services/preview.js';
@@ -22,6 +11,7 @@ import { awaitResumed } from '../deployment/patch.js';
 import { revisionOf } from '../deployment/revisions.js';
 import { awaitDetachedGone, reapDetached } from '../deployment/shrinking.js';
 import { endStalls } from '../deployment/stalls.js';
+import { type Machine, reconcilerOf } from '../workload/reconciler.js';
 import { servingAmong, shareAmong, summaryOf } from '../workload/status.js';
 import { DELETED, hasPassed, mustStayReadyAt, once, rememberVerified, verify } from '../workload/view.js';
 import { orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
@@ -33,9 +23,30 @@ import { balance, growSecond, replaceIdleFirst, shareTraffic, splitOf, takeAllTr
 import { type PairMemory, type PairSpec, pairSavedSchema, pairSpecSchema } from './state.js';
 import { hasFirst, Pair, type WholePair } from './view.js';
 
+/** Two Deployments of the user's own in a release. The second is the candidate, and may outlive the first. */
+const machine: Machine<PairSpec, PairMemory, Pair> = {
+  workloadOf: ({ first }) => first.before,
+  viewOf: ({ spec, release, observed, memory, ctx }) => new Pair(spec, release, observed, memory, ctx),
+
+  move(pair, goal): Obstacle | undefined {
+    pair.noteOthersChanges();
+    for (const view of pair.views) reapDetached(view);
+    const obstacle =
+      goal.kind === 'restore' ? restore(pair, goal.ending) : hasFirst(pair) ? advance(pair, goal) : fail(DELETED);
+    if (obstacle?.state === 'waiting' && pair.ctx.writes.length === 0) for (const view of pair.views) endStalls(view);
+    return obstacle;
+  },
+
+  report: (_, pair) => ({
+    workloads: pair && [summarize(pair)],
+    stillBroken: pair?.first ? undefined : DELETED,
+    wasDisturbed: pair?.disturbance !== undefined,
+  }),
+};
+
 export const pairs: ReconcilerType<PairSpec> = {
   stored: { spec: pairSpecSchema, saved: pairSavedSchema },
-  reconciler: (spec, release) => new PairReconciler(spec, release),
+  reconciler: reconcilerOf(machine),
   watchSpecs: watchSpecsOf,
   movesBy: () => 'shift',
   forecast,
@@ -63,40 +74,6 @@ function forecast(spec: PairSpec, plan: Plan): Split[] {
     if (step.percent < 100) return splitOf(spec, step.percent, replicas);
     return { old: isSwitch || spec.first.addOnly ? earlier.old : 0, new: full };
   });
-}
-
-/** Two Deployments of the user's own in a release. The second is the candidate. */
-class PairReconciler implements Reconciler<PairMemory> {
-  readonly title: string;
-  readonly namespace: string;
-
-  constructor(
-    private readonly spec: PairSpec,
-    private readonly release: ReleaseFacts,
-  ) {
-    this.title = titleOf(spec.first.before);
-    this.namespace = spec.first.before.metadata.namespace;
-  }
-
-  reconcile(goal: Goal, observed: Observed, memory: PairMemory, now: number): Progress<PairMemory> {
-    const ctx = new ReconcileContext(now, memory.stopwatches);
-    const pair = new Pair(this.spec, this.release, observed, memory, ctx);
-    pair.noteOthersChanges();
-    for (const view of pair.views) reapDetached(view);
-    const obstacle =
-      goal.kind === 'restore' ? restore(pair, goal.ending) : hasFirst(pair) ? advance(pair, goal) : fail(DELETED);
-    if (obstacle?.state === 'waiting' && ctx.writes.length === 0) for (const view of pair.views) endStalls(view);
-    return ctx.progress(obstacle, pair.saved, { first: pair.first?.seen, second: pair.second?.seen });
-  }
-
-  report(observed: Observed, memory: PairMemory): Report {
-    const pair = new Pair(this.spec, this.release, observed, memory, new ReconcileContext(0, {}));
-    return {
-      workloads: [summarize(pair)],
-      stillBroken: pair.first ? undefined : DELETED,
-      wasDisturbed: pair.disturbance !== undefined,
-    };
-  }
 }
 
 /** The pair counts as one workload, under the name of the Deployment that is in charge. */

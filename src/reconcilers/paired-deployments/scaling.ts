@@ -4,10 +4,9 @@ import { fingerprint, type Version } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
-import { isSelected } from '../../services/drain.js';
 import { patchDeployment } from '../deployment/patch.js';
 import { isScaledUp } from '../deployment/revisions.js';
-import { awaitDrain, shrink } from '../deployment/shrinking.js';
+import { awaitLeaversDrained, shrink } from '../deployment/shrinking.js';
 import { CONTROLLER_BEHIND, type View } from '../deployment/view.js';
 import { noVerdict, type WorkloadView } from '../workload/view.js';
 
@@ -80,14 +79,6 @@ export function lower(view: View, target: number): Waiting | undefined {
   if (only.spec.replicas !== size) return CONTROLLER_BEHIND;
   const shrinking = shrink(view, only, target, setReplicas);
   return shrinking?.why.startsWith('lowering') ? { ...shrinking, why } : shrinking;
-}
-
-/** Waits for the drain of the pods that no Service selects any more. */
-export function awaitLeaversDrained(view: View): Waiting | undefined {
-  return awaitDrain(
-    view,
-    view.pods.filter((pod) => !isSelected(pod, view.services)),
-  );
 }
 
 export function writeVersion(view: View, version: Version): Waiting | undefined {

@@ -4,9 +4,9 @@ import type { Version } from '../../kube/pod-template.js';
 import type { Obstacle, Split } from '../../model/reconciler.js';
 import { roomForShift, splitBeside, splitFor } from '../../model/weights.js';
 import { announce } from '../deployment/shift.js';
+import { awaitLeaversDrained } from '../deployment/shrinking.js';
 import type { View } from '../deployment/view.js';
 import {
-  awaitLeaversDrained,
   awaitOldPods,
   judgeNew,
   lower,

@@ -6,11 +6,12 @@ import type { Observed, ReleaseFacts } from '../../model/reconciler.js';
 import { noteOthersChanges } from '../deployment/patch.js';
 import { initialMemory, type Spec } from '../deployment/state.js';
 import { View } from '../deployment/view.js';
-import type { PairMemory, PairSaved, PairSpec } from './state.js';
+import type { PairMemory, PairSaved, PairSeen, PairSpec } from './state.js';
 
 /** Both Deployments and their Services at one moment. Each Deployment is a view of its own, with no candidate. */
 export class Pair {
   readonly saved: PairSaved;
+  readonly seen: PairSeen;
   readonly first?: View;
   readonly second?: View;
   readonly switched: Service[];
@@ -24,7 +25,7 @@ export class Pair {
     memory: PairMemory,
     readonly ctx: ReconcileContext,
   ) {
-    const saved = structuredClone(memory.saved);
+    const { saved } = memory;
     this.saved = saved;
     const [first, namesake] = [spec.first, spec.second].map(({ before }) =>
       observed.Deployment?.find((each) => nameOf(each) === nameOf(before) && !isDeleted(each)),
@@ -39,12 +40,11 @@ export class Pair {
       const own = saved[which];
       if (!deployment || !own) return undefined;
       const remembered = { saved: own, seen: memory.seen?.[which], stopwatches: {} };
-      const view = new View(spec[which], release, deployment, observed, remembered, ctx);
-      saved[which] = view.saved;
-      return view;
+      return new View(spec[which], release, deployment, observed, remembered, ctx);
     };
     this.first = viewOf('first', first && isSame(first, spec.first) ? first : undefined);
     this.second = viewOf('second', second);
+    this.seen = { first: this.first?.seen, second: this.second?.seen };
     this.switched = (observed.Service ?? []).filter((service) => Object.hasOwn(saved.selectors, nameOf(service)));
   }
 

@@ -5,13 +5,14 @@ import type { Plan } from '../../model/steps.js';
 import { splitsAlong } from '../../model/weights.js';
 import { holdOn } from '../workload/annotations.js';
 import type { CurrentPods, Driver, Revision } from '../workload/driver.js';
+import { reconcilerOf } from '../workload/reconciler.js';
 import type { WorkloadStatus } from '../workload/status.js';
 import { FOLLOW, listSelected, orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
 import { canarySize } from './canary.js';
 import { freeingWrites } from './free.js';
 import { claimsOf, type PodSet, partitionOf, type SetKind } from './kind.js';
 import { prepare, readPods } from './prepare.js';
-import { PodSetReconciler } from './reconciler.js';
+import { setMachine } from './reconciler.js';
 import { describeRevision, revisionsOf, SetSnapshot } from './snapshot.js';
 import { type Spec, savedSchema, specSchema } from './state.js';
 import { statusOf } from './status.js';
@@ -24,7 +25,7 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
   ];
   return {
     stored: { spec: specSchema, saved: savedSchema },
-    reconciler: (spec, release) => new PodSetReconciler(kind, spec, release),
+    reconciler: reconcilerOf(setMachine(kind)),
     watchSpecs: (specs, namespace, key) => [
       ...watchSpecs(
         specs.map(({ before }) => before),

@@ -100,7 +100,6 @@ export async function readPods(client: Client, workloads: PodSet[]): Promise<Sna
 /** A headless Service publishes unready pods on purpose, so that peers find each other. */
 async function servicesForClients(reader: ClusterReader, { before, template }: Spec): Promise<Service[]> {
   const selecting = servicesFor(await reader.services(before.metadata.namespace), template.metadata.labels);
-
   return selecting.filter(
     ({ metadata, spec }) => spec.clusterIP !== 'None' || metadata.name !== before.spec.serviceName,
   );

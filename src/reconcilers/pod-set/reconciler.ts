@@ -1,12 +1,12 @@
 import type { Verdict } from '../../health/verdict.js';
-import { titleOf } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
-import { changedByOthers, fail, ReconcileContext } from '../../model/reconcile-context.js';
-import type { Goal, Observed, Obstacle, Progress, Reconciler, ReleaseFacts, Report } from '../../model/reconciler.js';
+import { changedByOthers } from '../../model/reconcile-context.js';
+import type { Obstacle, Report } from '../../model/reconciler.js';
 import type { Step } from '../../model/steps.js';
 import { checkPull, removePullCheck } from '../workload/pull-check.js';
+import type { Machine } from '../workload/reconciler.js';
 import { shareAmong, summaryOf } from '../workload/status.js';
-import { DELETED, findLive, hasPassed, mustStayReadyAt, once, rememberVerified, verify } from '../workload/view.js';
+import { findLive, hasPassed, mustStayReadyAt, once, rememberVerified, verify } from '../workload/view.js';
 import { canarySize, holdShare, shiftShare } from './canary.js';
 import { claimsOf, type SetKind } from './kind.js';
 import { finish } from './patch.js';
@@ -16,52 +16,32 @@ import type { SetMemory, Spec, Target } from './state.js';
 import { View } from './view.js';
 
 /** A StatefulSet or DaemonSet in a release. */
-export class PodSetReconciler implements Reconciler<SetMemory> {
-  readonly title: string;
-  readonly namespace: string;
+export const setMachine = (kind: SetKind): Machine<Spec, SetMemory, View> => ({
+  workloadOf: ({ before }) => before,
 
-  constructor(
-    private readonly kind: SetKind,
-    private readonly spec: Spec,
-    private readonly release: ReleaseFacts,
-  ) {
-    this.title = titleOf(spec.before);
-    this.namespace = spec.before.metadata.namespace;
-  }
+  viewOf({ spec, release, observed, memory, ctx }): View | undefined {
+    const workload = findLive(observed, spec.before);
+    return workload && new View(kind, workload, spec, release, observed, memory, ctx);
+  },
 
-  reconcile(goal: Goal, observed: Observed, memory: SetMemory, now: number): Progress<SetMemory> {
-    const ctx = new ReconcileContext(now, memory.stopwatches);
-    const view = this.viewOf(observed, memory, ctx);
-    if (!view) return ctx.progress(goal.kind === 'restore' ? undefined : fail(DELETED), memory.saved, memory.seen);
+  move(view, goal): Obstacle | undefined {
     noteAddedClaims(view);
     const obstacle = goal.kind === 'restore' ? (restore(view) ?? finish(view, goal.ending)) : advance(view, goal);
     if (goal.kind === 'restore' || hasPassed(view, 'pulled')) removePullCheck(view);
-    return ctx.progress(obstacle, view.saved, view.seen);
-  }
+    return obstacle;
+  },
 
-  report(observed: Observed, memory: SetMemory): Report {
-    const { before, revision, serving } = this.spec;
-    const { saved } = memory;
-    const view = this.viewOf(observed, memory, new ReconcileContext(0, {}));
+  report({ spec: { before, revision, serving }, memory: { saved } }, view): Report {
     const summary = summaryOf(before, view?.pods ?? [], {
       revision: view?.current?.revision,
       previousRevision: saved.backToServing ? serving?.revision : revision,
       actualWeight: shareAmong(view?.pods.filter(isReady) ?? [], view?.newPods ?? []),
       replicas: view?.replicas ?? 0,
     });
-    return {
-      workloads: [{ ...summary, heldPods: view?.heldBack(view.held) }],
-      stillBroken: view ? saved.stillBroken : DELETED,
-      wasDisturbed: saved.disturbance !== undefined,
-      left: saved.claims?.map((name) => `persistentvolumeclaim/${name}`),
-    };
-  }
-
-  private viewOf(observed: Observed, memory: SetMemory, ctx: ReconcileContext): View | undefined {
-    const workload = findLive(observed, this.spec.before);
-    return workload && new View(this.kind, workload, this.spec, this.release, observed, memory, ctx);
-  }
-}
+    const left = saved.claims?.map((name) => `persistentvolumeclaim/${name}`);
+    return { workloads: [{ ...summary, heldPods: view?.heldBack(view.held) }], left };
+  },
+});
 
 function noteAddedClaims({ kind, workload, spec, saved, slots }: View): void {
   if (!kind.hasOrdinals || workload.spec.replicas !== spec.replicas) return;

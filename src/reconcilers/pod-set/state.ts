@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { borrowed, untouched } from '../../apply/borrowed.js';
-import { type PodHistories, podHistoriesSchema } from '../../health/pod-history.js';
+import type { PodHistories } from '../../health/pod-history.js';
 import type { UpdateStrategy } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import type { Failure, Memory } from '../../model/reconciler.js';
+import type { Memory } from '../../model/reconciler.js';
 import { limitsSchema, methodSchema } from '../../model/steps.js';
 import { opaque, podTemplate, workload } from '../../model/stored.js';
+import { workloadSavedSchema } from '../workload/reconciler.js';
 import type { PodSet, SetKind } from './kind.js';
 
 const version = z.object({ template: podTemplate, cause: z.string().optional() });
@@ -40,14 +41,12 @@ const milestone = z.enum(['pulled', 'tried', 'complete', 'recovered']);
 const target = z.object({ percent: z.number(), method: methodSchema, limits: limitsSchema });
 export type Target = z.infer<typeof target>;
 
-export const savedSchema = z.object({
+export const savedSchema = workloadSavedSchema.extend({
   passed: z.array(milestone),
   course: target.optional(),
   /** Absent for a DaemonSet. */
   replicas: borrowed(z.number()).optional(),
   strategy: borrowed(opaque<UpdateStrategy>()),
-  /** By fingerprint. */
-  template: borrowed(z.string()),
   /** The generation that our first write of the template was to make. */
   templateGeneration: z.number().optional(),
   /** The fingerprint of what that write stored, which a webhook may have altered. */
@@ -60,14 +59,8 @@ export const savedSchema = z.object({
   kept: z.number().optional(),
   /** The old template is back for a while, so that pods which leave the canary start from it. */
   isLowering: z.boolean().optional(),
-  /** What someone else changed under the release. */
-  disturbance: z.string().optional(),
-  /** The rollback goes to the revision that served, because the workload's own had not rolled out. */
-  backToServing: z.boolean().optional(),
   /** The volume claims of the pods that the release added. */
   claims: z.array(z.string()).optional(),
-  vetted: podHistoriesSchema.optional(),
-  stillBroken: opaque<Failure>().optional(),
 });
 export type Saved = z.infer<typeof savedSchema>;
 

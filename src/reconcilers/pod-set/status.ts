@@ -21,7 +21,6 @@ export function statusOf(set: SetSnapshot, services: Service[], release?: Record
   const podsOf = (revision: ControllerRevision): Pod[] => pods.filter((pod) => set.revisionOf(pod) === revision);
   const shown = set.revisions.filter((each) => each === current || podsOf(each).length > 0).reverse();
   const ready = pods.filter(isReady);
-
   const describe = (revision: ControllerRevision): RevisionStatus => {
     const { number, cause, template } = describeRevision(revision);
     const own = podsOf(revision);

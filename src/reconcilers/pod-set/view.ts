@@ -30,7 +30,7 @@ export class View extends SetSnapshot implements WorkloadView {
     readonly ctx: ReconcileContext,
   ) {
     super(kind, workload, observed);
-    this.saved = structuredClone(memory.saved);
+    this.saved = memory.saved;
     noteOthersChanges(this);
     this.newPods = this.pods.filter(this.isUpdated);
     this.orphans = (observed.Pod ?? []).filter(
