@@ -1,15 +1,16 @@
 import { LAST_RELEASE_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
 import { annotating, remove, returnFields, type Write } from '../../kube/writes.js';
-import type { Ending, Obstacle } from '../../model/reconciler.js';
+import type { Ending, Obstacle, Waiting } from '../../model/reconciler.js';
 import { previewOf } from '../../services/preview.js';
 import { returnServiceFields } from '../../services/services.js';
 import { removeHold } from '../workload/annotations.js';
 import { awaitUnpublished, releaseDeployment, unpinAll } from './patch.js';
-import { revisionWith } from './revisions.js';
 import { awaitDetachedGone } from './shrinking.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
 
 const WHY = 'cleaning up';
+/** Longer than the runner waits for a controller before it reads the watched objects again. */
+const COPY_MS = 10_000;
 
 /** Leaves no trace but the last release's annotation. The losing side's pods are all stopping by now. */
 export function finish(view: View, ending: Ending): Obstacle | undefined {
@@ -29,16 +30,19 @@ export function finish(view: View, ending: Ending): Obstacle | undefined {
   );
 }
 
+/**
+ * The watch of ReplicaSets may be behind that of Deployments, and not show a copied hold yet. The controller copies the
+ * last release's annotation after any hold, so once that shows, every hold does. No release fails for want of it.
+ */
+function awaitCopiedAnnotations({ deployment, current, ctx }: View): Waiting | undefined {
+  const [own, copied] = [deployment, current].map((each) => each?.metadata.annotations?.[LAST_RELEASE_ANNOTATION]);
+  if (!current || copied === own || ctx.lasted('copy of the annotations', COPY_MS)) return undefined;
+  return { ...CONTROLLER_BEHIND, ownDeadline: true };
+}
+
 function removePreview({ observed, deployment, release }: View): Write[] {
   const preview = previewOf(deployment, observed.Service);
   return preview?.metadata.labels?.[RELEASE_LABEL] === release.key ? [remove(preview)] : [];
-}
-
-/** The ReplicaSets' watch may be behind the Deployment's, and not yet show a hold that the controller has copied. */
-function awaitCopiedAnnotations({ deployment, revisions }: View): Obstacle | undefined {
-  const current = revisionWith(deployment.spec.template, revisions) ?? deployment;
-  const [own, copied] = [deployment, current].map(({ metadata }) => metadata.annotations?.[LAST_RELEASE_ANNOTATION]);
-  return own === undefined || own === copied ? undefined : CONTROLLER_BEHIND;
 }
 
 /** Or `kubectl rollout undo` would bring back an annotation that does not know of this failure. */
