@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap, { pMapSkip } from 'p-map';
 import stringify from 'safe-stable-stringify';
-import { groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
 import { referencesOf } from '../kube/config-references.js';
 import { ignoring } from '../kube/errors.js';
@@ -9,6 +8,7 @@ import { COPY_LABEL, RECORD_SELECTOR, RELEASE_LABEL, shortHash } from '../kube/m
 import {
   type Address,
   addressOf,
+  byNamespace,
   type ConfigMap,
   type Draft,
   nameOf,
@@ -87,8 +87,7 @@ export interface StaleReader {
 
 export async function staleReaders(client: Client, workloads: Workload[]): Promise<StaleReader[]> {
   const readers = workloads.filter(({ spec }) => referencesOf(spec.template).length > 0);
-  const found = groupBy(readers, ({ metadata }) => metadata.namespace).map(async (group) => {
-    const { namespace } = group[0].metadata;
+  const found = byNamespace(readers).map(async ([namespace, group]) => {
     const stale = await staleCopies(client, namespace);
     const pods = stale.length > 0 ? (await client.list('Pod', namespace)).filter(isLive) : [];
     const reads = (copy: Config, pod: Pod): boolean =>

@@ -1,8 +1,7 @@
 import type { Operation } from 'fast-json-patch';
 import { KUBECTL_MANAGER } from '../kube/marks.js';
 import type { AnyObject, ManagedFields } from '../kube/objects.js';
-import type { Write } from '../kube/writes.js';
-import { expect } from '../kube/writes.js';
+import { expect, type Write } from '../kube/writes.js';
 
 /** The field manager that will write an object next, and would conflict with the fields that kubectl's name owns. */
 export type NextFieldManager = Pick<ManagedFields, 'manager' | 'operation'>;

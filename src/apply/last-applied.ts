@@ -1,4 +1,5 @@
 import stringify from 'safe-stable-stringify';
+import { quietly } from '../kube/errors.js';
 import { LAST_APPLIED } from '../kube/marks.js';
 import { type AnyObject, annotate, type Draft, isKind } from '../kube/objects.js';
 
@@ -42,11 +43,7 @@ export function asApplied(manifest: Draft): { applied: Draft; isOutlined: boolea
 
 /** The manifest that kubectl or rollout applied last. */
 export function lastAppliedOf({ metadata }: AnyObject): unknown {
-  try {
-    return JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? '');
-  } catch {
-    return undefined;
-  }
+  return quietly(() => JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? ''));
 }
 
 function withoutLongText(_: string, value: unknown): unknown {

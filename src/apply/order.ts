@@ -1,5 +1,4 @@
-import type { Address } from '../kube/objects.js';
-import { groupOf } from '../kube/objects.js';
+import { type Address, groupOf } from '../kube/objects.js';
 import { WAVES } from '../model/reconciler.js';
 
 const BY_KIND: Record<string, keyof typeof WAVES> = {

@@ -1,14 +1,19 @@
 import { drive } from '../engine/drive.js';
 import type { Session } from '../engine/session.js';
-import { groupBy } from '../group-by.js';
 import { referencesOf } from '../kube/config-references.js';
-import { type Address, addressOf, type OwnerReference, referenceTo } from '../kube/objects.js';
+import {
+  type Address,
+  addressOf,
+  byNamespace,
+  type OwnerReference,
+  referenceTo,
+  type Workload,
+} from '../kube/objects.js';
 import type { Result } from '../model/result.js';
 import { type ReleaseArgs, settingsOf } from '../planner/args.js';
 import { digestOf } from '../planner/change.js';
 import { alreadyThere, diffOf } from '../planner/dry-run.js';
 import { withGateFiles } from '../planner/gating.js';
-import type { PlannedChange } from '../planner/planned-changes.js';
 import type { Proposal } from '../planner/proposal.js';
 import type { Lock } from '../store/lock.js';
 import { ReleaseRecord } from '../store/record.js';
@@ -34,7 +39,11 @@ export async function begin(
   session.emit({ type: 'planned', diff: diffOf(changes) });
   for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
 
-  const { [home]: owners = [], ...anchors } = ownersByNamespace(workloads);
+  const ownersAmong = (own: (Workload | Address)[]): OwnerReference[] =>
+    own.flatMap((each) => ('spec' in each ? referenceTo(each) : []));
+  const { [home]: owners = [], ...anchors } = Object.fromEntries(
+    byNamespace(claims).map(([namespace, own]) => [namespace, ownersAmong(own)]),
+  );
   // The last revision that used a copy may have been pruned since the last release.
   const copiesIn = changes
     .filter(({ templates }) => templates.some((template) => referencesOf(template).length > 0))
@@ -58,14 +67,4 @@ export async function begin(
   const ended = await drive(session, { lock, record, specs, gating });
   const wasThere = ended.outcome === 'succeeded' && changes.every((change) => change.state === 'unsettled');
   return wasThere ? { ...ended, outcome: 'unchanged', reason: 'AlreadyReleased' } : ended;
-}
-
-function ownersByNamespace(workloads: PlannedChange[]): Record<string, OwnerReference[]> {
-  const groups = groupBy(workloads, ({ address }) => address.metadata.namespace);
-  return Object.fromEntries(
-    groups.map((group) => [
-      group[0].address.metadata.namespace,
-      group.flatMap(({ live }) => (live ? referenceTo(live) : [])),
-    ]),
-  );
 }

@@ -2,10 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describePods, titleFor } from '../engine/conclusion.js';
 import type { LiveStatus, ReleaseStatus } from '../engine/live-status.js';
 import type { Session } from '../engine/session.js';
-import { groupBy } from '../group-by.js';
 import { Cache } from '../kube/cache.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
-import type { Workload } from '../kube/objects.js';
+import { byNamespace, type Workload } from '../kube/objects.js';
 import { widen } from '../kube/selectors.js';
 import type { WatchSpec } from '../kube/watch.js';
 import { type Result, result } from '../model/result.js';
@@ -25,36 +24,32 @@ export async function follow(session: Session, args: Pick<CommandArgs, 'target' 
   session.client.connection.patienceMs = settings.timeout;
   const target = { objects: [...first.record.addresses('workloads'), ...first.record.addresses('objects')] };
   const home = first.record.namespace;
-  const cache = new Cache(session.client, [
+  using cache = new Cache(session.client, [
     { kind: 'ConfigMap', namespace: home, labels: { matchLabels: { [RELEASE_LABEL]: key } } },
     ...podsOf(await involved(session, first)),
   ]);
-  try {
-    let seen = (await statusOf(session, first, args.id)) as Status & LiveStatus;
-    await cache.start();
-    session.show?.(() => seen);
-    tellChanges(session, seen.release);
-    for (;;) {
-      cache.snapshot();
-      const found = await resolveTarget({ ...session, namespace: home }, target);
-      if (found.record?.state.key !== key) return ending(seen, await describeWorkloads(session, found));
-      const before = seen.release;
-      seen = (await statusOf(session, found)) as Status & LiveStatus;
-      tellChanges(session, seen.release, before);
-      await Promise.all([
-        cache.changed(READ_MS.latest, session.signal),
-        sleep(READ_MS.soonest, null, { signal: session.signal }),
-      ]);
-    }
-  } finally {
-    cache.close();
+  let seen = (await statusOf(session, first, args.id)) as Status & LiveStatus;
+  await cache.start();
+  session.show?.(() => seen);
+  tellChanges(session, seen.release);
+  for (;;) {
+    cache.snapshot();
+    const found = await resolveTarget({ ...session, namespace: home }, target);
+    if (found.record?.state.key !== key) return ending(seen, await describeWorkloads(session, found));
+    const before = seen.release;
+    seen = (await statusOf(session, found)) as Status & LiveStatus;
+    tellChanges(session, seen.release, before);
+    await Promise.all([
+      cache.changed(READ_MS.latest, session.signal),
+      sleep(READ_MS.soonest, null, { signal: session.signal }),
+    ]);
   }
 }
 
 function podsOf(workloads: Workload[]): WatchSpec[] {
-  return groupBy(workloads, ({ metadata }) => metadata.namespace).map((group) => ({
+  return byNamespace(workloads).map(([namespace, group]) => ({
     kind: 'Pod',
-    namespace: group[0].metadata.namespace,
+    namespace,
     labels: widen(group.map(({ spec }) => spec.selector)),
   }));
 }

@@ -51,13 +51,7 @@ export async function history(
   return { ...result('unchanged', 'History', message), history: await Promise.all(workloads.map(describeOne)) };
 }
 
-function describeRevision({
-  number,
-  createdAt,
-  template,
-  cause,
-  outcome,
-  isCurrent,
-}: PastRevision): WorkloadHistory['revisions'][number] {
+function describeRevision(past: PastRevision): WorkloadHistory['revisions'][number] {
+  const { number, createdAt, template, cause, outcome, isCurrent } = past;
   return { revision: number, createdAt, images: imagesOf(template), cause, outcome, current: isCurrent };
 }

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { checkTimeout } from '../gates/catalog.js';
 import type { gates } from '../gates/checks/index.js';
 import type { Gate } from '../gates/gate.js';
+import { quietly } from '../kube/errors.js';
 import { SILENT } from '../kube/log.js';
 import type { ReleaseEvent } from '../model/events.js';
 import { parseOptions } from '../model/options.js';
@@ -83,13 +84,7 @@ export function status(options: Options): Promise<Result & Partial<Status>> {
 
 async function call(command: string | Strategy, options: Options & { gates?: readonly Gate[] }): Promise<Result> {
   const { signal = new AbortController().signal, onEvent, gates: own = [], ...given } = options ?? {};
-  const emit = (event: ReleaseEvent): void => {
-    try {
-      onEvent?.(structuredClone(event));
-    } catch {
-      // See `onEvent`.
-    }
-  };
+  const emit = (event: ReleaseEvent): void => quietly(() => onEvent?.(structuredClone(event)));
   try {
     const strategy = typeof command === 'string' ? undefined : command;
     const isPlugin = typeof command !== 'string' && !builtIn.strategies.includes(command);

@@ -3,12 +3,11 @@ import { unusedCopies } from '../apply/config-copies.js';
 import { writesPlainObjects } from '../engine/entries.js';
 import type { Session } from '../engine/session.js';
 import { commandFor } from '../engine/suggestions.js';
-import { groupBy } from '../group-by.js';
 import type { Snapshot } from '../kube/cache.js';
 import { converge } from '../kube/converge.js';
 import { ignoring, messageOf } from '../kube/errors.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
-import { titleOf, type Workload } from '../kube/objects.js';
+import { byNamespace, titleOf, type Workload } from '../kube/objects.js';
 import { fingerprint } from '../kube/pod-template.js';
 import { remove, send, type Write } from '../kube/writes.js';
 import { type Result, reasonFor, result } from '../model/result.js';
@@ -26,8 +25,7 @@ export async function lostHolds(
   workloads: Workload[],
   around = new ClusterReader(client),
 ): Promise<{ workload: Workload; hold: Hold }[]> {
-  const found = groupBy(workloads, ({ metadata }) => metadata.namespace).map(async (group) => {
-    const { namespace } = group[0].metadata;
+  const found = byNamespace(workloads).map(async ([namespace, group]) => {
     const [services, candidates = []] = await Promise.all([
       around.services(namespace),
       client.list('ReplicaSet', namespace, { labelSelector: RELEASE_LABEL }).catch(ignoring(403)),

@@ -15,17 +15,8 @@ import { holding, isLocked, requireSpecs } from './holding.js';
 import { lostHolds } from './lost-record.js';
 import { describeWorkloads } from './status.js';
 
-/** Goes on past the pause. */
-export function promote(session: Session, args: CommandArgs): Promise<Result> {
-  return proceed(session, args, 'promote');
-}
-
-/** Goes on in the direction that a killed run was taking. It never passes a pause. */
-export function resume(session: Session, args: CommandArgs): Promise<Result> {
-  return proceed(session, args, 'resume');
-}
-
-async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'resume'): Promise<Result> {
+/** `promote` goes on past the pause. `resume` goes on in the direction that a killed run was taking, and passes none. */
+export async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'resume'): Promise<Result> {
   settingsOf(args);
   const check = (record: ReleaseRecord): void => {
     checkId(record, args.id);
@@ -41,11 +32,8 @@ async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'r
     check(first.record);
     checkGatesGiven(args, first.record, session);
     const { state, namespace } = first.record;
-    await checkPermissions(
-      session,
-      namespace,
-      first.record.addresses('workloads').map((each) => demandOf(each, state.plan)),
-    );
+    const demands = first.record.addresses('workloads').map((each) => demandOf(each, state.plan));
+    await checkPermissions(session, namespace, demands);
   } else if (!(await isLocked(session, first))) return idle(first);
 
   return holding(session, args, first, async (held) => {
@@ -53,13 +41,8 @@ async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'r
     if (!record) return idle(held);
     check(record);
     const specs = requireSpecs(session, record, held);
-    return drive(session, {
-      lock,
-      record,
-      specs,
-      gating: await inheritGates(session, args, record, specs),
-      pausesToPass: verb === 'promote' ? 1 : 0,
-    });
+    const gating = await inheritGates(session, args, record, specs);
+    return drive(session, { lock, record, specs, gating, pausesToPass: verb === 'promote' ? 1 : 0 });
   });
 }
 

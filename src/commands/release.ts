@@ -6,7 +6,7 @@ import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
 import { hasStatus, messageOf } from '../kube/errors.js';
 import { type Address, addressOf, isWorkload, keyOf, titleOf, type Workload } from '../kube/objects.js';
-import { type Result, reasonFor, result } from '../model/result.js';
+import { createdPrerequisite, type Result, reasonFor, result } from '../model/result.js';
 import { isIdleAt, usesCandidate } from '../model/steps.js';
 import type { ReleaseArgs } from '../planner/args.js';
 import { invalidManifests } from '../planner/desired-state.js';
@@ -109,19 +109,8 @@ async function withNewPrerequisites(session: Session, args: ReleaseArgs, { prere
     const { first, early } = await preflight(session, args);
     const ended = await underLock(session, args, first, early, created);
     if (ended.outcome !== 'unchanged') return ended;
-    const objects = created.map(({ kind, metadata: { name } }) => ({
-      kind,
-      name,
-      namespace: null,
-      action: 'create' as const,
-    }));
-    return {
-      ...ended,
-      outcome: 'succeeded',
-      reason: 'Released',
-      message: `created ${created.map(titleOf).join(', ')}`,
-      objects,
-    };
+    const message = `created ${created.map(titleOf).join(', ')}`;
+    return { ...ended, outcome: 'succeeded', reason: 'Released', message, objects: created.map(createdPrerequisite) };
   } catch (error) {
     if (created.length === 0) throw error;
     const left = created.map(titleOf);
@@ -129,10 +118,7 @@ async function withNewPrerequisites(session: Session, args: ReleaseArgs, { prere
       ? INTERRUPTED
       : { reason: reasonFor(error), message: messageOf(error) };
     // "Refused" would promise that nothing has changed.
-    return result('failed', reason, [message, ...describeLeft(left)].join('\n'), {
-      restored: true,
-      left,
-    });
+    return result('failed', reason, [message, ...describeLeft(left)].join('\n'), { restored: true, left });
   }
 }
 

@@ -5,7 +5,7 @@ import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
 import { groupBy } from '../group-by.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
-import { addressOf, titleOf, type Workload } from '../kube/objects.js';
+import { addressOf, byNamespace, titleOf, type Workload } from '../kube/objects.js';
 import type { RecordEntry } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
@@ -80,8 +80,8 @@ export async function describeWorkloads(
 }
 
 async function isolatedPods({ client }: Session, workloads: Workload[]): Promise<Status['isolated']> {
-  const lists = groupBy(workloads, ({ metadata }) => metadata.namespace).map(async (group) => {
-    const pods = await client.list('Pod', group[0].metadata.namespace, { labelSelector: ISOLATED_LABEL });
+  const lists = byNamespace(workloads).map(async ([namespace, group]) => {
+    const pods = await client.list('Pod', namespace, { labelSelector: ISOLATED_LABEL });
     const described = pods.map((pod) => ({ ...describePod(pod), workload: isolatedFrom(pod) ?? '' }));
     return described.filter(({ workload }) => group.map(titleOf).includes(workload));
   });

@@ -21,7 +21,7 @@ import { follow } from './follow.js';
 import { history } from './history.js';
 import { isolate } from './isolate.js';
 import { overview } from './overview.js';
-import { promote, resume } from './promote.js';
+import { proceed } from './promote.js';
 import type { Registry } from './registry.js';
 import { release } from './release.js';
 import type { Options, Request } from './request.js';
@@ -56,7 +56,7 @@ export async function workFor(request: Request, { strategies }: Registry, signal
     case 'promote':
     case 'resume':
       return {
-        run: async (session) => ({ promote, resume })[name](session, await withItsGates(session, args, flags)),
+        run: async (session) => proceed(session, await withItsGates(session, args, flags), name),
         across: 'all',
       };
     case 'abort':

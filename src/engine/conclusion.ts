@@ -1,7 +1,7 @@
 import { addressOf, titleOf } from '../kube/objects.js';
 import { pods } from '../model/reconcile-context.js';
 import type { Failure, RecordEntry, Summary } from '../model/reconciler.js';
-import { type ObjectChange, objectsOf, type Result, result } from '../model/result.js';
+import { createdPrerequisite, type ObjectChange, objectsOf, type Result, result } from '../model/result.js';
 import { isIdleAt } from '../model/steps.js';
 import type { ReleaseRecord } from '../store/record.js';
 import type { Reported } from './reconciler-set.js';
@@ -22,15 +22,7 @@ export function conclude(
 ): Result {
   const { state } = record;
   const prerequisites = state.foundations ?? [];
-  const objects: ObjectChange[] = [
-    ...prerequisites.map(({ kind, metadata }) => ({
-      kind,
-      name: metadata.name,
-      namespace: null,
-      action: 'create' as const,
-    })),
-    ...objectsOf(state.members),
-  ];
+  const objects = [...prerequisites.map(createdPrerequisite), ...objectsOf(state.members)];
   const workloads = reports.flatMap((report) => report.workloads ?? []);
   const common = { id: state.id, workloads, objects, failure: failure === INTERRUPTED ? undefined : failure };
   const title = titlesAmong([...workloads, ...objects]);
@@ -40,44 +32,33 @@ export function conclude(
     reports.flatMap((report) => report.workloads?.map((one) => `${title(one)} ${describe(one, report)}`) ?? []);
   const abort = command('abort', record, session);
   const cause = failure ? `${describeFailure(failure)}\n` : '';
+  const failed = (message: string, more: Partial<Result>): Result =>
+    result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, ...more });
   switch (stop.at) {
     case 'end': {
+      const having = (action: string): ObjectChange[] => objects.filter((object) => object.action === action);
       const released = each((one) => `is at revision ${one.revision}; ${describePods(one)}`);
       const lines = [
         ...headline(`${workloads.length} workloads are released`),
         ...released,
-        ...listOf(
-          'created',
-          objects.filter(({ action }) => action === 'create'),
-        ),
-        ...listOf(
-          'updated',
-          objects.filter(({ action }) => action === 'update'),
-        ),
+        ...listOf('created', having('create')),
+        ...listOf('updated', having('update')),
         ...describeCopies(state.members),
       ];
       return result('succeeded', 'Released', lines.join('\n'), common);
     }
-    case 'pause':
-      return result(
-        'paused',
-        'AwaitingPromotion',
-        isIdleAt(state.plan, state.place) ? IDLE : each(describePause).join('\n'),
-        {
-          ...common,
-          next: [command('promote', record, session), abort],
-        },
-      );
+    case 'pause': {
+      const message = isIdleAt(state.plan, state.place) ? IDLE : each(describePause).join('\n');
+      return result('paused', 'AwaitingPromotion', message, {
+        ...common,
+        next: [command('promote', record, session), abort],
+      });
+    }
     case 'halt':
-      return result(
-        'failed',
-        failure?.reason ?? '',
-        `${cause}Not rolled back, as asked. To undo the release, run \`${abort}\`.`,
-        { ...common, next: [abort] },
-      );
+      return failed(`${cause}Not rolled back, as asked. To undo the release, run \`${abort}\`.`, { next: [abort] });
     case 'stuck': {
       const message = `${cause}The rollback cannot end: ${describeFailure(stop.obstacle)}\n${stop.obstacle.hint ?? ''} To try again, run \`${abort}\`.`;
-      return result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, next: [abort] });
+      return failed(message, { next: [abort] });
     }
     case 'restored': {
       const left = [...prerequisites.map(titleOf), ...reports.flatMap((report) => report.left ?? [])];
@@ -86,7 +67,7 @@ export function conclude(
         const status = command('status', record, session);
         const problem = describeFailure({ ...broken.stillBroken, workload: broken.title });
         const message = `${cause}The release is undone, but the earlier state is not back: ${problem}\nSee \`${status}\`.`;
-        return result('failed', failure?.reason ?? 'RollbackFailed', message, { ...common, left, next: [status] });
+        return failed(message, { left, next: [status] });
       }
       const isAbort = state.phase === 'aborting';
       const disturbed = reports.filter(({ wasDisturbed }) => wasDisturbed).map((report) => report.title);

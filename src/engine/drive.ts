@@ -40,7 +40,7 @@ export async function drive(session: Session, { lock, record, specs, pausesToPas
   session.client.connection.patienceMs = settings.timeout;
   const all = entriesOf(record, specs);
   const { watched, read } = watchSpecsOf(record, all);
-  const cache = new Cache(session.client, watched, read);
+  using cache = new Cache(session.client, watched, read);
   let runner: Runner | undefined;
   try {
     const [owners] = await Promise.all([record.owners(lock.fence), cache.start()]);
@@ -64,7 +64,5 @@ export async function drive(session: Session, { lock, record, specs, pausesToPas
       `${messageOf(error)}. Release ${id} is unfinished: run \`${next[0]}\` or \`${next[1]}\`.`,
       { ...common, next },
     );
-  } finally {
-    cache.close();
   }
 }

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { RESOURCES } from '../kube/objects.js';
-import type { Need } from '../kube/permissions.js';
-import { needsOf } from '../kube/permissions.js';
+import { type Need, needsOf } from '../kube/permissions.js';
 import { flag, querySecrets, reader } from '../model/options.js';
 import { checks, list } from './gate.js';
 

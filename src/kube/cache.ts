@@ -124,7 +124,7 @@ export class Cache {
     for (const watch of this.watches) watch.forget(object);
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     this.closing.abort();
   }
 

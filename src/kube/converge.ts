@@ -24,21 +24,17 @@ export async function converge(
   client: Client,
   { watchSpecs, decide, timeoutMs, stuck, signal, fence }: Task,
 ): Promise<void> {
-  const cache = new Cache(client, watchSpecs);
+  using cache = new Cache(client, watchSpecs);
   const deadline = AbortSignal.timeout(timeoutMs);
-  try {
-    await cache.start();
-    for (;;) {
-      const writes = decide(cache.snapshot());
-      if (!writes) return;
-      if (signal?.aborted) throw new Refusal('Interrupted', 'Interrupted');
-      if (deadline.aborted) throw new Refusal('Timeout', `${stuck} within --timeout`);
-      await Promise.all(writes.map((write) => perform(write, client, cache, { fence })));
-      const since = performance.now();
-      await cache.changed(DOUBT_MS, AbortSignal.any(signal ? [deadline, signal] : [deadline]));
-      if (performance.now() - since >= DOUBT_MS) await cache.refresh();
-    }
-  } finally {
-    cache.close();
+  await cache.start();
+  for (;;) {
+    const writes = decide(cache.snapshot());
+    if (!writes) return;
+    if (signal?.aborted) throw new Refusal('Interrupted', 'Interrupted');
+    if (deadline.aborted) throw new Refusal('Timeout', `${stuck} within --timeout`);
+    await Promise.all(writes.map((write) => perform(write, client, cache, { fence })));
+    const since = performance.now();
+    await cache.changed(DOUBT_MS, AbortSignal.any(signal ? [deadline, signal] : [deadline]));
+    if (performance.now() - since >= DOUBT_MS) await cache.refresh();
   }
 }

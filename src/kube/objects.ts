@@ -1,4 +1,5 @@
 import type * as k8s from '@kubernetes/client-node';
+import { groupBy } from '../group-by.js';
 
 /**
  * An object as the API server sends it. client-node's typed clients drop fields that they do not know,
@@ -190,4 +191,8 @@ export function annotate(object: Draft, annotations: Record<string, string | und
     if (value === undefined) delete object.metadata.annotations?.[key];
     else object.metadata.annotations = { ...object.metadata.annotations, [key]: value };
   }
+}
+
+export function byNamespace<T extends Address>(objects: T[]): [namespace: string, objects: T[]][] {
+  return groupBy(objects, ({ metadata }) => metadata.namespace).map((group) => [group[0].metadata.namespace, group]);
 }

@@ -1,6 +1,5 @@
 import type { V1SubjectRulesReviewStatus } from '@kubernetes/client-node';
-import type { Client } from './client.js';
-import { apiPath } from './client.js';
+import { apiPath, type Client } from './client.js';
 import { ignoring } from './errors.js';
 import { groupOf, type Kind, RESOURCES, type Resource } from './objects.js';
 

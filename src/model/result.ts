@@ -1,6 +1,6 @@
 import { groupBy } from '../group-by.js';
 import { ApiError, messageOf, NoCredentials, Unreachable } from '../kube/errors.js';
-import { addressOf, keyOf } from '../kube/objects.js';
+import { type Address, addressOf, keyOf } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 import type { Failure, RecordEntry, Summary } from './reconciler.js';
 
@@ -11,6 +11,11 @@ export interface ObjectChange {
   name: string;
   namespace: string | null;
   action: 'create' | 'update';
+}
+
+/** A namespace or definition that was created before the record. */
+export function createdPrerequisite({ kind, metadata: { name } }: Address): ObjectChange {
+  return { kind, name, namespace: null, action: 'create' };
 }
 
 /** A workload whose pods are released is listed as a workload, and not again for its other fields. */

@@ -4,7 +4,7 @@ import { KUBECTL_SERVER_SIDE } from '../apply/field-transfer.js';
 import { asApplied } from '../apply/last-applied.js';
 import { merge } from '../apply/merge.js';
 import { referencesOf } from '../kube/config-references.js';
-import { hasStatus } from '../kube/errors.js';
+import { hasStatus, quietly } from '../kube/errors.js';
 import { type Draft, isDeleted, isWorkload, keyOf, titleOf, type Workload } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
 import {
@@ -69,12 +69,7 @@ export async function desiredOfNamed(
 }
 
 function isWellFormed({ spec }: Workload): boolean {
-  try {
-    referencesOf(spec.template);
-    return spec.template.spec.containers.length > 0;
-  } catch {
-    return false;
-  }
+  return quietly(() => referencesOf(spec.template) && spec.template.spec.containers.length > 0) ?? false;
 }
 
 /** There is nothing to merge, but the server can say which line has slipped. */

@@ -15,6 +15,7 @@ import { JOB_NEEDS } from '../reconcilers/resource/job.js';
 import type { ResourceSpec } from '../reconcilers/resource/reconciler.js';
 import type { Intent, Prepared } from '../reconcilers/workload/driver.js';
 import type { InstallSpec } from '../reconcilers/workload/install.js';
+import { summaryOf } from '../reconcilers/workload/status.js';
 import { type DesiredObject, type DesiredWorkload, editsOf, isForWorkload } from './desired-object.js';
 
 /** What a release is to do to one object. It has been checked, and not begun. */
@@ -61,12 +62,13 @@ export async function planChanges(
     cause,
     finalTemplate: desired.finalTemplate,
   });
+  const found = summaryOf(live, [], { replicas: 0, actualWeight: prepared.state === 'changed' ? 0 : 100 });
   const pods: PlannedChange = {
     ...prepared,
     entry: { ...entryFor(live), images: newImages(desired), fingerprint: fingerprint(template), ...prepared.entry },
     address: live,
     live,
-    summary: summaryOf(live, { actualWeight: prepared.state === 'changed' ? 0 : 100, ...prepared.summary }),
+    summary: { ...found, previousRevision: prepared.summary.revision, ...prepared.summary },
     diff: prepared.state === 'changed' ? diffFor(desired) : [],
     needs: driver.needs(terms.plan),
     templates: [...prepared.templates, template],
@@ -152,7 +154,7 @@ function planInstall(desired: DesiredWorkload, plan: Plan): PlannedChange {
     ...planned,
     spec,
     entry: { ...entryFor(stored), role: 'install', images: imagesOf(template), memory: {} },
-    summary: summaryOf(stored, { revision: null, replicas: 0, readyPods: 0, actualWeight: 0 }),
+    summary: summaryOf(stored, [], { replicas: 0, actualWeight: 0 }),
     needs: [...planned.needs, ...drivers[stored.kind].needs(plan.filter(({ kind }) => kind === 'commit'))],
     templates: [template],
     warnings: async () => probeWarnings(template),
@@ -161,22 +163,6 @@ function planInstall(desired: DesiredWorkload, plan: Plan): PlannedChange {
 
 function entryFor({ kind, metadata: { name, namespace } }: Address): Pick<RecordEntry, 'kind' | 'name' | 'namespace'> {
   return { kind, name, namespace };
-}
-
-function summaryOf(
-  workload: Workload,
-  facts: Pick<Summary, 'revision' | 'replicas' | 'readyPods' | 'actualWeight'>,
-): Summary {
-  const { name, namespace } = workload.metadata;
-  return {
-    kind: workload.kind,
-    name,
-    namespace,
-    previousRevision: facts.revision,
-    previewService: null,
-    stoppingPods: [],
-    ...facts,
-  };
 }
 
 /** Those that were asked for, and those that change. */

@@ -71,7 +71,7 @@ function lost(job: Made | Job): Failure {
 async function follow(job: Job, run: JobRun, context: BeforeContext): Promise<{ failure?: Failure; pod?: Pod }> {
   const { client, signal, release } = context;
   const { namespace, uid } = job.metadata;
-  const cache = new Cache(client, [
+  using cache = new Cache(client, [
     { kind: 'Pod', namespace, labels: { matchLabels: { 'controller-uid': uid } } },
     { kind: 'Event', namespace, fields: 'type=Warning,involvedObject.kind=Pod' },
     { kind: 'Event', namespace, fields: 'reason=Pulling', fromNow: true },
@@ -80,51 +80,46 @@ async function follow(job: Job, run: JobRun, context: BeforeContext): Promise<{ 
   const deadline = performance.now() + run.timeoutMs;
   let histories: PodHistories = {};
   let ctx = new ReconcileContext(performance.now(), {});
-  try {
-    await cache.start();
-    for (;;) {
-      signal.throwIfAborted();
-      const live: Job | undefined = await client.at(JOBS).get(job, { signal });
-      if (live?.metadata.uid !== uid) return { failure: lost(job) };
-      const ending = live.status?.conditions?.find(
-        ({ type, status }) => /^(Complete|Failed)$/.test(type) && status === 'True',
-      );
-      if (ending) await cache.refresh('pods');
-      const { Pod: pods = [], Event: events = [] } = cache.snapshot();
-      const latest = pods.toSorted((a, b) =>
-        String(b.metadata.creationTimestamp).localeCompare(String(a.metadata.creationTimestamp)),
-      );
-      const pod =
-        latest.find(({ status }) => status?.phase === (ending?.type === 'Failed' ? 'Failed' : 'Succeeded')) ??
-        latest[0];
-      if (ending) return { pod, failure: ending.type === 'Failed' ? failed(job, pod, ending.message) : undefined };
+  await cache.start();
+  for (;;) {
+    signal.throwIfAborted();
+    const live: Job | undefined = await client.at(JOBS).get(job, { signal });
+    if (live?.metadata.uid !== uid) return { failure: lost(job) };
+    const ending = live.status?.conditions?.find(
+      ({ type, status }) => /^(Complete|Failed)$/.test(type) && status === 'True',
+    );
+    if (ending) await cache.refresh('pods');
+    const { Pod: pods = [], Event: events = [] } = cache.snapshot();
+    const latest = pods.toSorted((a, b) =>
+      String(b.metadata.creationTimestamp).localeCompare(String(a.metadata.creationTimestamp)),
+    );
+    const pod =
+      latest.find(({ status }) => status?.phase === (ending?.type === 'Failed' ? 'Failed' : 'Succeeded')) ?? latest[0];
+    if (ending) return { pod, failure: ending.type === 'Failed' ? failed(job, pod, ending.message) : undefined };
 
-      histories = updateHistories(histories, pods);
-      const byOwner = eventsByPod(events);
-      const problems = [
-        ...(pods.length > 0 ? [] : (byOwner.get(uid)?.slice(-1).map(refusedPod) ?? [])),
-        ...pods.flatMap((each) =>
-          problemsOf({
-            pod: each,
-            events: byOwner.get(each.metadata.uid) ?? [],
-            history: histories[nameOf(each)] ?? {},
-            thresholds: release.settings,
-          }),
-        ),
-      ].filter(({ reason }) => !UP_TO_THE_JOB.includes(reason));
-      ctx = new ReconcileContext(performance.now(), ctx.stopwatches);
-      const hasLasted = ({ reason, pod }: Problem): boolean =>
-        ctx.lasted(`${reason} ${pod}`, release.settings.blockedTimeout);
-      const fatal = problems.find((each) => each.fatal === 'now' || (each.fatal === 'if-lasting' && hasLasted(each)));
-      if (fatal) return { pod, failure: ofTheJob(job, fatal) };
-      for (const { message, detail } of problems)
-        context.warn([titleOf(job), message, detail].filter(Boolean).join(': '));
-      if (ctx.isPast(deadline)) return { pod, failure: timedOut(job, run, problems[0]) };
-      const untilRead = pods.some(isLive) ? READ_MS.running : READ_MS.idle;
-      await cache.changed(Math.min(untilRead, (ctx.wakeAt ?? deadline) - ctx.now), signal);
-    }
-  } finally {
-    cache.close();
+    histories = updateHistories(histories, pods);
+    const byOwner = eventsByPod(events);
+    const problems = [
+      ...(pods.length > 0 ? [] : (byOwner.get(uid)?.slice(-1).map(refusedPod) ?? [])),
+      ...pods.flatMap((each) =>
+        problemsOf({
+          pod: each,
+          events: byOwner.get(each.metadata.uid) ?? [],
+          history: histories[nameOf(each)] ?? {},
+          thresholds: release.settings,
+        }),
+      ),
+    ].filter(({ reason }) => !UP_TO_THE_JOB.includes(reason));
+    ctx = new ReconcileContext(performance.now(), ctx.stopwatches);
+    const hasLasted = ({ reason, pod }: Problem): boolean =>
+      ctx.lasted(`${reason} ${pod}`, release.settings.blockedTimeout);
+    const fatal = problems.find((each) => each.fatal === 'now' || (each.fatal === 'if-lasting' && hasLasted(each)));
+    if (fatal) return { pod, failure: ofTheJob(job, fatal) };
+    for (const { message, detail } of problems)
+      context.warn([titleOf(job), message, detail].filter(Boolean).join(': '));
+    if (ctx.isPast(deadline)) return { pod, failure: timedOut(job, run, problems[0]) };
+    const untilRead = pods.some(isLive) ? READ_MS.running : READ_MS.idle;
+    await cache.changed(Math.min(untilRead, (ctx.wakeAt ?? deadline) - ctx.now), signal);
   }
 }
 

@@ -24,7 +24,7 @@ async function cacheOf({ onTestFinished }, watchSpecs, lists) {
   const context = { name: 'test', cluster: { server: `http://127.0.0.1:${server.address().port}` }, user: {} };
   const cache = new Cache(new Client(new Connection(context, pino({ enabled: false }), () => {})), watchSpecs);
   onTestFinished(() => {
-    cache.close();
+    cache[Symbol.dispose]();
     server.close().closeAllConnections();
   });
   await cache.start();

@@ -23,7 +23,7 @@ test.for([403, 404])(
     const connection = new Connection(context, pino({ enabled: false }), (text) => warnings.push(text));
     const cache = new Cache(new Client(connection), [{ kind: 'Pod', namespace: 'shop' }]);
     onTestFinished(() => {
-      cache.close();
+      cache[Symbol.dispose]();
       server.close().closeAllConnections();
     });
     const awaitVersion = async (wanted) => {
