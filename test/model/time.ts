@@ -11,6 +11,7 @@ const RealDate = Date;
  * Time passes only while a test waits for something, and then jumps from one timer to the next.
  */
 export class VirtualTime {
+  private static inForce;
   /** Milliseconds since the model began. */
   now = 0;
   /** The next to fire is the last. */
@@ -21,6 +22,9 @@ export class VirtualTime {
   private isPassing = false;
 
   constructor(chance) {
+    // A test that has timed out still has the clock.
+    VirtualTime.inForce?.restore();
+    VirtualTime.inForce = this;
     const wallClock = () => START + this.now;
     class VirtualDate extends RealDate {
       static now = wallClock;
@@ -66,7 +70,7 @@ export class VirtualTime {
 
   restore() {
     this.waits.clear();
-    for (const [owner, originals] of this.replaced) Object.assign(owner, originals);
+    for (const [owner, originals] of this.replaced.splice(0)) Object.assign(owner, originals);
     syncBuiltinESMExports();
   }
 
