@@ -102,6 +102,7 @@ function resizeApart(view: CandidateView, size: number, verdict: Verdict): Obsta
     grow(view, size) ??
     (candidate && shrink(view, candidate, size)) ??
     verdict.obstacle ??
+    (view.candidatePods.filter(isLive).length > size ? CONTROLLER_BEHIND : undefined) ??
     awaitUnpublished(view)
   );
 }

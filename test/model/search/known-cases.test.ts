@@ -15,3 +15,14 @@ test("no ReplicaSet keeps a copy of the release's hold, though their watch is la
   for (const seed of SEEDS)
     await expectPromisesKept(plain('pair', 'canary', { weight: 50 }, { replicas: 1, lateWatch: 'ReplicaSet', seed }));
 });
+
+test('a canary whose weight is lowered does not publish the pods that it stops', async () => {
+  const fields = {
+    own: { maxSurge: '100%', maxUnavailable: 0 },
+    publishesUnready: true,
+    atPauses: [12],
+    lateWatch: 'Pod',
+  };
+  for (const seed of SEEDS)
+    await expectPromisesKept(plain('deployment', 'canary', { weight: 50 }, { ...fields, seed }));
+});
