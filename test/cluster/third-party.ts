@@ -14,7 +14,7 @@ export function skipAloud({ task, skip }: TestContext, why: string): never {
   return skip(why);
 }
 
-/** For `beforeEach`. */
+/** For `beforeEach`, or the start of a test. */
 export const needsShared =
   (path: string) =>
   ({ task }: TestContext) => {

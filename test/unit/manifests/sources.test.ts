@@ -1,14 +1,12 @@
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { createServer, type RequestListener } from 'node:http';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { PassThrough, Readable } from 'node:stream';
 import { test as base, expect } from 'vitest';
+import { needsShared, sharedPath } from '../../cluster/third-party.js';
 import { configMap, namesOf, read, readText } from './reading.js';
-
-const SAMPLES = join(import.meta.dirname, '../../../../shared/manifests');
 
 const test = base.extend({
   folderOf: ({ onTestFinished }, use) =>
@@ -108,8 +106,9 @@ test('an interruption ends the wait for a silent source', async ({ serve }) => {
   expect(results).toMatchObject(Array(2).fill({ reason: { message: 'interrupted' } }));
 });
 
-test.skipIf(!existsSync(SAMPLES))('real applications are read without a fault', async () => {
-  const { manifests, faults } = await read([SAMPLES], { recursive: true });
+test('real applications are read without a fault', async ({ task }) => {
+  needsShared('manifests')(task.context);
+  const { manifests, faults } = await read([sharedPath('manifests')], { recursive: true });
   expect(faults).toEqual([]);
   expect(manifests.length).toBeGreaterThan(50);
 });
