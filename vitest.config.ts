@@ -22,7 +22,7 @@ const onCluster = {
 };
 
 /** Files that take long for their size. One that began late would leave the machine idle while it ended. */
-const LONGEST = 'outages clusters package podinfo public-applications kill-sweep interference metric-gates'.split(' ');
+const LONGEST = 'outages clusters package podinfo interference'.split(' ');
 
 /** Starts those first. vitest orders the rest by their last duration, or else by their size. */
 class LongestFirst extends BaseSequencer {

@@ -4,10 +4,8 @@ import { cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { aroundEach } from 'vitest';
 
-/** So many tests of a file run however busy the machine is. */
-const AT_LEAST = 2;
-/** Another starts after a second in which this much of a core was idle. */
-const SPARE_CORES = 0.15;
+/** One test of a file always runs. Another starts after a second in which this much of a core was idle. */
+const SPARE_CORES = 0.1;
 const LONGEST_QUEUE_MS = 3_600_000;
 
 const idleMs = () => cpus().reduce((sum, { times }) => sum + times.idle, 0);
@@ -15,9 +13,9 @@ let running = 0;
 let queue = Promise.resolve();
 
 async function admit() {
-  while (running >= AT_LEAST) {
+  while (running > 0) {
     const [since, idleBefore] = [performance.now(), idleMs()];
-    await sleep(1000);
+    for (let waited = 0; waited < 1000 && running > 0; waited += 100) await sleep(100);
     if (idleMs() - idleBefore > SPARE_CORES * (performance.now() - since)) break;
   }
   running++;

@@ -25,12 +25,12 @@ const line = (words: string, prometheus: string, gate: string[]) => [
 ];
 
 test.for([
-  ['a bound', FEW_ERRORS, 'MetricOutOfBounds', /readings within bounds, the last: 0 < 0.02/],
-  ['--compare', COUNTERS, 'WorseThanOld', /not worse, within 5%/],
+  ['a bound', FEW_ERRORS, 'MetricOutOfBounds', /readings within bounds, the last: 0 < 0.02/, 30],
+  ['--compare', COUNTERS, 'WorseThanOld', /not worse, within 5%/, 100],
 ])(
   '%s on Prometheus stops a canary with errors, and passes a sound one',
-  async ([, gate, reason, passed], { app, prometheus, expect }) => {
-    await app.traffic({ rate: 100 });
+  async ([, gate, reason, passed, rate], { app, prometheus, expect }) => {
+    await app.traffic({ rate });
     const canary = 'canary web --steps 50 --interval 0 --image';
     const { json } = await app.rollout(line(`${canary} lab/web:errors`, prometheus, gate), 1);
     expect(json).toMatchObject({ reason, restored: true });

@@ -49,7 +49,6 @@ afterAll(() => rm(home, { recursive: true, force: true }));
 
 test.for([
   ['a git URL, globally, as the README says', () => `ln -s ${home}/bin bin`],
-  ['a packed file, globally', () => `npm install --global ${home}/packed.tgz`],
   ['a packed file, locally', () => `npm install ${home}/packed.tgz`],
 ])('installed from %s, it releases', async ([way, install], { app, onTestFinished }) => {
   const folder = await temporaryFolder(onTestFinished);

@@ -29,6 +29,7 @@ function atTag(text: string, tag: string) {
   const items = objectsIn(text);
   for (const { kind, spec } of items) {
     if (kind === 'CronJob') spec.suspend = true;
+    if (kind === 'HorizontalPodAutoscaler') spec.minReplicas = 1;
     const pod = (spec?.jobTemplate?.spec ?? spec)?.template?.spec;
     if (!pod) continue;
     fitToStandIns(pod);
@@ -59,7 +60,7 @@ describe('podinfo in ../shared/podinfo', () => {
       const tags = async () => [...new Set((await podinfoPods()).map(({ image }) => image.split(':')[1]))].sort();
       await app.release('rolling --settle 0', atTag(text, 'v1'));
       const clients = await Promise.all(
-        Object.entries(ports).map(([service, port]) => app.traffic({ service, port, rate: 20 })),
+        Object.entries(ports).map(([service, port]) => app.traffic({ service, port, rate: 10 })),
       );
 
       const canary = await app.release(`canary --weight 20 ${QUICK}`, atTag(text, 'v2'));

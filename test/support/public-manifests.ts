@@ -2,7 +2,6 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { sharedPath } from '../cluster/third-party.js';
-import { cluster } from './app.js';
 
 export const PUBLIC_MANIFESTS = sharedPath('manifests');
 export const PODINFO = sharedPath('podinfo');
@@ -27,13 +26,16 @@ export function fitToStandIns(pod) {
 }
 
 /** A copy of an application that the test cluster can run: one replica of each workload, and stand-ins for its images. */
-export async function standInFor(name: string) {
+export async function standInFor(app, name: string) {
   const folder = join(PUBLIC_MANIFESTS, name);
   const texts = await Promise.all((await readdir(folder)).map((file) => readFile(join(folder, file), 'utf8')));
   const items = texts.flatMap(objectsIn);
   for (const { spec } of items) if (spec?.replicas) spec.replicas = 1;
   for (const pod of podSpecsOf(items)) fitToStandIns(pod);
-  await publish(podSpecsOf(items).flatMap((pod) => [...(pod.initContainers ?? []), ...pod.containers]));
+  await publish(
+    app,
+    podSpecsOf(items).flatMap((pod) => [...(pod.initContainers ?? []), ...pod.containers]),
+  );
   return items;
 }
 
@@ -48,15 +50,15 @@ export const volumeFor = (namespace: string, claim: string) => ({
 });
 
 /** The same with this tag on every image but those of init containers. */
-export async function atVersion(items, tag: string) {
+export async function atVersion(app, items, tag: string) {
   const next = structuredClone(items);
   const containers = podSpecsOf(next).flatMap((pod) => pod.containers);
   for (const container of containers) container.image = container.image.replace(/:[^:]+$/, `:${tag}`);
-  await publish(containers);
+  await publish(app, containers);
   return next;
 }
 
-async function publish(containers) {
+async function publish({ cluster }, containers) {
   for (const image of new Set(containers.map(({ image }) => image))) {
     const ports = containers.filter((each) => each.image === image).flatMap(({ ports = [] }) => ports);
     await cluster.publishImage(image, { PORT: ports.map(({ containerPort }) => containerPort).join(' ') || 80 });

@@ -12,8 +12,6 @@ const WARM_UP_ANSWERS = 40;
 // A busy machine can hold a pod, or this process, up for seconds. That is not a lost request: one that went to a pod
 // which is gone stays bound to that pod, and gets no answer however long it waits.
 const REQUEST_TIMEOUT_MS = 20_000;
-// Requests leave in small batches: waking for each one costs more than sending it.
-const TICK_MS = 20;
 const LONGEST_CATCH_UP_SECONDS = 0.25;
 
 const { values, positionals } = parseArgs({
@@ -27,6 +25,8 @@ const { values, positionals } = parseArgs({
     'until-stdin-ends': { type: 'boolean', default: false },
   },
 });
+// Requests leave in small batches: waking for each one costs more than sending it.
+const tickMs = Math.min(100, 4000 / Number(values.rate));
 const url = new URL(positionals[0]);
 const headers = Object.fromEntries(values.header.map((header) => header.split(/:(.*)/, 2)));
 const target = { host: url.hostname, port: url.port, path: url.pathname + url.search, headers };
@@ -112,7 +112,7 @@ async function sendSteadily(signal) {
     const excess = Math.max(0, due - report.sent - Number(values.rate) * LONGEST_CATCH_UP_SECONDS);
     forgone += excess;
     while (report.sent < due - excess) sendAndCount();
-    await sleep(TICK_MS);
+    await sleep(tickMs);
   }
 }
 
