@@ -40,10 +40,13 @@ export function remove(object: AnyObject): Write {
   return { verb: 'delete', object };
 }
 
-/** The write that makes this change to the object: none if it is already so. */
-export function edit<T extends AnyObject>(object: T, change: (draft: T) => void): Write[] {
+type Annotations = Record<string, string | undefined>;
+
+/** The write that makes this change to the object, and annotates it: none if it is already so. */
+export function edit<T extends AnyObject>(object: T, change: (draft: T) => void, marks: Annotations = {}): Write[] {
   const draft = structuredClone(object);
   change(draft);
+  annotate(draft, marks);
   const operations = jsonPatch.compare(object, draft, true).filter(isSafeToSend);
   if (operations.length === 0) return [];
   // A busy workload's status, and so its resourceVersion, can change faster than a write travels.
@@ -53,7 +56,7 @@ export function edit<T extends AnyObject>(object: T, change: (draft: T) => void)
 }
 
 /** The write that sets these annotations, and removes those given as `undefined`. */
-export function annotating(object: AnyObject, annotations: Record<string, string | undefined>): Write[] {
+export function annotating(object: AnyObject, annotations: Annotations): Write[] {
   return edit(object, (draft) => annotate(draft, annotations));
 }
 

@@ -53,7 +53,8 @@ export class ReconcileContext {
     this.notices.push({ level: 'info', text });
   }
 
-  warn(text: string): void {
+  /** A warning is no obstacle, so a move that ends in one has done its part. */
+  warn(text: string): undefined {
     this.notices.push({ level: 'warning', text });
   }
 }

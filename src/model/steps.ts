@@ -17,6 +17,7 @@ export const viaSchema = z.object({
 export type Via = z.infer<typeof viaSchema>;
 
 export const methodSchema = z.enum(['rolling', 'recreate']);
+export type Method = z.infer<typeof methodSchema>;
 const percent = z.int().min(0).max(100);
 
 /** Every step is a state to reach and not an action, so doing one again is safe. */

@@ -28,7 +28,8 @@ export const routerMemorySchema = routingSchema.omit({ header: true }).extend({
 export type RouterMemory = z.infer<typeof routerMemorySchema>;
 
 /** What one workload asks of a route. Several may share a route. Its keys are stored on the route. */
-export type Diversion = Pick<Routing, 'twins' | 'header'> & { percent: number };
+export const diversionSchema = routingSchema.omit({ routes: true }).extend({ percent: z.number() });
+export type Diversion = z.infer<typeof diversionSchema>;
 
 /** The name of each canary Service, by that of the workload's own Service which it stands beside. */
 export type CanaryServices = Routing['twins'];

@@ -60,10 +60,9 @@ export async function keepFailedPod(
 export function removeFromServices(
   client: Client,
   { pod, workload, removed }: Isolating,
-  options: { timeoutMs: number; awaited: Service[]; fence?: Fence },
+  { awaited, ...rest }: { timeoutMs: number; awaited: Service[]; fence?: Fence },
 ): Promise<void> {
   const { name, namespace, uid } = pod.metadata;
-  const { awaited, ...rest } = options;
   return converge(client, {
     watchSpecs: [
       { kind: 'Pod', namespace, name },

@@ -1,7 +1,7 @@
+import { z } from 'zod';
 import type { Snapshot } from '../kube/cache.js';
 import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../kube/marks.js';
 import {
-  annotate,
   type EndpointSlice,
   type Labels,
   type ManagedFields,
@@ -16,10 +16,17 @@ import type { WatchSpec } from '../kube/watch.js';
 import { edit, returnFields, type Write } from '../kube/writes.js';
 import { waitFor } from '../model/reconcile-context.js';
 import type { Waiting } from '../model/reconciler.js';
+import { opaque } from '../model/stored.js';
 
 export const SLICE_OWNER_LABEL = 'kubernetes.io/service-name';
 
-type RecordedService = { name: string; managedFields?: ManagedFields[] };
+/** What a record keeps of a Service that a release may change. The release creates one that is new. */
+export const recordedServiceSchema = z.object({
+  name: z.string(),
+  isNew: z.boolean().optional(),
+  managedFields: z.array(opaque<ManagedFields>()).optional(),
+});
+type RecordedService = z.infer<typeof recordedServiceSchema>;
 
 export function slicesOf(services: string[], namespace: string): WatchSpec {
   return {
@@ -75,17 +82,12 @@ export function pinOf(service: Service): string | undefined {
 
 /** `note` tells whoever finds the Service like this what holds it. */
 export function pin(service: Service, hash: string, note: string): Write[] {
-  return edit(service, (draft) => {
-    draft.spec.selector = { ...draft.spec.selector, [HASH_LABEL]: hash };
-    annotate(draft, { [HELD_ANNOTATION]: note });
-  });
+  const selector = { ...service.spec.selector, [HASH_LABEL]: hash };
+  return edit(service, ({ spec }) => Object.assign(spec, { selector }), { [HELD_ANNOTATION]: note });
 }
 
 export function unpin(service: Service): Write[] {
-  return edit(service, (draft) => {
-    delete draft.spec.selector?.[HASH_LABEL];
-    annotate(draft, { [HELD_ANNOTATION]: undefined });
-  });
+  return edit(service, ({ spec }) => delete spec.selector?.[HASH_LABEL], { [HELD_ANNOTATION]: undefined });
 }
 
 /** The uids of the pods that proxies send this Service's new connections to. */
@@ -120,7 +122,7 @@ export function awaitEndpoints(
   return waitFor('controller', why, { reason: 'EndpointsStale', message });
 }
 
-/** What a record keeps of a Service that a release may change. It is new if it is not among the `existing` ones. */
+/** A Service is new if it is not among the `existing` ones. */
 export function recordService(service: Service, existing: Service[]): RecordedService & { isNew: boolean } {
   const stored = existing.find((each) => nameOf(each) === nameOf(service));
   return { name: nameOf(service), isNew: !stored, managedFields: (stored ?? service).metadata.managedFields };

@@ -23,10 +23,8 @@ import { scale } from './shrinking.js';
 import type { Spec } from './state.js';
 import type { View } from './view.js';
 
-export type Identity = NonNullable<Spec['candidate']>;
-
 /** A view whose release runs a candidate. */
-export type CandidateView = View & { spec: { candidate: Identity } };
+export type CandidateView = View & { spec: Required<Pick<Spec, 'candidate'>> };
 
 export function hasCandidate(view: View): view is CandidateView {
   return view.spec.candidate !== undefined;
@@ -88,8 +86,8 @@ export function isAdopted({ candidate, deployment }: View): boolean {
   return candidate !== undefined && controllerOf(candidate)?.uid === deployment.metadata.uid;
 }
 
-export function listServices(view: View): string {
-  return view.switched.map(titleOf).join(' and ');
+export function listServices({ switched }: Pick<View, 'switched'>): string {
+  return switched.map(titleOf).join(' and ');
 }
 
 /** Runs a full set of new pods that no switched Service selects. A router may send them chosen requests. */

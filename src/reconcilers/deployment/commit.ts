@@ -2,7 +2,6 @@ import type { Verdict } from '../../health/verdict.js';
 import { referencesOf } from '../../kube/config-references.js';
 import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
 import {
-  annotate,
   controllerOf,
   type Deployment,
   isObserved,
@@ -14,7 +13,6 @@ import { fingerprint } from '../../kube/pod-template.js';
 import { annotating, edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import { fail, type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
-import { roomForShift } from '../../model/weights.js';
 import { describeHold, holdOn, removeHold } from '../workload/annotations.js';
 import type { InstallView } from '../workload/driver.js';
 import { once } from '../workload/view.js';
@@ -94,12 +92,11 @@ function giveCandidate({ candidate, deployment, ctx }: View): Waiting | undefine
 
 /** An autoscaler may have raised the replicas meanwhile, so the candidate's size is checked once more. */
 function retireOldSide(view: CandidateView, verdict: Verdict): Obstacle | undefined {
-  const room = roomForShift(view.saved.strategy.own, view.saved.limits, view.replicas);
   const stopOld = (): Obstacle | undefined => view.oldSets.map((each) => shrink(view, each, 0)).find(Boolean);
   return (
     patchDeployment(view, HANDING_OVER, { replicas: view.replicas }) ??
     view.awaitController() ??
-    (view.oldSets.some(isScaledUp) ? (grow(view, fullSize(view, room)) ?? verdict.obstacle ?? stopOld()) : undefined) ??
+    (view.oldSets.some(isScaledUp) ? (grow(view, fullSize(view)) ?? verdict.obstacle ?? stopOld()) : undefined) ??
     view.awaitRetired(view.oldSets)
   );
 }
@@ -131,10 +128,9 @@ export function writeFinalTemplateOfNew(
   const [current] = revisionsOf(deployment, observed.ReplicaSet ?? []);
   if (!current) return CONTROLLER_BEHIND;
   const pause = (isHeld: boolean, wanted = deployment.spec.template): Waiting | undefined => {
-    const writes = edit(deployment, (draft) => {
-      Object.assign(draft.spec, { paused: isHeld || undefined, template: wanted });
-      annotate(draft, { [HELD_ANNOTATION]: isHeld ? describeHold(release.id, deployment) : undefined });
-    });
+    const fields = { paused: isHeld || undefined, template: wanted };
+    const marks = { [HELD_ANNOTATION]: isHeld ? describeHold(release.id, deployment) : undefined };
+    const writes = edit(deployment, ({ spec }) => Object.assign(spec, fields), marks);
     return ctx.write(TO_ORIGINALS, writes);
   };
   if (holdOn(deployment)) return awaitWrites(ctx, following(current, deployment, undefined)) ?? pause(false);

@@ -29,7 +29,7 @@ export const deploymentDriver: Driver<Deployment, Spec> = {
   reconciler: reconcilerOf(deploymentMachine),
   watchSpecs: watchSpecsOf,
   movesBy: ({ candidate }) => (candidate ? 'shift' : 'replace'),
-  forecast,
+  forecast: (spec, plan) => splitsAlong(plan, spec.before.spec.replicas, (...at) => splitAfter(spec, ...at)),
   routes: ({ routing }) => routing?.routes ?? [],
   needs: needsFor,
   prepare,
@@ -116,11 +116,6 @@ export function needsFor(plan: Plan): Need[] {
         : { ReplicaSet: [...FOLLOW, 'patch'], Pod: [...FOLLOW, 'create', 'delete'], Service: ['list'] },
     ),
   ];
-}
-
-/** The pods on each side at the end of each step. */
-function forecast(spec: Spec, plan: Plan): Split[] {
-  return splitsAlong(plan, spec.before.spec.replicas, (step, earlier) => splitAfter(spec, step, earlier));
 }
 
 function splitAfter(spec: Spec, step: Step, earlier: Split): Split {

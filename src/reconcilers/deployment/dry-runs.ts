@@ -20,7 +20,7 @@ import { limitsOf, roomFor, roomForShift } from '../../model/weights.js';
 import { labelsToRemove } from '../../services/drain.js';
 import { isHeadless, publishesUnready } from '../../services/services.js';
 import { describeEnding, holding } from '../workload/annotations.js';
-import { candidateFor, type Identity } from './candidate.js';
+import { candidateFor } from './candidate.js';
 import { HANDS_OFF } from './patch.js';
 import { strategyFor } from './replace.js';
 import type { Spec } from './state.js';
@@ -57,7 +57,8 @@ export async function chooseMoves(client: Client, spec: Spec, plan: Plan, found:
   const drains = oldPod && selecting.length > 0 ? draining(oldPod, selecting, policyKeys) : [];
   const lowers = sharesByPods && !spec.addOnly && before.spec.replicas > 1;
   const [loweringDenial, ...drainDenials] = await Promise.all([
-    lowers ? denialOf(client, lowering(before)) : undefined,
+    // One old pod stays to the end.
+    lowers ? denialOf(client, patching(before, { replicas: 1 })) : undefined,
     ...drains.map(({ write }) => denialOf(client, write)),
   ]);
 
@@ -136,9 +137,9 @@ export function dryRunReplacement(client: Client, { before }: Spec, plan: Plan):
 }
 
 /** What no release with a candidate can do without. */
-export function dryRunCandidate(client: Client, spec: Spec, identity: Identity): Promise<void> {
-  const { before, template, serving } = spec;
-  if (!serving) return Promise.resolve();
+export async function dryRunCandidate(client: Client, spec: Spec): Promise<void> {
+  const { before, template, serving, candidate } = spec;
+  if (!serving || !candidate) return;
   const { replicaSet } = serving;
   const title = titleOf(before);
   const emptying = holding(replicaSet, ID, before, (draft) => Object.assign(draft.spec, { replicas: 0 }));
@@ -150,16 +151,12 @@ export function dryRunCandidate(client: Client, spec: Spec, identity: Identity):
     { purpose: `set ${title} to Recreate while it is paused`, write: patching(before, { ...HANDS_OFF, template }) },
     {
       purpose: 'create a ReplicaSet for the new pods',
-      write: create(candidateFor({ ...spec, candidate: identity }, before, { id: ID, key: ID }, replicaSet, 1)),
+      write: create(candidateFor({ ...spec, candidate }, before, { id: ID, key: ID }, replicaSet, 1)),
     },
     { purpose: `scale the ReplicaSets of ${title}`, write: emptying },
     { purpose: 'be able to delete the ReplicaSet of the new pods', write: remove(replicaSet) },
   ];
-  return dryRunWrites(
-    client,
-    dryRuns,
-    'Plain `rollout rolling` leaves the pods to the Deployment, and may be allowed.',
-  );
+  await dryRunWrites(client, dryRuns, 'Plain `rollout rolling` leaves the pods to the Deployment, and may be allowed.');
 }
 
 /** A rollback has to start again the old pods that the release has stopped. */
@@ -184,15 +181,6 @@ export async function dryRunOldPods(client: Client, { before, serving, template 
     );
 }
 
-export function pausing(deployment: Deployment): Write {
-  return patching(deployment, { paused: true });
-}
-
-/** One old pod stays to the end. */
-function lowering(deployment: Deployment): Write {
-  return patching(deployment, { replicas: 1 });
-}
-
 function pinning(service: Service, deployment: Deployment, hash: string): Write {
   return holding(service, ID, deployment, (draft) => {
     draft.spec.selector = { ...draft.spec.selector, [HASH_LABEL]: hash };
@@ -212,7 +200,7 @@ export function draining(pod: Pod, services: Service[], policyKeys: string[]): D
   ];
 }
 
-function patching(before: Deployment, fields: Partial<Deployment['spec']>): Write {
+export function patching(before: Deployment, fields: Partial<Deployment['spec']>): Write {
   return holding(before, ID, before, (draft) => {
     Object.assign(draft.spec, fields);
     annotate(draft, { [LAST_RELEASE_ANNOTATION]: describeEnding({ id: ID }, 'aborted', { before }) });

@@ -1,11 +1,5 @@
 import type { Snapshot } from '../../kube/cache.js';
-import {
-  HASH_LABEL,
-  HELD_ANNOTATION,
-  LAST_RELEASE_ANNOTATION,
-  RELEASE_LABEL,
-  WORKLOAD_LABEL,
-} from '../../kube/marks.js';
+import { HASH_LABEL, RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
 import {
   type AnyObject,
   annotate,
@@ -13,6 +7,7 @@ import {
   isDeleted,
   isObserved,
   nameOf,
+  type Pod,
   type ReplicaSet,
   referenceTo,
   type Service,
@@ -20,15 +15,16 @@ import {
 } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint, withoutHash } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
-import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
+import { remove, returnFields, type Write } from '../../kube/writes.js';
 import { ReconcileContext } from '../../model/reconcile-context.js';
 import type { ReleaseFacts } from '../../model/reconciler.js';
 import type { Settings } from '../../model/settings.js';
 import { Refusal } from '../../refusal.js';
 import { routesIn, routeWatchSpecs } from '../../routers/registry.js';
 import { isPreview, pinOf, servicesFor, unpin } from '../../services/services.js';
-import { describeEnding, type Hold, holdOn, lastReleaseOf, removeHold } from '../workload/annotations.js';
+import { describeEnding, type Hold, holdOn, lastReleaseOf, releasing, removeHold } from '../workload/annotations.js';
 import type { Rescue } from '../workload/driver.js';
+import { firstDue } from '../workload/restore.js';
 import { completeFinalTemplate } from './commit.js';
 import { noteOthersChanges } from './patch.js';
 import { restore } from './restore.js';
@@ -77,25 +73,20 @@ function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): 
   const completing = completeFinalTemplate(deployment, revisions);
   if (completing) return completing;
   const hold = holdOn(deployment);
-  const releasing = edit(deployment, (draft) => {
-    if (!hold) return;
-    draft.spec.paused = undefined;
-    draft.spec.replicas = Math.max(draft.spec.replicas, hold.replicas ?? 0);
-    draft.spec.strategy = hold.strategy ?? draft.spec.strategy;
-    annotate(draft, {
-      [HELD_ANNOTATION]: undefined,
-      [LAST_RELEASE_ANNOTATION]: describeEnding({ id }, 'aborted', { before: deployment }),
-    });
-  });
+  const last = describeEnding({ id }, 'aborted', { before: deployment });
+  const giveBack = ({ spec }: Deployment): void => {
+    spec.paused = undefined;
+    spec.replicas = Math.max(spec.replicas, hold?.replicas ?? 0);
+    spec.strategy = hold?.strategy ?? spec.strategy;
+  };
   const held = heldServices(deployment, services);
   // Where the Services still have the old pods to themselves, the candidate's must be stopping before they are unpinned.
   const hashes = new Set(revisions.map(hashOf));
-  const isCandidateLive = (snapshot.Pod ?? []).some(
-    (pod) => isLive(pod) && isOrphanOf(deployment, pod.metadata, hashes),
-  );
-  if (isCandidateLive && held.some((service) => hashes.has(pinOf(service)))) return [];
+  const isCandidatePod = ({ metadata: { labels, generateName } }: Pod): boolean =>
+    !hashes.has(labels?.[HASH_LABEL]) && generateName === `${nameOf(deployment)}-${labels?.[HASH_LABEL]}-`;
+  if (snapshot.Pod?.filter(isLive).some(isCandidatePod) && held.some((each) => hashes.has(pinOf(each)))) return [];
 
-  const first = [held.flatMap(unpin), releasing].find((writes) => writes.length > 0);
+  const first = firstDue(held.flatMap(unpin), hold ? releasing(deployment, last, giveBack) : []);
   if (first) return first;
   if (!isObserved(deployment)) return [];
   const touched = [
@@ -103,18 +94,8 @@ function freeingWrites(deployment: Deployment, snapshot: Snapshot, id: string): 
     ...revisions,
     ...servicesFor(services, deployment.spec.template.metadata.labels).filter((each) => !holdOn(each)),
   ];
-  return [revisions.flatMap(removeHold), touched.flatMap((object) => returnFields(object))].find(
-    (writes) => writes.length > 0,
-  );
-}
-
-function isOrphanOf(
-  deployment: Deployment,
-  { labels, generateName }: Deployment['metadata'],
-  hashes: Set<string | undefined>,
-): boolean {
-  const hash = labels?.[HASH_LABEL];
-  return !hashes.has(hash) && generateName === `${deployment.metadata.name}-${hash}-`;
+  const returning = touched.flatMap((object) => returnFields(object));
+  return firstDue(revisions.flatMap(removeHold), returning);
 }
 
 /**

@@ -40,7 +40,7 @@ export async function findShared(
   return new Map((await Promise.all(found)).flat());
 }
 
-/** The label keys by which NetworkPolicies select the Deployment's pods, as their spec or as a peer. */
+/** The label keys by which NetworkPolicies select the Deployment's pods, as their subject or as a peer. */
 export async function findPolicyKeys(reader: ClusterReader, { metadata, spec }: Deployment): Promise<string[]> {
   const policies = (await reader.list('NetworkPolicy', metadata.namespace).catch(ignoring(403))) ?? [];
   const selectors = policies.flatMap(({ spec: policy }) => {

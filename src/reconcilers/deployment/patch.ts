@@ -1,5 +1,5 @@
 import { intend, observe, observeReplicas } from '../../apply/borrowed.js';
-import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import { HELD_ANNOTATION } from '../../kube/marks.js';
 import {
   annotate,
   type Deployment,
@@ -15,7 +15,7 @@ import { edit } from '../../kube/writes.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Ending, Waiting } from '../../model/reconciler.js';
 import { awaitEndpoints, pin, pinOf, publishesUnready, selects, servicesFor, unpin } from '../../services/services.js';
-import { describeEnding, describeHold, holdOn } from '../workload/annotations.js';
+import { describeEnding, describeHold, holdOn, releasing } from '../workload/annotations.js';
 import { hasPassed } from '../workload/view.js';
 import type { View } from './view.js';
 
@@ -45,11 +45,7 @@ export function patchDeployment(view: View, why: string, desired: DesiredFields)
     routes: saved.routing?.routes,
     template: version ? fingerprint(version.template) : holdOn(deployment)?.template,
   });
-  const writes = edit(deployment, (draft) => {
-    change(draft);
-    annotate(draft, { [HELD_ANNOTATION]: hold });
-  });
-  return view.ctx.write(why, writes);
+  return view.ctx.write(why, edit(deployment, change, { [HELD_ANNOTATION]: hold }));
 }
 
 /** Gives back all that was borrowed, and leaves the one annotation that stays. */
@@ -61,10 +57,7 @@ export function releaseDeployment(view: View, outcome: Ending): Waiting | undefi
     template: hasPassed(view, 'final') ? finalTemplate : template,
   });
   recordIntent(view, desired);
-  const writes = edit(view.deployment, (draft) => {
-    applyFields(draft, desired);
-    annotate(draft, { [HELD_ANNOTATION]: undefined, [LAST_RELEASE_ANNOTATION]: last });
-  });
+  const writes = releasing(view.deployment, last, (draft) => applyFields(draft, desired));
   return view.ctx.write('cleaning up', writes);
 }
 
@@ -131,8 +124,7 @@ export function awaitUnpublished({ switched, observed, ctx, release }: View): Wa
   if (stopping.length === 0) return undefined;
   const why = 'waiting for the stopping pods to end, since their Service would publish them';
   if (!ctx.lasted(why, release.settings.timeout)) return { ...waitFor('pods', why), ownDeadline: true };
-  ctx.warn(`${pods(stopping.length)} did not stop in time, and will get requests until then`);
-  return undefined;
+  return ctx.warn(`${pods(stopping.length)} did not stop in time, and will get requests until then`);
 }
 
 function expectPin({ saved }: View, hash: string): void {

@@ -25,7 +25,7 @@ import { recordService, servicesFor } from '../../services/services.js';
 import { checkNotHeld, holdOn } from '../workload/annotations.js';
 import type { Intent, Prepared } from '../workload/driver.js';
 import { listSelected } from '../workload/watches.js';
-import { chooseMoves, dryRunCandidate, dryRunOldPods, dryRunReplacement, pausing } from './dry-runs.js';
+import { chooseMoves, dryRunCandidate, dryRunOldPods, dryRunReplacement, patching } from './dry-runs.js';
 import { lostHold } from './lost-record.js';
 import { findPolicyKeys, findShared } from './neighbours.js';
 import {
@@ -41,6 +41,9 @@ import {
 import { initialMemory, type Spec } from './state.js';
 import { switchedServices } from './view.js';
 import { warningsFor } from './warnings.js';
+
+/** What surrounds the Deployment. `all` are the Services of its namespace, and `selecting` those of its pods. */
+type Found = { all: Service[]; selecting: Service[]; revisions: ReplicaSet[]; pods: Pod[]; routes: Route[] };
 
 export async function prepare(reader: ClusterReader, before: Deployment, intent: Intent): Promise<Prepared<Spec>> {
   const { client } = reader;
@@ -88,15 +91,15 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
     ? intent.services.filter((name) => selecting.map(nameOf).includes(name) || !all.map(nameOf).includes(name))
     : intent.services;
   const fallback = usesCandidate(intent.plan) ? reasonForNoCandidate(spec, live, selecting, intent) : undefined;
-  const found = { all, selecting, revisions, pods, isRouted: routes.length > 0 };
+  const found = { all, selecting, revisions, pods, routes };
   const hasCandidate = usesCandidate(intent.plan) && !fallback;
   const scaler = typeof autoscaler === 'object' ? titleOf(autoscaler) : 'an autoscaler';
   const othersScale = live.length > 1 ? 'an earlier rollout has not finished' : `${scaler} sets its replicas`;
   const findings = { spec, services: selecting, addOnlyBecause: spec.addOnly ? othersScale : undefined };
   if (!hasCandidate) chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
   const moveWarnings = hasCandidate ? await addCandidate(reader, spec, { ...intent, services: named }, found) : [];
-  if (!isSame) await dryRunRest(client, spec, intent.plan, found.isRouted);
-  const routeWarnings = via ? await addRouting(client, spec, via, routes, selecting) : [];
+  if (!isSame) await dryRunRest(client, spec, intent.plan, routes.length > 0);
+  const routeWarnings = via ? await addRouting(client, spec, via, found) : [];
 
   return {
     spec,
@@ -114,16 +117,12 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
 }
 
 /** Resolves to warnings. */
-async function addCandidate(
-  reader: ClusterReader,
-  spec: Spec,
-  intent: Intent,
-  found: { all: Service[]; selecting: Service[]; revisions: ReplicaSet[]; pods: Pod[]; isRouted: boolean },
-): Promise<string[]> {
+async function addCandidate(reader: ClusterReader, spec: Spec, intent: Intent, found: Found): Promise<string[]> {
   const { before } = spec;
-  const { all, selecting, revisions, pods, isRouted } = found;
+  const { all, selecting, revisions, pods } = found;
+  const isRouted = found.routes.length > 0;
   const live = revisions.filter(isScaledUp);
-  checkCandidate(before, intent, { all, selecting, hasHash: live.every(hashOf) });
+  checkCandidate(before, intent, found);
   const [shared, policyKeys, existing] = await Promise.all([
     findShared(reader, before, selecting, revisions),
     findPolicyKeys(reader, before),
@@ -136,7 +135,7 @@ async function addCandidate(
   const hash = shortHash(`${intent.key} ${before.metadata.uid}`);
   spec.candidate = { name: derivedName(nameOf(before), hash), hash };
   spec.policyKeys = policyKeys;
-  await dryRunCandidate(reader.client, spec, spec.candidate);
+  await dryRunCandidate(reader.client, spec);
   const { switched, warnings, ...sizing } = await chooseMoves(reader.client, spec, intent.plan, {
     ...{ selecting, own, hash, isStaged, isRouted },
     oldPod: ready[0] ?? podsOf(live[0], pods)[0],
@@ -148,13 +147,7 @@ async function addCandidate(
 }
 
 /** Gives the spec its routes, once its Services are chosen. Resolves to warnings. */
-async function addRouting(
-  client: Client,
-  spec: Spec,
-  via: Via,
-  routes: Route[],
-  selecting: Service[],
-): Promise<string[]> {
+async function addRouting(client: Client, spec: Spec, via: Via, { routes, selecting }: Found): Promise<string[]> {
   const { candidate, before: workload } = spec;
   if (routes.length === 0)
     return candidate ? ['no --route points at its Services, so its share is the ratio of pods'] : [];
@@ -172,7 +165,8 @@ async function dryRunRest(client: Client, spec: Spec, plan: Plan, isRouted: bool
     keepsOldPods ? undefined : dryRunOldPods(client, spec),
   ]);
   // A template that goes on naming a copy is better than no release.
-  if (!candidate && finalTemplate && (await denialOf(client, pausing(before)))) spec.finalTemplate = undefined;
+  if (!candidate && finalTemplate && (await denialOf(client, patching(before, { paused: true }))))
+    spec.finalTemplate = undefined;
 }
 
 function isSettled(deployment: Deployment, revisions: ReplicaSet[], pods: Pod[]): boolean {
@@ -199,7 +193,7 @@ function reasonForNoCandidate(
 }
 
 /** A hold on a Deployment that is not paused may be an old copy, and counts only if it has something to give back. */
-function checkFree(deployment: Deployment, services: Service[], replicaSets: ReplicaSet[] = []): void {
+function checkFree(deployment: Deployment, services: Service[], replicaSets: ReplicaSet[]): void {
   const { name, namespace } = deployment.metadata;
   const title = titleOf(deployment);
   const { paused, replicas, strategy } = deployment.spec;
@@ -239,11 +233,7 @@ function needsService(plan: Plan): boolean {
 }
 
 /** What running two versions side by side needs. */
-function checkCandidate(
-  deployment: Deployment,
-  { plan, template: wanted }: Pick<Intent, 'plan' | 'template'>,
-  found: { all: Service[]; selecting: Service[]; hasHash: boolean },
-): void {
+function checkCandidate(deployment: Deployment, { plan, template: wanted }: Intent, found: Found): void {
   const title = titleOf(deployment);
   const { replicas, strategy, template } = deployment.spec;
   if (found.selecting.length === 0 && needsService(plan)) {
@@ -261,7 +251,7 @@ function checkCandidate(
       `${titleOf(blind)} would not select the new pods of ${title}, since their labels differ. Select on labels that both versions have.`,
     );
   }
-  if (!found.hasHash) {
+  if (!found.revisions.filter(isScaledUp).every(hashOf)) {
     throw new Refusal(
       'NoRevisionLabel',
       `The pods of ${title} lack the label ${HASH_LABEL}, so a Service cannot tell them from new ones. Use \`rollout rolling\` once.`,

@@ -4,7 +4,7 @@ import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isStopping } from '../../kube/pods.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle } from '../../model/reconciler.js';
-import type { Limits, StepOf } from '../../model/steps.js';
+import type { Limits, Method, StepOf } from '../../model/steps.js';
 import { limitsOf, roomFor } from '../../model/weights.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
 import { once, stuckStopping } from '../workload/view.js';
@@ -31,20 +31,15 @@ export function replace(view: View, step: StepOf<'replace'>, verdict: Verdict): 
     view.awaitController() ??
     awaitRecreate(view) ??
     verdict.obstacle ??
-    awaitOldGone(view)
+    (view.newSet ? view.awaitRetired(view.oldSets) : CONTROLLER_BEHIND)
   );
 }
 
-export function strategyFor(method: 'rolling' | 'recreate', limits: Required<Limits>): DeploymentStrategy {
+export function strategyFor(method: Method, limits: Required<Limits>): DeploymentStrategy {
   return method === 'recreate' ? { type: 'Recreate' } : { type: 'RollingUpdate', rollingUpdate: limits };
 }
 
-function proveImages(
-  view: View,
-  method: 'rolling' | 'recreate',
-  limits: Required<Limits>,
-  verdict: Verdict,
-): Obstacle | undefined {
+function proveImages(view: View, method: Method, limits: Required<Limits>, verdict: Verdict): Obstacle | undefined {
   if (view.replicas === 0 || view.newPods.some((pod) => pod.status?.phase === 'Running' && isLive(pod)))
     return undefined;
   const { surge, unavailable } = roomFor(limits, view.replicas);
@@ -67,11 +62,5 @@ function awaitRecreate(view: View): Obstacle | undefined {
   // With two live revisions, the controller takes a change of the replicas for a scaling that it cannot do.
   const isTorn = view.holdsTemplate && view.oldSets.filter(isScaledUp).length > 1;
   const unblocking = isTorn ? forgetDesiredReplicas(view, WRITING) : undefined;
-  if (unblocking) return unblocking;
-  return waitFor('pods', `waiting for ${pods(running.length, 'old')} to stop`, stuckStopping(pod));
-}
-
-function awaitOldGone(view: View): Obstacle | undefined {
-  if (!view.newSet) return CONTROLLER_BEHIND;
-  return view.awaitRetired(view.oldSets);
+  return unblocking ?? waitFor('pods', `waiting for ${pods(running.length, 'old')} to stop`, stuckStopping(pod));
 }

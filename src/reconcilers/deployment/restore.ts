@@ -29,8 +29,7 @@ export function restore(view: View): Obstacle | undefined {
 }
 
 function writeBack(view: View): Waiting | undefined {
-  const { saved } = view;
-  const { replicas } = view;
+  const { saved, replicas } = view;
   if (!saved.method || saved.templateGeneration === undefined || isSuperseded(view))
     return patchDeployment(view, 'scaling it back', { replicas });
   // The guard against typos may still be on, or the Deployment's own strategy back already.
@@ -56,15 +55,11 @@ function isSuperseded({ saved, spec }: View): boolean {
  */
 function earlierVersion(view: View): Version {
   const { before, serving } = view.spec;
-  const source =
-    serving && fingerprint(serving.replicaSet.spec.template) !== fingerprint(before.spec.template)
-      ? serving.replicaSet
-      : undefined;
-  if (source) {
-    const hasShrunk = (servingNow(view)?.spec.replicas ?? 0) < source.spec.replicas;
-    view.saved.backToServing ||= hasShrunk || (!view.spec.candidate && view.newPods.some(isReady));
-  }
-  if (!source || !view.saved.backToServing) return versionIn(before);
+  const source = serving?.replicaSet;
+  if (!source || fingerprint(source.spec.template) === fingerprint(before.spec.template)) return versionIn(before);
+  const hasShrunk = (servingNow(view)?.spec.replicas ?? 0) < source.spec.replicas;
+  view.saved.backToServing ||= hasShrunk || (!view.spec.candidate && view.newPods.some(isReady));
+  if (!view.saved.backToServing) return versionIn(before);
   warnOfGoingBack(view.ctx, revisionOf(source));
   return { ...versionIn(source), template: withoutHash(source.spec.template) };
 }
@@ -156,10 +151,8 @@ function takeCandidateBack(view: View): Waiting | undefined {
   const { candidate, spec, release } = view;
   const controller = servingNow(view) ?? view.mainOldSet;
   if (!candidate || !controller || !isAdopted(view)) return undefined;
-  return view.ctx.write(
-    WRITING_BACK,
-    edit(candidate, (draft) => setApart(draft, spec, release, controller)),
-  );
+  const writes = edit(candidate, (draft) => setApart(draft, spec, release, controller));
+  return view.ctx.write(WRITING_BACK, writes);
 }
 
 /** With a history limit of 0 the old ReplicaSet is gone once it is empty, and a paused Deployment makes none. */

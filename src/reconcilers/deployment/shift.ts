@@ -3,7 +3,7 @@ import { isLive, isReady } from '../../kube/pods.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, Split, Waiting } from '../../model/reconciler.js';
 import type { StepOf } from '../../model/steps.js';
-import { announceShare, type Room, roomForShift, splitBeside, splitFor } from '../../model/weights.js';
+import { announceShare, splitBeside, splitFor } from '../../model/weights.js';
 import { awaitEndpoints, pinOf } from '../../services/services.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
 import { once } from '../workload/view.js';
@@ -17,13 +17,12 @@ export function shift(view: CandidateView, step: StepOf<'shift'>, verdict: Verdi
   view.saved.limits = step.limits;
   if (view.routes) return shiftByRouter(view, step.percent, verdict);
   if (step.percent === 100) return takeAllTraffic(view, verdict);
-  const room = roomForShift(view.saved.strategy.own, step.limits, view.replicas);
-  const split = chooseSplit(view, step.percent, room);
+  const split = chooseSplit(view, step.percent);
   announce(view, step.percent, split);
   return (
     resizeApart(view, split.new, verdict) ??
     serveFromBothSides(view, split) ??
-    balance(view, split, room, verdict) ??
+    balance(view, split, verdict) ??
     awaitOldSide(view) ??
     awaitEndpoints(view.switched, view.observed, view.pods, 'waiting for the EndpointSlices')
   );
@@ -51,8 +50,7 @@ export function splitByRouter(percent: number, replicas: number): Split {
 
 /** Grows the candidate to full size, and then moves the Services to it in one change each. */
 export function takeAllTraffic(view: CandidateView, verdict: Verdict): Obstacle | undefined {
-  const room = roomForShift(view.saved.strategy.own, view.saved.limits, view.replicas);
-  const size = fullSize(view, room);
+  const size = fullSize(view);
   const isShort = (view.candidate?.spec.replicas ?? 0) < size;
   const bothServe = !view.saved.staged && !view.switched.some(pinOf);
   const parting = view.spec.resizesApart && isShort && !view.switched.every(pinOf) ? keepApart(view) : undefined;
@@ -60,7 +58,7 @@ export function takeAllTraffic(view: CandidateView, verdict: Verdict): Obstacle 
   // One old pod stays to the end: a Deployment at zero replicas would take the candidate to zero too.
   const growing =
     bothServe && (isShort || verdict.obstacle)
-      ? balance(view, { old: 1, new: size }, room, verdict, 'only for room')
+      ? balance(view, { old: 1, new: size }, verdict, 'only for room')
       : (grow(view, size) ?? verdict.obstacle);
   if (growing) return growing;
   view.saved.staged = false;
@@ -71,12 +69,12 @@ export function takeAllTraffic(view: CandidateView, verdict: Verdict): Obstacle 
 }
 
 /** With no surge, the last new pod can only start once the last old one has gone. */
-export function fullSize(view: View, room: Room): number {
-  return view.spec.addOnly || room.surge > 0 ? view.replicas : Math.max(1, view.replicas - 1);
+export function fullSize(view: View): number {
+  return view.spec.addOnly || view.room.surge > 0 ? view.replicas : Math.max(1, view.replicas - 1);
 }
 
-function chooseSplit(view: View, percent: number, room: Room): Split {
-  if (!view.spec.addOnly) return splitFor(percent, view.replicas, room.surge);
+function chooseSplit(view: View, percent: number): Split {
+  if (!view.spec.addOnly) return splitFor(percent, view.replicas, view.room.surge);
   if (view.seen.sized?.percent !== percent) {
     const isStuck = view.oldSets.filter(isScaledUp).length > 1;
     const old = isStuck ? Math.max(1, view.oldPods.filter(isReady).length) : view.replicas;
@@ -135,14 +133,8 @@ function serveFromBothSides(view: CandidateView, split: Split): Obstacle | undef
  * `spare` is the replicas and the surge, less the pods that both sides ask for. `floor` is the fewest old pods that,
  * with the available new ones, still make the replicas less those that may be unavailable.
  */
-function balance(
-  view: CandidateView,
-  target: Split,
-  room: Room,
-  verdict: Verdict,
-  shrinkOld?: 'only for room',
-): Obstacle | undefined {
-  const { candidate, deployment, replicas } = view;
+function balance(view: CandidateView, target: Split, verdict: Verdict, lower?: 'only for room'): Obstacle | undefined {
+  const { candidate, deployment, replicas, room } = view;
   const size = candidate?.spec.replicas ?? 0;
   if (view.spec.addOnly)
     return grow(view, target.new) ?? (candidate && shrink(view, candidate, target.new)) ?? verdict.obstacle;
@@ -156,7 +148,7 @@ function balance(
     const count = Math.min(target.old, oldSize + spare);
     return patchDeployment(view, `raising the old version to ${pods(count)}`, { replicas: count });
   }
-  if (candidate && size > target.new && !shrinkOld) {
+  if (candidate && size > target.new && !lower) {
     const cutting = awaitOldSide(view) ?? shrink(view, candidate, Math.max(target.new, replicas - oldSize));
     if (cutting) return cutting;
   }
@@ -166,7 +158,7 @@ function balance(
       ? once(view, 'pulled', () => (candidate ? awaitImages(view, verdict) : checkPull(view)))
       : undefined;
   const isBlocked = verdict.problems.some(({ reason }) => reason === 'QuotaExceeded' || reason === 'Unschedulable');
-  const mayShrink = !shrinkOld || size < target.new || isBlocked;
+  const mayShrink = !lower || size < target.new || isBlocked;
   const floor = Math.max(target.old, replicas - room.unavailable - verdict.available);
   const lowerOld = (count: number, why: string): Waiting | undefined => patchDeployment(view, why, { replicas: count });
   return proving ?? (mayShrink ? shrink(view, mainOldSet, floor, lowerOld) : undefined) ?? verdict.obstacle;

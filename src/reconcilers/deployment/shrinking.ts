@@ -46,9 +46,7 @@ export function shrink(
 }
 
 export function scale(view: View, replicaSet: ReplicaSet, replicas: number, why: string): Waiting | undefined {
-  const writes = edit(replicaSet, (draft) => {
-    draft.spec.replicas = replicas;
-  });
+  const writes = edit(replicaSet, ({ spec }) => Object.assign(spec, { replicas }));
   return view.ctx.write(why, writes);
 }
 

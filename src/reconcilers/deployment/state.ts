@@ -1,13 +1,14 @@
 import { z } from 'zod';
 import { borrowed, untouched } from '../../apply/borrowed.js';
 import type { PodHistories } from '../../health/pod-history.js';
-import type { Deployment, DeploymentStrategy, ManagedFields, ReplicaSet } from '../../kube/objects.js';
+import type { Deployment, DeploymentStrategy, ReplicaSet } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import type { Memory, Split } from '../../model/reconciler.js';
 import { limitsSchema, methodSchema } from '../../model/steps.js';
 import { opaque, podTemplate, workload } from '../../model/stored.js';
 import { routerMemorySchema, routingSchema } from '../../routers/router.js';
 import type { Exposure } from '../../services/drain.js';
+import { recordedServiceSchema } from '../../services/services.js';
 import { workloadSavedSchema } from '../workload/reconciler.js';
 
 /** A Deployment's part in a release, as it was found and as it is wanted. It is stored, and never changes. */
@@ -24,15 +25,8 @@ export const specSchema = z.object({
   cause: z.string().optional(),
   /** The ReplicaSet that runs the new version until the hand-over. Absent if the template is simply written. */
   candidate: z.object({ name: z.string(), hash: z.string() }).optional(),
-  /** All Services that select its pods. Only those that are `switched` are ever changed. The release creates those that are new. */
-  services: z.array(
-    z.object({
-      name: z.string(),
-      switched: z.boolean(),
-      isNew: z.boolean().optional(),
-      managedFields: z.array(opaque<ManagedFields>()).optional(),
-    }),
-  ),
+  /** All Services that select its pods. Only those that are `switched` are ever changed. */
+  services: z.array(recordedServiceSchema.extend({ switched: z.boolean() })),
   /** The replicas are not ours to lower, as when an autoscaler sets them or several revisions share them. */
   addOnly: z.boolean(),
   /** The Services keep to one side whenever pods of the other start or stop. */

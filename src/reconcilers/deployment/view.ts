@@ -14,6 +14,7 @@ import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';
 import type { Observed, ReleaseFacts, Waiting } from '../../model/reconciler.js';
+import { type Room, roomForShift } from '../../model/weights.js';
 import { RouteSet } from '../../routers/route-set.js';
 import { type Exposure, updateExposure } from '../../services/drain.js';
 import { isPreview } from '../../services/services.js';
@@ -93,6 +94,11 @@ export class View implements WorkloadView {
   /** The size that the user or their autoscaler wants, whatever we have set meanwhile. */
   get replicas(): number {
     return this.saved.replicas.own;
+  }
+
+  /** What the latest shift allows. */
+  get room(): Room {
+    return roomForShift(this.saved.strategy.own, this.saved.limits, this.replicas);
   }
 
   /** The ReplicaSet of the template that the Deployment has now. */

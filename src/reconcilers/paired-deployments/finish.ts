@@ -38,10 +38,8 @@ function finishSecond({ spec, saved, ctx, observed }: Pair, second: View, ending
   if (finishing || !isSpent || !spec.draft) return finishing;
   const title = titleOf(second.deployment);
   const rejection = observed.rejections?.[keyOf(second.deployment)];
-  if (rejection !== undefined) {
-    ctx.warn(`${title} is left with no pods, since it cannot be deleted: ${rejection}`);
-    return undefined;
-  }
+  if (rejection !== undefined)
+    return ctx.warn(`${title} is left with no pods, since it cannot be deleted: ${rejection}`);
   saved.sent = 'delete';
   return ctx.write(`removing ${title}`, [{ ...remove(second.deployment), optional: true }]);
 }

@@ -41,14 +41,11 @@ export function underTest(view: View): WorkloadView {
 export function oldPodsThere(view: View): number {
   const { before, serving } = view.spec;
   const wereReady = Math.max(serving?.ready ?? 0, before.status?.readyReplicas ?? 0);
-  const ready = view.pods.filter((pod) => isReady(pod) && !isWithdrawn(view, pod.metadata.uid)).length;
+  // A Deployment that has its old template back may still have pods of the new version.
+  const withdrawn = runsNewVersion(view) ? [] : view.newPods;
+  const ready = view.pods.filter((pod) => isReady(pod) && !withdrawn.includes(pod)).length;
   if (wereReady === 0 && before.spec.replicas > 0) return sizeOf(view);
   return Math.min(sizeOf(view), ready + Math.max(0, before.spec.replicas - wereReady));
-}
-
-/** Whether the pod runs the new version, in a Deployment that has its old template back. */
-function isWithdrawn(view: View, uid: string): boolean {
-  return !runsNewVersion(view) && view.newPods.some(({ metadata }) => metadata.uid === uid);
 }
 
 export function awaitOldPods(view: View): Obstacle | undefined {

@@ -1,6 +1,6 @@
 import { intend } from '../../apply/borrowed.js';
 import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
-import { annotate, type Labels, nameOf, type Pod, type Service, titleOf } from '../../kube/objects.js';
+import { type Labels, nameOf, type Pod, type Service, titleOf } from '../../kube/objects.js';
 import { isStopping } from '../../kube/pods.js';
 import { create, edit } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';
@@ -8,6 +8,7 @@ import type { Waiting } from '../../model/reconciler.js';
 import type { Plan } from '../../model/steps.js';
 import { previewName, previewService } from '../../services/preview.js';
 import { awaitEndpoints, publishesUnready, returnServiceFields, selects } from '../../services/services.js';
+import { listServices } from '../deployment/candidate.js';
 import type { View } from '../deployment/view.js';
 import { describeHold, holdOn, removeHold } from '../workload/annotations.js';
 import type { Pair } from './view.js';
@@ -29,7 +30,7 @@ export function mixesVersions(plan: Plan): boolean {
 export function route(pair: Pair, to: 'first' | 'second' | 'both'): Waiting | undefined {
   const { label } = pair.spec;
   const whom = to === 'both' ? 'both Deployments' : titleOf(pair.spec[to].before);
-  return select(pair, `pointing ${listSwitched(pair)} at ${whom}`, (own) =>
+  return select(pair, `pointing ${listServices(pair)} at ${whom}`, (own) =>
     withLabel(own, label.key, to === 'both' ? undefined : label[to]),
   );
 }
@@ -37,14 +38,14 @@ export function route(pair: Pair, to: 'first' | 'second' | 'both'): Waiting | un
 /** A Service that is narrowed to one side stays so, since the second may have pods yet. Others' selectors are kept. */
 export function routeBack(pair: Pair): Waiting | undefined {
   const { key, first } = pair.spec.label;
-  const why = `pointing ${listSwitched(pair)} back at ${titleOf(pair.spec.first.before)}`;
+  const why = `pointing ${listServices(pair)} back at ${titleOf(pair.spec.first.before)}`;
   return select(pair, why, (own, current) => (key in own || !(key in current) ? own : withLabel(own, key, first)));
 }
 
 /** Leaves the Services with their own selectors, which follow the traffic if it stays with the second. */
 export function settleServices(pair: Pair, on: 'first' | 'second'): Waiting | undefined {
   const { key, second } = pair.spec.label;
-  const why = `letting go of ${listSwitched(pair)}`;
+  const why = `letting go of ${listServices(pair)}`;
   return (
     select(pair, why, (own) => (on === 'second' && key in own ? withLabel(own, key, second) : own)) ??
     releaseServices(pair)
@@ -67,15 +68,10 @@ function select(pair: Pair, why: string, choose: Choice): Waiting | undefined {
     const [borrowed, current] = [pair.saved.selectors[nameOf(service)], service.spec.selector ?? {}];
     if (!borrowed) return [];
     const wanted = choose(borrowed.own, current);
-    const change = (draft: Service): void => {
-      draft.spec.selector = wanted;
-    };
+    const change = ({ spec }: Service): unknown => Object.assign(spec, { selector: wanted });
     if (Object.keys(wanted).length === 0 || edit(service, change).length === 0) return [];
     intend(borrowed, current, wanted);
-    return edit(service, (draft) => {
-      change(draft);
-      annotate(draft, { [HELD_ANNOTATION]: note });
-    });
+    return edit(service, change, { [HELD_ANNOTATION]: note });
   });
   return pair.ctx.write(why, writes) ?? awaitListed(pair, pair.switched, why);
 }
@@ -93,8 +89,7 @@ function awaitStopped({ switched, saved, views, ctx, release }: Pair, choose: Ch
   if (!stopping.some(wouldServe)) return undefined;
   const why = 'waiting for the stopping pods to end';
   if (!ctx.lasted(why, release.settings.timeout)) return { ...waitFor('pods', why), ownDeadline: true };
-  ctx.warn('some pods did not stop in time, and will get requests until they have');
-  return undefined;
+  return ctx.warn('some pods did not stop in time, and will get requests until they have');
 }
 
 function awaitListed({ observed, views }: Pair, services: Service[], why: string): Waiting | undefined {
@@ -126,8 +121,4 @@ export function offerPreview(pair: Pair): Waiting | undefined {
   return pair.ctx.write(why, [
     create(previewService({ name, namespace: metadata.namespace, ...marks }, selector, switched)),
   ]);
-}
-
-function listSwitched({ switched }: Pair): string {
-  return switched.map(titleOf).join(' and ');
 }

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { borrowed, untouched } from '../../apply/borrowed.js';
-import type { Deployment, ManagedFields } from '../../kube/objects.js';
+import type { Deployment } from '../../kube/objects.js';
 import type { Memory } from '../../model/reconciler.js';
-import { opaque, stringMap, workload } from '../../model/stored.js';
+import { stringMap, workload } from '../../model/stored.js';
+import { recordedServiceSchema } from '../../services/services.js';
 import { initialMemory, type Seen, savedSchema, specSchema } from '../deployment/state.js';
 
 /** The pod label that tells the two Deployments apart, and its value on each. The first may lack it. */
@@ -22,14 +23,7 @@ export const pairSpecSchema = z.object({
   draft: workload<Deployment>().optional(),
   label: pairLabel,
   /** The Services whose selectors the release may change. */
-  switched: z.array(
-    z.object({
-      name: z.string(),
-      selector: stringMap,
-      isNew: z.boolean(),
-      managedFields: z.array(opaque<ManagedFields>()).optional(),
-    }),
-  ),
+  switched: z.array(recordedServiceSchema.extend({ selector: stringMap, isNew: z.boolean() })),
   /** The names of all Services that select either. */
   services: z.array(z.string()),
   /** The one that serves when the release has succeeded. */
@@ -60,11 +54,7 @@ export const pairSavedSchema = z.object({
 });
 export type PairSaved = z.infer<typeof pairSavedSchema>;
 
-export interface PairSeen {
-  first?: Seen;
-  second?: Seen;
-}
-
+export type PairSeen = Partial<Record<'first' | 'second', Seen>>;
 export type PairMemory = Memory<PairSaved, PairSeen>;
 
 export function initialPairMemory({ first, second, draft, switched }: PairSpec): PairSaved {

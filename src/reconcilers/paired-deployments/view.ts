@@ -4,8 +4,9 @@ import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../..
 import type { ReconcileContext } from '../../model/reconcile-context.js';
 import type { Observed, ReleaseFacts } from '../../model/reconciler.js';
 import { noteOthersChanges } from '../deployment/patch.js';
-import { initialMemory, type Spec } from '../deployment/state.js';
+import { initialMemory } from '../deployment/state.js';
 import { View } from '../deployment/view.js';
+import { findLive } from '../workload/view.js';
 import type { PairMemory, PairSaved, PairSeen, PairSpec } from './state.js';
 
 /** Both Deployments and their Services at one moment. Each Deployment is a view of its own, with no candidate. */
@@ -27,9 +28,7 @@ export class Pair {
   ) {
     const { saved } = memory;
     this.saved = saved;
-    const [first, namesake] = [spec.first, spec.second].map(({ before }) =>
-      observed.Deployment?.find((each) => nameOf(each) === nameOf(before) && !isDeleted(each)),
-    );
+    const namesake = observed.Deployment?.find((each) => titleOf(each) === this.secondTitle && !isDeleted(each));
     const second = namesake && this.isSecond(namesake) ? namesake : undefined;
     this.hasImpostor = namesake !== second;
     // A webhook may have stored another template than its dry run showed.
@@ -42,7 +41,7 @@ export class Pair {
       const remembered = { saved: own, seen: memory.seen?.[which], stopwatches: {} };
       return new View(spec[which], release, deployment, observed, remembered, ctx);
     };
-    this.first = viewOf('first', first && isSame(first, spec.first) ? first : undefined);
+    this.first = viewOf('first', findLive(observed, spec.first.before));
     this.second = viewOf('second', second);
     this.seen = { first: this.first?.seen, second: this.second?.seen };
     this.switched = (observed.Service ?? []).filter((service) => Object.hasOwn(saved.selectors, nameOf(service)));
@@ -98,7 +97,7 @@ export class Pair {
 
   private isSecond(deployment: Deployment): boolean {
     const { draft, second } = this.spec;
-    if (!draft) return isSame(deployment, second);
+    if (!draft) return deployment.metadata.uid === second.before.metadata.uid;
     const appliedOf = ({ metadata }: Deployment): string | undefined => metadata.annotations?.[LAST_APPLIED];
     return (
       this.saved.second !== undefined || (this.saved.sent === 'create' && appliedOf(deployment) === appliedOf(draft))
@@ -111,8 +110,4 @@ export type WholePair = Pair & { first: View };
 
 export function hasFirst(pair: Pair): pair is WholePair {
   return pair.first !== undefined;
-}
-
-function isSame({ metadata }: Deployment, { before }: Spec): boolean {
-  return metadata.uid === before.metadata.uid;
 }

@@ -26,13 +26,10 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
   return {
     stored: { spec: specSchema, saved: savedSchema },
     reconciler: reconcilerOf(setMachine(kind)),
-    watchSpecs: (specs, namespace, key) => [
-      ...watchSpecs(
-        specs.map(({ before }) => before),
-        namespace,
-      ),
-      orphanWatchSpec(namespace, key),
-    ],
+    watchSpecs(specs, namespace, key): WatchSpec[] {
+      const workloads = specs.map(({ before }) => before);
+      return [...watchSpecs(workloads, namespace), orphanWatchSpec(namespace, key)];
+    },
     movesBy: ({ movesBy }) => movesBy,
     forecast: (spec, plan) => forecast(kind, spec, plan),
     needs: () =>

@@ -1,8 +1,8 @@
-import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
-import { annotate, nameOf } from '../../kube/objects.js';
+import { nameOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
-import { describeEnding, type Hold, holdOn } from '../workload/annotations.js';
+import { describeEnding, type Hold, holdOn, releasing } from '../workload/annotations.js';
+import { firstDue } from '../workload/restore.js';
 import { ON_DELETE, partitionOf } from './kind.js';
 import { podsToStop } from './pacing.js';
 import { applyFields, type DesiredFields } from './patch.js';
@@ -12,20 +12,14 @@ import { describeRevision, isUp, type SetSnapshot, versionOf } from './snapshot.
 export function freeingWrites(set: SetSnapshot, id: string): Write[] | undefined {
   const { workload, kind } = set;
   const hold = holdOn(workload);
-  if (!hold) return set.isCaughtUp ? unlessEmpty(returnFields(workload)) : [];
+  if (!hold) return set.isCaughtUp ? firstDue(returnFields(workload)) : [];
   const desired: DesiredFields = {
     strategy: hold.updateStrategy,
     replicas: sizeOf(set, hold),
     whenScaled: hold.retainsClaims ? 'Delete' : undefined,
   };
-  return (
-    undoingWrites(set, hold) ??
-    edit(workload, (draft) => {
-      applyFields(kind, draft, desired);
-      const last = describeEnding({ id }, 'aborted', { before: workload });
-      annotate(draft, { [HELD_ANNOTATION]: undefined, [LAST_RELEASE_ANNOTATION]: last });
-    })
-  );
+  const last = describeEnding({ id }, 'aborted', { before: workload });
+  return undoingWrites(set, hold) ?? releasing(workload, last, (draft) => applyFields(kind, draft, desired));
 }
 
 /** Were the strategy simply given back, the controller would roll the aborted version out to every pod. */
@@ -53,8 +47,4 @@ function undoingWrites(set: SetSnapshot, hold: Hold): Write[] | undefined {
 function sizeOf({ workload }: SetSnapshot, hold: Hold): number | undefined {
   const replicas = workload.spec.replicas;
   return (replicas ?? 0) > partitionOf(hold.updateStrategy ?? {}) ? replicas : hold.replicas;
-}
-
-function unlessEmpty(writes: Write[]): Write[] | undefined {
-  return writes.length > 0 ? writes : undefined;
 }

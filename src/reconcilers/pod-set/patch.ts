@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { intend } from '../../apply/borrowed.js';
-import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
+import { HELD_ANNOTATION } from '../../kube/marks.js';
 import { annotate, nameOf, type UpdateStrategy } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint, type Version } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import { edit, returnFields } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';
 import type { Ending, Waiting } from '../../model/reconciler.js';
-import { describeEnding, describeHold } from '../workload/annotations.js';
+import { describeEnding, describeHold, releasing } from '../workload/annotations.js';
 import { type PodSet, partitionAt, type SetKind } from './kind.js';
 import type { View } from './view.js';
 
@@ -23,16 +23,13 @@ export interface DesiredFields {
 export function patchWorkload(view: View, why: string, asked: DesiredFields): Waiting | undefined {
   const { workload, saved, kind } = view;
   const desired = { ...asked, version: asked.version && !view.has(asked.version.template) ? asked.version : undefined };
-  saved.hasSteered ||= edit(workload, (draft) => applyFields(kind, draft, desired)).length > 0;
+  const change = (draft: PodSet): void => applyFields(kind, draft, desired);
+  saved.hasSteered ||= edit(workload, change).length > 0;
   if (!saved.hasSteered) return undefined;
   recordIntent(view, desired);
   // The controller copies annotations to a revision as it makes it, and the `edit` role could not clean that copy.
   const hasRevision = desired.version ? view.revisionWith(fingerprint(desired.version.template)) : view.current;
-  const writes = edit(workload, (draft) => {
-    applyFields(kind, draft, desired);
-    annotate(draft, { [HELD_ANNOTATION]: hasRevision && holdFor(view, desired) });
-  });
-  return view.ctx.write(why, writes);
+  return view.ctx.write(why, edit(workload, change, { [HELD_ANNOTATION]: hasRevision && holdFor(view, desired) }));
 }
 
 /** Gives back all that was borrowed, and leaves no trace but the last release's annotation. */
@@ -45,12 +42,9 @@ export function finish(view: View, ending: Ending): Waiting | undefined {
   };
   recordIntent(view, desired);
   const last = describeEnding(view.release, ending, spec);
-  const releasing = edit(workload, (draft) => {
-    applyFields(view.kind, draft, desired);
-    annotate(draft, { [HELD_ANNOTATION]: undefined, [LAST_RELEASE_ANNOTATION]: last });
-  });
+  const writes = releasing(workload, last, (draft) => applyFields(view.kind, draft, desired));
   return (
-    ctx.write('cleaning up', releasing) ??
+    ctx.write('cleaning up', writes) ??
     view.awaitController() ??
     ctx.write('cleaning up', returnFields(workload, spec.before.metadata.managedFields))
   );

@@ -4,14 +4,14 @@ import { type DryRunWrite, denialOf, dryRunWrites, rejected } from '../../apply/
 import { groupBy } from '../../group-by.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
-import { type ControllerRevision, type Service, titleOf, type UpdateStrategy } from '../../kube/objects.js';
+import { type ControllerRevision, nameOf, type Service, titleOf } from '../../kube/objects.js';
 import { fingerprint, probeWarnings, versionIn } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove, type Write } from '../../kube/writes.js';
-import { keepsVersionsApart, type Plan, usesCandidate } from '../../model/steps.js';
+import { keepsVersionsApart, type Limits, type Plan, usesCandidate } from '../../model/steps.js';
 import { shareOf } from '../../model/weights.js';
 import { Refusal } from '../../refusal.js';
-import { servicesFor, unreadyWarnings } from '../../services/services.js';
+import { isHeadless, servicesFor, unreadyWarnings } from '../../services/services.js';
 import { checkNotHeld, holding, holdOn } from '../workload/annotations.js';
 import type { Intent, Prepared } from '../workload/driver.js';
 import { listSelected } from '../workload/watches.js';
@@ -20,6 +20,7 @@ import {
   deletesClaims,
   limitsIn,
   ON_DELETE,
+  type Pace,
   type PodSet,
   partitionAt,
   partitionOf,
@@ -51,7 +52,9 @@ export async function prepare(
   const isSameStrategy = isDeepStrictEqual(strategy, had);
   const { open, held } = set.slotsUnder(strategy);
   const openAndUpdated = wereFresh.filter((slot) => open.includes(slot));
-  const objection = objectionTo(set, strategy, intent);
+  const limits = limitsIn(intent.plan);
+  const pace = kind.pace({ own: strategy, limits, slots: slots.length, templates: [before.spec.template, template] });
+  const objection = objectionTo(limits, before, pace);
   if (!intent.isAmongOthers) checkAlone(set, intent.plan, objection);
   const fallback = usesCandidate(intent.plan) ? reasonForRolling(set, intent, openAndUpdated.length) : undefined;
   const spec: Spec = {
@@ -68,7 +71,7 @@ export async function prepare(
   const isSame = version === fingerprint(before.spec.template) && replicas === undefined && isSameStrategy;
   const isSettled = set.isCaughtUp && openAndUpdated.filter(isUp).length - set.notYetAvailable === open.length;
   const heldPods = isSame ? set.heldBack(held) : undefined;
-  if (!isSame || !isSettled) spec.avoids = await dryRunPodSet(reader.client, set, spec, intent);
+  if (!isSame || !isSettled) spec.avoids = await dryRunPodSet(reader.client, set, spec, intent, pace);
   return {
     spec,
     entry: { memory: initialMemory(kind, spec), previousRevision: spec.revision },
@@ -100,9 +103,7 @@ export async function readPods(client: Client, workloads: PodSet[]): Promise<Sna
 /** A headless Service publishes unready pods on purpose, so that peers find each other. */
 async function servicesForClients(reader: ClusterReader, { before, template }: Spec): Promise<Service[]> {
   const selecting = servicesFor(await reader.services(before.metadata.namespace), template.metadata.labels);
-  return selecting.filter(
-    ({ metadata, spec }) => spec.clusterIP !== 'None' || metadata.name !== before.spec.serviceName,
-  );
+  return selecting.filter((service) => !isHeadless(service) || nameOf(service) !== before.spec.serviceName);
 }
 
 /** Among other workloads these are warnings, since the strategy and its flags may be meant for the others. */
@@ -114,17 +115,10 @@ function checkAlone({ kind, workload }: SetSnapshot, plan: Plan, objection: stri
   throw new Refusal('StrategyUnsupported', `${problem}. Use \`rollout canary\` or \`rollout rolling\`.`);
 }
 
-function objectionTo(
-  { kind, workload, slots }: SetSnapshot,
-  own: UpdateStrategy,
-  { plan, template }: Intent,
-): string | undefined {
-  const limits = limitsIn(plan);
+function objectionTo(limits: Limits, workload: PodSet, { objection }: Pace): string | undefined {
   const amounts = [limits.maxSurge, limits.maxUnavailable].filter((amount) => amount !== undefined);
   const excess = amounts.find((amount) => typeof amount === 'string' && Number.parseInt(amount, 10) > 100);
   if (excess) throw new Refusal('InvalidOption', `"${excess}" of the pods of ${titleOf(workload)} is more than 100%.`);
-  const templates = [workload.spec.template, template];
-  const { objection } = kind.pace({ own, limits, slots: slots.length, templates });
   return amounts.length > 0 ? objection : undefined;
 }
 
@@ -175,6 +169,7 @@ async function dryRunPodSet(
   set: SetSnapshot,
   spec: Spec,
   { key, plan }: Intent,
+  { surge }: Pace,
 ): Promise<Spec['avoids']> {
   const { kind, workload } = set;
   const title = titleOf(workload);
@@ -182,14 +177,12 @@ async function dryRunPodSet(
   const writing = (desired: DesiredFields): Write =>
     holding(workload, key, workload, (draft) => applyFields(kind, draft, desired));
   const isCanary = spec.movesBy === 'shift' && keepsVersionsApart(plan);
-  const templates = [workload.spec.template, spec.template];
-  const { surge } = kind.pace({ own, limits: limitsIn(plan), slots: spec.size, templates });
   const [pod] = livePodsOf(set.slotsUnder(own).open);
   const needed: DryRunWrite[] = [
     { purpose: `annotate ${title}`, write: writing({}) },
     ...(pod ? [{ purpose: `delete the pods of ${title}`, write: remove(pod) }] : []),
     ...(surge ? [{ purpose: `let ${title} surge`, write: writing({ strategy: surging(surge) }) }] : []),
-    ...scalings(spec, plan, partitionOf(own)).map(({ purpose, desired }) => ({ purpose, write: writing(desired) })),
+    ...scalings(spec, plan, partitionOf(own)).map(({ purpose, ...desired }) => ({ purpose, write: writing(desired) })),
   ];
 
   const [ofOnDelete, ofPartition] = await Promise.all([
@@ -205,11 +198,7 @@ async function dryRunPodSet(
   return ofOnDelete || ofPartition ? { onDelete: Boolean(ofOnDelete), partition: Boolean(ofPartition) } : undefined;
 }
 
-function scalings(
-  { before, replicas }: Spec,
-  plan: Plan,
-  partition: number,
-): { purpose: string; desired: DesiredFields }[] {
+function scalings({ before, replicas }: Spec, plan: Plan, partition: number): (DesiredFields & { purpose: string })[] {
   const had = before.spec.replicas;
   if (had === undefined) return [];
   const title = titleOf(before);
@@ -217,9 +206,9 @@ function scalings(
   const least = Math.min(had, partition);
   const mayShrink = isRecreated || (replicas ?? had) > had;
   return [
-    ...(isRecreated ? [{ purpose: `scale ${title} to ${least}`, desired: { replicas: least } }] : []),
+    ...(isRecreated ? [{ purpose: `scale ${title} to ${least}`, replicas: least }] : []),
     ...(mayShrink && deletesClaims(before)
-      ? [{ purpose: `keep the volume claims of ${title} as it shrinks`, desired: { whenScaled: 'Retain' as const } }]
+      ? [{ purpose: `keep the volume claims of ${title} as it shrinks`, whenScaled: 'Retain' as const }]
       : []),
   ];
 }

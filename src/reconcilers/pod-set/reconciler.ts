@@ -66,7 +66,8 @@ function advance(view: View, step: Step): Obstacle | undefined {
   const obstacle = move(view, step, target, verdict);
   switch (step.kind) {
     case 'verify':
-      if (wanted === 0 && view.replicas > 0) return obstacle ?? noteAllHeld(view);
+      if (wanted === 0 && view.replicas > 0)
+        return obstacle ?? view.ctx.warn('its partition holds every pod, so nothing was verified');
       return verify(view, step.holdMs, { ...verdict, obstacle }) ?? once(view, 'tried', () => undefined);
     case 'pause':
       return obstacle ?? rememberVerified(view);
@@ -75,11 +76,6 @@ function advance(view: View, step: Step): Obstacle | undefined {
     default:
       return obstacle;
   }
-}
-
-function noteAllHeld({ ctx }: View): undefined {
-  ctx.warn('its partition holds every pod, so nothing was verified');
-  return undefined;
 }
 
 /** Nothing until its own kind of step has come: it sits out those that move the other reconcilers. */

@@ -76,14 +76,9 @@ export class View extends SetSnapshot implements WorkloadView {
   }
 
   get pace(): Pace {
-    const { saved, spec } = this;
-    const templates = [spec.before.spec.template, spec.template];
-    return this.kind.pace({
-      own: saved.strategy.own,
-      limits: saved.course?.limits ?? {},
-      slots: this.replicas,
-      templates,
-    });
+    const { strategy, course } = this.saved;
+    const templates = [this.spec.before.spec.template, this.spec.template];
+    return this.kind.pace({ own: strategy.own, limits: course?.limits ?? {}, slots: this.replicas, templates });
   }
 
   /** Whether the workload has this template, or what a webhook made of it when we wrote it. */

@@ -13,7 +13,7 @@ import {
   type Workload,
 } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
-import { annotating, type Write } from '../../kube/writes.js';
+import { annotating, edit, type Write } from '../../kube/writes.js';
 import { targetFor } from '../../manifests/target.js';
 import type { Ending, ReleaseFacts } from '../../model/reconciler.js';
 import { Refusal } from '../../refusal.js';
@@ -68,6 +68,11 @@ export function holdOn(object: AnyObject): Hold | undefined {
 
 export function removeHold(object: AnyObject): Write[] {
   return annotating(object, { [HELD_ANNOTATION]: undefined });
+}
+
+/** The write that gives a workload its own fields back, and swaps the hold for what `describeEnding` has said. */
+export function releasing<W extends Workload>(workload: W, ending: string, giveBack: (draft: W) => void): Write[] {
+  return edit(workload, giveBack, { [HELD_ANNOTATION]: undefined, [LAST_RELEASE_ANNOTATION]: ending });
 }
 
 /** For a dry run: the write that makes a change to one of a workload's objects, and marks that as held. */

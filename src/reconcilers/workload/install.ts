@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type PodHistories, podHistoriesSchema, updateHistories } from '../../health/pod-history.js';
+import { podHistoriesSchema, updateHistories } from '../../health/pod-history.js';
 import { LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
 import {
   isDeleted,
@@ -12,16 +12,12 @@ import {
 } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { annotating, returnFields } from '../../kube/writes.js';
-import { fail, ReconcileContext, waitFor } from '../../model/reconcile-context.js';
+import { fail, waitFor } from '../../model/reconcile-context.js';
 import {
-  type Goal,
   type Memory,
   type Observed,
   type Obstacle,
-  type Progress,
-  type Reconciler,
   type ReconcilerType,
-  type ReleaseFacts,
   type Report,
   WAVES,
 } from '../../model/reconciler.js';
@@ -29,7 +25,8 @@ import type { Step } from '../../model/steps.js';
 import { podTemplate, workload } from '../../model/stored.js';
 import { objectSavedSchema, ResourceReconciler, resourceSpecSchema } from '../resource/reconciler.js';
 import { describeEnding } from './annotations.js';
-import type { Driver } from './driver.js';
+import type { CurrentPods, Driver } from './driver.js';
+import { type Inputs, type Machine, type Outcome, reconcilerOf } from './reconciler.js';
 import { summaryOf } from './status.js';
 import {
   controllerBehind,
@@ -59,11 +56,15 @@ const savedSchema = objectSavedSchema.extend({
 });
 type Saved = z.infer<typeof savedSchema>;
 
-type InstallMemory = Memory<Saved, { histories: PodHistories }>;
+type InstallMemory = Memory<Saved & Outcome, WorkloadView['seen']>;
+
+/** `live` is absent until the workload has been created. */
+type View = Inputs<InstallSpec, InstallMemory> &
+  Pick<WorkloadView, 'seen'> & { saved: Saved; kind: Driver['install']; live?: CurrentPods & { workload: Workload } };
 
 export const installsBy = (drivers: Record<WorkloadKind, Driver>): ReconcilerType<InstallSpec> => ({
   stored: { spec: specSchema, saved: savedSchema },
-  reconciler: (spec, release) => new InstallReconciler(drivers[spec.wanted.kind].install, spec, release),
+  reconciler: reconcilerOf(installMachine(drivers)),
   watchSpecs: (specs, namespace) => [
     ...specs.map(({ object: { resource, address } }) => ({ resource, address })),
     ...WORKLOAD_KINDS.flatMap((kind) => {
@@ -77,98 +78,65 @@ export const installsBy = (drivers: Record<WorkloadKind, Driver>): ReconcilerTyp
 });
 
 /** A workload that the release creates. With no old version to spare, every strategy comes to the same. */
-class InstallReconciler implements Reconciler<InstallMemory> {
-  readonly title: string;
-  readonly namespace: string;
-  private readonly object: ResourceReconciler;
+const installMachine = (drivers: Record<WorkloadKind, Driver>): Machine<InstallSpec, InstallMemory, View> => ({
+  workloadOf: ({ object }) => object.address,
+  wave: (goal, { finalTemplate }) => (goal.kind === 'commit' && finalTemplate ? WAVES.originals : WAVES.workloads),
 
-  constructor(
-    private readonly kind: Driver['install'],
-    private readonly spec: InstallSpec,
-    private readonly release: ReleaseFacts,
-  ) {
-    this.object = new ResourceReconciler(spec.object);
-    this.title = this.object.title;
-    this.namespace = this.object.namespace;
-  }
+  viewOf(inputs): View {
+    const { spec, observed, memory } = inputs;
+    const kind = drivers[spec.wanted.kind].install;
+    const all: readonly Workload[] = observed[spec.wanted.kind] ?? [];
+    const workload = all.find((each) => nameOf(each) === nameOf(spec.wanted) && !isDeleted(each));
+    const live = workload && { ...kind.currentPods(workload, observed), workload };
+    const histories = updateHistories(memory.seen?.histories ?? memory.saved.vetted ?? {}, live?.pods ?? []);
+    return { ...inputs, kind, live, saved: memory.saved, seen: { histories } };
+  },
 
-  wave(goal: Goal): number {
-    return goal.kind === 'commit' && this.spec.finalTemplate ? WAVES.originals : WAVES.workloads;
-  }
-
-  reconcile(goal: Goal, observed: Observed, memory: InstallMemory, now: number): Progress<InstallMemory> {
-    const ctx = new ReconcileContext(now, memory.stopwatches);
-    const saved = { ...memory.saved };
-    const workload = this.find(observed);
-    const { pods = [], claims = [] } = workload ? this.kind.currentPods(workload, observed) : {};
-    const seen = { histories: updateHistories(memory.seen?.histories ?? saved.vetted ?? {}, pods) };
+  move(view, goal): Obstacle | undefined {
+    const { spec, observed, saved, ctx, live } = view;
+    const { pods = [], claims = [] } = live ?? {};
     const noted = (known: string[] = [], found: string[]): string[] => [...new Set([...known, ...found])].sort();
-    saved.owners = noted(
-      saved.owners,
-      pods.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []),
-    );
+    const owners = pods.flatMap(({ metadata }) => metadata.ownerReferences?.map(({ uid }) => uid) ?? []);
+    saved.owners = noted(saved.owners, owners);
     saved.claims = noted(saved.claims, saved.isSent ? claims : []);
-    const obstacle =
-      this.object.move(goal, observed, saved, ctx) ??
-      (goal.kind === 'restore'
-        ? awaitPodsGone(observed, saved, workload)
-        : this.advance(goal, { observed, ctx, saved, seen }));
-    return ctx.progress(obstacle, saved, seen);
-  }
-
-  report(observed: Observed, memory: InstallMemory): Report {
-    const workload = this.find(observed);
-    const currentPods = workload && this.kind.currentPods(workload, observed);
-    const summary = summaryOf(this.spec.wanted, currentPods?.pods ?? [], {
-      revision: currentPods?.revision,
-      actualWeight: workload ? 100 : 0,
-      replicas: currentPods?.wanted ?? 0,
-    });
-    const left = memory.saved.claims?.map((name) => `persistentvolumeclaim/${name}`);
-    return { ...this.object.report(observed, memory), workloads: [summary], left };
-  }
-
-  private advance(step: Step, state: Pick<WorkloadView, 'observed' | 'ctx' | 'saved' | 'seen'>): Obstacle | undefined {
-    const { observed, ctx } = state;
-    const { release } = this;
-    const workload = this.find(observed);
-    if (!workload) return fail(DELETED);
-    const currentPods = this.kind.currentPods(workload, observed);
-    const template: PodTemplate = workload.spec.template;
-    const view = {
-      ...state,
-      workload,
-      spec: { template },
-      release,
-      replicas: currentPods.wanted,
-      newPods: [...currentPods.pods],
-      orphans: [],
-    };
-    // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
-    const others = { serving: 1, stopping: 0 };
-    const verdict = isObserved(workload)
-      ? judgePods(view, { ...currentPods, side: 'new', others, mustStayReady: mustStayReadyAt(step) })
-      : noVerdict(controllerBehind('its'));
-    if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
-
-    if (step.kind === 'verify') return verify(view, step.holdMs, verdict);
-    if (step.kind === 'pause') return verdict.obstacle ?? rememberVerified(view);
-    if (step.kind !== 'commit') return undefined;
-    const ending = describeEnding(release, 'succeeded', { before: this.spec.wanted, template });
-    const { finalTemplate } = this.spec;
-    const { writeFinalTemplate } = this.kind;
     return (
-      (finalTemplate && writeFinalTemplate?.(workload, finalTemplate, { observed, ctx, release })) ??
-      verdict.obstacle ??
-      ctx.write('cleaning up', annotating(workload, { [LAST_RELEASE_ANNOTATION]: ending })) ??
-      ctx.write('cleaning up', returnFields(workload))
+      new ResourceReconciler(spec.object).move(goal, observed, saved, ctx) ??
+      (goal.kind === 'restore' ? awaitPodsGone(observed, saved, live?.workload) : advance(view, goal))
     );
-  }
+  },
 
-  private find(observed: Observed): Workload | undefined {
-    const { kind, metadata } = this.spec.wanted;
-    return observed[kind]?.find((each: Workload) => nameOf(each) === metadata.name && !isDeleted(each));
-  }
+  report({ spec, observed, memory }, view): Report {
+    const { pods = [], revision, wanted = 0 } = view?.live ?? {};
+    const summary = summaryOf(spec.wanted, pods, { revision, actualWeight: view?.live ? 100 : 0, replicas: wanted });
+    const left = memory.saved.claims?.map((name) => `persistentvolumeclaim/${name}`);
+    return { ...new ResourceReconciler(spec.object).report(observed, memory), workloads: [summary], left };
+  },
+});
+
+function advance({ spec, kind, live, ...state }: View, step: Step): Obstacle | undefined {
+  if (!live) return fail(DELETED);
+  const { ctx, release } = state;
+  const { workload, ...current } = live;
+  const template: PodTemplate = workload.spec.template;
+  const newPods = [...current.pods];
+  const view = { ...state, workload, spec: { template }, replicas: current.wanted, newPods, orphans: [] };
+  // Nothing served before, so a crash costs no outage, and an app may well crash until its database is up.
+  const others = { serving: 1, stopping: 0 };
+  const verdict = isObserved(workload)
+    ? judgePods(view, { ...current, side: 'new', others, mustStayReady: mustStayReadyAt(step) })
+    : noVerdict(controllerBehind('its'));
+  if (verdict.obstacle?.state === 'failed') return verdict.obstacle;
+
+  if (step.kind === 'verify') return verify(view, step.holdMs, verdict);
+  if (step.kind === 'pause') return verdict.obstacle ?? rememberVerified(view);
+  if (step.kind !== 'commit') return undefined;
+  const ending = describeEnding(release, 'succeeded', { before: spec.wanted, template });
+  return (
+    (spec.finalTemplate && kind.writeFinalTemplate?.(workload, spec.finalTemplate, view)) ??
+    verdict.obstacle ??
+    ctx.write('cleaning up', annotating(workload, { [LAST_RELEASE_ANNOTATION]: ending })) ??
+    ctx.write('cleaning up', returnFields(workload))
+  );
 }
 
 /** A workload of that name that the rollback has left is someone else's, and so are its pods. */

@@ -69,8 +69,7 @@ export function removePullCheck(view: WorkloadView): void {
 
 /** People choose Recreate because there is no room for one more pod, so no room must not stop a release. */
 function skip({ ctx }: WorkloadView, cause = 'its pod ended early'): undefined {
-  ctx.warn(`going on without checking that the images can be pulled: ${cause}`);
-  return undefined;
+  return ctx.warn(`going on without checking that the images can be pulled: ${cause}`);
 }
 
 function podName({ workload, release }: WorkloadView, shape: Shape): string {

@@ -30,7 +30,7 @@ export const workloadSavedSchema = z.object({
   vetted: podHistoriesSchema.optional(),
   stillBroken: opaque<Failure>().optional(),
 });
-type Outcome = Pick<z.infer<typeof workloadSavedSchema>, 'disturbance' | 'stillBroken'>;
+export type Outcome = Pick<z.infer<typeof workloadSavedSchema>, 'disturbance' | 'stillBroken'>;
 
 /** All that one call of a reconciler goes by. */
 export interface Inputs<Spec, M> {

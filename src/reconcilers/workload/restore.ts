@@ -1,3 +1,4 @@
+import type { Write } from '../../kube/writes.js';
 import { fail, type ReconcileContext } from '../../model/reconcile-context.js';
 import type { Failed, Obstacle } from '../../model/reconciler.js';
 import type { WorkloadView } from './view.js';
@@ -27,4 +28,9 @@ export function warnOfGoingBack(ctx: ReconcileContext, revision: number | undefi
 
 export function inOldVersion({ failure }: Failed): Failed {
   return fail({ ...failure, message: `in the old version, ${failure.message}` });
+}
+
+/** The first of these batches that has any writes. */
+export function firstDue(...batches: Write[][]): Write[] | undefined {
+  return batches.find((writes) => writes.length > 0);
 }

@@ -76,10 +76,7 @@ export function judgePods(
 /** Waits until the new pods have stayed ready for the hold and for `--settle`, and have passed the gates. */
 export function verify(view: WorkloadView, holdMs: number, verdict: Verdict): Obstacle | undefined {
   const { ctx, release } = view;
-  if (view.replicas === 0) {
-    ctx.warn('it has no replicas, so nothing was verified');
-    return undefined;
-  }
+  if (view.replicas === 0) return ctx.warn('it has no replicas, so nothing was verified');
   // A pod that is evicted and replaced has to settle too, but does not start the hold over.
   const hasHeld = ctx.lasted('hold', holdMs);
   const { obstacle } = verdict;
@@ -108,7 +105,6 @@ function sidesOf(view: WorkloadView, isComplete: boolean, isHeld: boolean): Side
 export function rememberVerified(view: WorkloadView): undefined {
   const vetted = view.newPods.filter(isReady).map(nameOf).sort();
   view.saved.vetted = Object.fromEntries(vetted.map((name) => [name, view.seen.histories[name] ?? {}]));
-  return undefined;
 }
 
 /** Milestones are points that later moves undo the signs of, so the cluster alone cannot tell that they were passed. */

@@ -3,9 +3,10 @@ import type { Operation } from 'fast-json-patch';
 import stringify from 'safe-stable-stringify';
 import { z } from 'zod';
 import { HELD_ANNOTATION, readAnnotation } from '../../kube/marks.js';
-import { annotate, type ManagedFields, nameOf } from '../../kube/objects.js';
+import { type ManagedFields, nameOf } from '../../kube/objects.js';
 import { annotating, edit, returnFields, type Write } from '../../kube/writes.js';
 import type { CanaryServices, Diversion, Objection, Route } from '../router.js';
+import { diversionSchema } from '../router.js';
 import { isAwaited, objectionTo } from './acceptance.js';
 import { HTTP_ROUTES, type HttpRoute, type RouteRule } from './objects.js';
 import { Rules } from './rules.js';
@@ -18,14 +19,7 @@ const hold = z.object({
   spec: z.looseObject({ rules: z.array(z.custom<RouteRule>((rule) => rule instanceof Object)) }),
   owners: z.array(z.custom<ManagedFields>()),
   /** By workload. */
-  diversions: z.record(
-    z.string(),
-    z.object({
-      percent: z.number(),
-      twins: z.record(z.string(), z.string()),
-      header: z.object({ name: z.string(), value: z.string() }).optional(),
-    }),
-  ),
+  diversions: z.record(z.string(), diversionSchema),
 });
 
 type Hold = z.infer<typeof hold>;
@@ -106,11 +100,9 @@ export class HeldRoute implements Route {
     const inOrder = Object.keys(diversions)
       .sort()
       .flatMap((workload) => diversions[workload] ?? []);
-    const writes = edit(this.object, (draft) => {
-      draft.spec.rules = this.rules.divert(own, inOrder);
-      annotate(draft, { [HELD_ANNOTATION]: stringify({ ...next, note: NOTE }) });
-    });
-    return this.patch(writes);
+    const rules = this.rules.divert(own, inOrder);
+    const marks = { [HELD_ANNOTATION]: stringify({ ...next, note: NOTE }) };
+    return this.patch(edit(this.object, ({ spec }) => Object.assign(spec, { rules }), marks));
   }
 
   /** Taking a field away makes nobody its owner, so the owners can come back in the write that removes their record. */

@@ -1,3 +1,4 @@
+import type { V1Condition } from '@kubernetes/client-node';
 import type { Metadata, Resource } from '../../kube/objects.js';
 
 export const HTTP_ROUTES: Resource = { apiVersion: 'gateway.networking.k8s.io/v1', plural: 'httproutes' };
@@ -10,24 +11,12 @@ export type HttpRoute = {
   spec: { parentRefs?: RouteParent[]; rules?: RouteRule[] };
   status?: { parents?: { parentRef: RouteParent; conditions?: Condition[] }[] };
 };
-export type RouteParent = { kind?: string; namespace?: string; name: string; sectionName?: string; port?: number };
-export type RouteBackend = {
-  group?: string;
-  kind?: string;
-  namespace?: string;
-  name: string;
-  port?: number;
-  weight?: number;
-};
+type Reference = { group?: string; kind?: string; namespace?: string; name: string; port?: number };
+export type RouteParent = Reference & { sectionName?: string };
+export type RouteBackend = Reference & { weight?: number };
 export type RouteRule = {
   name?: string;
   matches?: { headers?: { type?: string; name: string; value: string }[] }[];
   backendRefs?: RouteBackend[];
 };
-export type Condition = {
-  type: string;
-  status: string;
-  reason?: string;
-  message?: string;
-  observedGeneration?: number;
-};
+export type Condition = Pick<V1Condition, 'type' | 'status'> & Partial<Omit<V1Condition, 'lastTransitionTime'>>;
