@@ -4,6 +4,7 @@ import { afterAll, beforeAll } from 'vitest';
 import { connectCluster, startCluster } from '../cluster/index.js';
 import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { appIn, test as base, cluster } from '../support/app.js';
+import { andFurther } from '../support/further.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
 
@@ -66,7 +67,7 @@ test('a canary pauses in both clusters under one id, and is promoted in both', a
   expect(await both.footprints()).toEqual(before);
 });
 
-test.for(['rolling', 'blue-green --hold 0', 'canary --weight 50', 'rolling --parallel 2'])(
+test.for(andFurther(['rolling', 'canary --weight 50'], ['blue-green --hold 0', 'rolling --parallel 2']))(
   'under `%s`, a failure in the second cluster undoes the first',
   async (strategy, { both, expect }) => {
     const before = await both.footprints();

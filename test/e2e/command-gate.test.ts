@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from '../support/app.js';
+import { andFurther } from '../support/further.js';
 import { PATIENT } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
 
@@ -84,10 +85,12 @@ test.for(['SIGINT', 'SIGKILL'])('%s ends the command too', async (signal, { app,
   await app.eventually(stateOf).toBe('gone');
 });
 
-test.for([
-  ['--check-cmd', 'sleep 300'],
-  ['--check-http', '/', '--check-http-requests', '999999', '--check-http-max-errors', '1%'],
-])('a pod that dies during %s fails the release by its own cause', async (gate, { app, expect }) => {
+test.for(
+  andFurther(
+    [['--check-cmd', 'sleep 300']],
+    [['--check-http', '/', '--check-http-requests', '999999', '--check-http-max-errors', '1%']],
+  ),
+)('a pod that dies during %s fails the release by its own cause', async (gate, { app, expect }) => {
   await app.deploy({ replicas: 1, container: PATIENT });
   const { json } = await app.rollout([...CANARY, '--image', 'lab/web:dies', ...gate], 1);
   expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });

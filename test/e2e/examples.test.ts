@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { cluster, test } from '../support/app.js';
+import { cluster, modelTest, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
 
 /** The commands of an example's README. Each runs in the example's folder, and must exit 0. */
@@ -12,6 +12,14 @@ function commandsOf(example: string, { namespace }, expect) {
     const { code, stderr } = await startCommand(words, cluster.env, '', folder).ended;
     expect(code, `${line}\n${stderr}`).toBe(0);
   });
+}
+
+/** The same for an example that has no rollout.yaml, which the model would not read. */
+function plainCommandsOf(example: string, app) {
+  const folder = join(import.meta.dirname, '../../examples', example);
+  const lines = readFileSync(join(folder, 'README.md'), 'utf8').match(/(?<=^rollout ).*/gm);
+  const inFolder = (word: string) => (word.endsWith('.yaml') ? join(folder, word) : word);
+  return lines.map((line) => () => app.rollout([...line.split(' ').map(inFolder), '--settle', '0']));
 }
 
 test('zero-downtime drops no request, and leaves a pod on each node', async ({ app, expect }) => {
@@ -57,8 +65,8 @@ test("autoscaler adds a canary beside the autoscaler's replicas", async ({ app, 
   expect((await app.get('deployment/web')).spec.replicas).toBe(2);
 });
 
-test('statefulset pauses with its last pod new', async ({ app, expect }) => {
-  const [install, canary, promote] = commandsOf('statefulset', app, expect);
+modelTest('statefulset pauses with its last pod new', async ({ app, expect }) => {
+  const [install, canary, promote] = plainCommandsOf('statefulset', app);
   const images = async () => (await app.pods('app=store')).map(({ image }) => image);
   await install();
   await canary();
@@ -67,7 +75,7 @@ test('statefulset pauses with its last pod new', async ({ app, expect }) => {
   expect(await images()).toEqual(['lab/web:v2', 'lab/web:v2']);
 });
 
-test('daemonset reaches every node', async ({ app, expect }) => {
-  for (const command of commandsOf('daemonset', app, expect)) await command();
+modelTest('daemonset reaches every node', async ({ app, expect }) => {
+  for (const command of plainCommandsOf('daemonset', app)) await command();
   expect(await app.versions('app=agent')).toEqual({ v2: 2 });
 });

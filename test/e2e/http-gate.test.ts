@@ -1,4 +1,5 @@
 import { cluster, NO_WAITS, QUICK, test } from '../support/app.js';
+import { andFurther, further } from '../support/further.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { webStatefulSet } from '../support/sets.js';
@@ -25,7 +26,7 @@ test('--check-http stops a green that is ready but wrong before any client sees 
   expect(await app.footprint()).toEqual(before);
 });
 
-test.for(['rolling', 'recreate', 'rolling --drain 1s', 'canary --weight 50 --drain 0'])(
+test.for(andFurther(['recreate'], ['rolling', 'rolling --drain 1s', 'canary --weight 50 --drain 0']))(
   'a failed gate rolls back %s',
   async (strategy, { app, expect }) => {
     await app.deploy({ replicas: 1 });
@@ -35,7 +36,7 @@ test.for(['rolling', 'recreate', 'rolling --drain 1s', 'canary --weight 50 --dra
   },
 );
 
-test('gates judge a StatefulSet, a first install and a second Deployment', async ({ app, expect }) => {
+further(test)('gates judge a StatefulSet, a first install and a second Deployment', async ({ app, expect }) => {
   const gate = `--check-http / --settle 0`;
   const install = await app.release(`rolling ${gate}`, [webDeployment({ name: 'new', image: 'lab/web:errors' })], 1);
   expect(install.json).toMatchObject({ reason: 'HttpCheckFailed', restored: true });

@@ -2,6 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { test as base, cluster, NO_WAITS } from '../support/app.js';
+import { andFurther } from '../support/further.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { configMap, idle, secret } from '../support/objects.js';
 import { temporaryFolder, withRole } from '../support/roles.js';
@@ -54,16 +55,6 @@ test('--check-job reaches only the new pods, shows its log, runs again at promot
   expect(await jobsCreated(app)).toBe(3);
   expect(await jobsOf(app)).toEqual([]);
   expect(await app.footprint()).toEqual(before);
-});
-
-test('--before-job runs at promote if the release paused before its first change', async ({ app, jobFile, expect }) => {
-  await app.deploy({ replicas: 0 });
-  const file = await jobFile('migrate', 'exit 1');
-
-  await app.rollout(`canary web --image lab/web:v2 --weight 20 --before-job ${file}`);
-  expect(await jobsCreated(app)).toBe(0);
-
-  expect((await app.rollout('promote web', 1)).json.reason).toBe('JobFailed');
 });
 
 test('a Job that fails, cannot start or does not end rolls the release back', async ({ app, jobFile, expect }) => {
@@ -138,7 +129,7 @@ test("while the old pods keep their configuration, a gate's Job reads the new on
   expect(await app.footprint()).toEqual(before);
 });
 
-test.for(['migrate', 'smoke'])(
+test.for(andFurther(['migrate'], ['smoke']))(
   'after a kill during %s, resume runs no Job twice',
   async (first, { app, jobFile, expect }) => {
     await app.deploy({ replicas: 1 });

@@ -1,6 +1,7 @@
 import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { appIn, cluster, modelTest, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
+import { andFurther } from '../support/further.js';
 import { expectNothingLeft, locksIn, shop, startEndless, WATCHING } from '../support/locks.js';
 import { asList, webDeployment } from '../support/manifests.js';
 import { withoutLeases, withRole } from '../support/roles.js';
@@ -99,7 +100,7 @@ modelTest('a lock that is tidied away is made again, and the release goes on', a
   await expectNothingLeft(app, expect);
 });
 
-test.for(['abort web', 'resume web --settle 0'])(
+test.for(andFurther(['abort web'], ['resume web --settle 0']))(
   'a run whose lock was deleted stops, if `%s` has come and gone meanwhile',
   async (line, { app, expect, onTestFinished }) => {
     await app.apply(...shop('web'));

@@ -3,6 +3,7 @@ import pMap from 'p-map';
 import pRetry from 'p-retry';
 import { afterAll, beforeAll } from 'vitest';
 import { cluster, test } from '../support/app.js';
+import { RUNS_FURTHER } from '../support/further.js';
 import { helmUpgrade } from '../support/helm.js';
 import { manifestPairs, widgetDefinition } from '../support/manifest-pairs.js';
 import { idle } from '../support/objects.js';
@@ -10,7 +11,7 @@ import { temporaryFolder } from '../support/roles.js';
 
 /** `SEED=7 PAIRS=10` searches elsewhere, and further. */
 const SEED = Number(process.env.SEED ?? 1);
-const PAIRS = Number(process.env.PAIRS ?? 2);
+const PAIRS = Number(process.env.PAIRS ?? (RUNS_FURTHER ? 2 : 1));
 const BOOKKEEPING = /last-applied|change-cause|^kube-rollout\/|^deployment\.|^meta\.helm\.sh\/|\/managed-by$/;
 
 // One definition for all: each makes the API server build its OpenAPI documents again.

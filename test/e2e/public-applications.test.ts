@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { beforeEach, describe } from 'vitest';
 import { needsShared } from '../cluster/third-party.js';
 import { deleteAfter, modelTest, rolloutAnywhere, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { configMap, inNamespace, namespaceNamed, secret } from '../support/objects.js';
 import { atVersion, PUBLIC_MANIFESTS, podSpecsOf, standInFor, volumeFor } from '../support/public-manifests.js';
 
@@ -65,7 +66,7 @@ describe('the applications in ../shared/manifests', () => {
     expect((await app.get('service/frontend')).spec).toEqual(spec);
   });
 
-  test('contour goes to the namespace that it names, with its DaemonSet', async ({ app, expect }) => {
+  further(test)('contour goes to the namespace that it names, with its DaemonSet', async ({ app, expect }) => {
     const line = ['rolling', '--dry-run', ...original('contour')].join(' ');
     const rehearsal = await rolloutAnywhere(expect, line, [namespaceNamed('projectcontour')]);
     expect(rehearsal.json.workloads.map(({ namespace }) => namespace)).toEqual(['projectcontour', 'projectcontour']);
@@ -85,22 +86,21 @@ describe('the applications in ../shared/manifests', () => {
     expect((await app.footprint()).marks).toEqual([]);
   });
 
-  test('cockroachdb is refused for its old API version, and released once that is mended', async ({
-    app,
-    expect,
-    onTestFinished,
-  }) => {
-    const { json } = await app.rollout(['rolling', ...original('cockroachdb')], 2);
-    expect(json.message).toMatch(/statefulset\.yaml:\d+: poddisruptionbudget.* it serves policy\/v1$/);
-    const { namespace } = app;
-    deleteAfter(onTestFinished, `/api/v1/persistentvolumes/${namespace}`);
-    const first = [volumeFor(namespace, 'datadir-cockroachdb-0'), ...(await standInFor(app, 'cockroachdb'))];
-    first.find(({ kind }) => kind === 'PodDisruptionBudget').apiVersion = 'policy/v1';
-    await app.release('rolling --settle 0', first);
+  further(test)(
+    'cockroachdb is refused for its old API version, and released once that is mended',
+    async ({ app, expect, onTestFinished }) => {
+      const { json } = await app.rollout(['rolling', ...original('cockroachdb')], 2);
+      expect(json.message).toMatch(/statefulset\.yaml:\d+: poddisruptionbudget.* it serves policy\/v1$/);
+      const { namespace } = app;
+      deleteAfter(onTestFinished, `/api/v1/persistentvolumes/${namespace}`);
+      const first = [volumeFor(namespace, 'datadir-cockroachdb-0'), ...(await standInFor(app, 'cockroachdb'))];
+      first.find(({ kind }) => kind === 'PodDisruptionBudget').apiVersion = 'policy/v1';
+      await app.release('rolling --settle 0', first);
 
-    const second = await app.release('rolling --settle 0', await atVersion(app, first, 'v2'));
+      const second = await app.release('rolling --settle 0', await atVersion(app, first, 'v2'));
 
-    expect(second.json.objects).toEqual([]);
-    expect(await app.versions('app')).toEqual({ v2: 1 });
-  });
+      expect(second.json.objects).toEqual([]);
+      expect(await app.versions('app')).toEqual({ v2: 1 });
+    },
+  );
 });

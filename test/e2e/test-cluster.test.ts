@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { cluster, test } from '../cluster/fixtures.js';
 import { run } from '../cluster/run.js';
+import { andFurther, further } from '../support/further.js';
 
 const patiently = { timeout: 90_000, interval: 500 };
 const containerStatus = (field: string) => `--output=jsonpath={.status.containerStatuses[0].${field}}`;
@@ -8,7 +9,7 @@ const containerStatus = (field: string) => `--output=jsonpath={.status.container
 const installDemo = (namespace: string, values: string) =>
   run(['helm', 'install', 'web', 'charts/demo', '-n', namespace, '--set', values], cluster.env);
 
-test('both nodes run pods', async ({ kubectl, expect }) => {
+further(test)('both nodes run pods', async ({ kubectl, expect }) => {
   for (const node of cluster.nodes) {
     const overrides = { spec: { nodeSelector: { 'kubernetes.io/hostname': node } } };
     await kubectl('run', node, '--image=lab/web:v1', `--overrides=${JSON.stringify(overrides)}`);
@@ -18,7 +19,7 @@ test('both nodes run pods', async ({ kubectl, expect }) => {
   expect(await kubectl('get', 'pods', '-o', 'jsonpath={.items[*].spec.nodeName}')).toBe(cluster.nodes.join(' '));
 });
 
-test.for([{ keepAlive: false }, { keepAlive: true }])(
+test.for(andFurther([{ keepAlive: true }], [{ keepAlive: false }]))(
   'traffic waits for a fresh Service, and then loses nothing (keepAlive: $keepAlive)',
   async ({ keepAlive }, { namespace, expect }) => {
     await installDemo(namespace, 'replicas=1');
@@ -43,7 +44,7 @@ test('traffic counts failures by kind', async ({ namespace, expect }) => {
   expect(report.versions.errors.count).toBe(report.sent - report.failed);
 });
 
-test('an unknown tag is not found', async ({ kubectl, expect }) => {
+further(test)('an unknown tag is not found', async ({ kubectl, expect }) => {
   await kubectl('run', 'web', '--image=lab/web:typo');
 
   await expect
