@@ -7,11 +7,6 @@ import { defineProgram } from '../../src/cli/program.js';
 import { builtIn } from '../../src/commands/registry.js';
 import { run } from '../../src/commands/run.js';
 import { SILENT } from '../../src/kube/log.js';
-// The product loads these on demand, and the model's time would run out while it did.
-import '../../src/gates/jobs/manifest.js';
-import '../../src/gates/jobs/preview.js';
-import '../../src/gates/jobs/run.js';
-import '../../src/planner/gate-preflight.js';
 import { Network } from './network.js';
 import { copyOf } from './objects.js';
 

@@ -123,7 +123,10 @@ export class VirtualTime {
   }
 }
 
-const isUsingFiles = () => process.getActiveResourcesInfo().some((name) => /^(FSReq|CloseReq)/.test(name));
+/** The product imports some modules on demand, which a worker fetches from vitest's main process. */
+const isLoadingModules = () => globalThis.__vitest_worker__.resolvingModules.size > 0;
+const isUsingFiles = () =>
+  isLoadingModules() || process.getActiveResourcesInfo().some((name) => /^(FSReq|CloseReq)/.test(name));
 
 export const abortError = (signal) =>
   Object.assign(new Error('The operation was aborted', { cause: signal.reason }), {
