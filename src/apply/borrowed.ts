@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import type { Deployment, ManagedFields } from '../kube/kinds.js';
 import { FIELD_MANAGER } from '../kube/marks.js';
-import type { Deployment, ManagedFields } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
 
 /** A field of the user's that a release sets for a while, told apart from what others write to it. */

@@ -3,19 +3,15 @@ import { ignoring } from '../kube/errors.js';
 import {
   type Address,
   type Autoscaler,
-  controllerOf,
-  isWorkload,
   type Kind,
-  keyOf,
-  nameOf,
   type ObjectOf,
   type Objects,
-  qualifiedKind,
   type Resource,
   type Service,
   WORKLOAD_KINDS,
   type Workload,
-} from '../kube/objects.js';
+} from '../kube/kinds.js';
+import { controllerOf, isWorkload, keyOf, nameOf, qualifiedKind } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
 import type { Schema } from './irreversible.js';
 

@@ -4,20 +4,17 @@ import stringify from 'safe-stable-stringify';
 import type { Client } from '../kube/client.js';
 import { referencesOf } from '../kube/config-references.js';
 import { ignoring } from '../kube/errors.js';
-import { COPY_LABEL, RECORD_SELECTOR, RELEASE_LABEL, shortHash } from '../kube/marks.js';
 import {
   type Address,
-  addressOf,
-  byNamespace,
   type ConfigMap,
   type Draft,
-  nameOf,
   type Pod,
   type Secret,
-  titleOf,
   WORKLOAD_KINDS,
   type Workload,
-} from '../kube/objects.js';
+} from '../kube/kinds.js';
+import { COPY_LABEL, RECORD_SELECTOR, RELEASE_LABEL, shortHash } from '../kube/marks.js';
+import { addressOf, byNamespace, nameOf, titleOf } from '../kube/objects.js';
 import { isLive } from '../kube/pods.js';
 import { matches } from '../kube/selectors.js';
 import { Refusal } from '../refusal.js';

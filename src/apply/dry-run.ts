@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Operation } from 'fast-json-patch';
 import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
-import type { AnyObject } from '../kube/objects.js';
+import type { AnyObject } from '../kube/kinds.js';
 import { send, type Write } from '../kube/writes.js';
 import type { ManifestObject } from '../manifests/manifest.js';
 import { withoutSecrets } from '../manifests/redaction.js';

@@ -1,6 +1,6 @@
 import type { Operation } from 'fast-json-patch';
+import type { AnyObject, ManagedFields } from '../kube/kinds.js';
 import { KUBECTL_MANAGER } from '../kube/marks.js';
-import type { AnyObject, ManagedFields } from '../kube/objects.js';
 import { expect, type Write } from '../kube/writes.js';
 
 /** The field manager that will write an object next, and would conflict with the fields that kubectl's name owns. */

@@ -1,4 +1,5 @@
-import { type AnyObject, type Labels, titleOf } from '../kube/objects.js';
+import type { AnyObject, Labels } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 
 /** The labels, annotations and field managers by which each controller is known. */

@@ -1,4 +1,5 @@
-import { type AnyObject, annotate, type Draft, type ManagedFields } from '../kube/objects.js';
+import type { AnyObject, Draft, ManagedFields } from '../kube/kinds.js';
+import { annotate } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
 
 const RELEASE_NAME = 'meta.helm.sh/release-name';

@@ -1,4 +1,5 @@
-import { type AnyObject, type Draft, isKind } from '../kube/objects.js';
+import type { AnyObject, Draft } from '../kube/kinds.js';
+import { isKind } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
 import type { Edit } from './edits.js';
 import { typeOf } from './order.js';

@@ -1,7 +1,8 @@
 import stringify from 'safe-stable-stringify';
 import { quietly } from '../kube/errors.js';
+import type { AnyObject, Draft } from '../kube/kinds.js';
 import { LAST_APPLIED } from '../kube/marks.js';
-import { type AnyObject, annotate, type Draft, isKind } from '../kube/objects.js';
+import { annotate, isKind } from '../kube/objects.js';
 
 /** All of an object's annotations hold 256 KiB, and others need some of that. */
 const ROOM_FOR_ANNOTATIONS = 200_000;

@@ -1,4 +1,5 @@
-import { type AnyObject, type Draft, isKind, isWorkload } from '../kube/objects.js';
+import type { AnyObject, Draft } from '../kube/kinds.js';
+import { isKind, isWorkload } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { keepHelmMarks } from './helm.js';
 import { Ownership, type Sameness } from './ownership.js';

@@ -1,4 +1,5 @@
-import { type Address, groupOf } from '../kube/objects.js';
+import type { Address } from '../kube/kinds.js';
+import { groupOf } from '../kube/objects.js';
 import { WAVES } from '../model/reconciler.js';
 
 const BY_KIND: Record<string, keyof typeof WAVES> = {

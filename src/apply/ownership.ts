@@ -1,5 +1,6 @@
+import type { AnyObject, ManagedFields } from '../kube/kinds.js';
 import { KUBECTL_MANAGER } from '../kube/marks.js';
-import { type AnyObject, groupOf, isKind, type ManagedFields } from '../kube/objects.js';
+import { groupOf, isKind } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { helmEntriesOf } from './helm.js';
 import { lastAppliedOf } from './last-applied.js';

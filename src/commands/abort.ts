@@ -1,7 +1,8 @@
 import { drive } from '../engine/drive.js';
 import type { Session } from '../engine/session.js';
 import { commandFor } from '../engine/suggestions.js';
-import { titleOf, type Workload } from '../kube/objects.js';
+import type { Workload } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
 import type { Result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';

@@ -1,14 +1,8 @@
 import { drive } from '../engine/drive.js';
 import type { Session } from '../engine/session.js';
 import { referencesOf } from '../kube/config-references.js';
-import {
-  type Address,
-  addressOf,
-  byNamespace,
-  type OwnerReference,
-  referenceTo,
-  type Workload,
-} from '../kube/objects.js';
+import type { Address, OwnerReference, Workload } from '../kube/kinds.js';
+import { addressOf, byNamespace, referenceTo } from '../kube/objects.js';
 import type { Result } from '../model/result.js';
 import { type ReleaseArgs, settingsOf } from '../planner/args.js';
 import { digestOf } from '../planner/change.js';

@@ -1,6 +1,7 @@
 import { diffOf } from '../apply/diff.js';
 import type { Session } from '../engine/session.js';
-import { titleOf, type Workload } from '../kube/objects.js';
+import type { Workload } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
 import { imagesOf } from '../kube/pod-template.js';
 import type { Ending } from '../model/reconciler.js';
 import { type Result, result } from '../model/result.js';

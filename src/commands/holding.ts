@@ -1,6 +1,7 @@
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
-import { type Address, addressOf, isWorkload } from '../kube/objects.js';
+import type { Address } from '../kube/kinds.js';
+import { addressOf, isWorkload } from '../kube/objects.js';
 import type { Settings } from '../model/settings.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { distinct, type ResolvedTarget, resolveTarget } from '../planner/target.js';

@@ -6,8 +6,9 @@ import { commandFor } from '../engine/suggestions.js';
 import type { Snapshot } from '../kube/cache.js';
 import { converge } from '../kube/converge.js';
 import { ignoring, messageOf } from '../kube/errors.js';
+import type { Workload } from '../kube/kinds.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
-import { byNamespace, titleOf, type Workload } from '../kube/objects.js';
+import { byNamespace, titleOf } from '../kube/objects.js';
 import { fingerprint } from '../kube/pod-template.js';
 import { remove, send, type Write } from '../kube/writes.js';
 import { type Result, reasonFor, result } from '../model/result.js';
@@ -23,11 +24,11 @@ type Decide = (workload: Workload, snapshot: Snapshot) => Write[] | undefined;
 export async function lostHolds(
   { client }: Session,
   workloads: Workload[],
-  around = new ClusterReader(client),
+  reader = new ClusterReader(client),
 ): Promise<{ workload: Workload; hold: Hold }[]> {
   const found = byNamespace(workloads).map(async ([namespace, group]) => {
     const [services, candidates = []] = await Promise.all([
-      around.services(namespace),
+      reader.services(namespace),
       client.list('ReplicaSet', namespace, { labelSelector: RELEASE_LABEL }).catch(ignoring(403)),
     ]);
     return group.flatMap((workload) => {

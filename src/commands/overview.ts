@@ -1,7 +1,8 @@
 import { describeState, type ReleaseStatus } from '../engine/live-status.js';
 import type { Session } from '../engine/session.js';
+import { type ConfigMap, RESOURCES } from '../kube/kinds.js';
 import { RECORD_SELECTOR } from '../kube/marks.js';
-import { type ConfigMap, isDeleted, RESOURCES, titleOf } from '../kube/objects.js';
+import { isDeleted, titleOf } from '../kube/objects.js';
 import { type Result, result } from '../model/result.js';
 import { Refusal } from '../refusal.js';
 import { decodeState } from '../store/codec.js';

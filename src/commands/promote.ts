@@ -1,7 +1,8 @@
 import { drive } from '../engine/drive.js';
 import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
-import { titleOf, type Workload } from '../kube/objects.js';
+import type { Workload } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
 import { type Result, result } from '../model/result.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { checkGatesGiven, inheritGates } from '../planner/gating.js';

@@ -1,5 +1,6 @@
 import type { Session } from '../engine/session.js';
-import { titleOf, type Workload } from '../kube/objects.js';
+import type { Workload } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
 import { type Result, result } from '../model/result.js';
 import type { Strategy } from '../model/strategy.js';
 import type { ReleaseArgs } from '../planner/args.js';

@@ -4,8 +4,9 @@ import { describeState, entryOf, type ReleaseStatus } from '../engine/live-statu
 import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
 import { groupBy } from '../group-by.js';
+import type { Workload } from '../kube/kinds.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
-import { addressOf, byNamespace, titleOf, type Workload } from '../kube/objects.js';
+import { addressOf, byNamespace, titleOf } from '../kube/objects.js';
 import type { RecordEntry } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
@@ -37,9 +38,9 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
   if (found.workloads.length === 0 && !record) throw await targetRequired(session);
   if (record) checkId(record, id);
   const all = await involved(session, found);
-  const around = new ClusterReader(session.client);
+  const reader = new ClusterReader(session.client);
   const [workloads, isolated, release] = await Promise.all([
-    describeWorkloads(session, { workloads: all, record }, around),
+    describeWorkloads(session, { workloads: all, record }, reader),
     isolatedPods(session, all),
     record && describeRelease(session, record),
   ]);
@@ -59,7 +60,7 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
       isolated,
     };
   }
-  const [[lost], stale] = await Promise.all([lostHolds(session, all, around), staleReaders(session.client, all)]);
+  const [[lost], stale] = await Promise.all([lostHolds(session, all, reader), staleReaders(session.client, all)]);
   const idle = lost
     ? result('unchanged', 'RecordLost', `A release still holds ${titleOf(lost.workload)}, and its record is gone.`, {
         next: [commandFor('abort', lost.workload, session)],
@@ -71,11 +72,11 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
 export async function describeWorkloads(
   { client }: Session,
   { workloads, record }: Pick<ResolvedTarget, 'workloads' | 'record'>,
-  around = new ClusterReader(client),
+  reader = new ClusterReader(client),
 ): Promise<WorkloadStatus[]> {
   const entryFor = (workload: Workload): RecordEntry | undefined => entryOf(workload, record);
   const groups = groupBy(workloads, ({ kind, metadata }) => `${kind} ${metadata.namespace}`);
-  const statuses = await Promise.all(groups.map((group) => drivers[group[0].kind].status(around, group, entryFor)));
+  const statuses = await Promise.all(groups.map((group) => drivers[group[0].kind].status(reader, group, entryFor)));
   return withSharedTraffic(statuses.flat(), record?.state.members ?? []);
 }
 

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { recreate } from '../../strategies/recreate.js';
 import { rolling } from '../../strategies/rolling.js';
 import type { Session } from '../engine/session.js';
-import { type Kind, RESOURCES } from '../kube/objects.js';
+import { type Kind, RESOURCES } from '../kube/kinds.js';
 import { parseImageChange } from '../manifests/image.js';
 import type { ManifestObject } from '../manifests/manifest.js';
 import { parseTarget } from '../manifests/target.js';

@@ -1,5 +1,5 @@
 import { groupBy } from '../group-by.js';
-import type { OwnerReference } from '../kube/objects.js';
+import type { OwnerReference } from '../kube/kinds.js';
 import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Reconciler, RecordEntry } from '../model/reconciler.js';

@@ -1,5 +1,6 @@
 import type { Cache } from '../kube/cache.js';
-import { nameOf, type Workload, type WorkloadKind } from '../kube/objects.js';
+import type { Workload, WorkloadKind } from '../kube/kinds.js';
+import { nameOf } from '../kube/objects.js';
 import type { Failure, RecordEntry } from '../model/reconciler.js';
 import { describeStep } from '../model/steps.js';
 import { drivers, withSharedTraffic } from '../reconcilers/registry.js';

@@ -1,4 +1,4 @@
-import type { Address } from '../kube/objects.js';
+import type { Address } from '../kube/kinds.js';
 import { targetFor } from '../manifests/target.js';
 import type { Result } from '../model/result.js';
 import type { ReleaseRecord } from '../store/record.js';

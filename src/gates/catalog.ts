@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { addressOf, SHORT_NAMES, titleOf, WORKLOAD_KINDS } from '../kube/objects.js';
+import { SHORT_NAMES, WORKLOAD_KINDS } from '../kube/kinds.js';
+import { addressOf, titleOf } from '../kube/objects.js';
 import { flag, flagName, flagTextOf, parseOptions } from '../model/options.js';
 import { atLeast } from '../model/settings.js';
 import { Refusal } from '../refusal.js';

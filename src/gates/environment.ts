@@ -1,4 +1,5 @@
-import { nameOf, type Pod } from '../kube/objects.js';
+import type { Pod } from '../kube/kinds.js';
+import { nameOf } from '../kube/objects.js';
 import type { Sides } from '../model/reconciler.js';
 import type { BeforeContext } from './gate.js';
 

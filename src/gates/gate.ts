@@ -8,7 +8,7 @@ import type {
   Resource,
   Service,
   ServicePort,
-} from '../kube/objects.js';
+} from '../kube/kinds.js';
 import type { Need } from '../kube/permissions.js';
 import type { QueryContext } from '../metrics/provider.js';
 import { type FlagText, flag } from '../model/options.js';

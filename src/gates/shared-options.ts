@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { RESOURCES } from '../kube/objects.js';
+import { RESOURCES } from '../kube/kinds.js';
 import { type Need, needsOf } from '../kube/permissions.js';
 import { flag, querySecrets, reader } from '../model/options.js';
 import { checks, list } from './gate.js';

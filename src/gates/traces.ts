@@ -1,7 +1,8 @@
 import type { Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
+import { type AnyObject, type Labels, RESOURCES, type Resource } from '../kube/kinds.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
-import { type AnyObject, isDeleted, type Labels, RESOURCES, type Resource } from '../kube/objects.js';
+import { isDeleted } from '../kube/objects.js';
 import { formatSelector } from '../kube/selectors.js';
 
 const GATE_LABEL = 'kube-rollout/gate';

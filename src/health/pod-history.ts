@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Pod } from '../kube/objects.js';
+import type { Pod } from '../kube/kinds.js';
 import { isReady, statusesOf } from '../kube/pods.js';
 
 /** What a pod's status no longer shows a moment later. */

@@ -1,4 +1,4 @@
-import type { ContainerStatus, KubeEvent, Pod } from '../kube/objects.js';
+import type { ContainerStatus, KubeEvent, Pod } from '../kube/kinds.js';
 import { conditionOf, containersOf, isLive, isReady, statusesOf } from '../kube/pods.js';
 import type { Failure } from '../model/reconciler.js';
 import type { Settings } from '../model/settings.js';

@@ -1,5 +1,5 @@
 import { groupBy } from '../group-by.js';
-import type { KubeEvent, Pod, ReplicaSet } from '../kube/objects.js';
+import type { KubeEvent, Pod, ReplicaSet } from '../kube/kinds.js';
 import { isLive, isReady } from '../kube/pods.js';
 import { fail, type ReconcileContext, waitFor } from '../model/reconcile-context.js';
 import type { Failure, Obstacle } from '../model/reconciler.js';

@@ -2,17 +2,8 @@ import { EventEmitter, once, setMaxListeners } from 'node:events';
 import pMap from 'p-map';
 import { groupBy } from '../group-by.js';
 import type { Client } from './client.js';
-import {
-  type Address,
-  type AnyObject,
-  isWorkload,
-  type Kind,
-  keyOf,
-  type Objects,
-  qualifiedKind,
-  type Resource,
-  type WorkloadKind,
-} from './objects.js';
+import type { Address, AnyObject, Kind, Objects, Resource, WorkloadKind } from './kinds.js';
+import { isWorkload, keyOf, qualifiedKind } from './objects.js';
 import { type Reading, readMany } from './readings.js';
 import { Watch, type WatchSpec } from './watch.js';
 

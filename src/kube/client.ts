@@ -1,7 +1,6 @@
 import type { Operation } from 'fast-json-patch';
 import type { Connection, Request } from './connection.js';
 import { ignoring } from './errors.js';
-import { FIELD_MANAGER } from './marks.js';
 import {
   type Address,
   type AnyObject,
@@ -10,7 +9,8 @@ import {
   type ObjectOf,
   RESOURCES,
   type Resource,
-} from './objects.js';
+} from './kinds.js';
+import { FIELD_MANAGER } from './marks.js';
 
 export interface Filter {
   labelSelector?: string;

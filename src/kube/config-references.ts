@@ -1,4 +1,4 @@
-import type { PodTemplate } from './objects.js';
+import type { PodTemplate } from './kinds.js';
 import { containersOf } from './pods.js';
 
 /** One place where a template names a ConfigMap or Secret. */

@@ -2,7 +2,8 @@ import type { V1APIGroupList, V1APIResourceList } from '@kubernetes/client-node'
 import pMap from 'p-map';
 import { apiPath, type Client } from './client.js';
 import { ignoring } from './errors.js';
-import { groupOf, type Resource } from './objects.js';
+import type { Resource } from './kinds.js';
+import { groupOf } from './objects.js';
 
 const SEARCH_MS = 10_000;
 

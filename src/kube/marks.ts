@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { ZodType } from 'zod';
 import { quietly } from './errors.js';
-import type { AnyObject } from './objects.js';
+import type { AnyObject } from './kinds.js';
 
 /** The name under which the API server lists our writes in `managedFields`. */
 export const FIELD_MANAGER = 'kube-rollout';

@@ -1,7 +1,8 @@
 import type { V1SubjectRulesReviewStatus } from '@kubernetes/client-node';
 import { apiPath, type Client } from './client.js';
 import { ignoring } from './errors.js';
-import { groupOf, type Kind, RESOURCES, type Resource } from './objects.js';
+import { type Kind, RESOURCES, type Resource } from './kinds.js';
+import { groupOf } from './objects.js';
 
 export type Permissions = Partial<Record<Kind, string[]>>;
 

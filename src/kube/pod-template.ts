@@ -1,6 +1,6 @@
 import stringify from 'safe-stable-stringify';
+import type { PodTemplate, ReplicaSet, Workload } from './kinds.js';
 import { HASH_LABEL, shortHash } from './marks.js';
-import type { PodTemplate, ReplicaSet, Workload } from './objects.js';
 import { containersOf } from './pods.js';
 
 export const CHANGE_CAUSE = 'kubernetes.io/change-cause';

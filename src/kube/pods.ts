@@ -1,4 +1,5 @@
-import { type Container, type ContainerStatus, isDeleted, type Pod, type PodSpec } from './objects.js';
+import type { Container, ContainerStatus, Pod, PodSpec } from './kinds.js';
+import { isDeleted } from './objects.js';
 
 export function conditionOf(pod: Pod, type: string): { status: string; reason?: string; message?: string } | undefined {
   return pod.status?.conditions?.find((condition) => condition.type === type);

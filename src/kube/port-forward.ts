@@ -6,8 +6,8 @@ import { collectionPath } from './client.js';
 import { type Connection, statusMessage } from './connection.js';
 import type { Credentials } from './credentials.js';
 import { ApiError, messageOf } from './errors.js';
+import { type Address, RESOURCES } from './kinds.js';
 import { FIELD_MANAGER } from './marks.js';
-import { type Address, RESOURCES } from './objects.js';
 
 const HANDSHAKE_MS = 15_000;
 const PROTOCOL = 'v4.channel.k8s.io';

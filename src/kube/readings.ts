@@ -1,6 +1,7 @@
 import { type Group, groupBy } from '../group-by.js';
 import type { Client } from './client.js';
-import { type Address, addressOf, type Kind, nameOf, type ObjectOf, type Resource } from './objects.js';
+import type { Address, Kind, ObjectOf, Resource } from './kinds.js';
+import { addressOf, nameOf } from './objects.js';
 
 /** Beyond this many of a kind in a namespace, one list costs less than asking for each. */
 const MOST_SINGLE_READS = 3;

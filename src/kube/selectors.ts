@@ -1,4 +1,4 @@
-import type { LabelSelector, Labels } from './objects.js';
+import type { LabelSelector, Labels } from './kinds.js';
 
 type Requirement = NonNullable<LabelSelector['matchExpressions']>[number];
 

@@ -2,7 +2,8 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, collectionPath, type Filter } from './client.js';
 import { ApiError, hasStatus, messageOf } from './errors.js';
-import { type AnyObject, type Kind, type LabelSelector, qualifiedKind, RESOURCES, type Resource } from './objects.js';
+import { type AnyObject, type Kind, type LabelSelector, RESOURCES, type Resource } from './kinds.js';
+import { qualifiedKind } from './objects.js';
 import { formatSelector, matches } from './selectors.js';
 
 /** The API server sends a bookmark about once a minute, so a longer silence is a dead connection. */

@@ -3,16 +3,9 @@ import jsonPatch, { type Operation } from 'fast-json-patch';
 import type { Cache } from './cache.js';
 import type { CallOptions, Client, WriteOptions } from './client.js';
 import { hasStatus } from './errors.js';
+import type { AnyObject, Draft, ManagedFields, Resource } from './kinds.js';
 import { FIELD_MANAGER } from './marks.js';
-import {
-  type AnyObject,
-  annotate,
-  type Draft,
-  isKind,
-  isWorkload,
-  type ManagedFields,
-  type Resource,
-} from './objects.js';
+import { annotate, isKind, isWorkload } from './objects.js';
 
 /** A change to the cluster, as data. Each carries a precondition, so it is safe to send twice or late. */
 export type Write = (

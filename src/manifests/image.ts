@@ -1,4 +1,4 @@
-import type { PodSpec } from '../kube/objects.js';
+import type { PodSpec } from '../kube/kinds.js';
 import { containersOf } from '../kube/pods.js';
 import { Refusal, suggest } from '../refusal.js';
 

@@ -1,4 +1,4 @@
-import { type Address, SHORT_NAMES, WORKLOAD_KINDS, type WorkloadKind } from '../kube/objects.js';
+import { type Address, SHORT_NAMES, WORKLOAD_KINDS, type WorkloadKind } from '../kube/kinds.js';
 import { Refusal } from '../refusal.js';
 
 const OTHER_KINDS = /^((pod|job|cronjob|replicaset|service|rollout)s?|po|cj|rs|svc)$/i;

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import type { Client } from '../kube/client.js';
-import type { Labels } from '../kube/objects.js';
+import type { Labels } from '../kube/kinds.js';
 import type { Need } from '../kube/permissions.js';
 
 export interface Series {

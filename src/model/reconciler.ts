@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Snapshot } from '../kube/cache.js';
-import type { AnyObject, OwnerReference, Pod } from '../kube/objects.js';
+import type { AnyObject, OwnerReference, Pod } from '../kube/kinds.js';
 import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';

@@ -1,6 +1,7 @@
 import { groupBy } from '../group-by.js';
 import { ApiError, messageOf, NoCredentials, Unreachable } from '../kube/errors.js';
-import { type Address, addressOf, keyOf } from '../kube/objects.js';
+import type { Address } from '../kube/kinds.js';
+import { addressOf, keyOf } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 import type { Failure, RecordEntry, Summary } from './reconciler.js';
 

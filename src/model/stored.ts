@@ -1,6 +1,6 @@
 /** The parts that the schemas of a release's record share. Their keys are stored, and so must not be renamed. */
 import { z } from 'zod';
-import type { Address, PodTemplate, Resource } from '../kube/objects.js';
+import type { Address, PodTemplate, Resource } from '../kube/kinds.js';
 
 /** An object whose type is defined elsewhere, as by Kubernetes or the plugin API. Only `shape` is checked. */
 export function opaque<T = Record<string, unknown>>(

@@ -1,4 +1,4 @@
-import type { DeploymentStrategy } from '../kube/objects.js';
+import type { DeploymentStrategy } from '../kube/kinds.js';
 import type { ReconcileContext } from './reconcile-context.js';
 import type { Split } from './reconciler.js';
 import type { Amount, Limits, Plan, Step } from './steps.js';
@@ -29,7 +29,7 @@ export function announceShare(ctx: ReconcileContext, percent: number, split: Spl
 export function splitFor(percent: number, replicas: number, surge: number): Split {
   const choices: Split[] = [];
   for (let total = Math.max(2, replicas); total <= replicas + Math.min(replicas, Math.max(1, surge)); total++) {
-    for (const count of around((total * percent) / 100, Math.max(1, total - replicas), Math.min(replicas, total - 1))) {
+    for (const count of reader((total * percent) / 100, Math.max(1, total - replicas), Math.min(replicas, total - 1))) {
       choices.push({ old: total - count, new: count });
     }
   }
@@ -38,7 +38,7 @@ export function splitFor(percent: number, replicas: number, surge: number): Spli
 
 /** The same when the old side must be left alone, as under an autoscaler. 25% beside 6 old pods is 6 × 25 / 75 = 2. */
 export function splitBeside(percent: number, old: number, replicas: number): Split {
-  const choices = around((old * percent) / (100 - percent), 1, replicas).map((count) => ({ old, new: count }));
+  const choices = reader((old * percent) / (100 - percent), 1, replicas).map((count) => ({ old, new: count }));
   return nearest(percent, choices);
 }
 
@@ -49,7 +49,7 @@ export function splitsAlong(plan: Plan, old: number, after: (step: Step, earlier
   return splits;
 }
 
-function around(ideal: number, least: number, most: number): number[] {
+function reader(ideal: number, least: number, most: number): number[] {
   return [Math.floor(ideal), Math.ceil(ideal)].map((count) => Math.max(least, Math.min(most, count)));
 }
 

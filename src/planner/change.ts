@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import stringify from 'safe-stable-stringify';
-import { nameOf, titleOf, type Workload } from '../kube/objects.js';
+import type { Workload } from '../kube/kinds.js';
+import { nameOf, titleOf } from '../kube/objects.js';
 import { imagesOf } from '../kube/pod-template.js';
 import { assignImages, type ImageChange } from '../manifests/image.js';
 import type { ReleaseRecord } from '../store/record.js';

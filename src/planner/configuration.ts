@@ -4,19 +4,8 @@ import { type Config, contentOf, copyName, copyOf, isCopy, originalOf, staleRead
 import { managerOf } from '../apply/gitops.js';
 import { type Reference, referencesOf } from '../kube/config-references.js';
 import { ignoring } from '../kube/errors.js';
-import {
-  addressOf,
-  controllerOf,
-  type Draft,
-  isDeleted,
-  isKind,
-  keyOf,
-  type PodTemplate,
-  referenceTo,
-  titleOf,
-  WORKLOAD_KINDS,
-  type Workload,
-} from '../kube/objects.js';
+import { type Draft, type PodTemplate, WORKLOAD_KINDS, type Workload } from '../kube/kinds.js';
+import { addressOf, controllerOf, isDeleted, isKind, keyOf, referenceTo, titleOf } from '../kube/objects.js';
 import { fingerprint } from '../kube/pod-template.js';
 import { holdOn } from '../reconcilers/workload/annotations.js';
 import type { DesiredObject, DesiredWorkload } from './desired-object.js';
@@ -57,20 +46,20 @@ export class Configuration {
   }
 
   /** The workloads in the cluster that read changed configuration. */
-  async readers(around: ClusterReader): Promise<Workload[]> {
+  async readers(reader: ClusterReader): Promise<Workload[]> {
     const namespaces = new Set(
       [...this.changed.values(), ...this.created.values()].map(({ wanted }) => wanted.metadata.namespace),
     );
     const lists = [...namespaces].flatMap((namespace) =>
-      WORKLOAD_KINDS.map((kind) => around.list(kind, namespace).catch(ignoring(403))),
+      WORKLOAD_KINDS.map((kind) => reader.list(kind, namespace).catch(ignoring(403))),
     );
     const all = (await Promise.all(lists)).flatMap((list): Workload[] => list ?? []);
     return all.filter(({ spec, metadata }) => this.changedFor(spec.template, metadata.namespace).length > 0);
   }
 
   /** The workloads whose pods still read an outdated copy of something that the manifests hold. */
-  async outdatedAmong(around: ClusterReader, workloads: Workload[]): Promise<Workload[]> {
-    const stale = this.known.size > 0 ? await staleReaders(around.client, workloads) : [];
+  async outdatedAmong(reader: ClusterReader, workloads: Workload[]): Promise<Workload[]> {
+    const stale = this.known.size > 0 ? await staleReaders(reader.client, workloads) : [];
     return stale.filter(({ original }) => this.known.has(keyOf(original))).map(({ workload }) => workload);
   }
 
@@ -102,11 +91,11 @@ export class Configuration {
   }
 
   /** The copies to make, or to share with more workloads. Their originals then wait for the commit. */
-  copies(around: ClusterReader): Promise<DesiredObject[]> {
+  copies(reader: ClusterReader): Promise<DesiredObject[]> {
     const desiredObjects = [...this.copied].map(async ([original, users]): Promise<DesiredObject> => {
       original.isLate = true;
       const draft = copyOf(original.stored);
-      const live = await around.client.get(draft);
+      const live = await reader.client.get(draft);
       const wanted = structuredClone(live ?? draft);
       // Deleting the app deletes its copies. One that a new workload reads must outlive the others.
       const owners = [

@@ -4,17 +4,16 @@ import type { NextFieldManager } from '../apply/field-transfer.js';
 import { typeOf, waveOf } from '../apply/order.js';
 import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
-import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
 import {
   type AnyObject,
   type Draft,
-  isWorkload,
   type PodTemplate,
   RESOURCES,
   type Resource,
-  titleOf,
   type Workload,
-} from '../kube/objects.js';
+} from '../kube/kinds.js';
+import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
+import { isWorkload, titleOf } from '../kube/objects.js';
 import type { ImageChange } from '../manifests/image.js';
 import type { Manifest } from '../manifests/manifest.js';
 import { explainRejection } from '../manifests/rejection.js';

@@ -3,7 +3,8 @@ import type { ClusterReader } from '../apply/cluster-reader.js';
 import { isCopy } from '../apply/config-copies.js';
 import { typeOf } from '../apply/order.js';
 import { referencesOf } from '../kube/config-references.js';
-import { annotate, isKind, isWorkload, keyOf, nameOf, type PodTemplate, titleOf } from '../kube/objects.js';
+import type { PodTemplate } from '../kube/kinds.js';
+import { annotate, isKind, isWorkload, keyOf, nameOf, titleOf } from '../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint } from '../kube/pod-template.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { Refusal } from '../refusal.js';
@@ -31,12 +32,12 @@ export interface DesiredState extends Pick<Findings, 'notes'> {
 }
 
 /** Works out what every object is to become, and has the server check it. It writes nothing. */
-export async function gatherDesiredState(around: ClusterReader, request: DesiredInput): Promise<DesiredState> {
+export async function gatherDesiredState(reader: ClusterReader, request: DesiredInput): Promise<DesiredState> {
   const { faults, notes }: Findings = { faults: [...request.faults], notes: [] };
   const checkAll = async (desiredObjects: DesiredObject[]): Promise<void> => {
-    faults.push(...(await pMap(desiredObjects, (desired) => check(around.client, desired), AT_ONCE)).flat());
+    faults.push(...(await pMap(desiredObjects, (desired) => check(reader.client, desired), AT_ONCE)).flat());
   };
-  const named = await desiredOfNamed(around, request, { faults, notes });
+  const named = await desiredOfNamed(reader, request, { faults, notes });
   const plain = named.filter((desired) => !isForWorkload(desired));
   const awaited = await checkInOrder(plain, named, request.located, checkAll);
   for (const { wanted } of awaited)
@@ -47,31 +48,31 @@ export async function gatherDesiredState(around: ClusterReader, request: Desired
 
   const configuration = new Configuration(plain);
   const workloads = named.filter(isForWorkload);
-  for (const reader of await configuration.readers(around)) {
-    if (workloads.some(({ wanted }) => keyOf(wanted) === keyOf(reader))) continue;
-    const reason = reasonToSpare(reader, request.allowGitops);
+  for (const workload of await configuration.readers(reader)) {
+    if (workloads.some(({ wanted }) => keyOf(wanted) === keyOf(workload))) continue;
+    const reason = reasonToSpare(workload, request.allowGitops);
     const read = configuration
-      .changedFor(reader.spec.template, reader.metadata.namespace)
+      .changedFor(workload.spec.template, workload.metadata.namespace)
       .map(({ wanted }) => titleOf(wanted))
       .join(' and ');
     notes.push({
-      workload: titleOf(reader),
+      workload: titleOf(workload),
       text: reason
         ? `it reads ${read}, and is not rolled, since ${reason}`
         : `it is not in the manifests, and is rolled because it reads ${read}`,
     });
-    if (!reason) workloads.push(desiredObjectFor(reader));
-    else if (request.keepsVersionsApart) configuration.holdBackFor(reader);
+    if (!reason) workloads.push(desiredObjectFor(workload));
+    else if (request.keepsVersionsApart) configuration.holdBackFor(workload);
   }
   await pMap(workloads, (desired) => shapeTemplate(desired, request, configuration), AT_ONCE);
   if (request.earlier) notes.push(...workloads.flatMap(notesOnUndo));
-  const copies = await configuration.copies(around);
+  const copies = await configuration.copies(reader);
   await checkAll(workloads);
   if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));
   if (faults.length > 0) throw invalidManifests(faults);
 
   const outdated = await configuration.outdatedAmong(
-    around,
+    reader,
     workloads.flatMap(({ live }) => live ?? []),
   );
   for (const desired of workloads)
@@ -82,9 +83,9 @@ export async function gatherDesiredState(around: ClusterReader, request: Desired
       outdated.some((each) => each === desired.live),
     );
   for (const { stored } of [...plain, ...workloads])
-    if (isKind(stored, 'Service') || isWorkload(stored)) around.expect(stored);
+    if (isKind(stored, 'Service') || isWorkload(stored)) reader.expect(stored);
   const desiredObjects = [...plain, ...copies, ...workloads];
-  await checkWayBack(around.client, desiredObjects);
+  await checkWayBack(reader.client, desiredObjects);
   return { desiredObjects: desiredObjects.sort((a, b) => waveFor(a) - waveFor(b)), notes };
 }
 

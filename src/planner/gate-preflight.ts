@@ -4,16 +4,8 @@ import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { checkTimeout } from '../gates/catalog.js';
 import type { GatedWorkload, Preparation } from '../gates/gate.js';
-import {
-  addressOf,
-  isKind,
-  nameOf,
-  type PodTemplate,
-  type Service,
-  titleOf,
-  type Workload,
-  type WorkloadKind,
-} from '../kube/objects.js';
+import type { PodTemplate, Service, Workload, WorkloadKind } from '../kube/kinds.js';
+import { addressOf, isKind, nameOf, titleOf } from '../kube/objects.js';
 import { containersOf, isReady } from '../kube/pods.js';
 import { formatSelector } from '../kube/selectors.js';
 import { parseOptions } from '../model/options.js';

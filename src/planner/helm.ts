@@ -1,6 +1,7 @@
 import { type HelmRelease, helmEntriesOf, helmReleaseOf, markForHelm } from '../apply/helm.js';
 import { groupBy } from '../group-by.js';
-import { type AnyObject, titleOf } from '../kube/objects.js';
+import type { AnyObject } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
 import { type DesiredObject, type Findings, isForWorkload } from './desired-object.js';
 
 const INSTANCE = 'app.kubernetes.io/instance';

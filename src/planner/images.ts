@@ -1,5 +1,6 @@
 import { typeOf } from '../apply/order.js';
-import { type Container, type Draft, isWorkload, type PodSpec, titleOf } from '../kube/objects.js';
+import type { Container, Draft, PodSpec } from '../kube/kinds.js';
+import { isWorkload, titleOf } from '../kube/objects.js';
 import { containersOf } from '../kube/pods.js';
 import { assignImages, type ImageChange, splitImage } from '../manifests/image.js';
 import { valueAt } from '../manifests/manifest.js';

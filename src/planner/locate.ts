@@ -1,7 +1,8 @@
 import { typeOf } from '../apply/order.js';
 import type { Client } from '../kube/client.js';
 import { Discovery } from '../kube/discovery.js';
-import { type Draft, groupOf, keyOf, type Resource, titleOf } from '../kube/objects.js';
+import type { Draft, Resource } from '../kube/kinds.js';
+import { groupOf, keyOf, titleOf } from '../kube/objects.js';
 import { type Manifest, valueAt } from '../manifests/manifest.js';
 import { suggest } from '../refusal.js';
 

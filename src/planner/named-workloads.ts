@@ -5,7 +5,8 @@ import { asApplied } from '../apply/last-applied.js';
 import { merge } from '../apply/merge.js';
 import { referencesOf } from '../kube/config-references.js';
 import { hasStatus, quietly } from '../kube/errors.js';
-import { type Draft, isDeleted, isWorkload, keyOf, titleOf, type Workload } from '../kube/objects.js';
+import type { Draft, Workload } from '../kube/kinds.js';
+import { isDeleted, isWorkload, keyOf, titleOf } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
 import {
   AT_ONCE,
@@ -21,7 +22,7 @@ import type { Located } from './locate.js';
 
 /** What the manifests and the command line's targets ask for, not yet checked. */
 export async function desiredOfNamed(
-  around: ClusterReader,
+  reader: ClusterReader,
   request: DesiredInput,
   findings: Findings,
 ): Promise<DesiredObject[]> {
@@ -29,7 +30,7 @@ export async function desiredOfNamed(
   const { faults } = findings;
   const located = request.located.map((each) => ({ ...each, object: structuredClone(each.object) }));
   const malformed = located.filter(({ object }) => isWorkload(object) && !isWellFormed(object));
-  faults.push(...(await pMap(malformed, (each) => faultsOfMalformed(around, each), AT_ONCE)).flat());
+  faults.push(...(await pMap(malformed, (each) => faultsOfMalformed(reader, each), AT_ONCE)).flat());
 
   const usable = located.filter((each) => !malformed.includes(each));
   const objects = usable.map(({ object }) => object);
@@ -47,12 +48,12 @@ export async function desiredOfNamed(
     const heir = isOutlined ? KUBECTL_SERVER_SIDE : undefined;
     try {
       const read = isWorkload(object) ? known.find((each) => keyOf(each) === keyOf(object)) : undefined;
-      const live = read ?? (await around.client.at(resource).get(object));
+      const live = read ?? (await reader.client.at(resource).get(object));
       if (live && isDeleted(live)) blame([], 'it is being deleted; wait until it is gone');
       if (isWorkload(object) && valueAt(object, ['spec', 'paused']) === true)
         blame(['spec', 'paused'], 'a paused Deployment starts no new pods; leave out spec.paused');
       const wanted = live ? merge(live, applied) : applied;
-      if (live && isWorkload(live)) await spareAutoscaler(around, live, wanted, findings);
+      if (live && isWorkload(live)) await spareAutoscaler(reader, live, wanted, findings);
       return [{ resource, live, wanted, stored: wanted, manifest, images: asked, heir }];
     } catch (error) {
       if (!hasStatus(error, 400, 403)) throw error;
@@ -84,7 +85,7 @@ async function faultsOfMalformed(
 }
 
 async function spareAutoscaler(
-  around: ClusterReader,
+  reader: ClusterReader,
   live: Workload,
   wanted: Draft,
   { notes }: Findings,
@@ -92,9 +93,9 @@ async function spareAutoscaler(
   if (!('replicas' in live.spec)) return;
   const { replicas } = live.spec;
   const spec = valueAt(wanted, ['spec']) as { replicas: unknown };
-  if (spec.replicas === replicas || !(await around.isAutoscaled(live))) return;
+  if (spec.replicas === replicas || !(await reader.isAutoscaled(live))) return;
   // An autoscaler is off at zero replicas, so nothing would ever start the pods.
-  if (replicas === 0 && !(await around.scalesToZero(live))) return;
+  if (replicas === 0 && !(await reader.scalesToZero(live))) return;
   const text = `an autoscaler sets its replicas, so it keeps ${replicas} and not the manifest's ${spec.replicas}`;
   notes.push({ workload: titleOf(live), text });
   spec.replicas = replicas;

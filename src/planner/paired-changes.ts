@@ -1,5 +1,6 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
-import { annotate, type Deployment, nameOf, titleOf } from '../kube/objects.js';
+import type { Deployment } from '../kube/kinds.js';
+import { annotate, nameOf, titleOf } from '../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint, imagesOf, versionIn } from '../kube/pod-template.js';
 import { commit, stage } from '../model/steps.js';
 import { needsFor } from '../reconcilers/deployment/driver.js';

@@ -1,17 +1,7 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import type { Session } from '../engine/session.js';
-import {
-  type Address,
-  addressOf,
-  type Deployment,
-  isKind,
-  keyOf,
-  type Labels,
-  nameOf,
-  referenceTo,
-  titleOf,
-  type Workload,
-} from '../kube/objects.js';
+import type { Address, Deployment, Labels, Workload } from '../kube/kinds.js';
+import { addressOf, isKind, keyOf, nameOf, referenceTo, titleOf } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 import { type Plan, usesCandidate } from '../model/steps.js';
 import { Refusal } from '../refusal.js';

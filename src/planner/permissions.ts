@@ -1,6 +1,7 @@
 import type { Session } from '../engine/session.js';
 import { groupBy } from '../group-by.js';
-import { type Address, isWorkload, type WorkloadKind } from '../kube/objects.js';
+import type { Address, WorkloadKind } from '../kube/kinds.js';
+import { isWorkload } from '../kube/objects.js';
 import { missingPermissions, type Need, needsOf } from '../kube/permissions.js';
 import type { Plan } from '../model/steps.js';
 import { drivers } from '../reconcilers/registry.js';

@@ -3,8 +3,9 @@ import { diffOf } from '../apply/diff.js';
 import { type Edit, setFields } from '../apply/edits.js';
 import { irreversibleAmong } from '../apply/irreversible.js';
 import { isCustom, isNeverDeleted, waveOf } from '../apply/order.js';
+import type { Address, PodTemplate, Workload } from '../kube/kinds.js';
 import { LAST_APPLIED } from '../kube/marks.js';
-import { type Address, addressOf, isKind, type PodTemplate, titleOf, type Workload } from '../kube/objects.js';
+import { addressOf, isKind, titleOf } from '../kube/objects.js';
 import type { Need } from '../kube/permissions.js';
 import { CHANGE_CAUSE, fingerprint, imagesOf, probeWarnings } from '../kube/pod-template.js';
 import { formatPath, valueAt } from '../manifests/manifest.js';
@@ -38,11 +39,11 @@ const MOVED_FIELDS = new RegExp(`^spec/(template|replicas|updateStrategy)(/|$)|^
 
 /** A workload that exists has up to two parts: its pods, and the rest of it as a plain object. */
 export async function planChanges(
-  around: ClusterReader,
+  reader: ClusterReader,
   desired: DesiredObject,
   terms: Terms,
 ): Promise<PlannedChange[]> {
-  if (!isForWorkload(desired)) return planPlainChanges(around, desired);
+  if (!isForWorkload(desired)) return planPlainChanges(reader, desired);
   const { live, stored } = desired;
   if (!live) return [planInstall(desired, terms.plan)];
 
@@ -54,7 +55,7 @@ export async function planChanges(
   const { template } = stored.spec;
   const driver = drivers[live.kind];
   const cause = stored.metadata.annotations?.[CHANGE_CAUSE];
-  const prepared = await driver.prepare(around, before, {
+  const prepared = await driver.prepare(reader, before, {
     ...terms,
     template,
     replicas: wanted === had ? undefined : wanted,
@@ -78,13 +79,13 @@ export async function planChanges(
   return [...others.map((planned) => (prepared.state === 'changed' ? { ...planned, diff: [] } : planned)), pods];
 }
 
-async function planPlainChanges(around: ClusterReader, desired: DesiredObject): Promise<PlannedChange[]> {
+async function planPlainChanges(reader: ClusterReader, desired: DesiredObject): Promise<PlannedChange[]> {
   const { live, copyOf } = desired;
   if (!live) return [planObjectChange(desired, [])];
   const edits = editsOf(desired);
   // A copy that exists already must still be there at the commit.
   if (edits.length === 0) return copyOf ? [planObjectChange(desired, [])] : [];
-  const schema = isCustom(live) ? await around.schemaOf(live) : undefined;
+  const schema = isCustom(live) ? await reader.schemaOf(live) : undefined;
   return editParts(desired, edits, irreversibleAmong(edits, live, schema));
 }
 

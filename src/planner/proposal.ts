@@ -5,7 +5,8 @@ import { checkNotManaged } from '../apply/gitops.js';
 import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
-import { isWorkload, keyOf, nameOf, titleOf, type Workload } from '../kube/objects.js';
+import type { Workload } from '../kube/kinds.js';
+import { isWorkload, keyOf, nameOf, titleOf } from '../kube/objects.js';
 import { keepsVersionsApart, type Plan } from '../model/steps.js';
 import { earlierRevision } from '../reconcilers/history.js';
 import { Refusal } from '../refusal.js';
@@ -72,13 +73,13 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
     );
   const asked = planOf(args);
   const key = randomBytes(5).toString('hex');
-  const around = new ClusterReader(session.client);
+  const reader = new ClusterReader(session.client);
   const chosen = await chooseTargets(session, args, found);
   const request = requestOf(session, args, { ...found, workloads: chosen.workloads }, asked);
-  const pairing = await pairingOf(around, args, found, asked);
+  const pairing = await pairingOf(reader, args, found, asked);
   const { desiredObjects, notes } = await (pairing
-    ? gatherDesiredPair(around, request, pairing)
-    : gatherDesiredState(around, request));
+    ? gatherDesiredPair(reader, request, pairing)
+    : gatherDesiredState(reader, request));
   await checkReadersFree(session, found, desiredObjects);
 
   const isAmongOthers = desiredObjects.filter(isForWorkload).length > 1;
@@ -86,8 +87,8 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
   const changesOf = async (desired: DesiredObject): Promise<PlannedChange[]> => {
     const first = pairing && keyOf(desired.wanted) === keyOf(pairing.second) ? pairing.first : undefined;
     const changes = await (first
-      ? planPairChanges(around, first, desired, terms)
-      : planChanges(around, desired, terms));
+      ? planPairChanges(reader, first, desired, terms)
+      : planChanges(reader, desired, terms));
     if (!args.allowGitops && changes.some(({ state }) => state === 'changed'))
       for (const live of [first, desired.live]) if (live) checkNotManaged(live);
     return changes;

@@ -6,7 +6,8 @@ import { asApplied } from '../apply/last-applied.js';
 import { isNeverDeleted, typeOf } from '../apply/order.js';
 import { type Group, groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
-import { type AnyObject, type Draft, isWorkload, titleOf } from '../kube/objects.js';
+import type { AnyObject, Draft } from '../kube/kinds.js';
+import { isWorkload, titleOf } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 import { AT_ONCE, type DesiredObject, editsOf, isForWorkload } from './desired-object.js';
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isKind, type Service, titleOf } from '../kube/objects.js';
+import type { Service } from '../kube/kinds.js';
+import { isKind, titleOf } from '../kube/objects.js';
 import { fingerprint } from '../kube/pod-template.js';
 import { servicesFor, unpinnedSelector } from '../services/services.js';
 import type { DesiredObject, DesiredWorkload } from './desired-object.js';

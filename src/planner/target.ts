@@ -1,16 +1,8 @@
 import type { Session } from '../engine/session.js';
 import type { Client } from '../kube/client.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
-import {
-  type Address,
-  addressOf,
-  isWorkload,
-  keyOf,
-  nameOf,
-  titleOf,
-  WORKLOAD_KINDS,
-  type Workload,
-} from '../kube/objects.js';
+import { type Address, WORKLOAD_KINDS, type Workload } from '../kube/kinds.js';
+import { addressOf, isWorkload, keyOf, nameOf, titleOf } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
 import { type Target, targetFor } from '../manifests/target.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';

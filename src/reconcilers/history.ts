@@ -1,5 +1,6 @@
 import type { Client } from '../kube/client.js';
-import { titleOf, type Workload } from '../kube/objects.js';
+import type { Workload } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
 import { fingerprint } from '../kube/pod-template.js';
 import type { Ending } from '../model/reconciler.js';
 import { listChoices, Refusal } from '../refusal.js';

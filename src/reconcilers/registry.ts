@@ -1,4 +1,4 @@
-import type { WorkloadKind } from '../kube/objects.js';
+import type { WorkloadKind } from '../kube/kinds.js';
 import type { ReconcilerType, RecordEntry } from '../model/reconciler.js';
 import { daemonSet } from './daemonset/kind.js';
 import { deploymentDriver } from './deployment/driver.js';

@@ -1,8 +1,9 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { managerOf } from '../apply/gitops.js';
 import type { Client } from '../kube/client.js';
+import type { AnyObject, Service } from '../kube/kinds.js';
 import { derivedName } from '../kube/marks.js';
-import { type AnyObject, nameOf, type Service, titleOf } from '../kube/objects.js';
+import { nameOf, titleOf } from '../kube/objects.js';
 import { routeTitle, type Via } from '../model/steps.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
 import { listRoutes, routerOf } from './registry.js';

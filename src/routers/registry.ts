@@ -1,7 +1,7 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { groupBy } from '../group-by.js';
 import type { Snapshot } from '../kube/cache.js';
-import type { Address } from '../kube/objects.js';
+import type { Address } from '../kube/kinds.js';
 import type { Need } from '../kube/permissions.js';
 import type { WatchSpec } from '../kube/watch.js';
 import { httpRoutes } from './http-route/router.js';

@@ -1,15 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { AnyObject, Draft, Labels, Pod, Service } from '../kube/kinds.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
-import {
-  type AnyObject,
-  type Draft,
-  type Labels,
-  nameOf,
-  type Pod,
-  referenceTo,
-  type Service,
-  titleOf,
-} from '../kube/objects.js';
+import { nameOf, referenceTo, titleOf } from '../kube/objects.js';
 import { create, remove } from '../kube/writes.js';
 import { formatDuration } from '../model/duration.js';
 import { fail, type ReconcileContext, waitFor } from '../model/reconcile-context.js';

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import type { Snapshot } from '../kube/cache.js';
 import type { Client } from '../kube/client.js';
-import type { AnyObject, Resource } from '../kube/objects.js';
+import type { AnyObject, Resource } from '../kube/kinds.js';
 import type { Need } from '../kube/permissions.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';

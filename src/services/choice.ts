@@ -1,5 +1,6 @@
+import type { Service } from '../kube/kinds.js';
 import { HASH_LABEL } from '../kube/marks.js';
-import { nameOf, type Service, titleOf } from '../kube/objects.js';
+import { nameOf, titleOf } from '../kube/objects.js';
 import { Refusal, suggest } from '../refusal.js';
 import { pinOf } from './services.js';
 

@@ -1,5 +1,5 @@
+import type { EndpointSlice, Labels, OwnerReference, Pod, Service } from '../kube/kinds.js';
 import { HASH_LABEL } from '../kube/marks.js';
-import type { EndpointSlice, Labels, OwnerReference, Pod, Service } from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
 import { edit, type Write } from '../kube/writes.js';
 import { endpointsOf, selects, servicesFor, unpinnedSelector } from './services.js';

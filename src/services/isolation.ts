@@ -2,20 +2,9 @@ import type { Client } from '../kube/client.js';
 import type { Fence } from '../kube/connection.js';
 import { converge } from '../kube/converge.js';
 import { ignoring, messageOf } from '../kube/errors.js';
+import type { LabelSelector, Labels, Pod, Service, Workload } from '../kube/kinds.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
-import {
-  addressOf,
-  annotate,
-  controllerOf,
-  isDeleted,
-  type LabelSelector,
-  type Labels,
-  nameOf,
-  type Pod,
-  type Service,
-  titleOf,
-  type Workload,
-} from '../kube/objects.js';
+import { addressOf, annotate, controllerOf, isDeleted, nameOf, titleOf } from '../kube/objects.js';
 import { keysOf, matches } from '../kube/selectors.js';
 import { edit, type Write } from '../kube/writes.js';
 import type { Failure } from '../model/reconciler.js';

@@ -1,4 +1,4 @@
-import type { PodSpec, PodTemplate, ServicePort } from '../kube/objects.js';
+import type { PodSpec, PodTemplate, ServicePort } from '../kube/kinds.js';
 import { Refusal } from '../refusal.js';
 
 type Named = string | number;

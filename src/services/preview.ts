@@ -1,5 +1,6 @@
+import type { Address, Draft, Labels, Service } from '../kube/kinds.js';
 import { derivedName } from '../kube/marks.js';
-import { type Address, type Draft, type Labels, nameOf, type Service } from '../kube/objects.js';
+import { nameOf } from '../kube/objects.js';
 import type { Plan } from '../model/steps.js';
 import { Refusal } from '../refusal.js';
 import { isPreview } from './services.js';

@@ -1,15 +1,8 @@
 import { z } from 'zod';
 import type { Snapshot } from '../kube/cache.js';
+import type { EndpointSlice, Labels, ManagedFields, Pod, Service } from '../kube/kinds.js';
 import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../kube/marks.js';
-import {
-  type EndpointSlice,
-  type Labels,
-  type ManagedFields,
-  nameOf,
-  type Pod,
-  type Service,
-  titleOf,
-} from '../kube/objects.js';
+import { nameOf, titleOf } from '../kube/objects.js';
 import { isReady } from '../kube/pods.js';
 import { matches } from '../kube/selectors.js';
 import type { WatchSpec } from '../kube/watch.js';

@@ -6,7 +6,8 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { quietly } from '../kube/errors.js';
-import { type Address, addressOf, type ConfigMap, type Secret, titleOf } from '../kube/objects.js';
+import type { Address, ConfigMap, Secret } from '../kube/kinds.js';
+import { addressOf, titleOf } from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
 import { opaque } from '../model/stored.js';
 import { typeOf } from '../reconcilers/registry.js';
@@ -77,7 +78,7 @@ function faultInState(value: unknown): string | undefined {
     .find(Boolean);
 }
 
-/** The members' specs come first, and then the files of the gates, if there are any. */
+/** The entries' specs come first, and then the files of the gates, if there are any. */
 function faultInSpecs({ members }: ReleaseState, specs: unknown): string | undefined {
   const schemas = members.map((entry) => typeOf(entry).stored.spec) as [z.ZodType];
   return faultIn(z.tuple(schemas, opaque()), specs, ['specs']);

@@ -5,8 +5,9 @@
  */
 import type { CallOptions, Client } from '../kube/client.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
+import type { Address, ConfigMap, Lease } from '../kube/kinds.js';
 import { derivedName } from '../kube/marks.js';
-import { type Address, addressOf, type ConfigMap, keyOf, type Lease, referenceTo } from '../kube/objects.js';
+import { addressOf, keyOf, referenceTo } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
 import { type Claim, LockLost, namespacesOf, type Rival, type Scope } from './lock-config-maps.js';
 import type { ReleaseRecord } from './record.js';
@@ -51,7 +52,7 @@ export function decoyRecord({ claims, objects }: Scope, holder: string, since: s
     ...{ role, images: {} },
   });
   const members = [
-    // Only a member with a role is found by its name. Others are found by the record's owners.
+    // Only an entry with a role is found by its name. Others are found by the record's owners.
     ...claims.filter(({ kind }) => kind !== 'Namespace').map((claim) => entry(claim, 'install')),
     ...objects.map((object) => entry(object, 'object')),
   ];

@@ -1,16 +1,8 @@
 import type { CallOptions, Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
+import type { Address, AnyObject, ConfigMap, Workload } from '../kube/kinds.js';
 import { LOCK_LABEL, RELEASE_LABEL } from '../kube/marks.js';
-import {
-  type Address,
-  type AnyObject,
-  addressOf,
-  type ConfigMap,
-  isDeleted,
-  nameOf,
-  referenceTo,
-  type Workload,
-} from '../kube/objects.js';
+import { addressOf, isDeleted, nameOf, referenceTo } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
 import { STATE_KEY } from './state.js';
 

@@ -1,29 +1,16 @@
 import type { Client } from '../kube/client.js';
 import type { Fence } from '../kube/connection.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
+import type { Address, ConfigMap, Draft, Objects, OwnerReference, Secret, Workload } from '../kube/kinds.js';
 import { RECORD_SELECTOR, RELEASE_LABEL } from '../kube/marks.js';
-import {
-  type Address,
-  addressOf,
-  type ConfigMap,
-  type Draft,
-  isDeleted,
-  isWorkload,
-  keyOf,
-  nameOf,
-  type Objects,
-  type OwnerReference,
-  referenceTo,
-  type Secret,
-  type Workload,
-} from '../kube/objects.js';
+import { addressOf, isDeleted, isWorkload, keyOf, nameOf, referenceTo } from '../kube/objects.js';
 import { listChoices, Refusal } from '../refusal.js';
 import { checkReadable, decodeMembers, decodeSpecs, decodeState, encodeSpecs, encodeState } from './codec.js';
 import { addressesOf, type ReleaseState, STATE_KEY } from './state.js';
 
 /** What only those who may read Secrets can see of a release. */
 export interface Contents {
-  /** One for each member. */
+  /** One for each entry. */
   specs: unknown[];
   /** A digest of what was asked for, unless that was only images. */
   change?: string;
@@ -207,7 +194,7 @@ export async function recordOf(
   return theOnly(records);
 }
 
-/** A member without a role is a workload that owns the record, and is known by its uid. */
+/** An entry without a role is a workload that owns the record, and is known by its uid. */
 function unownedMembers(configMap: ConfigMap): Address[] {
   const members = decodeMembers(configMap).filter(({ role }) => role !== undefined);
   return (['workloads', 'objects'] as const).flatMap((of) =>

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { gatedWorkloadSchema } from '../gates/gate.js';
-import { type Address, addressOf, type OwnerReference, WORKLOAD_KINDS } from '../kube/objects.js';
+import { type Address, type OwnerReference, WORKLOAD_KINDS } from '../kube/kinds.js';
+import { addressOf } from '../kube/objects.js';
 import { entrySchema, type Failure, type RecordEntry } from '../model/reconciler.js';
 import type { Settings } from '../model/settings.js';
 import { stepSchema } from '../model/steps.js';

@@ -3,7 +3,7 @@ import { type Assignment, checkTimeout, describeWithheld, type Given } from '../
 import { type BeforeContext, type Finding, podAndNode } from '../../gates/gate.js';
 import { gateLabels, removeTraces } from '../../gates/traces.js';
 import { referencesOf } from '../../kube/config-references.js';
-import { RESOURCES } from '../../kube/objects.js';
+import { RESOURCES } from '../../kube/kinds.js';
 import { excerpt } from '../../manifests/manifest.js';
 import { NoAnswer } from '../../model/no-answer.js';
 import { parseOptions } from '../../model/options.js';

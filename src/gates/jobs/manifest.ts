@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { hasStatus } from '../../kube/errors.js';
+import type { Container, Labels, PodSpec } from '../../kube/kinds.js';
 import { derivedName, shortHash } from '../../kube/marks.js';
-import { type Container, type Labels, type PodSpec, titleOf } from '../../kube/objects.js';
+import { titleOf } from '../../kube/objects.js';
 import { Refusal } from '../../refusal.js';
 import { selects, unpinnedSelector } from '../../services/services.js';
 import type { GatedWorkload, Made, Preparation } from '../gate.js';

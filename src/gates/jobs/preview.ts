@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { addressOf, type Labels, type Pod, RESOURCES, type Service } from '../../kube/objects.js';
+import { type Labels, type Pod, RESOURCES, type Service } from '../../kube/kinds.js';
+import { addressOf } from '../../kube/objects.js';
 import { NoAnswer } from '../../model/no-answer.js';
 import { portOf, targetOf } from '../../services/ports.js';
 import { previewName, previewService } from '../../services/preview.js';

@@ -2,7 +2,8 @@ import { type PodHistories, updateHistories } from '../../health/pod-history.js'
 import { type Problem, problemsOf } from '../../health/pod-problems.js';
 import { eventsByPod } from '../../health/verdict.js';
 import { Cache } from '../../kube/cache.js';
-import { type AnyObject, nameOf, type Pod, type PodTemplate, titleOf } from '../../kube/objects.js';
+import type { AnyObject, Pod, PodTemplate } from '../../kube/kinds.js';
+import { nameOf, titleOf } from '../../kube/objects.js';
 import { isLive, statusesOf } from '../../kube/pods.js';
 import { formatDuration } from '../../model/duration.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';

@@ -3,7 +3,7 @@ import { type AddressInfo, createServer, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pRetry from 'p-retry';
 import { messageOf } from '../../kube/errors.js';
-import type { Pod } from '../../kube/objects.js';
+import type { Pod } from '../../kube/kinds.js';
 import { ForwardFailed, forward } from '../../kube/port-forward.js';
 import { portOf } from '../../services/ports.js';
 import type { VerifyContext } from '../gate.js';

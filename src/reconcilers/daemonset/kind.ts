@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../group-by.js';
 import { isNodeSilent } from '../../health/pod-problems.js';
-import type { DaemonSet, Pod, PodTemplate } from '../../kube/objects.js';
+import type { DaemonSet, Pod, PodTemplate } from '../../kube/kinds.js';
 import { containersOf, isLive, isReady } from '../../kube/pods.js';
 import { scaled } from '../../model/weights.js';
 import { isZero, type Pace, REVISION_LABEL, type SetKind, type Slot } from '../pod-set/kind.js';

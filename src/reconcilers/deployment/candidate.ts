@@ -1,15 +1,7 @@
 import type { Verdict } from '../../health/verdict.js';
+import type { Deployment, Draft, ReplicaSet } from '../../kube/kinds.js';
 import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
-import {
-  annotate,
-  controllerOf,
-  type Deployment,
-  type Draft,
-  nameOf,
-  type ReplicaSet,
-  referenceTo,
-  titleOf,
-} from '../../kube/objects.js';
+import { annotate, controllerOf, nameOf, referenceTo, titleOf } from '../../kube/objects.js';
 import { create } from '../../kube/writes.js';
 import { fail, pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';

@@ -1,14 +1,8 @@
 import type { Verdict } from '../../health/verdict.js';
 import { referencesOf } from '../../kube/config-references.js';
+import type { Deployment, PodTemplate, ReplicaSet } from '../../kube/kinds.js';
 import { HASH_LABEL, HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
-import {
-  controllerOf,
-  type Deployment,
-  isObserved,
-  type PodTemplate,
-  type ReplicaSet,
-  referenceTo,
-} from '../../kube/objects.js';
+import { controllerOf, isObserved, referenceTo } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { annotating, edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import { fail, type ReconcileContext, waitFor } from '../../model/reconcile-context.js';

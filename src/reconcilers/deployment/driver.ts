@@ -1,5 +1,6 @@
 import { ignoring } from '../../kube/errors.js';
-import { type Deployment, nameOf } from '../../kube/objects.js';
+import type { Deployment } from '../../kube/kinds.js';
+import { nameOf } from '../../kube/objects.js';
 import { type Need, needsOf } from '../../kube/permissions.js';
 import { CHANGE_CAUSE, withoutHash } from '../../kube/pod-template.js';
 import type { WatchSpec } from '../../kube/watch.js';

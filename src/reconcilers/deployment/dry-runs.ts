@@ -1,18 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type DryRunWrite, denialOf, dryRunWrites, overwrite, rejected } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
+import type { Deployment, DeploymentStrategy, Draft, Pod, PodTemplate, Service } from '../../kube/kinds.js';
 import { HASH_LABEL, LAST_RELEASE_ANNOTATION, RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
-import {
-  annotate,
-  type Deployment,
-  type DeploymentStrategy,
-  type Draft,
-  type Pod,
-  type PodTemplate,
-  referenceTo,
-  type Service,
-  titleOf,
-} from '../../kube/objects.js';
+import { annotate, referenceTo, titleOf } from '../../kube/objects.js';
 import { withoutHash } from '../../kube/pod-template.js';
 import { create, remove, type Write } from '../../kube/writes.js';
 import type { Plan } from '../../model/steps.js';

@@ -1,18 +1,7 @@
 import type { Snapshot } from '../../kube/cache.js';
+import type { AnyObject, Deployment, Pod, ReplicaSet, Service } from '../../kube/kinds.js';
 import { HASH_LABEL, RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
-import {
-  type AnyObject,
-  annotate,
-  type Deployment,
-  isDeleted,
-  isObserved,
-  nameOf,
-  type Pod,
-  type ReplicaSet,
-  referenceTo,
-  type Service,
-  titleOf,
-} from '../../kube/objects.js';
+import { annotate, isDeleted, isObserved, nameOf, referenceTo, titleOf } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint, withoutHash } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove, returnFields, type Write } from '../../kube/writes.js';

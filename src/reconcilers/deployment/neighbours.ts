@@ -1,7 +1,8 @@
 import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { ignoring } from '../../kube/errors.js';
+import type { Deployment, Pod, ReplicaSet, Service } from '../../kube/kinds.js';
 import { derivedName, HASH_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
-import { controllerOf, type Deployment, type Pod, type ReplicaSet, type Service, titleOf } from '../../kube/objects.js';
+import { controllerOf, titleOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { formatSelector, keysOf, matches } from '../../kube/selectors.js';
 import { servicesFor, unpinnedSelector } from '../../services/services.js';

@@ -1,14 +1,7 @@
 import { intend, observe, observeReplicas } from '../../apply/borrowed.js';
+import type { Deployment, DeploymentStrategy, Pod, PodTemplate } from '../../kube/kinds.js';
 import { HELD_ANNOTATION } from '../../kube/marks.js';
-import {
-  annotate,
-  type Deployment,
-  type DeploymentStrategy,
-  nameOf,
-  type Pod,
-  type PodTemplate,
-  titleOf,
-} from '../../kube/objects.js';
+import { annotate, nameOf, titleOf } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint, type Version } from '../../kube/pod-template.js';
 import { isStopping } from '../../kube/pods.js';
 import { edit } from '../../kube/writes.js';

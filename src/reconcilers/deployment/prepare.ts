@@ -2,16 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { denialOf } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
+import type { Deployment, Pod, ReplicaSet, Service } from '../../kube/kinds.js';
 import { derivedName, HASH_LABEL, shortHash } from '../../kube/marks.js';
-import {
-  type Deployment,
-  isObserved,
-  nameOf,
-  type Pod,
-  type ReplicaSet,
-  type Service,
-  titleOf,
-} from '../../kube/objects.js';
+import { isObserved, nameOf, titleOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import { keepsVersionsApart, type Limits, type Plan, usesCandidate, type Via, viaOf } from '../../model/steps.js';

@@ -1,5 +1,5 @@
 import type { Verdict } from '../../health/verdict.js';
-import type { DeploymentStrategy } from '../../kube/objects.js';
+import type { DeploymentStrategy } from '../../kube/kinds.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isStopping } from '../../kube/pods.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';

@@ -1,4 +1,5 @@
-import { type Draft, isObserved, keyOf, nameOf, type ReplicaSet, referenceTo } from '../../kube/objects.js';
+import type { Draft, ReplicaSet } from '../../kube/kinds.js';
+import { isObserved, keyOf, nameOf, referenceTo } from '../../kube/objects.js';
 import { fingerprint, type Version, versionIn, withoutHash } from '../../kube/pod-template.js';
 import { isFailingToPull, isLive, isReady } from '../../kube/pods.js';
 import { create, edit, remove } from '../../kube/writes.js';

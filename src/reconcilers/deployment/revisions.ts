@@ -1,12 +1,6 @@
+import type { Deployment, Pod, PodTemplate, ReplicaSet } from '../../kube/kinds.js';
 import { derivedName, HASH_LABEL } from '../../kube/marks.js';
-import {
-  controllerOf,
-  type Deployment,
-  isDeleted,
-  type Pod,
-  type PodTemplate,
-  type ReplicaSet,
-} from '../../kube/objects.js';
+import { controllerOf, isDeleted } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 

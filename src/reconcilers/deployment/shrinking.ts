@@ -1,4 +1,5 @@
-import { controllerOf, type Pod, type ReplicaSet, referenceTo } from '../../kube/objects.js';
+import type { Pod, ReplicaSet } from '../../kube/kinds.js';
+import { controllerOf, referenceTo } from '../../kube/objects.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { edit, remove } from '../../kube/writes.js';
 import { formatDuration } from '../../model/duration.js';

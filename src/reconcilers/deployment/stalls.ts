@@ -1,5 +1,5 @@
+import type { Deployment, Pod, ReplicaSet } from '../../kube/kinds.js';
 import { HELD_ANNOTATION } from '../../kube/marks.js';
-import type { Deployment, Pod, ReplicaSet } from '../../kube/objects.js';
 import { conditionOf, hasEnded, isLive } from '../../kube/pods.js';
 import { annotating, remove, type Write } from '../../kube/writes.js';
 import { describeHold, holdOn } from '../workload/annotations.js';

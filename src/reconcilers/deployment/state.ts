@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { borrowed, untouched } from '../../apply/borrowed.js';
 import type { PodHistories } from '../../health/pod-history.js';
-import type { Deployment, DeploymentStrategy, ReplicaSet } from '../../kube/objects.js';
+import type { Deployment, DeploymentStrategy, ReplicaSet } from '../../kube/kinds.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import type { Memory, Split } from '../../model/reconciler.js';
 import { limitsSchema, methodSchema } from '../../model/steps.js';

@@ -1,6 +1,7 @@
 import { observe } from '../../apply/borrowed.js';
 import type { Snapshot } from '../../kube/cache.js';
-import { type Deployment, isDeleted, nameOf, type Pod, type ReplicaSet } from '../../kube/objects.js';
+import type { Deployment, Pod, ReplicaSet } from '../../kube/kinds.js';
+import { isDeleted, nameOf } from '../../kube/objects.js';
 import { CHANGE_CAUSE, imagesOf } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import type { RecordEntry } from '../../model/reconciler.js';

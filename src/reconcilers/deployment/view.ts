@@ -1,15 +1,8 @@
 import { updateHistories } from '../../health/pod-history.js';
 import type { Verdict } from '../../health/verdict.js';
+import type { Deployment, Pod, ReplicaSet, Service } from '../../kube/kinds.js';
 import { HASH_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
-import {
-  controllerOf,
-  type Deployment,
-  isDeleted,
-  isObserved,
-  type Pod,
-  type ReplicaSet,
-  type Service,
-} from '../../kube/objects.js';
+import { controllerOf, isDeleted, isObserved } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { type ReconcileContext, waitFor } from '../../model/reconcile-context.js';

@@ -1,14 +1,8 @@
 import type { Client } from '../../kube/client.js';
 import { ignoring } from '../../kube/errors.js';
+import type { ClusterNode, PodTemplate, Quota, Service } from '../../kube/kinds.js';
 import { HASH_LABEL } from '../../kube/marks.js';
-import {
-  addressOf,
-  type ClusterNode,
-  type PodTemplate,
-  type Quota,
-  type Service,
-  titleOf,
-} from '../../kube/objects.js';
+import { addressOf, titleOf } from '../../kube/objects.js';
 import { probeWarnings } from '../../kube/pod-template.js';
 import { parseQuantity } from '../../kube/quantity.js';
 import { matches } from '../../kube/selectors.js';

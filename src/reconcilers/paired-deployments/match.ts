@@ -1,4 +1,5 @@
-import { type Deployment, type Labels, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import type { Deployment, Labels, Service } from '../../kube/kinds.js';
+import { nameOf, titleOf } from '../../kube/objects.js';
 import { formatSelector } from '../../kube/selectors.js';
 import { Refusal } from '../../refusal.js';
 import { servicesFor, unpinnedSelector } from '../../services/services.js';

@@ -1,6 +1,7 @@
 import { intend } from '../../apply/borrowed.js';
+import type { Labels, Pod, Service } from '../../kube/kinds.js';
 import { HELD_ANNOTATION, RELEASE_LABEL } from '../../kube/marks.js';
-import { type Labels, nameOf, type Pod, type Service, titleOf } from '../../kube/objects.js';
+import { nameOf, titleOf } from '../../kube/objects.js';
 import { isStopping } from '../../kube/pods.js';
 import { create, edit } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';

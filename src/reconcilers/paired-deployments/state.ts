@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { borrowed, untouched } from '../../apply/borrowed.js';
-import type { Deployment } from '../../kube/objects.js';
+import type { Deployment } from '../../kube/kinds.js';
 import type { Memory } from '../../model/reconciler.js';
 import { stringMap, workload } from '../../model/stored.js';
 import { recordedServiceSchema } from '../../services/services.js';

@@ -1,6 +1,7 @@
 import { observe } from '../../apply/borrowed.js';
+import type { Deployment, Service } from '../../kube/kinds.js';
 import { LAST_APPLIED } from '../../kube/marks.js';
-import { type Deployment, isDeleted, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import { isDeleted, nameOf, titleOf } from '../../kube/objects.js';
 import type { ReconcileContext } from '../../model/reconcile-context.js';
 import type { Observed, ReleaseFacts } from '../../model/reconciler.js';
 import { noteOthersChanges } from '../deployment/patch.js';

@@ -1,5 +1,6 @@
 import type { Verdict } from '../../health/verdict.js';
-import { nameOf, type UpdateStrategy } from '../../kube/objects.js';
+import type { UpdateStrategy } from '../../kube/kinds.js';
+import { nameOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';

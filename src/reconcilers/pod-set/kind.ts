@@ -1,13 +1,13 @@
-import {
-  type ControllerRevision,
-  type Deployment,
-  nameOf,
-  type Pod,
-  type PodTemplate,
-  type StatefulSet,
-  type UpdateStrategy,
-  type Workload,
-} from '../../kube/objects.js';
+import type {
+  ControllerRevision,
+  Deployment,
+  Pod,
+  PodTemplate,
+  StatefulSet,
+  UpdateStrategy,
+  Workload,
+} from '../../kube/kinds.js';
+import { nameOf } from '../../kube/objects.js';
 import type { Amount, Limits, Plan } from '../../model/steps.js';
 
 /** A workload whose pods each have a place of their own, so that a new pod takes the place of an old one. */

@@ -1,6 +1,7 @@
 import { isNodeSilent, problemsOf, silentNode } from '../../health/pod-problems.js';
 import { withoutSeverity } from '../../health/verdict.js';
-import { nameOf, type Pod, type UpdateStrategy } from '../../kube/objects.js';
+import type { Pod, UpdateStrategy } from '../../kube/kinds.js';
+import { nameOf } from '../../kube/objects.js';
 import { isLive, isReady, isStopping } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { waitFor } from '../../model/reconcile-context.js';

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { intend } from '../../apply/borrowed.js';
+import type { UpdateStrategy } from '../../kube/kinds.js';
 import { HELD_ANNOTATION } from '../../kube/marks.js';
-import { annotate, nameOf, type UpdateStrategy } from '../../kube/objects.js';
+import { annotate, nameOf } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint, type Version } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 import { edit, returnFields } from '../../kube/writes.js';

@@ -4,7 +4,8 @@ import { type DryRunWrite, denialOf, dryRunWrites, rejected } from '../../apply/
 import { groupBy } from '../../group-by.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
-import { type ControllerRevision, nameOf, type Service, titleOf } from '../../kube/objects.js';
+import type { ControllerRevision, Service } from '../../kube/kinds.js';
+import { nameOf, titleOf } from '../../kube/objects.js';
 import { fingerprint, probeWarnings, versionIn } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove, type Write } from '../../kube/writes.js';

@@ -1,6 +1,6 @@
 import { isNodeSilent } from '../../health/pod-problems.js';
 import type { Verdict } from '../../health/verdict.js';
-import type { Pod } from '../../kube/objects.js';
+import type { Pod } from '../../kube/kinds.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { formatDuration } from '../../model/duration.js';

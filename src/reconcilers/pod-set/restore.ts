@@ -1,5 +1,5 @@
 import { isNodeSilent } from '../../health/pod-problems.js';
-import type { Pod } from '../../kube/objects.js';
+import type { Pod } from '../../kube/kinds.js';
 import { fingerprint, type Version } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';

@@ -1,15 +1,7 @@
 import type { Tally } from '../../health/verdict.js';
 import type { Snapshot } from '../../kube/cache.js';
-import {
-  type ControllerRevision,
-  controllerOf,
-  isDeleted,
-  isObserved,
-  nameOf,
-  type Pod,
-  type PodTemplate,
-  type UpdateStrategy,
-} from '../../kube/objects.js';
+import type { ControllerRevision, Pod, PodTemplate, UpdateStrategy } from '../../kube/kinds.js';
+import { controllerOf, isDeleted, isObserved, nameOf } from '../../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import type { Revision } from '../workload/driver.js';

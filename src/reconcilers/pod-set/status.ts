@@ -1,4 +1,5 @@
-import { type ControllerRevision, nameOf, type Pod, type Service } from '../../kube/objects.js';
+import type { ControllerRevision, Pod, Service } from '../../kube/kinds.js';
+import { nameOf } from '../../kube/objects.js';
 import { imagesOf } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import type { RecordEntry } from '../../model/reconciler.js';

@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import stringify from 'safe-stable-stringify';
 import { type Edit, stateOf } from '../../apply/edits.js';
+import type { Address, AnyObject, Draft } from '../../kube/kinds.js';
 import { LAST_APPLIED, shortHash } from '../../kube/marks.js';
-import { type Address, type AnyObject, type Draft, isKind, isWorkload } from '../../kube/objects.js';
+import { isKind, isWorkload } from '../../kube/objects.js';
 import { isMap, valueAt } from '../../manifests/manifest.js';
 import { routerFor } from '../../routers/registry.js';
 

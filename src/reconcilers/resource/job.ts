@@ -1,4 +1,5 @@
-import { type Address, controllerOf, type Job, nameOf, type Pod } from '../../kube/objects.js';
+import type { Address, Job, Pod } from '../../kube/kinds.js';
+import { controllerOf, nameOf } from '../../kube/objects.js';
 import { needsOf } from '../../kube/permissions.js';
 import { statusesOf } from '../../kube/pods.js';
 import type { WatchSpec } from '../../kube/watch.js';

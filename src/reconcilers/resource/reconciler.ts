@@ -2,19 +2,9 @@ import { z } from 'zod';
 import { editSchema, includes, setFields, stateOf } from '../../apply/edits.js';
 import { type NextFieldManager, transferFields } from '../../apply/field-transfer.js';
 import { isNeverDeleted } from '../../apply/order.js';
+import type { Address, AnyObject, Draft, ManagedFields } from '../../kube/kinds.js';
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../../kube/marks.js';
-import {
-  type Address,
-  type AnyObject,
-  type Draft,
-  isDeleted,
-  isKind,
-  isWorkload,
-  keyOf,
-  type ManagedFields,
-  nameOf,
-  titleOf,
-} from '../../kube/objects.js';
+import { isDeleted, isKind, isWorkload, keyOf, nameOf, titleOf } from '../../kube/objects.js';
 import { edit, remove, returnFields, type Write } from '../../kube/writes.js';
 import { formatPath } from '../../manifests/manifest.js';
 import { changedByOthers, ReconcileContext, waitFor } from '../../model/reconcile-context.js';

@@ -1,4 +1,5 @@
-import { nameOf, type StatefulSet, type UpdateStrategy } from '../../kube/objects.js';
+import type { StatefulSet, UpdateStrategy } from '../../kube/kinds.js';
+import { nameOf } from '../../kube/objects.js';
 import { scaled } from '../../model/weights.js';
 import { deletesClaims, isZero, type Pace, partitionOf, type SetKind, type Slot } from '../pod-set/kind.js';
 

@@ -1,17 +1,15 @@
 import { z } from 'zod';
 import { overwrite } from '../../apply/dry-run.js';
+import type {
+  Address,
+  AnyObject,
+  DeploymentStrategy,
+  PodTemplate,
+  UpdateStrategy,
+  Workload,
+} from '../../kube/kinds.js';
 import { HELD_ANNOTATION, LAST_RELEASE_ANNOTATION, readAnnotation } from '../../kube/marks.js';
-import {
-  type Address,
-  type AnyObject,
-  annotate,
-  type DeploymentStrategy,
-  isDeleted,
-  type PodTemplate,
-  titleOf,
-  type UpdateStrategy,
-  type Workload,
-} from '../../kube/objects.js';
+import { annotate, isDeleted, titleOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { annotating, edit, type Write } from '../../kube/writes.js';
 import { targetFor } from '../../manifests/target.js';

@@ -2,7 +2,7 @@ import type { ClusterReader } from '../../apply/cluster-reader.js';
 import type { Evidence } from '../../health/verdict.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
-import type { PodTemplate, ReplicaSet, Service, UpdateStrategy, Workload } from '../../kube/objects.js';
+import type { PodTemplate, ReplicaSet, Service, UpdateStrategy, Workload } from '../../kube/kinds.js';
 import type { Need } from '../../kube/permissions.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import type { Write } from '../../kube/writes.js';

@@ -1,15 +1,8 @@
 import { z } from 'zod';
 import { podHistoriesSchema, updateHistories } from '../../health/pod-history.js';
+import { type PodTemplate, WORKLOAD_KINDS, type Workload, type WorkloadKind } from '../../kube/kinds.js';
 import { LAST_RELEASE_ANNOTATION } from '../../kube/marks.js';
-import {
-  isDeleted,
-  isObserved,
-  nameOf,
-  type PodTemplate,
-  WORKLOAD_KINDS,
-  type Workload,
-  type WorkloadKind,
-} from '../../kube/objects.js';
+import { isDeleted, isObserved, nameOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
 import { annotating, returnFields } from '../../kube/writes.js';
 import { fail, waitFor } from '../../model/reconcile-context.js';

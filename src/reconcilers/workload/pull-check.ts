@@ -1,7 +1,8 @@
 import { problemsOf } from '../../health/pod-problems.js';
 import { eventsByPod, type Verdict, withoutSeverity } from '../../health/verdict.js';
+import type { Container, Draft, Pod } from '../../kube/kinds.js';
 import { derivedName } from '../../kube/marks.js';
-import { addressOf, type Container, type Draft, keyOf, type Pod } from '../../kube/objects.js';
+import { addressOf, keyOf } from '../../kube/objects.js';
 import { containersOf, hasPulledImages, isLive } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { fail, waitFor } from '../../model/reconcile-context.js';

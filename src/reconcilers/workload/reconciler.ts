@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { borrowed } from '../../apply/borrowed.js';
 import { podHistoriesSchema } from '../../health/pod-history.js';
-import { type Address, titleOf } from '../../kube/objects.js';
+import type { Address } from '../../kube/kinds.js';
+import { titleOf } from '../../kube/objects.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';
 import {
   type Failure,

@@ -1,12 +1,5 @@
-import {
-  type AnyObject,
-  type Labels,
-  nameOf,
-  type Pod,
-  type PodTemplate,
-  type Service,
-  type Workload,
-} from '../../kube/objects.js';
+import type { AnyObject, Labels, Pod, PodTemplate, Service, Workload } from '../../kube/kinds.js';
+import { nameOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isReady, isStopping, statusesOf } from '../../kube/pods.js';
 import type { RecordEntry, Summary } from '../../model/reconciler.js';

@@ -1,15 +1,8 @@
 import type { PodHistories } from '../../health/pod-history.js';
 import { type Evidence, judge, type Verdict } from '../../health/verdict.js';
+import type { AnyObject, Labels, Pod, PodTemplate, Workload } from '../../kube/kinds.js';
 import { RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
-import {
-  type AnyObject,
-  isDeleted,
-  type Labels,
-  nameOf,
-  type Pod,
-  type PodTemplate,
-  type Workload,
-} from '../../kube/objects.js';
+import { isDeleted, nameOf } from '../../kube/objects.js';
 import { isReady } from '../../kube/pods.js';
 import { matches } from '../../kube/selectors.js';
 import { formatDuration } from '../../model/duration.js';

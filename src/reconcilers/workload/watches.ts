@@ -1,6 +1,6 @@
 import type { Client } from '../../kube/client.js';
+import type { ObjectOf, Workload, WorkloadKind } from '../../kube/kinds.js';
 import { RELEASE_LABEL } from '../../kube/marks.js';
-import type { ObjectOf, Workload, WorkloadKind } from '../../kube/objects.js';
 import { formatSelector, widen } from '../../kube/selectors.js';
 import type { WatchSpec } from '../../kube/watch.js';
 

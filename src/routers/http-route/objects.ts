@@ -1,5 +1,5 @@
 import type { V1Condition } from '@kubernetes/client-node';
-import type { Metadata, Resource } from '../../kube/objects.js';
+import type { Metadata, Resource } from '../../kube/kinds.js';
 
 export const HTTP_ROUTES: Resource = { apiVersion: 'gateway.networking.k8s.io/v1', plural: 'httproutes' };
 
