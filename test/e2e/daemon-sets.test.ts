@@ -1,4 +1,4 @@
-import { matrix, modelTest, test } from '../support/app.js';
+import { modelTest, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { deploySet, fewestReady, podUids, webDaemonSet, webStatefulSet } from '../support/sets.js';
 
@@ -38,7 +38,7 @@ modelTest('a missing tag costs no pod, a crash costs one, and recreate ends', as
   expect(await app.footprint()).toEqual(before);
 });
 
-matrix([
+modelTest.for([
   ['promote', { v2: 2 }],
   ['abort', { v1: 2 }],
 ])('a canary takes a share of the nodes, and can %s', async ([ending, versions], { app, expect }) => {

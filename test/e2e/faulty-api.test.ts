@@ -1,7 +1,7 @@
 import { randomFaults } from '../faults/proxy.js';
 import { commandFor, exitCodeOf, manifestsOf, SHORT_LOCK, scenarios } from '../faults/scenarios.js';
 import { Bench } from '../faults/trial.js';
-import { matrix, modelTest, QUICK, test } from '../support/app.js';
+import { modelTest, QUICK, test } from '../support/app.js';
 import { asList } from '../support/manifests.js';
 
 const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 --settle 0`;
@@ -42,7 +42,7 @@ modelTest('a canary ends right when every other write loses its reply', async ({
   expect(await app.footprint()).toEqual(before);
 });
 
-matrix([
+modelTest.for([
   ['goes silent', 'silence'],
   ['ends in a 410', '410'],
 ])('a release goes on when its first watch of each kind %s', async ([, fault], { app, proxy, expect }) => {
@@ -81,28 +81,31 @@ modelTest('an outage that outlasts the lock but not --timeout fails nothing', as
   expect(await app.footprint()).toEqual(before);
 });
 
-test('a longer outage ends in exit 3 with the command that finishes the release', async ({ app, proxy, expect }) => {
-  await app.deploy({ replicas: 1 });
-  const before = await app.footprint();
-  const traffic = await app.traffic({ rate: 20 });
-  const run = app.start(`${BLUE_GREEN} --drain 3s ${SHORT_LOCK} --timeout 10s --id cut-off`, proxy.env);
-  await run.said(GREEN_STARTS);
+modelTest(
+  'a longer outage ends in exit 3 with the command that finishes the release',
+  async ({ app, proxy, expect }) => {
+    await app.deploy({ replicas: 1 });
+    const before = await app.footprint();
+    const traffic = await app.traffic({ rate: 20 });
+    const run = app.start(`${BLUE_GREEN} --drain 3s ${SHORT_LOCK} --timeout 10s --id cut-off`, proxy.env);
+    await run.said(GREEN_STARTS);
 
-  proxy.goDown();
-  const { code, json, stderr } = await run.ended;
+    proxy.goDown();
+    const { code, json, stderr } = await run.ended;
 
-  expect(code, stderr).toBe(3);
-  expect(json).toMatchObject({ outcome: 'failed', restored: false, id: 'cut-off' });
-  expect(json.next).toContain(`rollout resume web --id cut-off -n ${app.namespace}`);
-  expect(stderr).toContain('rollout resume web --id cut-off');
+    expect(code, stderr).toBe(3);
+    expect(json).toMatchObject({ outcome: 'failed', restored: false, id: 'cut-off' });
+    expect(json.next).toContain(`rollout resume web --id cut-off -n ${app.namespace}`);
+    expect(stderr).toContain('rollout resume web --id cut-off');
 
-  proxy.comeBack();
-  const resumed = await app.rollout('resume web --id cut-off --timeout 90s', 0, proxy.env);
-  expect(resumed.json.outcome).toBe('succeeded');
-  expect(await app.versions()).toEqual({ v2: 1 });
-  expect(await app.footprint()).toEqual(before);
-  await app.expectNoLoss(traffic);
-});
+    proxy.comeBack();
+    const resumed = await app.rollout('resume web --id cut-off --timeout 90s', 0, proxy.env);
+    expect(resumed.json.outcome).toBe('succeeded');
+    expect(await app.versions()).toEqual({ v2: 1 });
+    expect(await app.footprint()).toEqual(before);
+    await app.expectNoLoss(traffic);
+  },
+);
 
 modelTest(
   'a write that keeps failing while the API server is well fails the release, and is rolled back',

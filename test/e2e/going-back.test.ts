@@ -10,7 +10,7 @@ async function tags(app) {
   );
 }
 
-test('an undo of several workloads takes back those of the latest release', async ({ app, expect }) => {
+modelTest('an undo of several workloads takes back those of the latest release', async ({ app, expect }) => {
   await app.apply(inShop('api'), inShop('front'));
   await Promise.all(['api', 'front'].map((name) => app.rolledOut(name)));
   await app.rollout('rolling -l shop=yes --image lab/web:v2');

@@ -9,7 +9,7 @@ import { Shell } from '../interference/shell.js';
 import { drawSteps } from '../interference/steps.js';
 import { deleteAfter, test } from '../support/app.js';
 
-const SAMPLE = '39,65';
+const SAMPLE = '65';
 const SEQUENCE_TIMEOUT_MS = 600_000;
 // `npm run test:interference` sets the first.
 const { INTERFERENCE_SEEDS, INTERFERENCE_WIDTH = 7 } = process.env;

@@ -137,36 +137,44 @@ test('a custom object is checked once its definition exists', async ({ app, expe
   expect(await app.writes()).toEqual([]);
 });
 
-test('a release over two namespaces is aborted or promoted from either', async ({ app, expect, onTestFinished }) => {
-  const other = `${app.namespace}-other`;
-  deleteAfter(onTestFinished, `/api/v1/namespaces/${other}`);
-  const both = (options) => [
-    namespaceNamed(other),
-    ...[app.namespace, other].flatMap((name) => [single(options), webService()].map((item) => inNamespace(name, item))),
-  ];
-  const state = async (namespace) => {
-    const list = async (plural) => (await cluster.api('GET', `/api/v1/namespaces/${namespace}/${plural}`)).items;
-    const pods = (await list('pods')).filter(({ metadata }) => !metadata.deletionTimestamp);
-    const others = [...(await list('configmaps')), ...(await list('secrets')), ...(await list('services'))];
-    return [...pods.map(({ spec }) => spec.containers[0].image), ...others.map(({ metadata }) => metadata.name)];
-  };
-  const expectBoth = async (image) => {
-    for (const name of [app.namespace, other]) expect(await state(name)).toEqual([image, 'kube-root-ca.crt', 'web']);
-  };
-  const line = 'blue-green --no-switch --hold 0 --settle 0 --drain 0';
-  await rolloutAnywhere(expect, 'blue-green --settle 0', both({}));
+modelTest(
+  'a release over two namespaces is aborted or promoted from either',
+  async ({ app, expect, onTestFinished }) => {
+    const other = `${app.namespace}-other`;
+    if (cluster) deleteAfter(onTestFinished, `/api/v1/namespaces/${other}`);
+    const both = (options) => [
+      namespaceNamed(other),
+      ...[app.namespace, other].flatMap((name) =>
+        [single(options), webService()].map((item) => inNamespace(name, item)),
+      ),
+    ];
+    const state = async (namespace) => {
+      const list = async (plural) => (await app.cluster.api('GET', `/api/v1/namespaces/${namespace}/${plural}`)).items;
+      const pods = (await list('pods')).filter(({ metadata }) => !metadata.deletionTimestamp);
+      const others = [...(await list('configmaps')), ...(await list('secrets')), ...(await list('services'))];
+      return [
+        ...pods.map(({ spec }) => spec.containers[0].image),
+        ...others.map(({ metadata }) => metadata.name),
+      ].filter((name) => name !== 'kube-root-ca.crt');
+    };
+    const expectBoth = async (image) => {
+      for (const name of [app.namespace, other]) expect(await state(name)).toEqual([image, 'web']);
+    };
+    const line = 'blue-green --no-switch --hold 0 --settle 0 --drain 0';
+    await app.releaseAnywhere('blue-green --settle 0', both({}));
 
-  // The first namespace keeps the record, and the test's own is first here and last below.
-  const paused = await rolloutAnywhere(expect, line, both(V2));
-  expect(paused.json.message).toContain(`deployment/web in ${other} is paused`);
-  await app.rollout('abort');
-  await expectBoth('lab/web:v1');
+    // The first namespace keeps the record, and the test's own is first here and last below.
+    const paused = await app.releaseAnywhere(line, both(V2));
+    expect(paused.json.message).toContain(`deployment/web in ${other} is paused`);
+    await app.rollout('abort');
+    await expectBoth('lab/web:v1');
 
-  await rolloutAnywhere(expect, line, both(V2).toReversed());
-  expect((await app.rollout('status')).json.workloads).toHaveLength(2);
-  await app.rollout('promote web');
-  await expectBoth('lab/web:v2');
-});
+    await app.releaseAnywhere(line, both(V2).toReversed());
+    expect((await app.rollout('status')).json.workloads).toHaveLength(2);
+    await app.rollout('promote web');
+    await expectBoth('lab/web:v2');
+  },
+);
 
 modelTest('workloads move together: none switches before all are ready, and all come back', async ({ app, expect }) => {
   const shop = (web, api, ...more) => [
@@ -292,7 +300,7 @@ test('a rollback gives a Service its type and its node port back', async ({ app,
   expect(await app.footprint()).toEqual(before);
 });
 
-test("an autoscaler's count outlasts the manifest's, forwards and backwards", async ({ app, expect }) => {
+modelTest("an autoscaler's count outlasts the manifest's, forwards and backwards", async ({ app, expect }) => {
   const autoscaler = {
     ...{ apiVersion: 'autoscaling/v2', kind: 'HorizontalPodAutoscaler', metadata: { name: 'web' } },
     spec: {
@@ -302,25 +310,23 @@ test("an autoscaler's count outlasts the manifest's, forwards and backwards", as
     },
   };
   await app.deploy({ replicas: 2 }, autoscaler);
-  const { metadata } = await app.get('deployment/web');
 
-  await app.release('rolling', [single({ image: 'lab/web:no' }), autoscaler], 1);
-  expect(await app.versions()).toEqual({ v1: 2 });
-  const { stderr } = await app.release('blue-green --no-switch --hold 0 --settle 0 --drain 0', [
-    single(V2),
-    autoscaler,
-  ]);
-  expect(stderr).toContain("it keeps 2 and not the manifest's 1");
-  expect(await app.versions()).toEqual({ v1: 2, v2: 2 });
-  await app.rollout('promote');
+  const states = await app.statesDuring('deployments', async () => {
+    await app.release('rolling', [single({ image: 'lab/web:no' }), autoscaler], 1);
+    expect(await app.versions()).toEqual({ v1: 2 });
+    const { stderr } = await app.release('blue-green --no-switch --hold 0 --settle 0 --drain 0', [
+      single(V2),
+      autoscaler,
+    ]);
+    expect(stderr).toContain("it keeps 2 and not the manifest's 1");
+    expect(await app.versions()).toEqual({ v1: 2, v2: 2 });
+    await app.rollout('promote');
+  });
 
   expect(await app.versions()).toEqual({ v2: 2 });
   expect((await app.get('deployment/web')).spec.replicas).toBe(2);
-  const events = await app.get('events');
-  const rescales = events.items.filter(
-    ({ reason, involvedObject }) => reason === 'SuccessfulRescale' && involvedObject.name === metadata.name,
-  );
-  expect(rescales).toEqual([]);
+  // The autoscaler would put a lower count right at once, so only a watch could tell.
+  expect(new Set(states.map(([{ spec }]) => spec.replicas))).toEqual(new Set([2]));
 });
 
 modelTest("a workload at zero gets the manifest's count, unless its autoscaler means zero", async ({ app, expect }) => {

@@ -2,23 +2,23 @@ import { matrix, modelTest, NO_WAITS, test } from '../support/app.js';
 
 const WATCHING = /watching the new pods/;
 
-test('of five runs started together, one works and four exit 4', async ({ app, expect }) => {
+matrix([2, 5])('of %i runs started together, one works and the others exit 4', async (count, { app, expect }) => {
   await app.deploy({ replicas: 1 });
 
   // The winner holds on until the others have given up.
-  const runs = Array.from({ length: 5 }, () => app.start('rolling web --image lab/web:v2 --settle 3m'));
+  const runs = Array.from({ length: count }, () => app.start('rolling web --image lab/web:v2 --settle 3m'));
   const running = () => runs.filter(({ child }) => child.exitCode === null);
   await app.eventually(() => running().length).toBe(1);
-  const [{ child, said }] = running();
-  await said(WATCHING);
-  child.kill('SIGTERM');
+  const [winner] = running();
+  await winner.said(WATCHING);
+  winner.child.kill('SIGTERM');
   const ended = await Promise.all(runs.map((each) => each.ended));
 
-  expect(ended.map(({ code }) => code).sort()).toEqual([143, 4, 4, 4, 4]);
+  expect(ended.map(({ code }) => code).sort()).toEqual([143, ...Array(count - 1).fill(4)]);
   expect(await app.versions()).toEqual({ v1: 1 });
   for (const { json } of ended.filter(({ code }) => code === 4)) {
     expect(json).toMatchObject({ outcome: 'refused', reason: 'Locked' });
-    expect(json.message).toMatch(new RegExp(`/${child.pid}/\\w+ has held deployment/web since \\d{4}-`));
+    expect(json.message).toMatch(new RegExp(`/${winner.child.pid}/\\w+ has held deployment/web since \\d{4}-`));
   }
 });
 

@@ -1,5 +1,5 @@
 import { run } from '../cluster/run.js';
-import { cluster, matrix, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { cluster, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
 import { MORTAL, webDeployment, webService } from '../support/manifests.js';
 import { configMap, single } from '../support/objects.js';
 
@@ -159,7 +159,7 @@ test('a helm upgrade during a blue/green is noticed, and takes effect once the S
   expect(await app.versions()).toEqual({ v3: 1 });
 });
 
-matrix([
+modelTest.for([
   ['Service', webService(), 'changed the selector of service/web'],
   ['Deployment', webDeployment({ replicas: 1 }), 'unpaused it'],
 ])(
@@ -217,7 +217,7 @@ modelTest(
   },
 );
 
-matrix(['canary web --weight 30', 'canary web --weight 100', 'blue-green web --no-switch'])(
+modelTest.for(['canary web --weight 30', 'canary web --weight 100', 'blue-green web --no-switch'])(
   'a record that is deleted during `%s` costs no request, and abort frees the workload',
   async (command, { app, expect }) => {
     await app.deploy();
@@ -284,7 +284,11 @@ test('a Deployment that is deleted during a release leaves no Service pinned', a
 
   await app.kubectl('delete', 'deployment/web');
 
-  expect(await release.ended).toMatchObject({ code: 3, json: { reason: 'WorkloadDeleted' } });
+  const { code, json } = await release.ended;
+  expect(code).toBe(3);
+  // Its ReplicaSets go with it, and either watch may tell first.
+  expect(['WorkloadDeleted', 'ChangedByOthers']).toContain(json.reason);
+  expect(json.message).toContain('deployment/web: it was deleted during the release');
   expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
   await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
 });

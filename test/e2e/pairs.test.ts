@@ -1,9 +1,13 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { parseAllDocuments } from 'yaml';
 import { SHORT_LOCK } from '../faults/scenarios.js';
 import { modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 
 const example = (path: string) => fileURLToPath(new URL(`../../examples/${path}`, import.meta.url));
+const objectsIn = (...files: string[]) =>
+  files.flatMap((file) => parseAllDocuments(readFileSync(file, 'utf8')).map((document) => document.toJS()));
 
 const side = (version: string, options = {}) =>
   webDeployment({ name: `web-${version}`, replicas: 1, labels: { app: 'web', version }, ...options });
@@ -19,62 +23,68 @@ const deployments = async (app) =>
     ]),
   );
 
-test('the blue/green example goes to green and back to blue on one node port, and loses no request', async ({
-  app,
-  expect,
-}) => {
-  const [service, blue, green] = ['service', 'blue', 'green'].map((name) => example(`blue-green-pair/${name}.yaml`));
-  await app.kubectl('apply', '-f', service, '-f', blue);
-  await app.rolledOut('app-blue');
-  const before = await app.get('service/app');
-  const traffic = await app.traffic({ service: 'app' });
+modelTest(
+  'the blue/green example goes to green and back to blue on one node port, and loses no request',
+  async ({ app, expect }) => {
+    const [service, blue, green] = ['service', 'blue', 'green'].map((name) => example(`blue-green-pair/${name}.yaml`));
+    await app.apply(...objectsIn(service, blue));
+    await app.rolledOut('app-blue');
+    const before = await app.get('service/app');
+    const traffic = await app.traffic({ service: 'app' });
 
-  const toGreen = `blue-green app-blue -f ${green} --hold 0 ${QUICK}`;
-  const { json } = await app.rollout(toGreen);
-  expect(json.workloads).toMatchObject([{ name: 'app-green', actualWeight: 100, replicas: 2, readyPods: 2 }]);
-  expect(await deployments(app)).toEqual({ 'app-blue': '0 v1', 'app-green': '2 v2' });
-  const after = await app.get('service/app');
-  expect(after.spec).toEqual({ ...before.spec, selector: { app: 'app', version: 'green' } });
-  expect(after.metadata.managedFields).toEqual(before.metadata.managedFields);
-  expect((await app.rollout(toGreen)).json.outcome).toBe('unchanged');
-  expect((await app.rollout(`${toGreen} --image lab/web:v3`, 2)).json.reason).toBe('SecondIsLive');
+    const toGreen = `blue-green app-blue -f ${green} --hold 0 ${QUICK}`;
+    const { json } = await app.rollout(toGreen);
+    expect(json.workloads).toMatchObject([{ name: 'app-green', actualWeight: 100, replicas: 2, readyPods: 2 }]);
+    expect(await deployments(app)).toEqual({ 'app-blue': '0 v1', 'app-green': '2 v2' });
+    const after = await app.get('service/app');
+    expect(after.spec).toEqual({ ...before.spec, selector: { app: 'app', version: 'green' } });
+    expect(after.metadata.managedFields).toEqual(before.metadata.managedFields);
+    expect((await app.rollout(toGreen)).json.outcome).toBe('unchanged');
+    expect((await app.rollout(`${toGreen} --image lab/web:v3`, 2)).json.reason).toBe('SecondIsLive');
 
-  // The Service's manifest names blue, which must not get traffic before it is ready.
-  await app.rollout(`blue-green app-green -f ${blue} -f ${service} --image lab/web:v3 --hold 0 ${QUICK}`);
-  expect(await deployments(app)).toEqual({ 'app-blue': '2 v3', 'app-green': '0 v2' });
-  expect((await app.get('service/app')).spec).toEqual(before.spec);
-  expect((await app.footprint()).marks).toEqual([]);
-  expect(Object.keys((await app.expectNoLoss(traffic)).versions).sort()).toEqual(['v1', 'v2', 'v3']);
-});
+    // The Service's manifest names blue, which must not get traffic before it is ready.
+    await app.rollout(`blue-green app-green -f ${blue} -f ${service} --image lab/web:v3 --hold 0 ${QUICK}`);
+    expect(await deployments(app)).toEqual({ 'app-blue': '2 v3', 'app-green': '0 v2' });
+    expect((await app.get('service/app')).spec).toEqual(before.spec);
+    expect((await app.footprint()).marks).toEqual([]);
+    expect(Object.keys((await app.expectNoLoss(traffic)).versions).sort()).toEqual(['v1', 'v2', 'v3']);
+  },
+);
 
-test('the canary example takes a share, is promoted into the first Deployment, and loses no request', async ({
-  app,
-  expect,
-}) => {
-  await app.kubectl('apply', '-f', example('canary-pair'));
-  await app.rolledOut('app');
-  const before = await app.footprint();
-  const traffic = await app.traffic({ service: 'app' });
+modelTest(
+  'the canary example takes a share, is promoted into the first Deployment, and loses no request',
+  async ({ app, expect }) => {
+    await app.apply(
+      ...objectsIn(
+        ...readdirSync(example('canary-pair'))
+          .filter((name) => name.endsWith('.yaml'))
+          .map((name) => example(`canary-pair/${name}`)),
+      ),
+    );
+    await app.rolledOut('app');
+    const before = await app.footprint();
+    const traffic = await app.traffic({ service: 'app' });
 
-  const canary = `canary app --with deploy/app-canary --image lab/web:v2 --weight 30 ${QUICK}`;
-  expect((await app.rollout(canary)).json).toMatchObject({ outcome: 'paused', workloads: [{ actualWeight: 33.3 }] });
-  expect(await deployments(app)).toEqual({ app: '2 v1', 'app-canary': '1 v2' });
-  const { workloads } = (await app.rollout('status app-canary')).json;
-  expect(Object.fromEntries(workloads.map(({ name, revisions }) => [name, revisions[0].share]))).toEqual({
-    app: 66.7,
-    'app-canary': 33.3,
-  });
-  expect((await app.rollout('rolling app-canary --image lab/web:v3', 2)).json.reason).toBe('ReleaseUnderWay');
+    const canary = `canary app --with deploy/app-canary --image lab/web:v2 --weight 30 ${QUICK}`;
+    expect((await app.rollout(canary)).json).toMatchObject({ outcome: 'paused', workloads: [{ actualWeight: 33.3 }] });
+    expect(await deployments(app)).toEqual({ app: '2 v1', 'app-canary': '1 v2' });
+    const { workloads } = (await app.rollout('status app-canary')).json;
+    expect(Object.fromEntries(workloads.map(({ name, revisions }) => [name, revisions[0].share]))).toEqual({
+      app: 66.7,
+      'app-canary': 33.3,
+    });
+    expect((await app.rollout('rolling app-canary --image lab/web:v3', 2)).json.reason).toBe('ReleaseUnderWay');
 
-  await app.rollout('canary app --weight 70');
-  expect(await app.versions('app=app')).toEqual({ v1: 1, v2: 2 });
-  await app.rollout('promote app');
-  expect(await deployments(app)).toEqual({ app: '2 v2', 'app-canary': '0 v1' });
-  expect(await app.versions('app=app')).toEqual({ v2: 2 });
-  expect(await app.footprint()).toEqual(before);
-  expect((await app.rollout(canary)).json.outcome).toBe('unchanged');
-  await app.expectNoLoss(traffic);
-});
+    await app.rollout('canary app --weight 70');
+    expect(await app.versions('app=app')).toEqual({ v1: 1, v2: 2 });
+    await app.rollout('promote app');
+    expect(await deployments(app)).toEqual({ app: '2 v2', 'app-canary': '0 v1' });
+    expect(await app.versions('app=app')).toEqual({ v2: 2 });
+    expect(await app.footprint()).toEqual(before);
+    expect((await app.rollout(canary)).json.outcome).toBe('unchanged');
+    await app.expectNoLoss(traffic);
+  },
+);
 
 modelTest(
   'a second that fails is removed with its configuration, and one that is staged can be replaced or aborted',
@@ -110,29 +120,29 @@ modelTest(
   },
 );
 
-modelTest(
-  'a canary leaves the replicas of an autoscaled first alone, and removes the second that it made',
-  async ({ app, expect }) => {
-    const autoscaler = {
-      apiVersion: 'autoscaling/v2',
-      kind: 'HorizontalPodAutoscaler',
-      metadata: { name: 'web' },
-      spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' }, maxReplicas: 3 },
-    };
-    await app.deploy({ replicas: 1 }, autoscaler);
-    const before = await app.footprint();
-    const traffic = await app.traffic({ rate: 20 });
-    const release = () =>
-      app.release(`canary web --steps 50 --interval 0 ${QUICK}`, [side('canary', { image: 'lab/web:v2' })]);
+test('a canary leaves the replicas of an autoscaled first alone, and removes the second that it made', async ({
+  app,
+  expect,
+}) => {
+  const autoscaler = {
+    apiVersion: 'autoscaling/v2',
+    kind: 'HorizontalPodAutoscaler',
+    metadata: { name: 'web' },
+    spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' }, maxReplicas: 3 },
+  };
+  await app.deploy({ replicas: 1 }, autoscaler);
+  const before = await app.footprint();
+  const traffic = await app.traffic({ rate: 20 });
+  const release = () =>
+    app.release(`canary web --steps 50 --interval 0 ${QUICK}`, [side('canary', { image: 'lab/web:v2' })]);
 
-    const { stderr } = await release();
-    expect(stderr).not.toMatch(/(lowering|raising) deployment\/web to/);
-    expect(await deployments(app)).toEqual({ web: '1 v2' });
-    expect(await app.footprint()).toEqual(before);
-    await app.expectNoLoss(traffic);
-    expect((await release()).json.outcome).toBe('unchanged');
-  },
-);
+  const { stderr } = await release();
+  expect(stderr).not.toMatch(/(lowering|raising) deployment\/web to/);
+  expect(await deployments(app)).toEqual({ web: '1 v2' });
+  expect(await app.footprint()).toEqual(before);
+  await app.expectNoLoss(traffic);
+  expect((await release()).json.outcome).toBe('unchanged');
+});
 
 modelTest('a Service that someone else has pointed at the second keeps its pods', async ({ app, expect }) => {
   await app.apply(side('blue'), side('green', { replicas: 0, image: 'lab/web:v2' }), serviceOn('blue'));

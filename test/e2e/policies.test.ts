@@ -1,4 +1,4 @@
-import { matrix, modelTest, QUICK, test } from '../support/app.js';
+import { matrix, modelTest, QUICK } from '../support/app.js';
 
 const V2 = `--image lab/web:v2 ${QUICK}`;
 const [CANARY, BLUE_GREEN] = ['canary web --weight 50', 'blue-green web --hold 0'];
@@ -56,7 +56,7 @@ modelTest.for([
   expect(await app.footprint()).toEqual(before);
 });
 
-test('a canary is rolled back under a policy that came during its pause', async ({ app, expect }) => {
+modelTest('a canary is rolled back under a policy that came during its pause', async ({ app, expect }) => {
   await app.deploy();
   const before = await app.footprint();
   await app.rollout(`${CANARY} ${V2}`);

@@ -1,4 +1,4 @@
-import { cluster, NO_WAITS, test } from '../support/app.js';
+import { cluster, modelTest, NO_WAITS, test } from '../support/app.js';
 import { readinessProbe, webDeployment, webService } from '../support/manifests.js';
 
 import { withRole } from '../support/roles.js';
@@ -55,7 +55,7 @@ test('missing rights are all named at once, before any write', async ({ app, exp
   expect(await app.writes()).toEqual([]);
 });
 
-test("a change that the cluster's admission rejects is refused in its words", async ({ app, expect }) => {
+modelTest("a change that the cluster's admission rejects is refused in its words", async ({ app, expect }) => {
   await app.deploy({ replicas: 0 });
   await app.deny({ 'v2 is banned': "object.spec.template.spec.containers.exists(c, c.image == 'lab/web:v2')" });
 

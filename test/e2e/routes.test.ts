@@ -10,19 +10,24 @@ const weightsOf = ({ json }) => json.workloads.map(({ actualWeight }) => actualW
 test('5% of two replicas gets its share of the requests, and no client loses one up to the promotion', async ({
   app,
   expect,
+  onTestFinished,
 }) => {
   const routes = routesIn(app, expect);
   await app.deploy();
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
-  const clients = await routes.everyClient();
+  const clients = await routes.everyClient({ rate: 10 });
 
-  const paused = await app.rollout(`canary web --image lab/web:v2 --weight 5 --route web ${QUICK}`);
+  const paused = await app.rollout(`canary web --image lab/web:v2 --weight 5 --route web ${HEADER} ${QUICK}`);
   expect(weightsOf(paused)).toEqual([5]);
   expect(await app.versions()).toEqual({ v1: 2, v2: 1 });
   const [tested] = (await app.pods()).filter(({ image }) => image.endsWith('v2'));
 
-  expect(await routes.weights()).toEqual(['web 95, web-new 5']);
+  expect(await routes.weights()).toEqual(['web 95, web-new 5', 'web-new 1']);
+  const status = await app.rollout('status web', 0, await withRole(app, 'view', onTestFinished));
+  expect(weightsOf(status)).toEqual([5]);
+  expect(status.json.workloads[0].revisions.map(({ share }) => share)).toEqual([5, 95]);
+  expect(await routes.answers(CHOSEN)).toEqual(['v2']);
 
   const direct = await app.traffic();
   // Of 1,000 requests or more, 1% and 10% are over five standard deviations away. By pods, the share would be 33%.
@@ -39,40 +44,15 @@ test('5% of two replicas gets its share of the requests, and no client loses one
   expect(await routes.footprint()).toEqual(before);
 });
 
-test('a header reaches the new version at 0%, and an abort loses no request', async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  const routes = routesIn(app, expect);
-  await app.deploy({ replicas: 1 });
-  await routes.apply(routes.manifest());
-  const before = await routes.footprint();
-  const clients = await routes.everyClient();
-
-  const paused = await app.rollout(`canary web --image lab/web:v2 --weight 0 --route web ${HEADER} ${QUICK}`);
-  expect(weightsOf(paused)).toEqual([0]);
-  const others = { headers: { 'X-Canary': '10' } };
-  expect(await Promise.all([routes.answers(CHOSEN), routes.answers(others)])).toEqual([['v2'], ['v1']]);
-
-  expect(weightsOf(await app.rollout('canary web --weight 60'))).toEqual([60]);
-  const view = await withRole(app, 'view', onTestFinished);
-  const status = await app.rollout('status web', 0, view);
-  expect(weightsOf(status)).toEqual([60]);
-  expect(status.json.workloads[0].revisions.map(({ share }) => share)).toEqual([60, 40]);
-
-  await app.rollout('abort web');
-  await app.expectNoLoss(clients);
-  expect(await routes.footprint()).toEqual(before);
-});
-
 modelTest('the weight moves both ways, and the new pods follow it', async ({ app, expect }) => {
   const routes = routesIn(app, expect);
   await app.deploy();
   await routes.apply(routes.manifest());
   const before = await routes.footprint();
   const clients = await routes.everyClient();
-  await app.rollout(`canary web --image lab/web:v2 --weight 0 --route web ${HEADER} ${QUICK}`);
+  const paused = await app.rollout(`canary web --image lab/web:v2 --weight 0 --route web ${HEADER} ${QUICK}`);
+  expect(weightsOf(paused)).toEqual([0]);
+  expect(await routes.answers()).toEqual(['v1']);
 
   expect(weightsOf(await app.rollout('canary web --weight 60'))).toEqual([60]);
   expect(await app.versions()).toEqual({ v1: 2, v2: 2 });
@@ -97,7 +77,7 @@ test('under blue/green only the header reaches green, and abort frees the route 
 
   await app.rollout(`blue-green web --image lab/web:v2 --no-switch --route web ${HEADER} ${NO_WAITS}`);
   await app.eventually(() => routes.answers(CHOSEN).catch(String)).toEqual(['v2']);
-  expect(await routes.answers()).toEqual(['v1']);
+  expect(await routes.answers({ headers: { 'X-Canary': '10' } })).toEqual(['v1']);
 
   await app.kubectl('delete', 'configmaps', '-l', 'kube-rollout/release');
   expect((await app.rollout('abort web')).json).toMatchObject({ reason: 'Freed', restored: true });
@@ -156,10 +136,7 @@ modelTest(
   },
 );
 
-test('a failed version is rolled back, and so is a release whose weights someone has overwritten', async ({
-  app,
-  expect,
-}) => {
+modelTest('a failed version is rolled back, and its route with it', async ({ app, expect }) => {
   const routes = routesIn(app, expect);
   await app.deploy({ replicas: 1, container: MORTAL });
   await routes.apply(routes.manifest());
@@ -172,6 +149,13 @@ test('a failed version is rolled back, and so is a release whose weights someone
   await app.crash(pod.name);
   expect(await failing.ended).toMatchObject({ code: 1, json: { restored: true } });
   expect(await routes.footprint()).toEqual(before);
+});
+
+test('a release whose weights someone has overwritten is rolled back', async ({ app, expect }) => {
+  const routes = routesIn(app, expect);
+  await app.deploy({ replicas: 1 });
+  await routes.apply(routes.manifest());
+  const before = await routes.footprint();
 
   await app.rollout(`canary web --image lab/web:v2 --weight 10 --route web ${NO_WAITS}`);
   await routes.apply(routes.manifest('web', [{ backendRefs: [backend('web', 3)] }]));
@@ -184,13 +168,20 @@ test('a failed version is rolled back, and so is a release whose weights someone
   expect(after.routes[0].owners.map(({ manager }) => manager)).toEqual(['kubectl']);
 });
 
-test('a route that cannot work is refused, a dry run shows one that can, and neither writes', async ({
+async function expectRefusals(app, expect, refusals) {
+  for (const [line, reason, words, env] of refusals) {
+    const { json } = await app.rollout(`canary ${line} --image lab/web:v2`, 2, env);
+    expect.soft(json, line).toMatchObject({ reason, message: expect.stringContaining(words) });
+  }
+}
+
+test('a route that the gateway or the API server will not take is refused before any write', async ({
   app,
   expect,
   onTestFinished,
 }) => {
   const routes = routesIn(app, expect);
-  await app.deploy({ replicas: 1 }, webService('elsewhere', { app: 'web', never: 'there' }));
+  await app.deploy({ replicas: 1 });
   const rules = Array.from({ length: 9 }, (_, index) => ({
     matches: underPath(`/${index}`),
     backendRefs: [backend('web')],
@@ -198,32 +189,41 @@ test('a route that cannot work is refused, a dry run shows one that can, and nei
   await routes.apply(routes.manifest(), routes.manifest('long', rules));
   const toWeb = [{ backendRefs: [backend('web')] }];
   await app.apply(
-    routes.manifest('elsewhere'),
     routes.manifest('unheard', toWeb, { name: 'no-such-gateway' }),
     routes.manifest('broken', [{ backendRefs: [backend('web'), backend('gone')] }]),
-    { ...webDeployment({ name: 'db', replicas: 0 }), kind: 'StatefulSet' },
   );
   const edit = await withRole(app, 'edit', onTestFinished);
 
   const refusals = [
-    ['web --weight 5 --route wed', 'RouteNotFound', 'Did you mean "web"?'],
-    ['web --weight 5 --route elsewhere', 'RouteMismatch', 'sends nothing to a Service of deployment/web'],
     ['web --weight 5 --route unheard', 'RouteNotAccepted', 'gateway/no-such-gateway has not answered'],
     ['web --weight 5 --route broken', 'RouteNotAccepted', 'BackendNotFound'],
     [`web --weight 5 --route long ${HEADER}`, 'Rejected', 'at most 16'],
-    ['web --weight 0', 'InvalidOption', 'needs a --route'],
     ['web --weight 5 --route web', 'Forbidden', 'patch httproutes.gateway.networking.k8s.io', edit],
-    ['sts/db --weight 5 --route web', 'NotRoutable', 'statefulset/db'],
   ];
-  for (const [line, reason, words, env] of refusals) {
-    const { json } = await app.rollout(`canary ${line} --image lab/web:v2`, 2, env);
-    expect.soft(json, line).toMatchObject({ reason, message: expect.stringContaining(words) });
-  }
-
-  const { json } = await app.rollout('canary web --image lab/web:v2 --weight 1 --route web --dry-run');
-  expect(json.plan[0]).toMatchObject({
-    description: 'send 1% to the new version by httproute/web',
-    pods: { 'deployment/web': { old: 1, new: 1 } },
-  });
+  await expectRefusals(app, expect, refusals);
   expect(await app.writes()).toEqual([]);
 });
+
+modelTest(
+  'a route that does not fit is refused, a dry run shows one that does, and neither writes',
+  async ({ app, expect }) => {
+    const routes = routesIn(app, expect);
+    const db = { ...webDeployment({ name: 'db', replicas: 0 }), kind: 'StatefulSet' };
+    await app.deploy({ replicas: 1 }, db, webService('elsewhere', { app: 'web', never: 'there' }));
+    await routes.apply(routes.manifest(), routes.manifest('elsewhere'));
+
+    await expectRefusals(app, expect, [
+      ['web --weight 5 --route wed', 'RouteNotFound', 'Did you mean "web"?'],
+      ['web --weight 5 --route elsewhere', 'RouteMismatch', 'sends nothing to a Service of deployment/web'],
+      ['web --weight 0', 'InvalidOption', 'needs a --route'],
+      ['sts/db --weight 5 --route web', 'NotRoutable', 'statefulset/db'],
+    ]);
+
+    const { json } = await app.rollout('canary web --image lab/web:v2 --weight 1 --route web --dry-run');
+    expect(json.plan[0]).toMatchObject({
+      description: 'send 1% to the new version by httproute/web',
+      pods: { 'deployment/web': { old: 1, new: 1 } },
+    });
+    expect(await app.writes()).toEqual([]);
+  },
+);

@@ -1,10 +1,10 @@
-import { matrix, modelTest, QUICK } from '../support/app.js';
+import { modelTest, QUICK, test } from '../support/app.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { idle } from '../support/objects.js';
 
 const publishing = (spec = {}) => webService('web', undefined, { publishNotReadyAddresses: true, ...spec });
 
-matrix([
+modelTest.for([
   ['canary web --weight 30', 'abort', { v1: 2 }],
   ['canary web --weight 33', 'promote', { v2: 2 }],
   ['blue-green web --hold 0', undefined, { v2: 2 }],
@@ -42,21 +42,21 @@ modelTest('where unready pods have to get requests, the release says so', async 
   expect(await warnings('blue-green web')).toContain('they must get ready without it');
 });
 
-modelTest(
-  'a Service is shared with a workload that has no pods yet, or that the release creates',
-  async ({ app, expect }) => {
-    const labels = (name) => ({ app: name, tier: 'front' });
-    const web = (image) => webDeployment({ replicas: 1, image, labels: labels('web') });
-    const night = idle({ name: 'night', labels: labels('night') });
-    await app.apply(web('lab/web:v1'), webService('web', { tier: 'front' }));
-    await app.rolledOut();
+test('a Service is shared with a workload that has no pods yet, or that the release creates', async ({
+  app,
+  expect,
+}) => {
+  const labels = (name) => ({ app: name, tier: 'front' });
+  const web = (image) => webDeployment({ replicas: 1, image, labels: labels('web') });
+  const night = idle({ name: 'night', labels: labels('night') });
+  await app.apply(web('lab/web:v1'), webService('web', { tier: 'front' }));
+  await app.rolledOut();
 
-    const shared = { reason: 'SharedService', message: expect.stringContaining('deployment/night') };
-    expect((await app.release('blue-green', [web('lab/web:v2'), night], 2)).json).toMatchObject(shared);
-    await app.apply(night);
-    expect((await app.rollout('blue-green web --image lab/web:v2', 2)).json).toMatchObject(shared);
+  const shared = { reason: 'SharedService', message: expect.stringContaining('deployment/night') };
+  expect((await app.release('blue-green', [web('lab/web:v2'), night], 2)).json).toMatchObject(shared);
+  await app.apply(night);
+  expect((await app.rollout('blue-green web --image lab/web:v2', 2)).json).toMatchObject(shared);
 
-    await app.rollout('canary web --image lab/web:v2 --weight 100 --settle 0 --drain 0');
-    expect((await app.get('service/web')).spec.selector).toEqual({ tier: 'front' });
-  },
-);
+  await app.rollout('canary web --image lab/web:v2 --weight 100 --settle 0 --drain 0');
+  expect((await app.get('service/web')).spec.selector).toEqual({ tier: 'front' });
+});

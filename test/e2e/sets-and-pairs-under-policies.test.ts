@@ -42,7 +42,7 @@ modelTest('a set is refused a write that a policy denies, or does without it', a
   expect(await app.footprint()).toEqual(before);
 });
 
-test('a pair and a switch are refused a write that a policy denies', async ({ app, expect }) => {
+modelTest('a pair and a switch are refused a write that a policy denies', async ({ app, expect }) => {
   await app.apply(side('blue', 1), side('green', 1), webService('web', { app: 'web', version: 'blue' }));
   await Promise.all(['web-blue', 'web-green'].map((name) => app.rolledOut(name)));
   await app.deny({
@@ -57,28 +57,25 @@ test('a pair and a switch are refused a write that a policy denies', async ({ ap
   ]);
 });
 
-modelTest(
-  'a pair loses no request through a Service that publishes unready pods, or warns',
-  async ({ app, expect }) => {
-    const slowToEnd = { container: { lifecycle: { preStop: { exec: { command: ['sh', '-c', 'sleep 4'] } } } } };
-    const service = webService('web', { app: 'web' }, { publishNotReadyAddresses: true });
-    await app.apply(side('blue', 1, slowToEnd), side('green', 0), service, webStatefulSet({ name: 'db', replicas: 0 }));
-    await app.apply(webService('db', { app: 'db' }, { publishNotReadyAddresses: true }));
-    await app.rolledOut('web-blue');
+test('a pair loses no request through a Service that publishes unready pods, or warns', async ({ app, expect }) => {
+  const slowToEnd = { container: { lifecycle: { preStop: { exec: { command: ['sh', '-c', 'sleep 4'] } } } } };
+  const service = webService('web', { app: 'web' }, { publishNotReadyAddresses: true });
+  await app.apply(side('blue', 1, slowToEnd), side('green', 0), service, webStatefulSet({ name: 'db', replicas: 0 }));
+  await app.apply(webService('db', { app: 'db' }, { publishNotReadyAddresses: true }));
+  await app.rolledOut('web-blue');
 
-    for (const line of ['canary web-blue --with web-green --weight 50', 'rolling sts/db'])
-      expect((await app.rollout(`${line} ${V2} --dry-run`)).json.warnings).toContainEqual(
-        expect.stringContaining('publishNotReadyAddresses'),
-      );
+  for (const line of ['canary web-blue --with web-green --weight 50', 'rolling sts/db'])
+    expect((await app.rollout(`${line} ${V2} --dry-run`)).json.warnings).toContainEqual(
+      expect.stringContaining('publishNotReadyAddresses'),
+    );
 
-    const traffic = await app.traffic({ rate: 30 });
-    await app.rollout(`blue-green web-blue --with web-green ${V2} --hold 0 ${QUICK}`);
-    expect(
-      (await app.get('pods', '-l', 'version=blue')).items.filter(({ status }) => status.phase === 'Running'),
-    ).toEqual([]);
-    await app.expectNoLoss(traffic);
-  },
-);
+  const traffic = await app.traffic({ rate: 30 });
+  await app.rollout(`blue-green web-blue --with web-green ${V2} --hold 0 ${QUICK}`);
+  expect(
+    (await app.get('pods', '-l', 'version=blue')).items.filter(({ status }) => status.phase === 'Running'),
+  ).toEqual([]);
+  await app.expectNoLoss(traffic);
+});
 
 modelTest(
   'a pair and a switch count a workload that their Service selects, though it has no pods',

@@ -55,6 +55,14 @@ test('a rolling update takes one pod at a time, and history and undo follow it',
   expect((await app.kubectl('rollout', 'history', WEB)).match(/^\d+/gm)).toEqual(['2', '3']);
 });
 
+modelTest('a missing tag costs no pod', async ({ app, expect }) => {
+  await deploySet(app, webStatefulSet());
+  const uids = await podUids(app);
+
+  expect((await app.rollout(`rolling ${WEB} --image lab/web:no`, 1)).json.reason).toBe('ImagePullFailed');
+  expect(await podUids(app)).toEqual(uids);
+});
+
 modelTest('a restart replaces every pod', async ({ app, expect }) => {
   await deploySet(app, webStatefulSet());
 
@@ -63,16 +71,13 @@ modelTest('a restart replaces every pod', async ({ app, expect }) => {
   expect((await podUids(app)).filter((uid) => uids.includes(uid))).toEqual([]);
 });
 
-test('a missing tag costs no pod, and a broken pod is replaced by the rollback', async ({
+test('a rollback replaces only the broken pod, recreate never runs both versions, and no claim is deleted', async ({
   app,
   expect,
   onTestFinished,
 }) => {
   await deploySet(app, await withClaims(app, onTestFinished, { replicas: 2 }));
   const [before, uids, claimsBefore] = await Promise.all([app.footprint(), podUids(app), claims(app)]);
-
-  expect((await app.rollout(`rolling ${WEB} --image lab/web:no`, 1)).json.reason).toBe('ImagePullFailed');
-  expect(await podUids(app)).toEqual(uids);
 
   const { json } = await app.rollout(`rolling ${WEB} --image lab/web:crash --crash-limit 1`, 1);
   expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });
@@ -81,11 +86,6 @@ test('a missing tag costs no pod, and a broken pod is replaced by the rollback',
   expect(await claims(app)).toEqual(claimsBefore);
   expect(await app.footprint()).toEqual(before);
   await app.kubectl('rollout', 'status', WEB, '--timeout', '30s');
-});
-
-test('recreate never runs both versions, and deletes no claim', async ({ app, expect, onTestFinished }) => {
-  await deploySet(app, await withClaims(app, onTestFinished, { replicas: 2 }));
-  const [before, claimsBefore] = await Promise.all([app.footprint(), claims(app)]);
 
   const states = await app.statesDuring('pods', () => app.rollout(`recreate ${WEB} --image lab/web:v2 --settle 0`));
 

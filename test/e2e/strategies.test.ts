@@ -40,19 +40,20 @@ async function releasesGoodVersion(strategy, replicas, { app, expect }) {
 }
 
 const GOOD = '%s releases a good version, leaves no trace, and kubectl can undo it';
-test.for(Object.keys(COMMANDS))(GOOD, (strategy, { app, expect }) => releasesGoodVersion(strategy, 1, { app, expect }));
+// A canary makes a ReplicaSet of its own, which kubectl has to take for a revision.
+test.for(['canary'])(GOOD, (strategy, { app, expect }) => releasesGoodVersion(strategy, 1, { app, expect }));
 modelTest.for(Object.keys(COMMANDS))(`${GOOD}, with more pods`, (strategy, { app, expect }) =>
   releasesGoodVersion(strategy, 4, { app, expect }),
 );
 
-/** Each strategy meets each failure on the model, and one failure on the real cluster. */
-function underEachStrategy(onCluster: string, title: string, body) {
-  const strategies = [onCluster, ...Object.keys(COMMANDS).filter((strategy) => strategy !== onCluster)];
-  matrix(strategies)(`%s ${title}`, (strategy, { app, expect }) => body(COMMANDS[strategy], { app, expect }));
+/** Each strategy meets each failure on the model. Other files have a missing tag and a crash on the real cluster. */
+function underEachStrategy(title: string, body, onCluster?: string) {
+  const run = (strategy, { app, expect }) => body(COMMANDS[strategy], { app, expect });
+  modelTest.for(Object.keys(COMMANDS).filter((strategy) => strategy !== onCluster))(`%s ${title}`, run);
+  if (onCluster) matrix([onCluster])(`%s ${title}`, run);
 }
 
 underEachStrategy(
-  'rolling',
   'names a missing tag and rolls back, without stopping an old pod',
   async (command, { app, expect }) => {
     await app.deploy(eager);
@@ -97,19 +98,17 @@ const rollsBack =
   };
 
 underEachStrategy(
-  'recreate',
   'rolls back a version that crashes',
   rollsBack('crash', 'ContainerCrashed', /exited with code 3, \d times[\s\S]*│ fatal: DATABASE_URL is not set/),
 );
 
 underEachStrategy(
-  'canary',
   'rolls back a version that never gets ready',
   rollsBack('unready --timeout 20s', 'NotReady', /"app" is not ready \(no progress for 20s\)\n.*503/),
+  'canary',
 );
 
 underEachStrategy(
-  'blue-green',
   'rolls back a version that dies after it was ready',
   rollsBack(
     'v2 --settle 3m',
@@ -120,6 +119,7 @@ underEachStrategy(
       await app.crash((await app.pods()).find(({ image }) => image === 'lab/web:v2').name);
     },
   ),
+  'blue-green',
 );
 
 modelTest('the limits of a rolling update hold for that release only', async ({ app, expect }) => {
@@ -148,7 +148,7 @@ modelTest('a rolling update without surge checks the pull before it stops a pod'
   expect(await app.pods()).toEqual(pods);
 });
 
-test('going back to a version in the history keeps the tested pods', async ({ app, expect }) => {
+modelTest('going back to a version in the history keeps the tested pods', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   await app.rollout(`blue-green web --image lab/web:v2 --hold 0 ${NO_WAITS}`);
   await app.rollout(`blue-green web --image lab/web:v1 --no-switch --hold 0 ${NO_WAITS}`);

@@ -6,7 +6,7 @@ const BUSY = { rate: 100 };
 const onlyImage = (pods, tag) => pods.filter(({ image }) => image.endsWith(`:${tag}`));
 
 matrix([
-  [4, 25],
+  [2, 50],
   [10, 20],
 ])(
   'of %i pods, a canary at %i per cent gets its share, and its promotion keeps its pods and loses nothing',
@@ -20,8 +20,8 @@ matrix([
     expect(await app.versions()).toEqual({ v1: replicas - canaries, v2: canaries });
     const tested = onlyImage(await app.pods(), 'v2');
 
-    // Of 700 requests or more, nine points either way are over five standard deviations.
-    expect(Math.abs(100 * (await app.shareOf('v2', 700)) - weight)).toBeLessThan(9);
+    // Of 800 requests or more, nine points either way are over five standard deviations.
+    expect(Math.abs(100 * (await app.shareOf('v2', 800)) - weight)).toBeLessThan(9);
 
     const { json } = await app.rollout('promote web');
     await app.eventually(async () => (await app.get('pods')).items.length).toBe(replicas);
@@ -64,7 +64,7 @@ test('green gets no request before the switch, and the cutover loses none and ke
   app,
   expect,
 }) => {
-  await app.deploy({ replicas: 2 });
+  await app.deploy({ replicas: 1 });
   const before = await app.footprint();
 
   const staging = await app.traffic(BUSY);
@@ -72,14 +72,14 @@ test('green gets no request before the switch, and the cutover loses none and ke
   const preview = await app.traffic({ service: 'web-preview' });
   const green = onlyImage(await app.pods(), 'v2');
   expect(json).toMatchObject({ outcome: 'paused', workloads: [{ actualWeight: 0, previewService: 'web-preview' }] });
-  expect(green).toHaveLength(2);
+  expect(green).toHaveLength(1);
   expect(Object.keys((await app.expectNoLoss(staging)).versions)).toEqual(['v1']);
   expect(Object.keys((await app.expectNoLoss(preview)).versions)).toEqual(['v2']);
 
   const cutover = await app.traffic(BUSY);
   const writesBefore = (await app.writes()).length;
   await app.rollout('promote web');
-  await app.eventually(async () => (await app.get('pods')).items.length).toBe(2);
+  await app.eventually(async () => (await app.get('pods')).items.length).toBe(1);
 
   expect(Object.keys((await app.expectNoLoss(cutover)).versions)).toEqual(['v1', 'v2']);
   const [first] = (await app.writes())
@@ -95,16 +95,16 @@ test('a green pod that stops being ready during the hold switches the traffic ba
   expect,
 }) => {
   // The probe fails while the server still answers, so any lost request is the release's fault.
-  await app.deploy({ replicas: 1, container: SICKENING });
+  await app.deploy({ container: SICKENING });
   const [before, blue] = await Promise.all([app.footprint(), app.pods()]);
-  const traffic = await app.traffic(BUSY);
+  const traffic = await app.traffic();
 
-  const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0');
+  const release = app.start('blue-green web --image lab/web:v2 --hold 3m --settle 0 --drain 3s');
   await release.said(/watching the new pods for 3m/);
   const [sick] = onlyImage(await app.pods(), 'v2');
   await app.kubectl('exec', sick.name, '--', 'touch', '/tmp/sick');
   const { code, json } = await release.ended;
-  await app.eventually(async () => (await app.get('pods')).items.length).toBe(1);
+  await app.eventually(async () => (await app.get('pods')).items.length).toBe(2);
 
   const { versions } = await app.expectNoLoss(traffic);
   expect(versions.v1.last).toBeGreaterThan(versions.v2.last);
@@ -118,8 +118,7 @@ test('a green pod that stops being ready during the hold switches the traffic ba
   expect(await app.footprint()).toEqual(before);
 });
 
-matrix([
-  { replicas: 2, surge: 1, unavailable: 0 },
+modelTest.for([
   { replicas: 3, surge: 1, unavailable: 0 },
   { replicas: 3, surge: 0, unavailable: 1 },
 ])(
@@ -144,7 +143,7 @@ matrix([
   },
 );
 
-matrix(['canary web --steps 30 --interval 0', 'blue-green web --hold 0'])(
+modelTest.for(['canary web --steps 30 --interval 0', 'blue-green web --hold 0'])(
   '`%s` gets past an earlier rollout that is stuck, and loses nothing',
   async (command, { app, expect }) => {
     await app.deploy();

@@ -171,7 +171,7 @@ test("an init container that fails is named with its own log, and a good one's p
   ]);
 });
 
-test("a quota with no room is reported in the quota's words, and fails the release if it lasts", async ({
+test("a quota with no room fails a release in the quota's words, unless the release may stop a pod", async ({
   app,
   expect,
 }) => {
@@ -181,14 +181,10 @@ test("a quota with no room is reported in the quota's words, and fails the relea
 
   expect(stderr).toMatch(/resourcequota\/tight has no room for 1 more pod[\s\S]*! .*exceeded quota: tight[\s\S]*✖/);
   expect(json).toMatchObject({ reason: 'QuotaExceeded', restored: true });
-});
 
-test('a rolling update that may stop a pod goes through a full quota', async ({ app, expect }) => {
-  await app.deploy({ replicas: 1 }, quota({ pods: '1' }));
+  const through = await app.rollout('rolling web --image lab/web:v2 --max-unavailable 1 --settle 0');
 
-  const { stderr } = await app.rollout('rolling web --image lab/web:v2 --max-unavailable 1 --settle 0');
-
-  expect(stderr).toContain('going on without checking that the images can be pulled');
+  expect(through.stderr).toContain('going on without checking that the images can be pulled');
   expect(await app.versions()).toEqual({ v2: 1 });
 });
 

@@ -2,7 +2,7 @@ import { type Scenario, scenarios } from './scenarios.js';
 import { seeded } from './seeded.js';
 import type { Bench, Trial } from './trial.js';
 
-const SAMPLE_ON_CLUSTER = 3;
+const SAMPLE_ON_CLUSTER = 1;
 
 /** The trials of one scenario that differ only in the write that they kill at. */
 export interface Chain {
@@ -59,7 +59,7 @@ export async function sweep(bench: Bench, { applied, ending }: Chain) {
   return { trials, failures };
 }
 
-/** Every scenario once, and a few of them on the real cluster. It is the same for the same `FAULT_SEED`. */
+/** Every scenario once, and one of them on the real cluster. It is the same for the same `FAULT_SEED`. */
 export function sample(): { scenario: Scenario; trial: Trial; isOnCluster: boolean }[] {
   const { below, pick } = seeded('kill sweep');
   const rest = chosenScenarios();

@@ -3,7 +3,7 @@ import { test as base } from 'vitest';
 import { isRenewal, killer } from '../faults/proxy.js';
 import { SEED } from '../faults/seeded.js';
 import { userIn } from '../support/user.js';
-import { resourceOf } from './api/resources.js';
+import { resourceOf, StatusError } from './api/resources.js';
 import { ModelCluster, NAMESPACE } from './cluster.js';
 import { startTraffic } from './traffic.js';
 
@@ -50,9 +50,10 @@ function asTestCluster(model) {
         const { kind, metadata } = after ?? before;
         const operation = !before ? 'CREATE' : after ? 'UPDATE' : 'DELETE';
         const request = { operation, name: metadata.name, resource: { resource: resourceOf(kind).name } };
-        return (
-          manager && Object.keys(rules).find((key) => holds(rules[key], { request, object: after, oldObject: before }))
-        );
+        const variables = { request, object: after, oldObject: before };
+        const denial = manager && Object.keys(rules).find((key) => holds(rules[key], variables));
+        // A ValidatingAdmissionPolicy answers 422 unless it names another reason.
+        if (denial) throw new StatusError(422, `ValidatingAdmissionPolicy denied request: ${denial}`);
       };
       model.store.policies.add(policy);
       return async () => model.store.policies.delete(policy);

@@ -8,9 +8,8 @@ import { test as base, cluster as first } from '../cluster/fixtures.js';
 import { run } from '../cluster/run.js';
 import { MissingFiles, skipAloud } from '../cluster/third-party.js';
 import { type FaultProxy, startProxy } from '../faults/proxy.js';
-import { startCommand, withAwkwardMessage } from './command.js';
+import { startCommand } from './command.js';
 import { deny } from './denials.js';
-import { asList } from './manifests.js';
 import { userIn } from './user.js';
 
 export { NO_WAITS, QUICK } from './user.js';
@@ -102,16 +101,9 @@ export const matrix = (cases: unknown[]) => (title: string, body) => {
   modelTest.for(cases.slice(cluster ? 1 : 0))(title, body);
 };
 
-/** Runs the command without `--namespace`, as manifests that name their own namespaces need. */
-export async function rolloutAnywhere(expect, line: string, items: object[], code = 0) {
-  const ended = await startCommand(
-    [...withAwkwardMessage(line.split(' ')), '-f', '-', '-o', 'json'],
-    cluster.env,
-    asList(items),
-  ).ended;
-  expect(ended.code, ended.stderr).toBe(code);
-  return ended;
-}
+/** `app.releaseAnywhere`, for a test that has no namespace. */
+export const rolloutAnywhere = (expect, line: string, items: object[], code = 0) =>
+  appIn('', expect).releaseAnywhere(line, items, code);
 
 /** Deletes something outside the test's namespace after the test, if it came to exist. */
 export function deleteAfter(onTestFinished, path: string) {

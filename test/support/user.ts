@@ -64,6 +64,14 @@ export function userIn(namespace: string, expect, cluster) {
     /** The same with `-f -` and these objects. */
     release: (line: string, items: object[], code = 0) => app.rollout(`${line} -f -`, code, {}, asList(items)),
 
+    /** The same without `--namespace`, as manifests that name their own namespaces need. */
+    async releaseAnywhere(line: string, items: object[], code = 0) {
+      const args = [...withAwkwardMessage(words(line)), '-f', '-', '-o', 'json'];
+      const ended = await cluster.start(args, {}, asList(items)).ended;
+      expect(ended.code, ended.stderr).toBe(code);
+      return ended;
+    },
+
     /** `kubectl VERB -f -` with these objects. */
     send: (verb: string, ...items: object[]) =>
       cluster.kubectl(['-n', namespace, ...words(verb), '-f', '-'], asList(items)),
