@@ -104,5 +104,7 @@ export function withConfigAdvice<R extends Result>(ended: R, { scope, changeFrom
     changeFrom && ended.reason === 'ReleaseUnderWay'
       ? `\nThis change comes from ${changeFrom}. To move the release under way instead, name one of its workloads.`
       : '';
-  return withFlags({ ...ended, message: ended.message + advice }, () => scope);
+  return withFlags({ ...ended, message: ended.message + advice }, (command) =>
+    command.startsWith('rollout ') ? scope : '',
+  );
 }

@@ -8,7 +8,7 @@ import { formatSelector } from '../kube/selectors.js';
 const GATE_LABEL = 'kube-rollout/gate';
 
 /** A kind of object that gates have created in a namespace. */
-interface Trace {
+export interface Trace {
   namespace: string;
   kind: string;
   resource: Resource;

@@ -59,6 +59,25 @@ export type Claim = Stored<'PersistentVolumeClaim', k8s.V1PersistentVolumeClaim>
 export type Job = Stored<'Job', k8s.V1Job>;
 export type ClusterNode = Plain<k8s.V1Node>;
 
+/** Of the Gateway API, which client-node has no types for. Plugins read it by its kind, as they do the others here. */
+export type HttpRoute = {
+  apiVersion?: string;
+  kind: 'HTTPRoute';
+  metadata: Metadata;
+  spec: { parentRefs?: RouteParent[]; rules?: RouteRule[] };
+  status?: { parents?: { parentRef: RouteParent; conditions?: RouteCondition[] }[] };
+};
+type RouteReference = { group?: string; kind?: string; namespace?: string; name: string; port?: number };
+export type RouteParent = RouteReference & { sectionName?: string };
+export type RouteBackend = RouteReference & { weight?: number };
+export type RouteRule = {
+  name?: string;
+  matches?: { headers?: { type?: string; name: string; value: string }[] }[];
+  backendRefs?: RouteBackend[];
+};
+export type RouteCondition = Pick<k8s.V1Condition, 'type' | 'status'> &
+  Partial<Omit<k8s.V1Condition, 'lastTransitionTime'>>;
+
 export interface Objects {
   Deployment: Deployment;
   ReplicaSet: ReplicaSet;
@@ -77,6 +96,7 @@ export interface Objects {
   ResourceQuota: Quota;
   PersistentVolumeClaim: Claim;
   Job: Job;
+  HTTPRoute: HttpRoute;
 }
 export type Kind = keyof Objects;
 
@@ -128,4 +148,5 @@ export const RESOURCES: Record<Kind, Resource> = {
   ResourceQuota: { apiVersion: 'v1', plural: 'resourcequotas' },
   PersistentVolumeClaim: { apiVersion: 'v1', plural: 'persistentvolumeclaims' },
   Job: { apiVersion: 'batch/v1', plural: 'jobs' },
+  HTTPRoute: { apiVersion: 'gateway.networking.k8s.io/v1', plural: 'httproutes' },
 };

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { gatedWorkloadSchema } from '../gates/gate.js';
+import type { Trace } from '../gates/traces.js';
 import { type Address, type OwnerReference, WORKLOAD_KINDS } from '../kube/kinds.js';
 import { addressOf } from '../kube/objects.js';
 import { entrySchema, type Failure, type RecordEntry } from '../model/reconciler.js';
@@ -34,6 +35,13 @@ const gateFinding = z.object({
 });
 export type GateFinding = z.infer<typeof gateFinding>;
 
+/** A plugin may have left out the namespace or the resource, and that must not make the record unreadable. */
+const trace = opaque<Trace>({
+  namespace: z.string().optional(),
+  kind: z.string(),
+  resource: resourceSchema.optional(),
+});
+
 const gateState = z.object({
   /** As they were written, but for those that may hold a secret. */
   options: z.record(z.string(), z.unknown()),
@@ -45,7 +53,7 @@ const gateState = z.object({
   /** By gate and workload. */
   memory: z.record(z.string(), z.record(z.string(), z.unknown())),
   /** Where gates have created something. */
-  traces: z.array(z.object({ namespace: z.string(), kind: z.string(), resource: resourceSchema })),
+  traces: z.array(trace),
   /** Those of the last verify step. */
   findings: z.array(gateFinding).optional(),
 });

@@ -1,5 +1,5 @@
+import type { HttpRoute, RouteCondition, RouteParent } from '../../kube/kinds.js';
 import type { Objection } from '../router.js';
-import type { Condition, HttpRoute, RouteParent } from './objects.js';
 
 /** Nothing once every parent has accepted the route's last change, and found all its backends. */
 export function objectionTo(route: HttpRoute): Objection | undefined {
@@ -25,7 +25,7 @@ export function isAwaited(route: HttpRoute): boolean {
   });
 }
 
-function answersOf({ metadata, status }: HttpRoute, parent: RouteParent): Condition[][] {
+function answersOf({ metadata, status }: HttpRoute, parent: RouteParent): RouteCondition[][] {
   const keyOf = ({ kind = 'Gateway', namespace = metadata.namespace, name }: RouteParent): string =>
     `${kind}/${namespace}/${name}`;
   const isSame = (other: RouteParent): boolean =>
@@ -34,17 +34,17 @@ function answersOf({ metadata, status }: HttpRoute, parent: RouteParent): Condit
   return (status?.parents ?? []).filter(({ parentRef }) => isSame(parentRef)).map(({ conditions = [] }) => conditions);
 }
 
-function isCurrent({ metadata: { generation = 0 } }: HttpRoute, conditions: Condition[]): boolean {
+function isCurrent({ metadata: { generation = 0 } }: HttpRoute, conditions: RouteCondition[]): boolean {
   return conditions.some(({ type, observedGeneration = generation }) => {
     return type === 'Accepted' && observedGeneration >= generation;
   });
 }
 
-function isAccepted(conditions: Condition[]): boolean {
+function isAccepted(conditions: RouteCondition[]): boolean {
   return conditions.some(({ type, status }) => type === 'Accepted' && status === 'True');
 }
 
 /** `PartiallyInvalid` is a gateway that has dropped some rules, which may be ours. */
-function isFault({ type, status }: Condition): boolean {
+function isFault({ type, status }: RouteCondition): boolean {
   return status === { Accepted: 'False', ResolvedRefs: 'False', PartiallyInvalid: 'True' }[type];
 }

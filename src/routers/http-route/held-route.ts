@@ -2,13 +2,12 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Operation } from 'fast-json-patch';
 import stringify from 'safe-stable-stringify';
 import { z } from 'zod';
-import type { ManagedFields } from '../../kube/kinds.js';
+import type { HttpRoute, ManagedFields, RouteRule } from '../../kube/kinds.js';
 import { HELD_ANNOTATION, readAnnotation } from '../../kube/marks.js';
 import { nameOf } from '../../kube/objects.js';
 import { annotating, edit, returnFields, type Write } from '../../kube/writes.js';
 import { type CanaryServices, type Diversion, diversionSchema, type Objection, type Route } from '../router.js';
 import { isAwaited, objectionTo } from './acceptance.js';
-import { HTTP_ROUTES, type HttpRoute, type RouteRule } from './objects.js';
 import { Rules } from './rules.js';
 
 const NOTE = 'Changed by a release under way. To free it, run `rollout abort` for each workload in `diversions`.';
@@ -115,7 +114,7 @@ export class HeldRoute implements Route {
   private patch(writes: Write[]): Write[] {
     const operations = writes.flatMap(operationsOf);
     if (operations.length === 0) return [];
-    return [{ verb: 'patch', object: this.object, operations, resource: HTTP_ROUTES, movesTraffic: true }];
+    return [{ verb: 'patch', object: this.object, operations, movesTraffic: true }];
   }
 }
 

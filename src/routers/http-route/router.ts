@@ -1,15 +1,14 @@
 import pRetry from 'p-retry';
 import { denialOf } from '../../apply/dry-run.js';
-import { objectsOf } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
 import { ignoring } from '../../kube/errors.js';
-import type { AnyObject } from '../../kube/kinds.js';
+import { type AnyObject, type HttpRoute, RESOURCES } from '../../kube/kinds.js';
 import { titleOf } from '../../kube/objects.js';
+import { needsOf } from '../../kube/permissions.js';
 import { Refusal } from '../../refusal.js';
 import type { Router, Routing } from '../router.js';
 import { objectionTo } from './acceptance.js';
 import { HeldRoute, operationsOf } from './held-route.js';
-import { HTTP_ROUTES, type HttpRoute } from './objects.js';
 import { asksFor } from './rules.js';
 
 const NAME = /^(?:httproutes?\/)?([a-z\d](?:[a-z\d.-]{0,251}[a-z\d])?)$/;
@@ -18,26 +17,26 @@ const FOR_AN_ANSWER = { retries: 3, minTimeout: 500 };
 
 export const httpRoutes: Router<HeldRoute> = {
   kind: 'HTTPRoute',
-  resource: HTTP_ROUTES,
+  resource: RESOURCES.HTTPRoute,
   help: { takes: 'Gateway API HTTPRoute', expects: "an HTTPRoute in the workload's namespace" },
   borrowedField: 'rules',
-  needs: [{ resource: HTTP_ROUTES, verbs: ['get', 'list', 'watch', 'patch'] }],
+  needs: needsOf({ HTTPRoute: ['get', 'list', 'watch', 'patch'] }),
   parse: (text) => NAME.exec(text)?.[1],
   watchSpecs: ([name, ...more], namespace) => [
-    { kind: 'HTTPRoute', resource: HTTP_ROUTES, namespace, name: more.length === 0 ? name : undefined },
+    { kind: 'HTTPRoute', namespace, name: more.length === 0 ? name : undefined },
   ],
-  routesIn: (snapshot) => objectsOf<HttpRoute>(snapshot, HTTP_ROUTES, 'HTTPRoute').map((each) => new HeldRoute(each)),
+  routesIn: ({ HTTPRoute = [] }) => HTTPRoute.map((each) => new HeldRoute(each)),
   check,
 
   async list(reader, namespace): Promise<HeldRoute[]> {
-    const all = await reader.list('HTTPRoute', namespace, HTTP_ROUTES).catch(ignoring(404));
-    if (all) return all.map((each) => new HeldRoute(each as HttpRoute));
+    const all = await reader.list('HTTPRoute', namespace).catch(ignoring(404));
+    if (all) return all.map((each) => new HeldRoute(each));
     throw new Refusal('RouteNotFound', 'This cluster has no Gateway API (HTTPRoute v1), which --route needs.');
   },
 };
 
 async function check(client: Client, found: HeldRoute, workload: string, routing: Routing): Promise<string[]> {
-  const route = await accepted(client.at(HTTP_ROUTES), found.object);
+  const route = await accepted(client, found.object);
   const held = new HeldRoute(route);
   const { header, twins } = routing;
   const rules = held.ownRules().filter((rule) => held.rules.servedBy(rule).some((name) => Object.hasOwn(twins, name)));
@@ -50,7 +49,7 @@ async function check(client: Client, found: HeldRoute, workload: string, routing
   // The API limits a route's rules, matches and backends, and a policy may limit more.
   const writes = held.divert(workload, { percent: 1, twins, header });
   const operations = writes.flatMap(operationsOf).filter(({ op }) => op !== 'test');
-  const denial = await denialOf(client, { verb: 'patch', object: route, operations, resource: HTTP_ROUTES });
+  const denial = await denialOf(client, { verb: 'patch', object: route, operations });
   if (denial) throw new Refusal('Rejected', `The cluster rejects the change to ${titleOf(route)}: ${denial}`);
   const named = header ? rules.flatMap(({ name }) => name ?? []) : [];
   return named.map(

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../group-by.js';
+import type { RouteBackend, RouteRule } from '../../kube/kinds.js';
 import type { CanaryServices, Diversion } from '../router.js';
-import type { RouteBackend, RouteRule } from './objects.js';
 
 /** The Gateway API's limit. */
 const HEAVIEST = 1_000_000;

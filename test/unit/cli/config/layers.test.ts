@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { withConfigAdvice } from '../../../../src/cli/configure.js';
 import { configured, configuredBy } from './configuring.js';
 
 const APP = 'target: web\nfilename: k8s\nrecursive: true\nimage: web:1';
@@ -90,4 +91,12 @@ test('a file of the first version means what it meant', async () => {
   expect(await valuesFor('status')).toMatchObject({ selector: 'tier in (front)' });
   expect(await valuesFor('history')).toMatchObject({ revision: '3' });
   expect(await valuesFor('undo')).toMatchObject({ toRevision: '2', strategy: 'canary', weight: '20' });
+});
+
+test("only rollout's own suggested commands get --config", () => {
+  const next = ['kubectl delete configmap/a', 'rollout abort web'];
+  expect(withConfigAdvice({ message: '', next }, { scope: ' --config a.yaml' }).next).toEqual([
+    'kubectl delete configmap/a',
+    'rollout abort web --config a.yaml',
+  ]);
 });
