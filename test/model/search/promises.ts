@@ -15,6 +15,8 @@ const RETRY_MS = 1000;
 const isOfApp = (pod) => nameOf(pod) !== 'stranger';
 const serviceOf = ({ store }, name) => store.get('Service', NAMESPACE, name);
 const isStopped = (before, after) => before?.kind === 'Pod' && isReady(before) && (!after || isStopping(after));
+/** It was not ready before the release either. */
+const isStuck = (pod) => tagOf(pod) === 'stuck' && isActive(pod);
 const always = () => true;
 
 /** Each Service has as many ready pods as `least` asks for, or as it had at first. */
@@ -66,7 +68,7 @@ export const noUnreadyPods = (services, applies) => (trial) =>
     if (trial.record.hasTurnedBack || !applies(trial)) return;
     const exposed = services
       .flatMap((name) => podsOf(trial.store, serviceOf(trial, name)))
-      .find((pod) => !isReady(pod));
+      .find((pod) => !isReady(pod) && !isStuck(pod));
     if (exposed) trial.broken('unready', `${nameOf(exposed)} is published, and not ready`);
   });
 
