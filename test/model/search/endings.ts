@@ -23,7 +23,7 @@ const isCopy = ({ metadata }) => /-rollout-\w{10}$/.test(metadata.name);
 
 export function checkEnding(trial, { code, json: { outcome, reason, message, restored } }) {
   const { record, scenario, wasAborted } = trial;
-  const wentBack = record.state?.phase === 'failing' ? 'failed' : 'aborted';
+  const wentBack = record.state?.failure ? 'failed' : 'aborted';
   const isRefused = outcome === 'refused' && !record.specs && reason !== 'Interrupted';
   trial.outcome = record.hasSucceeded ? 'succeeded' : isRefused ? 'refused' : wentBack;
 
