@@ -8,9 +8,14 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 const env = { KUBECONFIG: devNull, GITHUB_ACTIONS: '' };
 
 // These files have tests for the model next to those for the cluster.
-const withModelTests = readdirSync('test/e2e')
-  .map((name) => `test/e2e/${name}`)
-  .filter((file) => /\bmodelTest\b|^matrix\(/m.test(readFileSync(file, 'utf8')));
+const filesWith = (pattern: RegExp) =>
+  readdirSync('test/e2e')
+    .map((name) => `test/e2e/${name}`)
+    .filter((file) => pattern.test(readFileSync(file, 'utf8')));
+const withModelTests = filesWith(/\bmodelTest\b|^ *matrix\(/m);
+const withClusterTests = filesWith(
+  process.env.MODEL_TESTS === 'on-cluster' ? /./ : /^import \{[^}]*\b(test|matrix)\b/m,
+);
 
 const onCluster = {
   env,
@@ -58,7 +63,7 @@ export default defineConfig({
         test: {
           ...onCluster,
           name: 'cluster',
-          include: ['test/e2e/**/*.test.ts'],
+          include: withClusterTests,
           setupFiles: ['test/cluster/pacing.ts', onCluster.setupFiles],
           // The most that run at once. pacing.ts holds tests back while the processors are busy.
           maxWorkers: 4,
@@ -76,7 +81,7 @@ export default defineConfig({
           ...last,
           name: 'model',
           include: ['test/model/**/*.test.ts', ...withModelTests],
-          env,
+          env: { ...env, ON_MODEL: 'true' },
           isolate: false,
           testTimeout: 240_000,
         },

@@ -3,7 +3,8 @@ import { connectCluster } from './index.js';
 import { createNamespace, emptyNamespace } from './namespaces.js';
 import { run } from './run.js';
 
-const handle = inject('cluster');
+// vitest provides the handle to every project of a run, also to one that has not asked for it.
+const handle = process.env.ON_MODEL ? undefined : inject('cluster');
 /** Undefined in the project that runs on the model. */
 export const cluster = handle && connectCluster(handle);
 

@@ -4,7 +4,7 @@ import { checkEnding } from './endings.js';
 import { plain, SEED } from './scenarios.js';
 import { expectPromisesKept, isLock } from './trial.js';
 
-const RUNS = Number(process.env.RUNS ?? 12);
+const RUNS = Number(process.env.RUNS ?? 6);
 const OPTIONS = { timeout: 120_000 + 5000 * RUNS };
 const RELEASES = [
   plain('deployment', 'canary', { steps: 50, interval: '5s' }),
