@@ -10,8 +10,8 @@ jobs: false
 routes: false
 # --check-http, --check-cmd and --prometheus svc/...
 portForward: false
-# -f with workloads, Services, ConfigMaps and Secrets, and --with.
+# -f and --app with workloads, Services, ConfigMaps and Secrets, and --with.
 manifests: false
 
-# For further kinds in your manifests, each with get, create, patch and delete.
+# For further kinds in your manifests, each with get, create, patch and delete, and with list and watch if it is waited for.
 extraRules: []

@@ -20,7 +20,11 @@ export class ClusterReader {
   private readonly lists = new Map<string, Promise<unknown>>();
   private readonly expected = new Map<string, Service | Workload>();
 
-  constructor(readonly client: Client) {}
+  /** `dropped` are the objects that the release is going to prune, by `keyOf`. */
+  constructor(
+    readonly client: Client,
+    readonly dropped: ReadonlySet<string> = new Set(),
+  ) {}
 
   list<K extends string>(kind: K, namespace: string, resource?: Resource): Promise<ObjectOf<K>[]> {
     const key = `${qualifiedKind({ kind, ...resource })} ${namespace}`;
@@ -51,7 +55,7 @@ export class ClusterReader {
     const all = await this.list('HorizontalPodAutoscaler', workload.metadata.namespace).catch(ignoring(403, 404));
     const scales = ({ spec: { scaleTargetRef } }: Autoscaler): boolean =>
       scaleTargetRef.kind === workload.kind && scaleTargetRef.name === nameOf(workload);
-    return all ? all.find(scales) : 'unknown';
+    return all ? all.filter((each) => !this.dropped.has(keyOf(each))).find(scales) : 'unknown';
   }
 
   /** Without the right to list autoscalers, one still shows in who set the replicas. */

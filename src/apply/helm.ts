@@ -5,6 +5,14 @@ import { valueAt } from '../manifests/manifest.js';
 const RELEASE_NAME = 'meta.helm.sh/release-name';
 const RELEASE_NAMESPACE = 'meta.helm.sh/release-namespace';
 const MANAGED_BY = 'app.kubernetes.io/managed-by';
+const RESOURCE_POLICY = 'helm.sh/resource-policy';
+
+/** Neither Helm nor rollout deletes an object that has this annotation. */
+export const KEEP = { [RESOURCE_POLICY]: 'keep' };
+
+export function isKept({ metadata }: Draft): boolean {
+  return metadata.annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep';
+}
 
 export interface HelmRelease {
   name: string;
@@ -16,9 +24,27 @@ export function helmReleaseOf({ metadata: { annotations = {} } }: Draft): HelmRe
   return name && namespace ? { name, namespace } : undefined;
 }
 
-/** Helm adds these marks to what it installs, and upgrades no object that lacks them. */
-export function markForHelm(object: Draft, { name, namespace }: HelmRelease): void {
+export function belongsTo(object: Draft, { name, namespace }: HelmRelease): boolean {
+  const own = helmReleaseOf(object);
+  return own?.name === name && own.namespace === namespace;
+}
+
+/** An app of plain manifests has Helm's annotations, and keeps its own labels. */
+export function markForApp(object: Draft, { name, namespace }: HelmRelease): void {
   annotate(object, { [RELEASE_NAME]: name, [RELEASE_NAMESPACE]: namespace });
+}
+
+export function isAppMark(key: string | undefined): boolean {
+  return key === RELEASE_NAME || key === RELEASE_NAMESPACE || key === RESOURCE_POLICY;
+}
+
+export function isManagedByHelm({ metadata }: Draft): boolean {
+  return metadata.labels?.[MANAGED_BY] === 'Helm';
+}
+
+/** Helm adds these marks to what it installs, and upgrades no object that lacks them. */
+export function markForHelm(object: Draft, release: HelmRelease): void {
+  markForApp(object, release);
   object.metadata.labels = { ...object.metadata.labels, [MANAGED_BY]: 'Helm' };
 }
 
@@ -32,7 +58,7 @@ export function keepHelmMarks(live: Draft, merged: Draft): void {
     [RELEASE_NAMESPACE]: release.namespace,
     ...annotations,
   };
-  if (live.metadata.labels?.[MANAGED_BY] === 'Helm') merged.metadata.labels = { [MANAGED_BY]: 'Helm', ...labels };
+  if (isManagedByHelm(live)) merged.metadata.labels = { [MANAGED_BY]: 'Helm', ...labels };
 }
 
 /**

@@ -1,7 +1,7 @@
 import stringify from 'safe-stable-stringify';
 import { quietly } from '../kube/errors.js';
-import type { AnyObject, Draft } from '../kube/kinds.js';
-import { LAST_APPLIED } from '../kube/marks.js';
+import type { Draft } from '../kube/kinds.js';
+import { LAST_APPLIED, WAIT_FOR_ANNOTATION } from '../kube/marks.js';
 import { annotate, isKind } from '../kube/objects.js';
 
 /** All of an object's annotations hold 256 KiB, and others need some of that. */
@@ -17,11 +17,7 @@ const SERVER_ANNOTATIONS =
  * which fields were set, so a manifest that is too large for that is outlined.
  */
 export function asApplied(manifest: Draft): { applied: Draft; isOutlined: boolean } {
-  const applied = structuredClone(manifest);
-  Reflect.deleteProperty(applied, 'status');
-  for (const key of SERVER_METADATA) Reflect.deleteProperty(applied.metadata, key);
-  for (const key of Object.keys(applied.metadata.annotations ?? {}))
-    if (SERVER_ANNOTATIONS.test(key)) annotate(applied, { [key]: undefined });
+  const applied = withoutServerFields(manifest);
   if (isKind(applied, 'Secret') && applied.stringData) {
     const encoded = Object.entries(applied.stringData).map(([key, text]) => [
       key,
@@ -42,8 +38,17 @@ export function asApplied(manifest: Draft): { applied: Draft; isOutlined: boolea
   return { applied, isOutlined: whole === undefined };
 }
 
+export function withoutServerFields(manifest: Draft): Draft {
+  const object = structuredClone(manifest);
+  Reflect.deleteProperty(object, 'status');
+  for (const key of SERVER_METADATA) Reflect.deleteProperty(object.metadata, key);
+  for (const key of Object.keys(object.metadata.annotations ?? {}))
+    if (SERVER_ANNOTATIONS.test(key) && key !== WAIT_FOR_ANNOTATION) annotate(object, { [key]: undefined });
+  return object;
+}
+
 /** The manifest that kubectl or rollout applied last. */
-export function lastAppliedOf({ metadata }: AnyObject): unknown {
+export function lastAppliedOf({ metadata }: Draft): unknown {
   return quietly(() => JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? ''));
 }
 

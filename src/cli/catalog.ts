@@ -16,6 +16,7 @@ const READERS: Record<string, (text: string) => unknown> = {
   with: (text) => parseTarget([text], undefined),
   image: parseImageChange,
   namespace: checkNamespace,
+  app: (app) => checkFlags({ app }),
   id: (id) => checkFlags({ id }),
   notify: checkWebhook,
   message: (message) => checkFlags({ message }),

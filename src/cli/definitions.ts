@@ -5,6 +5,7 @@ import type { Strategy } from '../plugin.js';
 import {
   addChangeFlags,
   addForwardFlags,
+  addPruningFlags,
   addReleaseFlags,
   addSchemaFlags,
   addSettingsFlags,
@@ -114,6 +115,7 @@ const OTHERS: Definition[] = [
       'status web': 'for people',
       'status web -o json': 'for programs',
       'status web --watch': 'follows a release that runs elsewhere',
+      'status --app shop': 'also says what has drifted from its revision',
       'status -A': 'lists all releases under way',
     },
     isReadOnly: true,
@@ -131,6 +133,7 @@ const OTHERS: Definition[] = [
     summary: 'List the revisions, and how each release ended',
     examples: {
       'history web': 'time, outcome, images and cause of each',
+      'history --app shop': 'each release of an app, the failed and aborted ones too',
       'history web --revision 4': 'what changed in that one',
     },
     isReadOnly: true,
@@ -142,11 +145,14 @@ const OTHERS: Definition[] = [
     summary: 'Release an earlier revision',
     examples: {
       'undo web': 'goes to the last revision that worked',
+      'undo --app shop': 'releases all the manifests of the revision before this one',
       'undo web --to-revision 3 --strategy blue-green': 'goes to that one, and drops no request',
     },
     addFlags: (command, registry) =>
       addRevisingFlags(
-        command.option('--to-revision <number>', 'the revision to go to (default: the last that worked)'),
+        addPruningFlags(
+          command.option('--to-revision <number>', 'the revision to go to (default: the last that worked)'),
+        ),
         registry,
       ),
   },

@@ -36,8 +36,17 @@ export function addChangeFlags(command: Command): void {
   command
     .option('--image <[container=]ref>', 'the new image (repeatable)', repeated)
     .option('-f, --filename <file|dir|url|->', 'manifests to release (repeatable)', repeated)
+    .option('-k, --kustomize <dir>', 'a kustomization to build and release (repeatable)', repeated)
     .option('-R, --recursive', 'read the folders within those that -f names too')
-    .option('--with <deploy/name>', 'a second Deployment of your own, which runs the new version');
+    .option('--with <deploy/name>', 'a second Deployment of your own, which runs the new version')
+    .option('--wait', 'also wait for Jobs, claims, load balancers and custom objects, as --app does');
+  addPruningFlags(command);
+}
+
+export function addPruningFlags(command: Command): Command {
+  return command
+    .option('--no-prune', 'with --app: keep what the manifests have dropped, until a later release')
+    .option('--allow-prune-all', 'with --app: accept manifests that are empty, or have none of its workloads');
 }
 
 /** For every command that starts a release. */
@@ -82,6 +91,7 @@ export function addSettingsFlags(command: Command, without: (keyof typeof settin
 
 export function addTargetFlags(command: Command, idHelp?: string): void {
   command.option('-l, --selector <labels>', 'choose workloads by their labels, instead of a target');
+  command.option('--app <name>', 'a named application, which keeps a history and is pruned');
   if (idHelp) command.option('--id <id>', idHelp);
 }
 

@@ -1,6 +1,6 @@
 import { drive } from '../engine/drive.js';
 import type { Session } from '../engine/session.js';
-import { commandFor } from '../engine/suggestions.js';
+import { command, commandFor } from '../engine/suggestions.js';
 import type { Workload } from '../kube/kinds.js';
 import { titleOf } from '../kube/objects.js';
 import { targetFor } from '../manifests/target.js';
@@ -9,6 +9,7 @@ import type { CommandArgs } from '../planner/args.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { lastReleaseOf, releaseBehind } from '../reconcilers/workload/annotations.js';
 import { listChoices, Refusal } from '../refusal.js';
+import { releasesOfApp } from './app-history.js';
 import { type Held, holding, isLocked } from './holding.js';
 import { free, lostHolds } from './lost-record.js';
 import { nothingUnderWay } from './promote.js';
@@ -18,7 +19,8 @@ export async function abort(session: Session, args: CommandArgs): Promise<Result
   let first = await resolveTarget(session, args.target, args.id);
   if (first.record) checkId(first.record, args.id);
   else {
-    const isNamed = first.workloads.length > 0;
+    if (args.target.app !== undefined && first.workloads.length === 0) await releasesOfApp(session, args.target.app);
+    const isNamed = first.workloads.length > 0 || args.target.app !== undefined;
     const lost = await lostHolds(session, isNamed ? first.workloads : await listWorkloads(session));
     if (lost.length === 0 && !(await isLocked(session, first))) return nothingToAbort(session, first, args.id);
     const workloads = lost.map(({ workload }) => workload);
@@ -38,6 +40,11 @@ export async function abort(session: Session, args: CommandArgs): Promise<Result
 export async function abortHeld(session: Session, held: Held, id?: string): Promise<Result> {
   const { lock, record, contents } = held;
   if (!record || !contents) return (await free(session, held, id)) ?? nothingToAbort(session, held, id);
+  if (record.state.phase === 'pruning') {
+    const resume = command('resume', record, session);
+    const message = `Release ${record.state.id} has succeeded and has begun to prune, so it cannot be aborted. Finish it with \`${resume}\`, and then go back with \`rollout undo\`.`;
+    throw new Refusal('AlreadyCommitted', message, [resume]);
+  }
   record.state.phase = 'aborting';
   return drive(session, { lock, record, specs: contents.specs });
 }

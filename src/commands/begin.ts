@@ -28,7 +28,8 @@ export async function begin(
   const claims = workloads.map(
     ({ live, address: { kind, metadata } }) => live ?? addressOf(kind, metadata.namespace, metadata.name),
   );
-  await lock.acquire(scopeFor(claims.length > 0 ? claims : changes.map(({ address }) => address), home));
+  const addresses = changes.map(({ address }) => address);
+  await lock.acquire(scopeFor(claims.length > 0 ? claims : addresses, home));
   session.signal.throwIfAborted();
   session.emit({ type: 'planned', diff: diffOf(changes) });
   for (const warning of warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
@@ -45,7 +46,14 @@ export async function begin(
   const id = args.id ?? session.newId ?? key;
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {
-    ...{ format: FORMAT, id, key, strategy: args.strategy.name, startedAt: now, updatedAt: now },
+    ...{
+      format: args.change.waits ? FORMAT : 1,
+      id,
+      key,
+      strategy: args.strategy.name,
+      startedAt: now,
+      updatedAt: now,
+    },
     ...{ holder: lock.holder, settings: settingsOf(args), plan, place: 0, phase: 'new' },
     members: changes.map(({ entry }) => entry),
     command: args.change.undo ? 'undo' : args.change.restart ? 'restart' : undefined,

@@ -69,7 +69,8 @@ function tellChanges({ emit }: Session, now: ReleaseStatus, before?: ReleaseStat
 function ending({ release }: LiveStatus, workloads: Status['workloads']): Result {
   const { id, phase, failure } = release;
   const noted = workloads.find(({ lastRelease }) => lastRelease?.id === id)?.lastRelease?.outcome;
-  const outcome = noted ?? (failure ? 'failed' : phase === 'aborting' ? 'aborted' : undefined);
+  const outcome =
+    noted ?? (failure ? 'failed' : ({ aborting: 'aborted', pruning: 'succeeded' } as const)[phase as string]);
   const lines = workloads.map((one) => `${titleFor(one)} is at revision ${one.revision}; ${describePods(one)}`);
   const [reason, words] = {
     succeeded: ['Released', 'has succeeded'],

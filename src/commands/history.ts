@@ -3,25 +3,18 @@ import type { Session } from '../engine/session.js';
 import type { Workload } from '../kube/kinds.js';
 import { titleOf } from '../kube/objects.js';
 import { imagesOf } from '../kube/pod-template.js';
-import type { Ending } from '../model/reconciler.js';
 import { type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
 import { resolveTarget, targetRequired } from '../planner/target.js';
 import { historyOf, type PastRevision, revisionNumbered } from '../reconcilers/history.js';
+import { AppHistory } from '../store/app-history.js';
+import { changesIn, type PastRelease, releasesOfApp } from './app-history.js';
 
 export interface WorkloadHistory {
   kind: string;
   name: string;
   namespace: string;
-  revisions: {
-    revision: number;
-    createdAt: string;
-    images: Record<string, string>;
-    cause: string | null;
-    /** Null if rollout did not release it. */
-    outcome: Ending | null;
-    current: boolean;
-  }[];
+  revisions: PastRelease[];
   /** With `--revision`: how it differs from the one before it. */
   changes?: { since: number | null; diff: string[] };
 }
@@ -30,12 +23,13 @@ export interface History extends Result {
   history: WorkloadHistory[];
 }
 
-/** Needs no more than the stock `view` role. */
+/** For workloads it needs no more than the stock `view` role. An app's revisions are Secrets. */
 export async function history(
   session: Session,
   { target }: Pick<CommandArgs, 'target'>,
   revision?: number,
 ): Promise<History> {
+  if (target.app !== undefined) return historyOfApp(session, target.app, revision);
   const { workloads } = await resolveTarget(session, target);
   if (workloads.length === 0) throw await targetRequired(session);
   const describeOne = async (workload: Workload): Promise<WorkloadHistory> => {
@@ -52,7 +46,22 @@ export async function history(
   return { ...result('unchanged', 'History', message), history: await Promise.all(workloads.map(describeOne)) };
 }
 
-function describeRevision(past: PastRevision): WorkloadHistory['revisions'][number] {
+async function historyOfApp(session: Session, name: string, number?: number): Promise<History> {
+  const app = { name, namespace: session.namespace };
+  const known = await AppHistory.read(session.client, app);
+  const all = await releasesOfApp(session, name, known);
+  const shown =
+    number === undefined
+      ? { revisions: all }
+      : { changes: changesIn(known, number), revisions: all.filter(({ revision }) => revision === number) };
+  const more = { app: { ...app, revision: known.deployed?.number ?? null } };
+  return {
+    ...result('unchanged', 'History', `The releases of app "${name}".`, more),
+    history: [{ kind: 'App', ...app, ...shown }],
+  };
+}
+
+function describeRevision(past: PastRevision): PastRelease {
   const { number, createdAt, template, cause, outcome, isCurrent } = past;
   return { revision: number, createdAt, images: imagesOf(template), cause, outcome, current: isCurrent };
 }

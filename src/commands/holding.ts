@@ -2,6 +2,7 @@ import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
 import type { Address } from '../kube/kinds.js';
 import { addressOf, isWorkload } from '../kube/objects.js';
+import { addressOfApp, isApp } from '../model/app.js';
 import type { Settings } from '../model/settings.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { distinct, type ResolvedTarget, resolveTarget } from '../planner/target.js';
@@ -59,9 +60,9 @@ export async function isLocked(session: Session, found: ResolvedTarget): Promise
   return found.record !== undefined && mayHaveUnseenRun(client, found.record);
 }
 
-/** What to lock for a release of these objects: its workloads, or without any, the namespace of its record. */
+/** What to lock for a release of these objects: its workloads and its app, or without any, the namespace of its record. */
 export function scopeFor(objects: Claim[], preferred: string): Scope {
-  const workloads = distinct(objects.filter(isWorkload));
+  const workloads = distinct(objects.filter((each) => isWorkload(each) || isApp(each)));
   if (workloads.length > 0 || objects.length === 0) return { claims: workloads, objects: [] };
   const home = homeOf(objects, preferred);
   return { claims: [addressOf('Namespace', home, home)], objects };
@@ -69,7 +70,7 @@ export function scopeFor(objects: Claim[], preferred: string): Scope {
 
 export function scopeOf({ namespace }: Session, { target, record, workloads }: ResolvedTarget): Scope {
   const bare = ({ kind, metadata }: Address): Address => addressOf(kind, metadata.namespace, metadata.name);
-  const recorded = record?.addresses('workloads') ?? [];
+  const recorded = [...(record?.addresses('workloads') ?? []), ...(record?.app ? [addressOfApp(record.app)] : [])];
   const asked = (target.objects ?? []).map((each) => (isWorkload(each) ? bare(each) : each));
   // Of two claims on one place the later counts, so that a workload which exists can own the lock.
   const scope = scopeFor([...asked, ...recorded, ...workloads], namespace);

@@ -18,13 +18,14 @@ import type { Status } from './status.js';
 const texts = z.union([z.string().transform((one) => [one]), z.array(z.string())]);
 const where = z
   .object({
-    ...{ target: z.string(), selector: z.string(), id: z.string() },
+    ...{ target: z.string(), selector: z.string(), app: z.string(), id: z.string() },
     ...{ namespace: z.string(), context: texts, kubeconfig: z.string() },
   })
   .partial();
 const what = z
   .object({
     ...{ image: texts, filename: texts, recursive: z.boolean(), with: z.string(), service: texts },
+    ...{ kustomize: texts, wait: z.boolean(), prune: z.boolean(), allowPruneAll: z.boolean() },
     ...{ message: z.string(), replace: z.boolean(), dryRun: z.boolean(), allowGitops: z.boolean() },
   })
   .partial();

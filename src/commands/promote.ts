@@ -3,6 +3,7 @@ import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
 import type { Workload } from '../kube/kinds.js';
 import { titleOf } from '../kube/objects.js';
+import type { Ending } from '../model/reconciler.js';
 import { type Result, result } from '../model/result.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { checkGatesGiven, inheritGates } from '../planner/gating.js';
@@ -12,6 +13,7 @@ import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { isGoingBack } from '../store/state.js';
+import { releasesOfApp } from './app-history.js';
 import { holding, isLocked, requireSpecs } from './holding.js';
 import { lostHolds } from './lost-record.js';
 import { describeWorkloads } from './status.js';
@@ -26,6 +28,11 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
   };
   const idle = async (found: ResolvedTarget): Promise<Result> => {
     await refuseLostRecord(session, found.workloads);
+    const last = args.target.app === undefined ? undefined : (await releasesOfApp(session, args.target.app)).at(-1);
+    // A release of one of its workloads alone, such as a restart, is not in the app's history.
+    const isLater = (each: Workload): boolean => (lastReleaseOf(each)?.startedAt ?? '') > (last?.createdAt ?? '');
+    if (verb === 'promote' && last?.id && last.outcome && !found.workloads.some(isLater))
+      return promotedBefore(session, args.id, { id: last.id, outcome: last.outcome }, found.workloads);
     return verb === 'promote' ? alreadyPromoted(session, args, found) : nothingUnderWay(session, found);
   };
   const first = await resolveTarget(session, args.target, args.id);
@@ -62,9 +69,9 @@ async function refuseLostRecord(session: Session, workloads: Workload[]): Promis
   throw new Refusal('RecordLost', message, [commandFor('abort', lost.workload, session)]);
 }
 
-export async function nothingUnderWay(session: Session, { workloads }: ResolvedTarget): Promise<Result> {
-  const where =
-    workloads.length > 0 ? `for ${workloads.map(titleOf).join(', ')}` : `in namespace "${session.namespace}"`;
+export async function nothingUnderWay(session: Session, { workloads, target }: ResolvedTarget): Promise<Result> {
+  const names = target.app === undefined ? workloads.map(titleOf).join(', ') : `app "${target.app}"`;
+  const where = names ? `for ${names}` : `in namespace "${session.namespace}"`;
   return result('unchanged', 'NothingUnderWay', `No release is under way ${where}.`, {
     workloads: await describeWorkloads(session, { workloads }),
   });
@@ -87,6 +94,15 @@ async function alreadyPromoted(session: Session, { id }: CommandArgs, found: Res
       'NothingUnderWay',
       `No release is under way for ${all.map(titleOf).join(', ')}, so there is nothing to promote.`,
     );
+  return promotedBefore(session, id, last, released);
+}
+
+async function promotedBefore(
+  session: Session,
+  id: string | undefined,
+  last: { id: string; outcome: Ending },
+  released: Workload[],
+): Promise<Result> {
   if (id !== undefined && id !== last.id)
     throw new Refusal('WrongRelease', `Release ${id} is not under way, and the last one was ${last.id}.`);
   if (last.outcome !== 'succeeded') {

@@ -9,11 +9,11 @@ import type { Address, Workload } from '../kube/kinds.js';
 import { addressOf, isWorkload, keyOf, titleOf } from '../kube/objects.js';
 import { createdPrerequisite, type Result, reasonFor, result } from '../model/result.js';
 import { isIdleAt, usesCandidate } from '../model/steps.js';
+import { withManifests } from '../planner/app-manifests.js';
 import type { ReleaseArgs } from '../planner/args.js';
 import { invalidManifests } from '../planner/desired-state.js';
 import { alreadyThere, dryRun, dryRunOf } from '../planner/dry-run.js';
 import { checkGatesGiven, inheritGates } from '../planner/gating.js';
-import { locate } from '../planner/locate.js';
 import { withSecond } from '../planner/pairing.js';
 import { checkPermissions, demandOf } from '../planner/permissions.js';
 import { fitPlan, planOf } from '../planner/plan.js';
@@ -43,26 +43,15 @@ export async function release(session: Session, given: ReleaseArgs): Promise<Res
     : underLock(session, args, first, early, []);
 }
 
-async function withManifests(session: Session, args: ReleaseArgs): Promise<ReleaseArgs> {
-  const { input } = args.change;
-  if (!input) return args;
-  for (const text of input.notes) session.emit({ type: 'notice', level: 'info', text });
-  const manifests = await locate(session.client, input, {
-    name: session.namespace,
-    isAskedFor: session.isNamespaceGiven,
-  });
-  const objects = manifests.located.map(({ object }) => object);
-  return { ...args, target: { ...args.target, objects }, change: { ...args.change, manifests } };
-}
-
 /** Bad input must change nothing, not even the lock, so all that can be checked before the lock is. */
 async function preflight(session: Session, args: ReleaseArgs): Promise<{ first: ResolvedTarget; early?: Proposal }> {
   const { manifests } = args.change;
-  const isAimless = manifests?.located.length === 0;
+  const isAimless = manifests?.located.length === 0 && !args.change.app;
   let first: ResolvedTarget = { target: args.target, workloads: [], named: [] };
   try {
     if (!isAimless) first = await resolveTarget(session, args.target, args.id);
-    if (first.workloads.length === 0 && !first.record && !manifests) throw await targetRequired(session);
+    if (first.workloads.length === 0 && !first.record && !manifests && !args.target.app)
+      throw await targetRequired(session);
     const early = await consider(session, args, first);
     if (first.record && !early && !args.dryRun) checkGatesGiven(args, first.record, session);
     // Workloads that only read changed configuration are locked too.
@@ -125,14 +114,16 @@ async function withNewPrerequisites(session: Session, args: ReleaseArgs, { prere
 
 function underLock(
   session: Session,
-  args: ReleaseArgs,
+  given: ReleaseArgs,
   first: ResolvedTarget,
   early: Proposal | undefined,
   created: Address[],
 ): Promise<Result> {
-  return holding(session, args, first, async (held) => {
+  return holding(session, given, first, async (held) => {
     const isUndisturbed =
       !first.record && !held.record && !held.lock.hasWaited && versionsOf(first) === versionsOf(held);
+    // The release that it has queued behind may have made a revision, which this one must start from.
+    const args = given.change.app?.from && !isUndisturbed ? await withManifests(session, given) : given;
     const proposal = early?.changes.length && isUndisturbed ? early : await consider(session, args, held);
     if (held.record && !proposal) return goOn(session, args, held, held.record);
     if (proposal && !held.record) return begin(session, args, held.lock, proposal, created);

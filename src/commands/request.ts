@@ -11,7 +11,12 @@ export interface Options extends Record<string, unknown> {
   id?: string;
   image?: string[];
   filename?: string[];
+  kustomize?: string[];
   recursive?: boolean;
+  app?: string;
+  wait?: boolean;
+  prune?: boolean;
+  allowPruneAll?: boolean;
   with?: string;
   strategy?: string;
   revision?: string;

@@ -4,19 +4,31 @@ import { describeState, entryOf, type ReleaseStatus } from '../engine/live-statu
 import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
 import { groupBy } from '../group-by.js';
+import { ignoring } from '../kube/errors.js';
 import type { Workload } from '../kube/kinds.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
 import { addressOf, byNamespace, titleOf } from '../kube/objects.js';
 import type { RecordEntry } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
-import { checkId, involved, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
+import { type Drift, driftFrom } from '../planner/drift.js';
+import {
+  checkId,
+  checkNamespaceExists,
+  involved,
+  listWorkloads,
+  type ResolvedTarget,
+  resolveTarget,
+  targetRequired,
+} from '../planner/target.js';
 import { drivers, withSharedTraffic } from '../reconcilers/registry.js';
 import { describePod, type RevisionStatus, type WorkloadStatus } from '../reconcilers/workload/status.js';
 import { isolatedFrom } from '../services/isolation.js';
+import { AppHistory, type ListedApp, listApps } from '../store/app-history.js';
 import { findHolds } from '../store/lock.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { isGoingBack, type ReleaseState } from '../store/state.js';
+import { releasesOfApp } from './app-history.js';
 import { lostHolds } from './lost-record.js';
 
 type PodStatus = RevisionStatus['pods'][number];
@@ -26,16 +38,26 @@ export interface Status extends Result {
   workloads: WorkloadStatus[];
   /** Pods of these workloads that were left running for debugging. */
   isolated: (PodStatus & { workload: string })[];
+  /** With `--app`, between releases: what is not as the deployed revision has it. Null without the right to look. */
+  drift?: Drift[] | null;
+  /** Without a target. Null without the right to list Secrets. */
+  apps?: ListedApp[] | null;
 }
 
 /** Needs no more than the stock `view` role. */
 export async function status(session: Session, args: Pick<CommandArgs, 'target' | 'id'>): Promise<Status> {
-  return statusOf(session, await resolveTarget(session, args.target, args.id, { onlyReads: true }), args.id);
+  const found = await resolveTarget(session, args.target, args.id, { onlyReads: true });
+  return namesNothing(found) && args.id === undefined ? inventory(session) : statusOf(session, found, args.id);
+}
+
+function namesNothing({ workloads, record, target }: ResolvedTarget): boolean {
+  return workloads.length === 0 && !record && target.app === undefined;
 }
 
 export async function statusOf(session: Session, found: ResolvedTarget, id?: string): Promise<Status> {
   const { record } = found;
-  if (found.workloads.length === 0 && !record) throw await targetRequired(session);
+  const { app } = found.target;
+  if (namesNothing(found)) throw await targetRequired(session);
   if (record) checkId(record, id);
   const all = await involved(session, found);
   const reader = new ClusterReader(session.client);
@@ -47,7 +69,9 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
   if (record && release) {
     const { state } = record;
     const isPaused = state.phase === 'paused';
-    const verbs = isPaused ? ['promote', 'abort'] : state.phase === 'halted' ? ['abort'] : ['resume', 'abort'];
+    const verbs = isPaused
+      ? ['promote', 'abort']
+      : ({ halted: ['abort'], pruning: ['resume'] }[state.phase as string] ?? ['resume', 'abort']);
     const more = {
       id: state.id,
       next: verbs.map((verb) => command(verb, record, session)),
@@ -66,7 +90,45 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
         next: [commandFor('abort', lost.workload, session)],
       })
     : result('unchanged', 'NothingUnderWay', ['No release is under way.', ...stale.map(describeStale)].join('\n'));
-  return { ...idle, release: null, workloads, isolated };
+  return {
+    ...idle,
+    release: null,
+    workloads,
+    isolated,
+    ...(app !== undefined && (await describeApp(session, app, all))),
+  };
+}
+
+/** What could be named in this namespace. */
+async function inventory(session: Session): Promise<Status> {
+  const { client, namespace } = session;
+  const [all, apps = null] = await Promise.all([
+    listWorkloads(session),
+    listApps(client, namespace).catch(ignoring(403)),
+  ]);
+  await checkNamespaceExists(session, all);
+  const idle = result('unchanged', 'NothingUnderWay', `No release is under way in namespace "${namespace}".`);
+  return {
+    ...idle,
+    release: null,
+    workloads: await describeWorkloads(session, { workloads: all }),
+    isolated: [],
+    apps,
+  };
+}
+
+async function describeApp(
+  session: Session,
+  name: string,
+  workloads: Workload[],
+): Promise<Pick<Status, 'app' | 'drift'>> {
+  const { client, namespace } = session;
+  const mayLook = workloads.length > 0 ? ignoring(403) : undefined;
+  const history = await AppHistory.read(client, { name, namespace }).catch(mayLook);
+  if (history && !history.deployed) await releasesOfApp(session, name, history);
+  const deployed = history?.deployed;
+  const drift = deployed ? await driftFrom(client, deployed).catch(ignoring(403)) : history && [];
+  return { app: { name, namespace, revision: deployed?.number ?? null }, drift: drift ?? null };
 }
 
 export async function describeWorkloads(
@@ -98,8 +160,10 @@ async function describeRelease({ client }: Session, record: ReleaseRecord): Prom
 
 function headline(state: ReleaseState): string {
   const where = `at step ${state.place + 1} of ${state.plan.length}`;
-  const doing = { paused: `is paused ${where}`, halted: `failed ${where}, and was not rolled back` }[
-    state.phase as string
-  ];
+  const doing = {
+    pruning: 'has succeeded, and has yet to finish pruning',
+    paused: `is paused ${where}`,
+    halted: `failed ${where}, and was not rolled back`,
+  }[state.phase as string];
   return `Release ${state.id} (${state.strategy}) ${doing ?? (isGoingBack(state) ? 'is being rolled back' : `is ${where}`)}.`;
 }

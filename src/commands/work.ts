@@ -5,7 +5,8 @@ import type { Session } from '../engine/session.js';
 import { type Kind, RESOURCES } from '../kube/kinds.js';
 import { parseImageChange } from '../manifests/image.js';
 import type { ManifestObject } from '../manifests/manifest.js';
-import { parseTarget } from '../manifests/target.js';
+import { parseTarget, type Target } from '../manifests/target.js';
+import { checkAppName } from '../model/app.js';
 import { flagName, parseOptions, revision } from '../model/options.js';
 import type { Result } from '../model/result.js';
 import { settings } from '../model/settings.js';
@@ -47,10 +48,10 @@ export interface Work {
 
 /** Checks all that needs no cluster, and returns the work that does. */
 export async function workFor(request: Request, { strategies }: Registry, signal: AbortSignal): Promise<Work> {
-  const { name, words, options: flags } = request;
+  const { name, options: flags } = request;
   checkFlags(flags);
   if (name === 'isolate' || name === 'switch') return { run: byHand(request), across: 'none' };
-  const args: CommandArgs = { target: parseTarget(words, flags.selector), id: flags.id, options: flags };
+  const args: CommandArgs = { target: targetOf(request, strategies), id: flags.id, options: flags };
   const numbers = parseOptions(revisions, flags);
   switch (name) {
     case 'promote':
@@ -67,7 +68,10 @@ export async function workFor(request: Request, { strategies }: Registry, signal
       return { run: (session) => history(session, args, numbers.revision || undefined), across: 'each' };
     case 'undo':
     case 'restart': {
-      const change = name === 'undo' ? { undo: { revision: numbers.toRevision || undefined } } : { restart: true };
+      const change =
+        name === 'undo'
+          ? { undo: { revision: numbers.toRevision || undefined }, ...appChangeOf(flags) }
+          : { restart: true };
       const strategy = chosenStrategy(flags, strategies);
       return starting(args, flags, { images: [], ...change }, (session, given) =>
         revise(session, { ...given, strategy }, { rolling, recreate }),
@@ -78,6 +82,27 @@ export async function workFor(request: Request, { strategies }: Registry, signal
   parseOptions(strategy.options, flags);
   const change = await readChange(flags, signal);
   return starting(args, flags, change, (session, given) => release(session, { ...given, strategy }));
+}
+
+/** Beside an app, a target can only say which of its workloads gets `--image`. */
+function targetOf({ name, words, options: { selector, app } }: Request, strategies: Strategy[]): Target {
+  const target = parseTarget(words, selector);
+  const takesTarget = selector === undefined && strategies.some((each) => each.name === name);
+  if (app !== undefined && (selector ?? target.name) !== undefined && !takesTarget)
+    throw new Refusal(
+      'InvalidTarget',
+      `--app is about the whole app, so \`${name}\` takes no ${selector === undefined ? 'target' : '--selector'} with it.`,
+    );
+  return { ...target, app };
+}
+
+/** The app's namespace is known once the cluster is. */
+function appChangeOf({ app: name, wait, prune = true, allowPruneAll = false }: Options): Pick<Change, 'app' | 'waits'> {
+  if (name !== undefined)
+    return { app: { name, namespace: '', prunes: prune, mayPruneAll: allowPruneAll }, waits: true };
+  if (allowPruneAll)
+    throw new Refusal('InvalidOption', '--allow-prune-all goes with --app; without it nothing is pruned.');
+  return { waits: wait };
 }
 
 /**
@@ -105,18 +130,22 @@ function byHand({ name, words, options: flags }: Request): Run {
   return (session) => switchService(session, { ...direct, service, label, allowGitops: flags.allowGitops ?? false });
 }
 
-function statusRun({ words, options: { allNamespaces, watch, selector, id } }: Request, args: CommandArgs): Run {
+function statusRun({ words, options: { allNamespaces, watch, selector, id, app } }: Request, args: CommandArgs): Run {
   if (!allNamespaces) return (session) => (watch ? follow : status)(session, args);
-  if (words.length === 0 && !watch && (selector ?? id) === undefined) return overview;
-  throw new Refusal('InvalidOption', '-A lists every release, so it takes no target, --selector, --id or --watch.');
+  if (words.length === 0 && !watch && (selector ?? id ?? app) === undefined) return overview;
+  throw new Refusal(
+    'InvalidOption',
+    '-A lists every release, so it takes no target, --selector, --app, --id or --watch.',
+  );
 }
 
 export function checkFlags(flags: Options): void {
-  for (const key of ['namespace', 'context', 'kubeconfig', 'id', 'filename'] as const) {
+  for (const key of ['namespace', 'context', 'kubeconfig', 'id', 'filename', 'kustomize', 'app'] as const) {
     // Falling back to a default here could release to the wrong place.
     if ([flags[key]].flat().includes(''))
       throw new Refusal('InvalidOption', `${flagName(key)} is empty; is a variable unset?`);
   }
+  if (flags.app !== undefined) checkAppName(flags.app);
   if (flags.id !== undefined && !ID.test(flags.id))
     throw new Refusal('InvalidOption', `--id ${JSON.stringify(flags.id)} is not up to 63 letters, digits and _ . -`);
   if ((flags.message?.length ?? 0) > LONGEST_MESSAGE)
@@ -136,17 +165,35 @@ function labelIn(word = ''): { key: string; value: string } {
 }
 
 async function readChange(flags: Options, signal: AbortSignal): Promise<Change> {
-  const { image = [], filename, recursive = false, selector } = flags;
+  const { image = [], filename, kustomize, recursive = false, selector, config, allowPruneAll } = flags;
+  const { app, waits } = appChangeOf(flags);
   const images = image.map(parseImageChange);
   const second = flags.with === undefined ? undefined : parseTarget([flags.with], undefined);
   if (second?.kind && second.kind !== 'Deployment') throw new Refusal('InvalidOption', '--with takes a Deployment.');
-  if (!filename) return { images, second: second?.name };
+  if (second && app)
+    throw new Refusal(
+      'InvalidOption',
+      '--with moves between two Deployments of your own, so it does not go with --app.',
+    );
+  if (filename && kustomize) throw new Refusal('InvalidOption', 'Give -f or -k, not both.');
+  const sources = kustomize ?? filename;
+  if (!sources) return { images, second: second?.name, app, waits: app && waits };
   if (selector !== undefined)
-    throw new Refusal('InvalidTarget', '-f releases all that the manifests hold, so it does not go with --selector.');
+    throw new Refusal(
+      'InvalidTarget',
+      `${kustomize ? '-k' : '-f'} releases all that the manifests hold, so it does not go with --selector.`,
+    );
   const { readManifests } = await import('../manifests/read.js');
-  const input = await readManifests(filename, { recursive, signal, config: flags.config });
-  if (input.manifests.length === 0) throw invalidManifests(input.faults);
-  return { images, input, second: second?.name };
+  const input = await readManifests(sources, {
+    recursive,
+    signal,
+    config,
+    areKustomizations: !filename,
+    takesPreHooks: waits,
+    mayBeEmpty: allowPruneAll,
+  });
+  if (input.manifests.length === 0 && input.faults.length > 0) throw invalidManifests(input.faults);
+  return { images, input, second: second?.name, app, waits };
 }
 
 function starting(

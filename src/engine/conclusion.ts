@@ -1,6 +1,6 @@
 import { addressOf, titleOf } from '../kube/objects.js';
 import { pods } from '../model/reconcile-context.js';
-import type { Failure, RecordEntry, Summary } from '../model/reconciler.js';
+import type { Failure, RecordEntry, Spared, Summary } from '../model/reconciler.js';
 import { createdPrerequisite, type ObjectChange, objectsOf, type Result, result } from '../model/result.js';
 import { isIdleAt } from '../model/steps.js';
 import type { ReleaseRecord } from '../store/record.js';
@@ -22,9 +22,22 @@ export function conclude(
 ): Result {
   const { state } = record;
   const prerequisites = state.foundations ?? [];
-  const objects = [...prerequisites.map(createdPrerequisite), ...objectsOf(state.members)];
+  const planned = [...prerequisites.map(createdPrerequisite), ...objectsOf(state.members)];
+  const spared = reports.flatMap((report) => report.spared ?? []);
+  // Until the release has succeeded nothing is pruned, and only a pause says what will be.
+  const isPruned = (object: ObjectChange): boolean =>
+    (stop.at === 'end' || stop.at === 'pause') &&
+    !reports.some(({ entry, spared }) => spared?.length && isSame(entry, object));
+  const objects = planned.filter((object) => object.action !== 'delete' || isPruned(object));
+  const app = reports.find((report) => report.app)?.app;
   const workloads = reports.flatMap((report) => report.workloads ?? []);
-  const common = { id: state.id, workloads, objects, failure: failure === INTERRUPTED ? undefined : failure };
+  const common = {
+    id: state.id,
+    workloads,
+    objects,
+    app: app && { ...app, revision: stop.at === 'restored' ? null : app.revision },
+    failure: failure === INTERRUPTED ? undefined : failure,
+  };
   const title = titlesAmong([...workloads, ...objects]);
   const listOf = (what: string, some: ObjectChange[]): string[] => describeList(what, some.map(title));
   const headline = (text: string): string[] => (workloads.length > 1 ? [text] : []);
@@ -39,13 +52,24 @@ export function conclude(
       const having = (action: string): ObjectChange[] => objects.filter((object) => object.action === action);
       const released = each((one) => `is at revision ${one.revision}; ${describePods(one)}`);
       const lines = [
-        ...headline(`${workloads.length} workloads are released`),
+        ...(app
+          ? [`app ${app.name} is at revision ${app.revision}`]
+          : headline(`${workloads.length} workloads are released`)),
         ...released,
         ...listOf('created', having('create')),
         ...listOf('updated', having('update')),
+        // What is deleted is named in full.
+        ...having('delete').map((object) => `pruned ${title(object)}`),
+        ...spared.map(describeSpared),
         ...describeCopies(state.members),
       ];
-      return result('succeeded', 'Released', lines.join('\n'), common);
+      return result('succeeded', 'Released', lines.join('\n'), { ...common, left: spared.map((one) => one.title) });
+    }
+    case 'unpruned': {
+      const { obstacle } = stop;
+      const next = obstacle.reason === 'ChangedByOthers' ? [] : [command('resume', record, session)];
+      const message = `The new version is live, but the release cannot end: ${describeFailure(obstacle)}`;
+      return result('failed', obstacle.reason, message, { ...common, failure: obstacle, next });
     }
     case 'pause': {
       const message = isIdleAt(state.plan, state.place) ? IDLE : each(describePause).join('\n');
@@ -71,7 +95,8 @@ export function conclude(
       }
       const isAbort = state.phase === 'aborting';
       const disturbed = reports.filter(({ wasDisturbed }) => wasDisturbed).map((report) => report.title);
-      const undone = objects.filter((object) => ![...left, ...disturbed].includes(titleFor(object)));
+      const gone = reports.filter(({ isGone }) => isGone).map((report) => report.title);
+      const undone = objects.filter((object) => ![...left, ...disturbed, ...gone].includes(titleFor(object)));
       const back = [
         ...headline(`${workloads.length} workloads are rolled back`),
         ...each(describeReturn),
@@ -90,6 +115,14 @@ export function conclude(
 
 export function describeFailure({ workload, message, detail }: Failure): string {
   return [workload, message, detail?.trim()].filter(Boolean).join(': ');
+}
+
+export function describeSpared({ title, why }: Spared): string {
+  return `left ${title} in place, since ${why}`;
+}
+
+function isSame(entry: RecordEntry, { kind, name, namespace }: ObjectChange): boolean {
+  return entry.kind === kind && entry.name === name && (entry.namespace ?? null) === namespace;
 }
 
 export function describeLeft(left: string[]): string[] {

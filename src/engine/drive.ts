@@ -57,11 +57,13 @@ export async function drive(session: Session, { lock, record, specs, pausesToPas
         next: [command('status', record, session)],
       });
     }
-    const next = [command('resume', record, session), command('abort', record, session)];
+    const next = ['resume', ...(state.phase === 'pruning' ? [] : ['abort'])].map((verb) =>
+      command(verb, record, session),
+    );
     return result(
       'failed',
       reasonFor(error),
-      `${messageOf(error)}. Release ${id} is unfinished: run \`${next[0]}\` or \`${next[1]}\`.`,
+      `${messageOf(error)}. Release ${id} is unfinished: run \`${next.join('` or `')}\`.`,
       { ...common, next },
     );
   }

@@ -17,7 +17,10 @@ export function entriesOf({ state }: ReleaseRecord, specs: unknown[]): EntryWith
 }
 
 export function writesPlainObjects({ state }: ReleaseRecord): boolean {
-  return state.members.some(({ role }) => role === 'object' || role === 'install');
+  return state.members.some(
+    ({ role, action = 'update' }) =>
+      role === 'install' || (role === 'object' && (action === 'create' || action === 'update')),
+  );
 }
 
 export function reconcilersOf(
@@ -36,11 +39,13 @@ export function reconcilersOf(
 /** All that the reconcilers follow, each thing once. */
 export function watchSpecsOf(record: ReleaseRecord, all: EntryWithSpec[]): { watched: WatchSpec[]; read: Reading[] } {
   const { key, phase } = record.state;
-  const wanted = groupBy(all, ({ entry }) => `${entry.namespace} ${entry.role ?? entry.kind}`).flatMap((group) => {
-    const [{ entry }] = group;
-    const specs = group.map(({ spec }) => spec);
-    return typeOf(entry).watchSpecs(specs, entry.namespace ?? record.namespace, key, phase === 'new');
-  });
+  const wanted = groupBy(all, ({ entry }) => entry.namespace)
+    .flatMap((neighbours) => groupBy(neighbours, ({ entry }) => typeOf(entry)))
+    .flatMap((group) => {
+      const [{ entry }] = group;
+      const specs = group.map(({ spec }) => spec);
+      return typeOf(entry).watchSpecs(specs, entry.namespace ?? record.namespace, key, phase === 'new');
+    });
   const unique = groupBy(wanted, (each) => JSON.stringify(each)).map(([first]) => first);
   return {
     watched: unique.filter((each): each is WatchSpec => !('address' in each)),

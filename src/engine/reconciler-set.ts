@@ -30,6 +30,8 @@ export interface RoundOptions {
   awaitsGates?: boolean;
   /** Ask only the reconcilers that come before the workloads. */
   beforeWorkloads?: boolean;
+  /** Ask for what is left to do once the release has succeeded. */
+  finalizes?: boolean;
 }
 
 interface Tracked {
@@ -55,12 +57,16 @@ export class ReconcilerSet {
     });
   }
 
+  get haveFinalWork(): boolean {
+    return this.all.some(({ reconciler }) => reconciler.finalize);
+  }
+
   resetStopwatches(): void {
     for (const tracked of this.all) tracked.memory.stopwatches = {};
   }
 
   /** Asks wave after wave, up to the first that has not reached the goal. */
-  ask(goal: Goal, { awaitsGates, beforeWorkloads }: RoundOptions = {}): Round {
+  ask(goal: Goal, { awaitsGates, beforeWorkloads, finalizes }: RoundOptions = {}): Round {
     const observe = this.observer(awaitsGates);
     const now = performance.now();
     const waveOf = ({ reconciler, memory }: Tracked): number => reconciler.wave?.(goal, memory) ?? WAVES.workloads;
@@ -69,13 +75,13 @@ export class ReconcilerSet {
     const end = beforeWorkloads ? WAVES.workloads : Number.POSITIVE_INFINITY;
     for (let wave = waveAfter(Number.NEGATIVE_INFINITY); wave < end; wave = waveAfter(wave)) {
       for (const tracked of this.all.filter((each) => waveOf(each) === wave)) {
-        const { title: workload, namespace } = tracked.reconciler;
-        const { obstacle, writes, notices, memory, wakeAt } = tracked.reconciler.reconcile(
-          goal,
-          observe(namespace),
-          tracked.memory,
-          now,
-        );
+        const { reconciler } = tracked;
+        const { title: workload, namespace } = reconciler;
+        const progress = finalizes
+          ? reconciler.finalize?.(observe(namespace), tracked.memory, now)
+          : reconciler.reconcile(goal, observe(namespace), tracked.memory, now);
+        if (!progress) continue;
+        const { obstacle, writes, notices, memory, wakeAt } = progress;
         tracked.memory = memory;
         tracked.entry.memory = memory.saved;
         round.notices.push(...notices.map((notice) => ({ workload, ...notice })));

@@ -25,9 +25,9 @@ const LONGEST_REST_MS = 200;
 
 export const INTERRUPTED: Failure = { reason: 'Interrupted', message: 'the release was interrupted' };
 
-/** Where a run stopped. `stuck` is a rollback that could not end. */
+/** Where a run stopped. `stuck` is a rollback that could not end, and `unpruned` a release whose last work could not. */
 export type Stop =
-  { at: 'end' | 'pause' | 'halt' | 'restored'; obstacle?: undefined } | { at: 'stuck'; obstacle: Failure };
+  { at: 'end' | 'pause' | 'halt' | 'restored'; obstacle?: undefined } | { at: 'stuck' | 'unpruned'; obstacle: Failure };
 
 /** The only writer: it asks the reconcilers what comes next, saves their intent, and then acts on it. */
 export class Runner {
@@ -63,11 +63,14 @@ export class Runner {
   /** Goes on in the record's direction, passing as many pauses as it is allowed. */
   async run(pausesToPass: number): Promise<Stop> {
     try {
-      const reached = isGoingBack(this.state)
-        ? undefined
-        : await this.goForward(pausesToPass).catch((error: unknown) => this.turnBack(asFailure(error)));
-      const stop = reached && (await this.mayStay(reached)) ? reached : await this.goBack();
-      if (stop.at !== 'end' && stop.at !== 'restored') return stop;
+      const reached = this.state.phase === 'pruning' ? ({ at: 'end' } as const) : await this.goEitherWay(pausesToPass);
+      const stop = reached.at === 'end' ? await this.finalize() : reached;
+      // Once someone else has taken the app over, no later run could finish the pruning either.
+      const isOver =
+        stop.at === 'unpruned'
+          ? stop.obstacle.reason === 'ChangedByOthers'
+          : stop.at === 'end' || stop.at === 'restored';
+      if (!isOver) return stop;
       await this.gates.removeTraces();
       await this.writer.removeUnusedCopies();
       await this.record.delete(this.lock.fence);
@@ -75,6 +78,21 @@ export class Runner {
     } finally {
       await Promise.all([this.evidence, this.gates.ended()]);
     }
+  }
+
+  private async goEitherWay(pausesToPass: number): Promise<Stop> {
+    const reached = isGoingBack(this.state)
+      ? undefined
+      : await this.goForward(pausesToPass).catch((error: unknown) => this.turnBack(asFailure(error)));
+    return reached && (await this.mayStay(reached)) ? reached : this.goBack();
+  }
+
+  /** Deleting cannot be undone. So from here on nothing turns the release back, not even an interruption. */
+  private async finalize(): Promise<Stop> {
+    if (!this.reconcilers.haveFinalWork) return { at: 'end' };
+    this.state.phase = 'pruning';
+    const obstacle = await this.pursue({ kind: 'commit' }, new AbortController().signal, { finalizes: true });
+    return obstacle ? { at: 'unpruned', obstacle } : { at: 'end' };
   }
 
   /** Returns nothing if the release has to be rolled back. */

@@ -1,13 +1,14 @@
 import type { Address } from '../kube/kinds.js';
 import { targetFor } from '../manifests/target.js';
+import { addressOfApp, isApp } from '../model/app.js';
 import type { Result } from '../model/result.js';
 import type { ReleaseRecord } from '../store/record.js';
 
 type Here = { namespace: string };
 
-/** A command line about a release under way. Any one of its workloads names it. */
+/** A command line about a release under way. Its app names it, or else any one of its workloads. */
 export function command(verb: string, record: ReleaseRecord, here: Here): string {
-  const all = record.addresses('workloads');
+  const all = record.app ? [addressOfApp(record.app)] : record.addresses('workloads');
   const workload = all.find(({ metadata }) => metadata.namespace === here.namespace) ?? all[0];
   const id = `--id ${record.state.id}`;
   if (!workload) return `rollout ${verb} ${id}${namespaceFlag(record.namespace, here)}`;
@@ -15,7 +16,7 @@ export function command(verb: string, record: ReleaseRecord, here: Here): string
 }
 
 export function commandFor(verb: string, workload: Address, here: Here, flags = ''): string {
-  return `rollout ${verb} ${targetFor(workload)}${flags}${namespaceFlag(workload.metadata.namespace, here)}`;
+  return `rollout ${verb} ${isApp(workload) ? `--app ${workload.metadata.name}` : targetFor(workload)}${flags}${namespaceFlag(workload.metadata.namespace, here)}`;
 }
 
 function namespaceFlag(namespace: string, here: Here): string {

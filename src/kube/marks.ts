@@ -19,6 +19,9 @@ export const HELD_ANNOTATION = 'kube-rollout/held';
 /** The one mark that stays: the id and outcome of a workload's last release. */
 export const LAST_RELEASE_ANNOTATION = 'kube-rollout/last-release';
 
+/** The user's own, in a manifest: the condition that the object is waited for, or `none`. */
+export const WAIT_FOR_ANNOTATION = 'kube-rollout/wait-for';
+
 /** On the immutable copy of a ConfigMap or Secret that only the new version sees. */
 export const COPY_LABEL = 'kube-rollout/copy';
 

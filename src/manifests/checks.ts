@@ -35,7 +35,7 @@ export function* problemsOf(object: Fields): Generator<Problem> {
     yield { path: ['kind'], cause: `a bare ${object.kind} cannot be rolled out; make it a Deployment` };
   }
   if (type === 'kustomize.config.k8s.io/v1beta1 Kustomization') {
-    yield { path: ['kind'], cause: 'a kustomization has to be built: kubectl kustomize DIR | rollout … -f -' };
+    yield { path: ['kind'], cause: 'a kustomization has to be built: pass its folder to -k' };
   }
   if (type === 'v1 Secret') yield* secretProblems(object);
   if (WORKLOAD.test(type)) {

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { problemsOf } from './checks.js';
+import { helmHookOf, isPreHook } from './hooks.js';
 import {
   excerpt,
   type FieldPath,
@@ -21,8 +22,14 @@ interface Reading {
   faults: string[];
 }
 
-/** Reads and checks all that `-f` names. It throws only when the signal aborts. */
-export async function readManifests(sources: string[], options: SourceOptions): Promise<Reading> {
+interface ReadOptions extends SourceOptions {
+  /** Hooks that come before an install or upgrade are read like other objects, and not skipped. */
+  takesPreHooks?: boolean;
+  mayBeEmpty?: boolean;
+}
+
+/** Reads and checks all that `-f` or `-k` names. It throws only when the signal aborts. */
+export async function readManifests(sources: string[], options: ReadOptions): Promise<Reading> {
   const reading: Reading = { manifests: [], notes: [], warnings: [], faults: [] };
   const expansion = { bytes: 0 };
   for await (const found of readSources(sources, options)) {
@@ -33,7 +40,7 @@ export async function readManifests(sources: string[], options: SourceOptions): 
         const { value, faults, warnings } = document.read(expansion);
         reading.faults.push(...faults);
         reading.warnings.push(...warnings.map((text) => ({ workload: titleOf(value) ?? 'manifests', text })));
-        if (faults.length === 0) collect(value, document, [], reading);
+        if (faults.length === 0) collect(value, document, [], reading, options);
         if (reading.faults.length >= MOST_FAULTS) {
           const faults = [...reading.faults.slice(0, MOST_FAULTS), `${found.file}: stopped at ${MOST_FAULTS} faults`];
           return { ...reading, faults };
@@ -44,14 +51,24 @@ export async function readManifests(sources: string[], options: SourceOptions): 
       }
     }
   }
-  if (reading.manifests.length === 0 && reading.faults.length === 0) {
+  if (reading.manifests.length === 0 && reading.faults.length === 0 && !options.mayBeEmpty) {
     reading.faults.push(`${[...new Set(sources)].map(nameOf).join(', ')}: there are no objects to release`);
   }
   return reading;
 }
 
-function collect(value: unknown, document: YamlDocument, root: FieldPath, reading: Reading): void {
+function collect(
+  value: unknown,
+  document: YamlDocument,
+  root: FieldPath,
+  reading: Reading,
+  options: ReadOptions,
+): void {
   if (value === null || reading.faults.length >= MOST_FAULTS) return;
+  const takesHook = options.takesPreHooks && isPreHook(value);
+  // Argo CD's hooks get a new name at each run, where ours replace the last run's Job.
+  if (takesHook && isMap(value) && isMap(value.metadata) && typeof value.metadata.generateName === 'string')
+    value.metadata.name ??= value.metadata.generateName.replace(/[.-]+$/, '');
   const place = (path: FieldPath = []): string => document.place([...root, ...path]);
   if (!isMap(value)) {
     reading.faults.push(`${place()}: expected an object with apiVersion and kind, not ${typeOf(value)}`);
@@ -60,8 +77,9 @@ function collect(value: unknown, document: YamlDocument, root: FieldPath, readin
     if (!Array.isArray(items))
       reading.faults.push(`${place(['items'])}: ${mismatch(['items'], 'a list', items).cause}`);
     else
-      for (const [at, item] of items.entries()) collect(typed(item, value), document, [...root, 'items', at], reading);
-  } else if (helmHookOf(value) !== undefined) {
+      for (const [at, item] of items.entries())
+        collect(typed(item, value), document, [...root, 'items', at], reading, options);
+  } else if (helmHookOf(value) !== undefined && !takesHook) {
     reading.notes.push(`${place()}: ${prefixOf(value)}skipped, since it is a Helm hook or test`);
     const hook = String(helmHookOf(value));
     const text = `it is a Helm hook (${excerpt(hook)}), and does not run; if the release needs it, run it first, or give a Job to --before-job`;
@@ -87,10 +105,6 @@ function isList(value: Record<string, unknown>): boolean {
 function typed(item: unknown, list: Record<string, unknown>): unknown {
   if (!isMap(item) || item.kind || item.apiVersion || list.kind === 'List') return item;
   return { apiVersion: list.apiVersion, kind: String(list.kind).replace(/List$/, ''), ...item };
-}
-
-function helmHookOf(value: Record<string, unknown>): unknown {
-  return valueAt(value, ['metadata', 'annotations', 'helm.sh/hook']);
 }
 
 function titleOf(value: unknown): string | undefined {

@@ -6,6 +6,7 @@ import { addAbortSignal, type Readable } from 'node:stream';
 import { getSystemErrorMap } from 'node:util';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../kube/errors.js';
+import { buildKustomization } from './kustomize.js';
 
 const MOST_INPUT_MB = 64;
 const URL_DEADLINE_SECONDS = 30;
@@ -20,6 +21,8 @@ export interface SourceOptions {
   stdin?: NodeJS.ReadableStream;
   /** The file of options that is in use, which may lie among the manifests under any name. */
   config?: string | false;
+  /** The sources are kustomizations, to be built. */
+  areKustomizations?: boolean;
 }
 
 export type Found = { file: string; text: string } | { fault: string } | { note: string };
@@ -96,10 +99,25 @@ async function* inputsOf(source: string, options: SourceOptions): AsyncGenerator
   const { signal, stdin = process.stdin } = options;
   const file = nameOf(source);
   if (source === '') yield { fault: '-f: the name is empty; is a variable unset?' };
+  else if (options.areKustomizations) yield* builtInput(source, signal);
   else if (source === '-') yield { file, open: async () => addAbortSignal(signal, stdin as Readable) };
   else if (isUrl(source)) yield { file, open: () => download(source, signal) };
   else if ((await stat(source).catch(() => undefined))?.isDirectory()) yield* inputsIn(source, options);
   else yield fileInput(source, signal);
+}
+
+/** Its faults are told by the lines of the built text, which `kubectl kustomize` shows. */
+async function* builtInput(source: string, signal: AbortSignal): AsyncGenerator<Input | Found> {
+  const file = nameOf(source);
+  const withoutLogins = (text: string): string => text.replace(/\/\/[^\s'"]*@/g, '//');
+  try {
+    const { output, warnings } = await buildKustomization(source, MOST_INPUT_MB * 2 ** 20 + 1, signal);
+    for (const line of warnings ? warnings.split('\n') : []) yield { note: `${file}: ${withoutLogins(line)}` };
+    yield { file: `${file} (built)`, open: async () => [output] };
+  } catch (error) {
+    signal.throwIfAborted();
+    yield { fault: `${file}: ${withoutLogins(messageOf(error))}` };
+  }
 }
 
 function fileInput(file: string, signal: AbortSignal): Input {
@@ -116,7 +134,7 @@ async function* inputsIn(directory: string, options: SourceOptions): AsyncGenera
         if (options.recursive) yield* inputsIn(path, options);
       } else if (KUSTOMIZATION.test(entry.name)) {
         // Skipping it would release the files around it without their namespace, images and patches.
-        yield { fault: `${path}: a kustomization has to be built: kubectl kustomize ${directory} | rollout … -f -` };
+        yield { fault: `${path}: a kustomization has to be built: pass -k ${directory}` };
       } else if (EXTENSIONS.includes(extname(entry.name))) {
         const isInUse = options.config ? resolve(options.config) === resolve(path) : false;
         yield { ...fileInput(path, options.signal), mayHoldOptions: isInUse || OPTIONS_FILE.test(entry.name) };

@@ -11,6 +11,8 @@ export interface Target {
   /** Left out, a name is a Deployment's if there is one. */
   kind?: WorkloadKind;
   selector?: string;
+  /** The name of an app in the command's namespace. */
+  app?: string;
   /** Objects of any kind and namespace, which need not exist: those of the manifests. */
   objects?: Address[];
 }

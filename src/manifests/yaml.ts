@@ -22,7 +22,7 @@ export class YamlDocument {
 
   constructor(
     private readonly file: string,
-    private readonly text: string,
+    readonly text: string,
     private readonly firstLine: number,
   ) {}
 

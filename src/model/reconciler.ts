@@ -4,6 +4,7 @@ import type { AnyObject, OwnerReference, Pod } from '../kube/kinds.js';
 import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
+import type { App } from './app.js';
 import type { Settings } from './settings.js';
 import type { Plan, Step } from './steps.js';
 import { stringMap } from './stored.js';
@@ -129,6 +130,11 @@ export interface Summary {
   heldPods?: number;
 }
 
+export interface Spared {
+  title: string;
+  why: string;
+}
+
 /** What a reconciler has to say once its release has stopped. */
 export interface Report {
   workloads?: Summary[];
@@ -136,6 +142,11 @@ export interface Report {
   stillBroken?: Failure;
   /** What the release made and a rollback never deletes, such as `persistentvolumeclaim/data`. */
   left?: string[];
+  /** What the manifests have dropped and a release that succeeds does not delete. */
+  spared?: Spared[];
+  app?: App & { revision: number };
+  /** It was replaced, and a rollback does not bring the earlier one back. */
+  isGone?: boolean;
   /** Someone else changed it, and their change was kept. */
   wasDisturbed?: boolean;
 }
@@ -158,12 +169,15 @@ export interface ReleaseFacts {
  * Records hold these numbers.
  */
 export const WAVES = {
+  revision: -7,
   prerequisite: -6,
   permissions: -5,
   binding: -4,
   configuration: -3,
   service: -2,
   other: -1,
+  /** Each such Job has a wave of its own, a little later than the one before it. */
+  firstJob: -0.5,
   workloads: 0,
   /** In a rollback, a route is as its manifest had it only once the workloads have taken their weights out. */
   routesBack: 0.5,
@@ -174,6 +188,8 @@ export const WAVES = {
   irreversible: 4,
   /** A template goes from copies of configuration back to the originals, once those are written. */
   originals: 100,
+  /** Objects are pruned in the opposite order of their waves, counted down from here. */
+  pruning: 200,
 } as const;
 
 /** One part of a release. It decides and never acts: only the runner writes. */
@@ -186,6 +202,8 @@ export interface Reconciler<M extends Memory = Memory> {
    */
   wave?(goal: Goal, memory: M): number;
   reconcile(goal: Goal, observed: Observed, memory: M, now: number): Progress<M>;
+  /** What cannot be undone, and so comes only once the release has succeeded in every cluster. */
+  finalize?(observed: Observed, memory: M, now: number): Progress<M>;
   report(observed: Observed, memory: M): Report;
 }
 
@@ -199,8 +217,8 @@ export const entrySchema = z.object({
   namespace: z.string().optional(),
   /** Absent for a workload that exists and is released by itself. */
   role: z.enum(['object', 'install', 'pair']).optional(),
-  /** What happens to a plain object. */
-  action: z.enum(['create', 'update']).optional(),
+  /** What happens to a plain object. An app's own entry records its revision. */
+  action: z.enum(['create', 'update', 'wait', 'delete', 'record']).optional(),
   /** The name of the ConfigMap or Secret that it is a copy of. */
   copyOf: z.string().optional(),
   /** The other Deployment of a pair. */

@@ -3,6 +3,7 @@ import { ApiError, messageOf, NoCredentials, Unreachable } from '../kube/errors.
 import type { Address } from '../kube/kinds.js';
 import { addressOf, keyOf } from '../kube/objects.js';
 import { Refusal } from '../refusal.js';
+import type { App } from './app.js';
 import type { Failure, RecordEntry, Summary } from './reconciler.js';
 
 export type Outcome = 'succeeded' | 'unchanged' | 'paused' | 'aborted' | 'failed' | 'refused';
@@ -11,7 +12,7 @@ export interface ObjectChange {
   kind: string;
   name: string;
   namespace: string | null;
-  action: 'create' | 'update';
+  action: 'create' | 'update' | 'delete';
 }
 
 /** A namespace or definition that was created before the record. */
@@ -27,7 +28,9 @@ export function objectsOf(entries: RecordEntry[]): ObjectChange[] {
   return groupBy(entries, keyOfEntry)
     .filter((group) => group.every(({ role }) => role === 'object'))
     .map(([entry]) => entry)
-    .map(({ kind, name, namespace = null, action = 'create' }) => ({ kind, name, namespace, action }));
+    .flatMap(({ kind, name, namespace = null, action = 'create' }) =>
+      action === 'wait' || action === 'record' ? [] : { kind, name, namespace, action },
+    );
 }
 
 /** How a command ended. */
@@ -44,8 +47,10 @@ export interface Result {
   workloads: Summary[];
   /** The other objects that the release writes. */
   objects: ObjectChange[];
-  /** What a rollback never deletes, such as `namespace/shop`. */
+  /** What a rollback or pruning has not deleted, such as `namespace/shop`. */
   left: string[];
+  /** With `--app`. `revision` is the one that the release makes, or that is deployed. */
+  app?: App & { revision: number | null };
   failure?: Failure;
   /** How it ended in each, if several were named. */
   clusters?: ClusterResult[];

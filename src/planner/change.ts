@@ -5,6 +5,7 @@ import type { Workload } from '../kube/kinds.js';
 import { nameOf, titleOf } from '../kube/objects.js';
 import { imagesOf } from '../kube/pod-template.js';
 import { assignImages, type ImageChange } from '../manifests/image.js';
+import type { App } from '../model/app.js';
 import type { ReleaseRecord } from '../store/record.js';
 import type { Input, Located } from './locate.js';
 
@@ -20,6 +21,17 @@ export interface Change {
   restart?: boolean;
   /** The name of the user's own second Deployment. */
   second?: string;
+  app?: AppChange;
+  /** Plain objects are waited for too. */
+  waits?: boolean;
+}
+
+/** The release becomes the app's next revision. Without `input`, it starts from the manifests of an earlier one. */
+export interface AppChange extends App {
+  prunes: boolean;
+  mayPruneAll: boolean;
+  /** The number of that earlier revision. */
+  from?: number;
 }
 
 export function isEmpty(change: Change): boolean {
@@ -27,11 +39,11 @@ export function isEmpty(change: Change): boolean {
 }
 
 /** Tells a retried job from another change. Images alone need none, since the record lists them. */
-export function digestOf({ images, manifests, undo, restart, second }: Change): string | undefined {
+export function digestOf({ images, manifests, undo, restart, second, app }: Change): string | undefined {
   if (!manifests && !undo && !restart && second === undefined) return undefined;
   const objects = manifests?.located.map(({ object }) => stringify(object)).sort();
   return createHash('sha256')
-    .update(stringify([images, objects, undo, restart, second]))
+    .update(stringify([images, objects, undo, restart, second, ...(app ? [app.name, app.prunes] : [])]))
     .digest('base64');
 }
 
@@ -55,12 +67,13 @@ export async function isSameChange(change: Change, workloads: Workload[], record
 
 /** The change cause of a release without `--message`. `images` are those that were asked for, by container. */
 export function describeChange(
-  { manifests, restart, second }: Change,
+  { manifests, restart, second, app, undo }: Change,
   strategy: string,
   images: Record<string, string>,
 ): string {
   if (restart) return 'rollout restart';
+  if (app && undo) return `rollout undo --to-revision ${app.from}`;
   const flags = Object.entries(images).map((pair) => `--image ${pair.join('=')}`);
   const pairing = second === undefined ? [] : [`--with ${second}`];
-  return ['rollout', strategy, ...pairing, ...(manifests ? ['-f'] : []), ...flags].join(' ');
+  return ['rollout', strategy, ...pairing, ...(manifests && !app?.from ? ['-f'] : []), ...flags].join(' ');
 }

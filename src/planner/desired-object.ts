@@ -17,7 +17,9 @@ import { isWorkload, titleOf } from '../kube/objects.js';
 import type { ImageChange } from '../manifests/image.js';
 import type { Manifest } from '../manifests/manifest.js';
 import { explainRejection } from '../manifests/rejection.js';
+import type { App } from '../model/app.js';
 import { WAVES } from '../model/reconciler.js';
+import type { ResourceSpec } from '../reconcilers/resource/reconciler.js';
 import { Refusal } from '../refusal.js';
 import type { Located } from './locate.js';
 
@@ -38,6 +40,11 @@ export interface DesiredInput {
   restart: boolean;
   keepsVersionsApart: boolean;
   allowGitops: boolean;
+  app?: App;
+  /** The objects of the app's last revision. */
+  recorded?: Draft[];
+  /** Plain objects are waited for too. */
+  waits?: boolean;
   message?: string;
   defaultCause(images: Record<string, string>): string;
 }
@@ -55,6 +62,17 @@ export interface DesiredObject {
   /** What the server made of it in a dry run. Until then, or if it cannot be checked yet, the same as `wanted`. */
   stored: Draft;
   manifest?: Manifest;
+  /** The manifest with its new images. */
+  source?: Draft;
+  /** What would be created if it did not exist. */
+  asNew?: Draft;
+  /** The uid of the Job of the same name that is deleted for it. */
+  replaces?: string;
+  /** A hook that has run as it is, and so runs again only with some other change. */
+  isRerun?: boolean;
+  /** In place of its kind's. */
+  wave?: number;
+  wait?: ResourceSpec['wait'];
   /** It cannot be checked until the release has written its definition. */
   isDeferred?: boolean;
   /** It needs a namespace or a role that the release has yet to create. The server misses those only after it has read the fields. */
@@ -97,7 +115,7 @@ export function isPrerequisite({ live, wanted }: DesiredObject): boolean {
 /** When it is written. */
 export function waveFor(desired: DesiredObject): number {
   if (isWorkload(desired.wanted)) return WAVES.workloads;
-  return desired.isLate ? WAVES.late : waveOf(desired.wanted, desired.live !== undefined);
+  return desired.isLate ? WAVES.late : (desired.wave ?? waveOf(desired.wanted, desired.live !== undefined));
 }
 
 /** The fields that it changes. A manifest that only reads differently from the last one changes none. */
@@ -114,12 +132,14 @@ export async function check(anyClient: Client, desired: DesiredObject): Promise<
   const { live, wanted, manifest } = desired;
   const client = anyClient.at(desired.resource);
   const operations = live ? jsonPatch.compare(live, wanted) : [];
-  if (desired.isDeferred || (live && operations.length === 0)) return [];
+  if (desired.isDeferred || (live && editsOf({ ...desired, stored: wanted }).length === 0)) return [];
   try {
     desired.stored = live
       ? await client.patch(live, operations, { dryRun: true })
       : await client.create<string>(wanted, { dryRun: true, manager: KUBECTL_MANAGER });
   } catch (error) {
+    // The name is the last thing that the server looks at.
+    if (desired.replaces && hasStatus(error, 409)) return [];
     if (!hasStatus(error, 400, 403, 404, 405, 413, 422)) throw error;
     if (desired.awaitsOther && error.status === 404) return [];
     if (!manifest)
@@ -137,5 +157,5 @@ function isJob(object: Draft): boolean {
 }
 
 function jobFault(manifest: Manifest): string {
-  return `${manifest.place()}: job/${manifest.object.metadata.name}: a Job is immutable, and this one differs from the one in the cluster; give it a new name, or delete that one first`;
+  return `${manifest.place()}: job/${manifest.object.metadata.name}: a Job is immutable, and this one differs from the one in the cluster; give it a new name, or pass --wait to replace that one`;
 }

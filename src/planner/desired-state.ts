@@ -3,7 +3,7 @@ import type { ClusterReader } from '../apply/cluster-reader.js';
 import { isCopy } from '../apply/config-copies.js';
 import { typeOf } from '../apply/order.js';
 import { referencesOf } from '../kube/config-references.js';
-import type { PodTemplate } from '../kube/kinds.js';
+import type { Draft, PodTemplate } from '../kube/kinds.js';
 import { annotate, isKind, isWorkload, keyOf, nameOf, titleOf } from '../kube/objects.js';
 import { CHANGE_CAUSE, fingerprint } from '../kube/pod-template.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
@@ -25,10 +25,13 @@ import { CRD, type Located } from './locate.js';
 import { desiredOfNamed } from './named-workloads.js';
 import { checkWayBack } from './reversibility.js';
 import { checkServicesStay } from './service-changes.js';
+import { arrangeWaits, isAwaitedRun } from './waits.js';
 
 export interface DesiredState extends Pick<Findings, 'notes'> {
   /** In the order in which they are written. */
   desiredObjects: DesiredObject[];
+  /** The manifests with their new images, among them those of Jobs that do not run. */
+  sources?: Draft[];
 }
 
 /** Works out what every object is to become, and has the server check it. It writes nothing. */
@@ -37,7 +40,8 @@ export async function gatherDesiredState(reader: ClusterReader, request: Desired
   const checkAll = async (desiredObjects: DesiredObject[]): Promise<void> => {
     faults.push(...(await pMap(desiredObjects, (desired) => check(reader.client, desired), AT_ONCE)).flat());
   };
-  const named = await desiredOfNamed(reader, request, { faults, notes });
+  const listed = await desiredOfNamed(reader, request, { faults, notes });
+  const named = request.waits ? await arrangeWaits(reader.client, listed, request, { faults, notes }) : listed;
   const plain = named.filter((desired) => !isForWorkload(desired));
   const awaited = await checkInOrder(plain, named, request.located, checkAll);
   for (const { wanted } of awaited)
@@ -50,7 +54,9 @@ export async function gatherDesiredState(reader: ClusterReader, request: Desired
   const workloads = named.filter(isForWorkload);
   for (const workload of await configuration.readers(reader)) {
     if (workloads.some(({ wanted }) => keyOf(wanted) === keyOf(workload))) continue;
-    const reason = reasonToSpare(workload, request.allowGitops);
+    const reason = reader.dropped.has(keyOf(workload))
+      ? 'the manifests have dropped it'
+      : reasonToSpare(workload, request.allowGitops);
     const read = configuration
       .changedFor(workload.spec.template, workload.metadata.namespace)
       .map(({ wanted }) => titleOf(wanted))
@@ -66,6 +72,9 @@ export async function gatherDesiredState(reader: ClusterReader, request: Desired
   }
   await pMap(workloads, (desired) => shapeTemplate(desired, request, configuration), AT_ONCE);
   if (request.earlier) notes.push(...workloads.flatMap(notesOnUndo));
+  // A migration needs the new configuration, while the old pods must not see it.
+  if (usesCopies(request))
+    for (const job of plain.filter(isAwaitedRun)) configuration.pointAtCopies(job as DesiredWorkload);
   const copies = await configuration.copies(reader);
   await checkAll(workloads);
   if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));
@@ -86,7 +95,8 @@ export async function gatherDesiredState(reader: ClusterReader, request: Desired
     if (isKind(stored, 'Service') || isWorkload(stored)) reader.expect(stored);
   const desiredObjects = [...plain, ...copies, ...workloads];
   await checkWayBack(reader.client, desiredObjects);
-  return { desiredObjects: desiredObjects.sort((a, b) => waveFor(a) - waveFor(b)), notes };
+  const sources = listed.flatMap(({ source }) => source ?? []);
+  return { desiredObjects: desiredObjects.sort((a, b) => waveFor(a) - waveFor(b)), sources, notes };
 }
 
 export function invalidManifests(faults: string[]): Refusal {

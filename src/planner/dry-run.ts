@@ -10,6 +10,7 @@ import type { Split } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
 import { describeStep, type Plan, type Step } from '../model/steps.js';
 import { announceShare } from '../model/weights.js';
+import type { RevisionSpec } from '../reconcilers/app/revision.js';
 import { typeOf } from '../reconcilers/registry.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import type { PlannedChange } from './planned-changes.js';
@@ -57,11 +58,17 @@ export function diffOf(changes: PlannedChange[]): string[] {
 
 export function dryRunOf({ plan, changes, gating, warnings }: Proposal, remark?: string): DryRun {
   const forecast = dryRun(plan, changes, remark);
+  const revision = changes.find(({ entry }) => entry.action === 'record')?.spec as RevisionSpec | undefined;
   return {
     ...forecast,
+    app: revision && { name: revision.name, namespace: revision.namespace, revision: revision.version },
+    left: revision?.spared.map(({ title }) => title) ?? [],
     workloads: changes.flatMap(({ summary }) => summary ?? []),
     gates: describeAssignments(gating?.assignments ?? []),
-    diff: diffOf(changes),
+    diff: [
+      ...diffOf(changes),
+      ...(revision?.spared.map(({ title, why }) => `=== ${title} (not pruned, since ${why})`) ?? []),
+    ],
     warnings: [...warnings.map(({ workload, text }) => `${workload}: ${text}`), ...forecast.warnings],
   };
 }

@@ -1,7 +1,21 @@
-import { type HelmRelease, helmEntriesOf, helmReleaseOf, markForHelm } from '../apply/helm.js';
+import {
+  belongsTo,
+  type HelmRelease,
+  helmEntriesOf,
+  helmReleaseOf,
+  isManagedByHelm,
+  KEEP,
+  markForApp,
+  markForHelm,
+} from '../apply/helm.js';
+import { isNeverDeleted, typeOf } from '../apply/order.js';
 import { groupBy } from '../group-by.js';
+import type { Client } from '../kube/client.js';
 import type { AnyObject } from '../kube/kinds.js';
-import { titleOf } from '../kube/objects.js';
+import { annotate, titleOf } from '../kube/objects.js';
+import { missingPermissions } from '../kube/permissions.js';
+import type { App } from '../model/app.js';
+import { Refusal } from '../refusal.js';
 import { type DesiredObject, type Findings, isForWorkload } from './desired-object.js';
 
 const INSTANCE = 'app.kubernetes.io/instance';
@@ -25,7 +39,7 @@ export function joinHelmReleases(desiredObjects: DesiredObject[]): Findings['not
   const installed = groupBy(found, ({ release }) => `${release.namespace}/${release.name}`).map(([first]) => first);
   for (const desired of desiredObjects.filter(({ live, wanted }) => !live && !helmReleaseOf(wanted))) {
     const home = homeFor(desired, installed);
-    if (!home) continue;
+    if (!home || !isManagedByHelm(home.live)) continue;
     markForHelm(desired.wanted, home.release);
     // Only a server-side apply conflicts with other owners.
     const applier = helmEntriesOf(home.live).find(({ operation }) => operation === 'Apply');
@@ -33,7 +47,9 @@ export function joinHelmReleases(desiredObjects: DesiredObject[]): Findings['not
   }
   return installed.map(({ release, live }) => ({
     workload: titleOf(live),
-    text: `Helm's record of the release "${release.name}" will be stale, and no hook runs; \`helm upgrade\` with the same values brings it up to date, and until then \`helm rollback\` and \`helm uninstall\` go by the old manifests`,
+    text: !isManagedByHelm(live)
+      ? `it belongs to the app "${release.name}", whose history will not have this release; pass --app ${release.name} to add it`
+      : `Helm's record of the release "${release.name}" will be stale, and no hook runs; \`helm upgrade\` with the same values brings it up to date, and until then \`helm rollback\` and \`helm uninstall\` go by the old manifests`,
   }));
 }
 
@@ -42,4 +58,40 @@ function homeFor({ wanted }: DesiredObject, installed: Installed[]): Installed |
   const named = installed.filter(({ release }) => release.name === wanted.metadata.labels?.[INSTANCE]);
   const [only, ...more] = installed.length === 1 ? installed : named;
   return more.length === 0 ? only : undefined;
+}
+
+/** Marks the objects as the app's. It refuses those of another app or Helm release, and adopts those of nobody. */
+export async function adoptInto(
+  app: App,
+  client: Client,
+  desiredObjects: DesiredObject[],
+  outside: DesiredObject[],
+): Promise<void> {
+  if (outside[0])
+    throw new Refusal('InvalidTarget', `${titleOf(outside[0].wanted)} is not in the manifests of app "${app.name}".`);
+  const taken = desiredObjects.flatMap(({ live }) => {
+    const owner = live && !belongsTo(live, app) && helmReleaseOf(live);
+    return owner ? `${titleOf(live)} belongs to "${owner.name}" in namespace "${owner.namespace}"` : [];
+  });
+  if (taken.length > 0) {
+    const elsewhere = desiredObjects
+      .map(({ live }) => live && helmReleaseOf(live))
+      .find((owner) => owner?.name === app.name && owner.namespace !== app.namespace);
+    const remedy = elsewhere
+      ? `If that is this app, pass -n ${elsewhere.namespace}.`
+      : 'To move an object, remove its annotation meta.helm.sh/release-name, and release the other app without it.';
+    const problem = `App "${app.name}" in namespace "${app.namespace}" cannot have objects of another app or Helm release:`;
+    throw new Refusal('OwnedByOtherApp', [problem, ...taken, remedy].join('\n'));
+  }
+  for (const { resource, live, wanted, asNew = wanted } of desiredObjects) {
+    // Apps share a namespace, and the stock `edit` role may not write to it.
+    const isNamespace = typeOf(wanted) === '/Namespace';
+    const lacks =
+      isNamespace && live ? await missingPermissions(client, live.metadata.name, [{ resource, verbs: ['patch'] }]) : [];
+    for (const draft of lacks.length > 0 ? [] : [wanted, asNew]) {
+      if (!isNamespace) markForApp(draft, app);
+      // `helm rollback` goes by the live object.
+      if (isNeverDeleted(draft)) annotate(draft, KEEP);
+    }
+  }
 }

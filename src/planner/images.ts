@@ -6,7 +6,9 @@ import { assignImages, type ImageChange, splitImage } from '../manifests/image.j
 import { valueAt } from '../manifests/manifest.js';
 import { Refusal } from '../refusal.js';
 
-function podSpecOf(object: Draft): PodSpec | undefined {
+export const CRON_JOBS = { apiVersion: 'batch/v1', plural: 'cronjobs' };
+
+export function podSpecOf(object: Draft): PodSpec | undefined {
   const holder = typeOf(object) === 'batch/CronJob' ? valueAt(object, ['spec', 'jobTemplate']) : object;
   const runsPods = isWorkload(object) || holder !== object || typeOf(object) === 'batch/Job';
   const spec = runsPods ? valueAt(holder, ['spec', 'template', 'spec']) : undefined;
@@ -56,4 +58,13 @@ export function changesByObject(objects: Draft[], changes: ImageChange[]): Map<D
     for (const object of takers) chosen.set(object, [...(chosen.get(object) ?? []), change]);
   }
   return chosen;
+}
+
+/** By workload and container, as in `deployment/web/app`. */
+export function imagesAmong(objects: Draft[]): Record<string, string> {
+  return Object.fromEntries(
+    objects
+      .filter(isWorkload)
+      .flatMap((object) => containersIn(object).map(({ name, image = '' }) => [`${titleOf(object)}/${name}`, image])),
+  );
 }

@@ -24,13 +24,15 @@ export interface Located {
   object: Draft;
   /** The name of its CustomResourceDefinition, if that is among the manifests. */
   definedBy?: string;
+  /** A Job of an earlier revision, which is part of the app and is not run again. */
+  hasRun?: boolean;
 }
 
-/** As with kubectl, a namespace that was asked for by name must not be contradicted by a manifest. */
+/** As with kubectl, a manifest must not contradict a namespace that was asked for by name, unless its own is `allowed`. */
 export async function locate(
   client: Client,
   { manifests, faults: earlier }: Input,
-  namespace: { name: string; isAskedFor: boolean },
+  namespace: { name: string; isAskedFor: boolean; allowed?: Set<string | undefined> },
 ): Promise<{ located: Located[]; faults: string[] }> {
   const discovery = new Discovery(client);
   const definitions = manifests.filter(({ object }) => typeOf(object) === CRD);
@@ -53,7 +55,7 @@ export async function locate(
     const key = keyOf(object);
     const first = located.get(key);
     if (first) blame([], `it is given twice, first at ${first.manifest.place()}`);
-    else if (own && namespace.isAskedFor && own !== namespace.name)
+    else if (own && namespace.isAskedFor && own !== namespace.name && !namespace.allowed?.has(own))
       blame(['metadata', 'namespace'], `it is for namespace "${own}", and --namespace says "${namespace.name}"`);
     else located.set(key, { manifest, resource, object, definedBy: definition?.name });
   }

@@ -16,7 +16,7 @@ import {
   desiredObjectFor,
   type Findings,
 } from './desired-object.js';
-import { joinHelmReleases } from './helm.js';
+import { adoptInto, joinHelmReleases } from './helm.js';
 import { changesByObject, setImages } from './images.js';
 import type { Located } from './locate.js';
 
@@ -54,7 +54,9 @@ export async function desiredOfNamed(
         blame(['spec', 'paused'], 'a paused Deployment starts no new pods; leave out spec.paused');
       const wanted = live ? merge(live, applied) : applied;
       if (live && isWorkload(live)) await spareAutoscaler(reader, live, wanted, findings);
-      return [{ resource, live, wanted, stored: wanted, manifest, images: asked, heir }];
+      return [
+        { resource, live, wanted, stored: wanted, manifest, source: object, asNew: applied, images: asked, heir },
+      ];
     } catch (error) {
       if (!hasStatus(error, 400, 403)) throw error;
       blame([], error.message);
@@ -65,7 +67,8 @@ export async function desiredOfNamed(
   const others = targets.filter((target) => !listed.has(keyOf(target))).map(desiredObjectFor);
   for (const desired of others) desired.images = setImages(desired.wanted, images);
   const fromManifests = (await pMap(usable, fromManifest, AT_ONCE)).flat();
-  findings.notes.push(...joinHelmReleases(fromManifests));
+  if (request.app) await adoptInto(request.app, reader.client, fromManifests, others);
+  else findings.notes.push(...joinHelmReleases(fromManifests));
   return [...fromManifests, ...others];
 }
 
@@ -84,7 +87,7 @@ async function faultsOfMalformed(
   return faults.length > 0 ? faults : [`${place}: ${titleOf(object)}: it has no containers; check the indentation`];
 }
 
-async function spareAutoscaler(
+export async function spareAutoscaler(
   reader: ClusterReader,
   live: Workload,
   wanted: Draft,

@@ -19,7 +19,9 @@ export function planOf(args: ReleaseArgs): Plan {
 export function fitPlan(plan: Plan, all: EntryWithSpec[], joinsRunningApp = false): Plan {
   const moves = new Set(all.map(({ entry, spec }) => typeOf(entry).movesBy(spec)));
   const pauses = moves.has('shift') ? [] : plan.filter(({ kind }) => kind === 'pause');
-  const onlyCreates = all.every(({ entry }) => entry.role === 'install' || entry.action === 'create');
+  const onlyCreates = all.every(
+    ({ entry }) => entry.role === 'install' || entry.action === 'create' || entry.action === 'record',
+  );
   if (onlyCreates && !joinsRunningApp && all.some(({ entry }) => entry.role === 'install'))
     return [{ kind: 'apply' }, verify(), ...pauses, commit()];
   const opening: Plan = moves.has('apply') ? [...pauses, { kind: 'apply' }] : pauses;

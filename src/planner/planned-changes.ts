@@ -13,11 +13,13 @@ import { type RecordEntry, type Summary, WAVES } from '../model/reconciler.js';
 import type { Plan } from '../model/steps.js';
 import { drivers } from '../reconcilers/registry.js';
 import { JOB_NEEDS } from '../reconcilers/resource/job.js';
+import { needsToAwait } from '../reconcilers/resource/readiness.js';
 import type { ResourceSpec } from '../reconcilers/resource/reconciler.js';
 import type { Intent, Prepared } from '../reconcilers/workload/driver.js';
 import type { InstallSpec } from '../reconcilers/workload/install.js';
 import { summaryOf } from '../reconcilers/workload/status.js';
 import { type DesiredObject, type DesiredWorkload, editsOf, isForWorkload } from './desired-object.js';
+import { isAwaitedRun, isOnlyAdopted, isSettled } from './waits.js';
 
 /** What a release is to do to one object. It has been checked, and not begun. */
 export interface PlannedChange extends Pick<Prepared, 'spec' | 'state' | 'fallback' | 'warnings'> {
@@ -30,6 +32,8 @@ export interface PlannedChange extends Pick<Prepared, 'spec' | 'state' | 'fallba
   needs: Need[];
   /** Those that it has had, and the one that it will have. */
   templates: PodTemplate[];
+  /** It is made only together with some other change. */
+  isRerun?: boolean;
 }
 
 export type Terms = Omit<Intent, 'template' | 'replicas' | 'cause' | 'finalTemplate'>;
@@ -84,9 +88,16 @@ async function planPlainChanges(reader: ClusterReader, desired: DesiredObject): 
   if (!live) return [planObjectChange(desired, [])];
   const edits = editsOf(desired);
   // A copy that exists already must still be there at the commit.
-  if (edits.length === 0) return copyOf ? [planObjectChange(desired, [])] : [];
+  if (edits.length === 0 && copyOf) return [planObjectChange(desired, [])];
+  if (edits.length === 0) return desired.wait && !isSettled(live, desired.wait) ? [planWait(desired)] : [];
+  if (isOnlyAdopted(desired)) desired.wait = undefined;
   const schema = isCustom(live) ? await reader.schemaOf(live) : undefined;
   return editParts(desired, edits, irreversibleAmong(edits, live, schema));
+}
+
+function planWait(desired: DesiredObject): PlannedChange {
+  const { entry, ...planned } = planObjectChange(desired, []);
+  return { ...planned, entry: { ...entry, action: 'wait' }, state: 'unsettled', diff: [] };
 }
 
 /** What cannot be undone is a part of its own, which comes last. */
@@ -98,7 +109,7 @@ function editParts(desired: DesiredObject, edits: Edit[], irreversible: Edit[]):
   const fields = irreversible.map(({ path }) => formatPath(path)).join(' and ');
   const lastPart: PlannedChange = {
     ...planObjectChange(desired, last),
-    spec: { ...resourceSpec(desired, last), wave: WAVES.late, isIrreversible: true },
+    spec: { ...resourceSpec(desired, last), wave: WAVES.late, isIrreversible: true, wait: undefined },
     warnings: async () => [
       `a rollback might not undo the change to its ${fields}, so that is written last, at the commit`,
     ],
@@ -107,16 +118,22 @@ function editParts(desired: DesiredObject, edits: Edit[], irreversible: Edit[]):
 }
 
 function resourceSpec(desired: DesiredObject, edits: Edit[]): ResourceSpec {
-  const { resource, live, wanted, isLate, isDeferred, isUndoneFirst, heir } = desired;
+  const { resource, live, wanted, isLate, isDeferred, isUndoneFirst, heir, wait, replaces } = desired;
   const address = addressOf(wanted.kind, wanted.metadata.namespace, wanted.metadata.name);
-  const common = { resource, address, wave: isLate ? WAVES.late : waveOf(wanted, live !== undefined), heir };
+  const common = {
+    resource,
+    address,
+    wave: isLate ? WAVES.late : (desired.wave ?? waveOf(wanted, live !== undefined)),
+    heir,
+    wait,
+  };
   return live
     ? { ...common, edits, managedFields: live.metadata.managedFields, followsSchema: isDeferred }
-    : { ...common, edits: [], draft: wanted, isUndoneFirst };
+    : { ...common, edits: [], draft: wanted, isUndoneFirst, replaces };
 }
 
 function planObjectChange(desired: DesiredObject, edits: Edit[]): PlannedChange {
-  const { resource, live, wanted, copyOf, heir } = desired;
+  const { resource, live, wanted, copyOf, heir, wait, isRerun } = desired;
   const forNew = ['get', 'create', ...(heir ? ['patch'] : []), ...(isNeverDeleted(wanted) ? [] : ['delete'])];
   const action = live ? 'update' : 'create';
   return {
@@ -136,8 +153,10 @@ function planObjectChange(desired: DesiredObject, edits: Edit[]): PlannedChange 
     needs: [
       { resource, verbs: live ? ['get', 'patch'] : forNew },
       ...(!live && isKind(wanted, 'Job') ? JOB_NEEDS : []),
+      ...(wait ? needsToAwait(resource, wanted) : []),
     ],
-    templates: [],
+    templates: isAwaitedRun(desired) ? [valueAt(wanted, ['spec', 'template']) as PodTemplate] : [],
+    isRerun,
     warnings: async () => [],
   };
 }
@@ -173,9 +192,9 @@ function newImages({ live, stored, images }: DesiredWorkload): Record<string, st
   return { ...Object.fromEntries(changed), ...images };
 }
 
-function diffFor({ live, stored }: DesiredObject): string[] {
+function diffFor({ live, stored, replaces }: DesiredObject): string[] {
   const title = titleOf(stored);
-  if (!live) return [`+++ ${title} (new)`];
+  if (!live) return [`+++ ${title} (${replaces ? 'replaced' : 'new'})`];
   const hunks = diffOf(live, stored, isKind(live, 'Secret'));
   return [`--- ${title} (live)`, `+++ ${title} (wanted)`, ...hunks];
 }

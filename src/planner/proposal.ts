@@ -10,8 +10,10 @@ import { isWorkload, keyOf, nameOf, titleOf } from '../kube/objects.js';
 import { keepsVersionsApart, type Plan } from '../model/steps.js';
 import { earlierRevision } from '../reconcilers/history.js';
 import { Refusal } from '../refusal.js';
+import { AppHistory } from '../store/app-history.js';
 import { homeOf, type ReleaseRecord, recordOf } from '../store/record.js';
 import { isGoingBack } from '../store/state.js';
+import { checkHistory, withRevision } from './app-revision.js';
 import type { ReleaseArgs } from './args.js';
 import { describeChange, isEmpty, isSameChange } from './change.js';
 import { type DesiredInput, type DesiredObject, isForWorkload, isPrerequisite } from './desired-object.js';
@@ -22,6 +24,7 @@ import { gatherDesiredPair, pairingOf } from './pairing.js';
 import { checkPermissions } from './permissions.js';
 import { fitPlan, planOf } from './plan.js';
 import { type PlannedChange, planChanges } from './planned-changes.js';
+import { droppedFrom } from './pruning.js';
 import { checkRouting } from './routing.js';
 import { chooseTargets } from './selection.js';
 import { checkId, type ResolvedTarget } from './target.js';
@@ -69,17 +72,22 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
   if (isEmpty(args.change))
     throw new Refusal(
       'NoChange',
-      'No release is under way, so say what to release: --image [CONTAINER=]REF, -f FILE, or --with deploy/NAME.',
+      'No release is under way, so say what to release: --image [CONTAINER=]REF, -f FILE, -k DIR, or --with deploy/NAME.',
     );
   const asked = planOf(args);
   const key = randomBytes(5).toString('hex');
-  const reader = new ClusterReader(session.client);
+  const { app, manifests } = args.change;
+  const history = app && (await AppHistory.read(session.client, { name: app.name, namespace: app.namespace }));
+  if (history) checkHistory(history);
+  const dropped = history && app.prunes ? droppedFrom(history, manifests?.located ?? []) : [];
+  const reader = new ClusterReader(session.client, new Set(dropped.map(keyOf)));
   const chosen = await chooseTargets(session, args, found);
   const request = requestOf(session, args, { ...found, workloads: chosen.workloads }, asked);
-  const pairing = await pairingOf(reader, args, found, asked);
-  const { desiredObjects, notes } = await (pairing
+  const pairing = app ? undefined : await pairingOf(reader, args, found, asked);
+  const desiredState = await (pairing
     ? gatherDesiredPair(reader, request, pairing)
-    : gatherDesiredState(reader, request));
+    : gatherDesiredState(reader, { ...request, recorded: history?.base && history.listed }));
+  const { desiredObjects, notes } = desiredState;
   await checkReadersFree(session, found, desiredObjects);
 
   const isAmongOthers = desiredObjects.filter(isForWorkload).length > 1;
@@ -94,13 +102,16 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
     return changes;
   };
   const all = (await pMap(desiredObjects, changesOf, AT_ONCE)).flat();
-  const changes = toRelease(all);
-  checkRouting(asked, changes, all);
+  const own = toRelease(all);
+  checkRouting(asked, own, all);
+  const changes = history ? await withRevision(reader, args, history, desiredState, own) : own;
   // Waiting for pods that are on their way already needs no approval.
   const isChange = changes.some(({ state }) => state === 'changed');
-  const plan = fitPlan(asked, changes, all.length > changes.length).filter(({ kind }) => isChange || kind !== 'pause');
+  const plan = fitPlan(asked, changes, all.length > own.length || history?.base !== undefined).filter(
+    ({ kind }) => isChange || kind !== 'pause',
+  );
   const addresses = changes.map(({ address }) => address);
-  const home = homeOf(addresses, session.namespace);
+  const home = app?.namespace ?? homeOf(addresses, session.namespace);
   const [warnings] = await Promise.all([
     pMap(all, (planned) => warningsOf(planned, changes.includes(planned), plan), AT_ONCE),
     changes.length > 0 && checkPermissions(session, home, changes),
@@ -132,7 +143,7 @@ function requestOf(
   plan: Plan,
 ): DesiredInput {
   const { change, message, allowGitops, strategy } = args;
-  const { images, undo, restart = false, manifests } = change;
+  const { images, undo, restart = false, manifests, app, waits } = change;
   const { located = [], faults = [] } = manifests ?? {};
   // A workload that is named and does not exist is one that the manifests create.
   const awaited = located
@@ -140,10 +151,10 @@ function requestOf(
     .filter(isWorkload)
     .filter((each) => nameOf(each) === target.name && each.kind === (target.kind ?? each.kind));
   return {
-    ...{ located, faults, images, restart, message, allowGitops },
+    ...{ located, faults, images, restart, message, allowGitops, app, waits },
     targets: manifests ? (named.length > 0 ? named : awaited) : workloads,
     known: workloads,
-    earlier: undo && ((workload) => earlierRevision(session.client, workload, undo.revision)),
+    earlier: undo && !app ? (workload) => earlierRevision(session.client, workload, undo.revision) : undefined,
     keepsVersionsApart: keepsVersionsApart(plan),
     defaultCause: (asked) => describeChange(change, strategy.name, asked),
   };
@@ -151,10 +162,11 @@ function requestOf(
 
 /** A workload that is as wanted, with pods that are not ready, is waited for only if the release is about it. */
 function toRelease(changes: PlannedChange[]): PlannedChange[] {
-  const changesOthers = changes.some(({ state }) => state === 'changed');
+  const changesOthers = changes.some(({ state, isRerun }) => state === 'changed' && !isRerun);
   return changes.filter(
-    ({ state, entry }) =>
-      state === 'changed' || (state === 'unsettled' && (!changesOthers || Object.keys(entry.images).length > 0)),
+    ({ state, entry, isRerun }) =>
+      (state === 'changed' && (changesOthers || !isRerun)) ||
+      (state === 'unsettled' && (!changesOthers || Object.keys(entry.images).length > 0)),
   );
 }
 
@@ -166,7 +178,7 @@ async function warningsOf(planned: PlannedChange, isReleased: boolean, plan: Pla
         ...(await planned.warnings(plan)),
       ]
     : state === 'unsettled'
-      ? ['it is unchanged and left alone, but not all of its pods are ready']
+      ? [`it is unchanged and left alone, but ${planned.live ? 'not all of its pods are' : 'it is not'} ready`]
       : [];
   return texts.map((text) => ({ workload: titleOf(address), text }));
 }
@@ -186,15 +198,17 @@ async function checkReadersFree(
     throw underWay(session, other, 'It holds a workload that reads the changed configuration, so end it first.');
 }
 
-function underWay(session: Session, record: ReleaseRecord, remedy: string): Refusal {
+export function underWay(session: Session, record: ReleaseRecord, remedy: string): Refusal {
   const { id, strategy, phase } = record.state;
   const images = [...new Set(record.state.members.flatMap((entry) => Object.values(entry.images)))]
     .slice(0, 3)
     .join(', ');
-  const next = [...(phase === 'paused' ? ['promote'] : []), 'abort'].map((verb) => command(verb, record, session));
+  const next = (phase === 'pruning' ? ['resume'] : [...(phase === 'paused' ? ['promote'] : []), 'abort']).map((verb) =>
+    command(verb, record, session),
+  );
   return new Refusal(
     'ReleaseUnderWay',
-    `Release ${id} (${strategy}${images && ` of ${images}`}) is under way. ${remedy}`,
+    `Release ${id} (${strategy}${images && ` of ${images}`}) is under way. ${phase === 'pruning' ? 'It has yet to finish pruning.' : remedy}`,
     next,
   );
 }

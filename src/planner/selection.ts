@@ -7,10 +7,8 @@ import { titleOf } from '../kube/objects.js';
 import { historyOf, latestChange, type Past } from '../reconcilers/history.js';
 import type { CommandArgs } from './args.js';
 import type { Change } from './change.js';
-import { takesImage } from './images.js';
+import { CRON_JOBS, takesImage } from './images.js';
 import type { ResolvedTarget } from './target.js';
-
-const CRON_JOBS = { apiVersion: 'batch/v1', plural: 'cronjobs' };
 
 type Asked = Pick<CommandArgs, 'target'> & { change: Change };
 
@@ -22,7 +20,7 @@ interface Selection {
 
 /** The workloads that a change is for, among those that its target matches. */
 export async function chooseTargets(session: Session, args: Asked, { workloads }: ResolvedTarget): Promise<Selection> {
-  if (args.change.undo && workloads.length > 1) return ofLatestRelease(session.client, workloads);
+  if (args.change.undo && !args.change.app && workloads.length > 1) return ofLatestRelease(session.client, workloads);
   return { workloads, notes: await notesOnCronJobs(session, args) };
 }
 

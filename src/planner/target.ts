@@ -1,11 +1,14 @@
+import { belongsTo, helmReleaseOf } from '../apply/helm.js';
 import type { Session } from '../engine/session.js';
 import type { Client } from '../kube/client.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
-import { type Address, WORKLOAD_KINDS, type Workload } from '../kube/kinds.js';
+import { type Address, type Draft, WORKLOAD_KINDS, type Workload } from '../kube/kinds.js';
 import { addressOf, isWorkload, keyOf, nameOf, titleOf } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
 import { type Target, targetFor } from '../manifests/target.js';
+import { type App, addressOfApp } from '../model/app.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
+import { AppHistory } from '../store/app-history.js';
 import { findRecords, type ReleaseRecord, recordOf, theOnly } from '../store/record.js';
 
 /** The workloads that a command is about, and the release that they are in. */
@@ -27,6 +30,7 @@ export async function resolveTarget(
   { onlyReads = false } = {},
 ): Promise<ResolvedTarget> {
   const { client, namespace } = session;
+  if (target.app !== undefined) return resolveApp(session, target, { name: target.app, namespace });
   const { name, kind, selector, objects = [] } = target;
   if (name === undefined && selector === undefined && objects.length === 0) {
     const { records, unreadable } = await findRecords(client, [namespace]);
@@ -60,6 +64,22 @@ export async function resolveTarget(
     named,
     record,
   };
+}
+
+/** Its workloads are those with its marks, and those that its revision lists. The `view` role may not read that. */
+async function resolveApp(session: Session, target: Target, app: App): Promise<ResolvedTarget> {
+  const { client } = session;
+  const [here, history] = await Promise.all([
+    listWorkloads(session),
+    AppHistory.read(client, app).catch(ignoring(403)),
+  ]);
+  const listed = history?.base?.objects.manifests.map(({ object }) => object as Draft) ?? [];
+  const workloads = distinct([
+    ...here.filter((each) => belongsTo(each, app)),
+    ...(await readWorkloads(client, listed)),
+  ]).filter((each) => belongsTo(each, app) || !helmReleaseOf(each));
+  const record = await recordOf(session, workloads, [addressOfApp(app)]);
+  return { target: { ...target, objects: [addressOfApp(app)] }, workloads, named: [], record };
 }
 
 /** The workloads that were asked for, and the rest of their release. */
@@ -120,8 +140,7 @@ async function findNamed(session: Session, { name, kind, selector }: Target): Pr
 async function notFound(session: Session, { name, kind, selector }: Target): Promise<Refusal> {
   const { namespace } = session;
   const all = (await listWorkloads(session).catch(ignoring(403))) ?? [];
-  if (all.length === 0 && (await isNamespaceMissing(session)))
-    return new Refusal('NamespaceNotFound', `There is no namespace "${namespace}".`);
+  await checkNamespaceExists(session, all);
   const namesake = all.find((each) => nameOf(each) === name);
   const problem =
     name === undefined ? `No workload matches "${selector}"` : `There is no ${kind ?? 'workload'} "${name}"`;
@@ -134,9 +153,10 @@ async function notFound(session: Session, { name, kind, selector }: Target): Pro
   return new Refusal('WorkloadNotFound', `${problem} in namespace "${namespace}". ${choices}`);
 }
 
-function isNamespaceMissing({ client, namespace }: Session): Promise<boolean> {
-  return client.call({ path: `/api/v1/namespaces/${namespace}` }).then(
-    () => false,
-    (error: unknown) => hasStatus(error, 404),
-  );
+/** `workloads` are those that were found in it. */
+export async function checkNamespaceExists({ client, namespace }: Session, workloads: Workload[]): Promise<void> {
+  if (workloads.length > 0) return;
+  await client.call({ path: `/api/v1/namespaces/${namespace}` }).catch((error: unknown) => {
+    if (hasStatus(error, 404)) throw new Refusal('NamespaceNotFound', `There is no namespace "${namespace}".`);
+  });
 }

@@ -1,5 +1,7 @@
 import type { WorkloadKind } from '../kube/kinds.js';
 import type { ReconcilerType, RecordEntry } from '../model/reconciler.js';
+import { prunes } from './app/prune.js';
+import { revisions } from './app/revision.js';
 import { daemonSet } from './daemonset/kind.js';
 import { deploymentDriver } from './deployment/driver.js';
 import { pairs } from './paired-deployments/reconciler.js';
@@ -19,8 +21,10 @@ export const drivers: Record<WorkloadKind, Driver> = {
 
 const byRole = { object: plainObjects, pair: pairs, install: installsBy(drivers) };
 
-export function typeOf({ role, kind }: RecordEntry): ReconcilerType {
-  return role ? byRole[role] : drivers[kind as WorkloadKind];
+const byAction: Record<string, ReconcilerType | undefined> = { delete: prunes, record: revisions };
+
+export function typeOf({ role, kind, action = 'update' }: RecordEntry): ReconcilerType {
+  return byAction[action] ?? (role ? byRole[role] : drivers[kind as WorkloadKind]);
 }
 
 /** The statuses with their real shares, where one entry of the release moves traffic between several workloads. */

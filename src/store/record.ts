@@ -4,6 +4,7 @@ import { hasStatus, ignoring } from '../kube/errors.js';
 import type { Address, ConfigMap, Draft, Objects, OwnerReference, Secret, Workload } from '../kube/kinds.js';
 import { RECORD_SELECTOR, RELEASE_LABEL } from '../kube/marks.js';
 import { addressOf, isDeleted, isWorkload, keyOf, nameOf, referenceTo } from '../kube/objects.js';
+import { type App, isApp } from '../model/app.js';
 import { listChoices, Refusal } from '../refusal.js';
 import { checkReadable, decodeMembers, decodeSpecs, decodeState, encodeSpecs, encodeState } from './codec.js';
 import { addressesOf, type ReleaseState, STATE_KEY } from './state.js';
@@ -80,6 +81,12 @@ export class ReleaseRecord {
   /** The run that last saved it. Version 0.1.0 names none, and drops the name of another. */
   get savedBy(): string | undefined {
     return this.configMap.data?.savedBy;
+  }
+
+  /** The app whose next revision it is. */
+  get app(): App | undefined {
+    const entry = this.state.members.find(isApp);
+    return entry && { name: entry.name, namespace: entry.namespace ?? this.namespace };
   }
 
   /** Its workloads, or its plain objects. */
@@ -188,7 +195,10 @@ export async function recordOf(
   const isWanted = (configMap: ConfigMap): boolean =>
     configMap.metadata.ownerReferences?.some(({ uid }) => uids.has(uid)) ||
     unownedMembers(configMap).some((each) => keys.has(keyOf(each)));
-  const namespaces = [homeOf(all, namespace), ...all.filter(isWorkload).map(({ metadata }) => metadata.namespace)];
+  const namespaces = [
+    homeOf(all, namespace),
+    ...all.filter((each) => isWorkload(each) || isApp(each)).map(({ metadata }) => metadata.namespace),
+  ];
   const { records, unreadable } = await findRecords(client, namespaces, isWanted);
   if (unreadable[0]) throw unreadable[0];
   return theOnly(records);

@@ -8,7 +8,8 @@ import type { Settings } from '../model/settings.js';
 import { stepSchema } from '../model/steps.js';
 import { addressSchema, opaque, resourceSchema } from '../model/stored.js';
 
-export const FORMAT = 1;
+/** A release of a named app, or one that waits for plain objects, has format 2. Any other has 1, which 0.1.0 can end. */
+export const FORMAT = 2;
 export const STATE_KEY = 'release.json';
 
 /** A setting that is added is optional here: older records lack it, and a run fills in its default. */
@@ -61,7 +62,7 @@ export type GateState = z.infer<typeof gateState>;
 
 /** A release under way. Anyone who may view the namespace can read this, so whole objects stay out of it. */
 export const stateSchema = z.object({
-  format: z.literal(FORMAT),
+  format: z.literal([1, FORMAT]),
   id: z.string(),
   key: z.string(),
   strategy: z.string(),
@@ -77,9 +78,9 @@ export const stateSchema = z.object({
   place: z.int().min(0),
   /**
    * `new` has changed nothing yet. `halted` has failed and was left so. `aborting` and `failing` are
-   * on their way back.
+   * on their way back. `pruning` has succeeded, and has no way back.
    */
-  phase: z.enum(['new', 'running', 'paused', 'halted', 'aborting', 'failing']),
+  phase: z.enum(['new', 'running', 'paused', 'halted', 'aborting', 'failing', 'pruning']),
   failure: opaque<Failure>().optional(),
   members: z.array(entrySchema.refine(isKnown, 'not a kind of workload')).min(1),
   /** The further namespaces, each with the workloads that own its anchor. */

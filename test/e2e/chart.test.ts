@@ -64,8 +64,8 @@ test('each switch of the chart allows what it names', async ({ app, expect, onTe
       webStatefulSet({ name: 'db', replicas: 1, image }),
       webDaemonSet({ name: 'agent', image }),
     ]);
-  await rollout('rolling -f - --settle 0', 0, manifests('lab/web:v1'));
-  await rollout(`blue-green -f - --hold 0 ${NO_WAITS}`, 0, manifests('lab/web:v2'));
+  await rollout('rolling -f - --app shop --settle 0', 0, manifests('lab/web:v1'));
+  await rollout(`blue-green -f - --app shop --hold 0 ${NO_WAITS}`, 0, manifests('lab/web:v2'));
 
   const routes = routesIn(app, expect);
   await routes.apply(routes.manifest());

@@ -29,7 +29,8 @@ test.for(seedsIn(INTERFERENCE_SEEDS ?? SAMPLE))(
   { timeout: SEQUENCE_TIMEOUT_MS },
   async (seed, { app, expect, onTestFailed, onTestFinished, task }) => {
     const chance = seeded(`interference ${seed}`);
-    const shape = drawShape(chance);
+    const drawn = drawShape(chance);
+    const shape = { ...drawn, isNamed: seed % 3 === 0 && drawn.installer !== 'helm' };
     const folder = await mkdtemp(join(tmpdir(), `rollout-seed-${seed}-`));
     const shell = new Shell(app.namespace, folder);
     const sequence = new Sequence(app, shell, shape, expect);

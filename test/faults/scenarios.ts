@@ -1,3 +1,4 @@
+import { cronJob } from '../support/apps.js';
 import { awkward, webDeployment, webService } from '../support/manifests.js';
 import { webDaemonSet, webStatefulSet } from '../support/sets.js';
 
@@ -10,6 +11,8 @@ export interface Scenario {
   manifests?: (version: string) => object[];
   /** An HTTPRoute `web` points at its Service. */
   isRouted?: boolean;
+  /** Its objects are those of the app `shop`, and it has a CronJob of its own at each version. */
+  isNamed?: boolean;
   /** What `resume` and `abort` name. By default `web`. */
   target?: string;
   /** For a release that rightly changes the footprint: the one at this version, given the one at v1. */
@@ -94,6 +97,17 @@ export const scenarios: Scenario[] = [
     outcome: 'succeeded',
     losesNoRequest: true,
     writes: 50,
+  },
+  {
+    name: 'named-app',
+    replicas: 2,
+    isNamed: true,
+    manifests: (version) => [...application(version), cronJob(`report-${version}`)],
+    target: '--app shop',
+    command: `blue-green -f - --app shop --hold 0 --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 62,
   },
   {
     name: 'stateful-set',

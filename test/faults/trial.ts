@@ -1,5 +1,6 @@
 import type { ExpectStatic } from 'vitest';
 import type { appIn } from '../support/app.js';
+import { expectSoundHistory, titlesIn } from '../support/apps.js';
 import { asList } from '../support/manifests.js';
 import { behindGateway } from '../support/routes.js';
 import { setRolledOut } from '../support/sets.js';
@@ -46,13 +47,14 @@ export class Bench {
       if (kind === 'Deployment') await app.rolledOut(metadata.name);
       else if (kind.endsWith('Set')) await setRolledOut(app, `${kind.toLowerCase()}/${metadata.name}`);
     }
+    if (this.scenario.isNamed) await app.release('rolling --app shop', manifests);
     this.version = 'v1';
     this.footprint = await this.readFootprint();
   }
 
   /** What a failed trial left must not fail the next ones. */
   async redeploy() {
-    const kinds = 'deployments,statefulsets,daemonsets,services,configmaps,secrets,leases,replicasets,pods';
+    const kinds = 'deployments,statefulsets,daemonsets,services,configmaps,secrets,leases,replicasets,pods,cronjobs';
     await this.context.app.kubectl('delete', kinds, '--all');
     await this.deploy();
   }
@@ -82,6 +84,11 @@ export class Bench {
     const [versions, footprint] = await Promise.all([app.versions('app'), this.readFootprint()]);
     expect(versions, 'the pods').toEqual({ [version]: this.scenario.replicas });
     if (this.appliesManifests) await this.expectSettings(version);
+    if (this.scenario.isNamed) {
+      expect(await titlesIn(app, 'cronjobs'), 'what is not pruned').toEqual([`cronjob/report-${version}`]);
+      await expectSoundHistory(app, expect);
+      expect((await app.rollout('status --app shop')).json.drift, 'what its revision does not say').toEqual([]);
+    }
     expect(footprint, 'the footprint').toEqual(this.scenario.footprintAt?.(version, this.footprint) ?? this.footprint);
   }
 
@@ -94,15 +101,15 @@ export class Bench {
       expect((await app.get('configmap', name)).data, name).toEqual(settingsAt(version));
   }
 
-  /** Manifests rightly change the objects, and leave copies of the configuration for `undo`. */
+  /** Manifests rightly change the objects, and leave copies of the configuration and an app's history for `undo`. */
   private async readFootprint() {
     const footprint = await this.context.app.footprint();
     if (!this.appliesManifests) return footprint;
-    const isNoCopy = (title: string) => !title.startsWith('ConfigMap/settings-rollout-');
+    const isLasting = (title: string) => !/^ConfigMap\/(settings-rollout-|rollout-app-)|^Secret\/sh\.helm/.test(title);
     const { marks, objects } = footprint;
-    const kept = Object.entries(objects).filter(([title]) => isNoCopy(title));
+    const kept = Object.entries(objects).filter(([title]) => isLasting(title));
     const lasting = kept.map(([title, { uid, labels, spec }]) => [title, uid, labels, { ...spec, template: null }]);
-    return { marks: marks.filter(isNoCopy), lasting };
+    return { marks: marks.filter(isLasting), lasting };
   }
 
   private get appliesManifests() {
@@ -131,13 +138,19 @@ export class Bench {
     const landed = (method: string, resource: string) =>
       this.writes.some(
         (write) =>
-          !isLock(write.name) && write.method === method && write.resource === resource && Number(write.status) < 300,
+          !isLock(write.name) &&
+          !write.name?.startsWith('settings-') &&
+          write.method === method &&
+          write.resource === resource &&
+          Number(write.status) < 300,
       );
     const hasBegun = setUp !== undefined || landed('POST', 'secrets');
     const hasEnded = landed('DELETE', 'configmaps');
     const isUnderWay = hasBegun && !hasEnded;
 
-    if (followUp === 'abort') {
+    if (followUp === 'abort' && (await this.isPruning())) {
+      await this.expectEnd(`abort ${target}`, 2, 'refused');
+    } else if (followUp === 'abort') {
       await this.expectEnd(`abort ${target}`, 0, isUnderWay ? 'aborted' : 'unchanged');
       return hasEnded ? wanted : old;
     }
@@ -157,6 +170,11 @@ export class Bench {
     }
     await this.expectEnd(`resume ${target}`, code, outcome);
     return wanted;
+  }
+
+  private async isPruning() {
+    const { items } = await this.context.app.get('configmaps');
+    return items.some(({ data }) => data?.['release.json']?.includes('"phase":"pruning"'));
   }
 
   private get otherVersion() {

@@ -75,7 +75,7 @@ export function promisesOf(shape: Shape, expect: ExpectStatic) {
       const known = [...manifestsOf(shape, FIRST_EDITION).map(titleOf), ...copies];
       const strangers = [...all('Service'), ...all('ConfigMap'), ...all('Secret')]
         .map(titleOf)
-        .filter((title) => !known.includes(title) && !/kube-root-ca|sh\.helm/.test(title));
+        .filter((title) => !known.includes(title) && !/kube-root-ca|sh\.helm|rollout-app-/.test(title));
       const left = [
         ...marks.map((mark) => mark.toLowerCase()).filter((title) => !copies.includes(title)),
         ...strangers,

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ExpectStatic } from 'vitest';
 import { DRAIN } from '../faults/scenarios.js';
 import type { appIn } from '../support/app.js';
+import { cronJob, expectSoundHistory, helm, titlesIn } from '../support/apps.js';
 import { withAwkwardMessage } from '../support/command.js';
 import { Excuses } from './excuses.js';
 import { install, interfere } from './others.js';
@@ -81,6 +82,7 @@ export class Sequence {
     // The autoscaler would take up to 15 s to do this.
     if (shape.autoscaler) await shell.run('kubectl', 'scale', 'deployment/web', `--replicas=${shape.replicas}`);
     await app.rolledOut();
+    if (shape.isNamed) await app.release('rolling --app shop', this.manifestsAt(FIRST_EDITION));
     this.rest = await snapshotAtRest(app);
   }
 
@@ -189,7 +191,8 @@ export class Sequence {
   private async wordsOf({ line, change, meanwhile }: Command, found) {
     const isDrained = /canary|blue-green|--drain/.test(line);
     const [verb, ...flags] = line.replace(' --drain', '').split(' ');
-    const words = [verb, 'web', ...flags];
+    const hasManifests = change && 'setting' in change;
+    const words = [verb, ...(this.shape.isNamed ? ['--app', 'shop'] : hasManifests ? [] : ['web']), ...flags];
     // A release that cannot fit must fail soon, and one that can must not fail on a busy machine.
     words.push('--timeout', this.isCramped && verb !== 'abort' ? '20s' : '60s');
     if (meanwhile?.action === 'SIGKILL') words.push('--lock-duration', '4s');
@@ -209,19 +212,25 @@ export class Sequence {
       id,
       ...`--settle 0 --crash-limit 1 --blocked-timeout 15s ${isDrained ? DRAIN : ''}`.trim().split(' '),
     );
-    if (change && 'setting' in change) {
-      words.splice(1, 1);
-      words.push('-f', await this.shell.save(`${change.tag}-${change.setting}`, manifestsOf(this.shape, change)));
-      this.counts.push(this.shape.replicas);
-    } else if (change) words.push('--image', `lab/web:${change.tag}`);
+    if (hasManifests)
+      words.push('-f', await this.shell.save(`${change.tag}-${change.setting}`, this.manifestsAt(change)));
+    else if (change) words.push('--image', `lab/web:${change.tag}`);
+    // An app's every release is one of manifests.
+    if (hasManifests || this.shape.isNamed) this.counts.push(this.shape.replicas);
     return withAwkwardMessage(words);
+  }
+
+  /** Each edition of a named app drops the CronJob of the one before. */
+  private manifestsAt(edition) {
+    return [...manifestsOf(this.shape, edition), ...(this.shape.isNamed ? [cronJob(`report-${edition.tag}`)] : [])];
   }
 
   private async expectAbortToEnd() {
     // A run that was killed between two releases has left only its lock, which the next command removes.
     if (this.rest.isUnderWay || this.endings.at(-1) === 'SIGKILL') {
       const lostItsRecord = [...this.releases.values()].some(({ suffered }) => suffered.includes('delete ours'));
-      const code = await this.runCommand({ line: 'abort' });
+      let code = await this.runCommand({ line: 'abort' });
+      if (this.endings.at(-1) === 'AlreadyCommitted') code = await this.runCommand({ line: 'resume' });
       // Without the record, `abort` frees everything, and exits 3 if it cannot bring the old template back.
       this.expect(lostItsRecord ? [0, 3] : [0], 'abort ends').toContain(code);
     }
@@ -232,6 +241,12 @@ export class Sequence {
   private async expectNothingLeft() {
     const { marks } = await this.app.footprint();
     this.promises.nothingIsLeft(this.rest, marks, this.counts);
+    if (this.shape.isNamed) {
+      await expectSoundHistory(this.app, this.expect);
+      const jobs = await titlesIn(this.app, 'cronjobs');
+      const deployed = await helm(this.app, 'get', 'manifest', 'shop');
+      this.expect(jobs, 'what is not pruned').toEqual([`cronjob/${/report-\w+/.exec(deployed)}`]);
+    }
     if (!this.shape.autoscaler) this.counts = [this.rest.deployment.spec.replicas];
   }
 
@@ -247,7 +262,7 @@ export class Sequence {
   private async lastingState() {
     const { objects } = await this.app.footprint();
     // Any command removes the lock of a killed run.
-    const kept = Object.entries(objects).filter(([title]) => !/-rollout-|\/rollout-lock-|^Lease\//.test(title));
+    const kept = Object.entries(objects).filter(([title]) => !/-rollout-|\/rollout-(lock|app)-|^Lease\//.test(title));
     return { objects: Object.fromEntries(kept), tags: this.rest.pods.map(({ spec }) => tagOf(spec)) };
   }
 

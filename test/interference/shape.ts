@@ -27,7 +27,7 @@ export function drawShape({ pick, below }) {
   };
 }
 
-export type Shape = ReturnType<typeof drawShape>;
+export type Shape = ReturnType<typeof drawShape> & { isNamed: boolean };
 
 /** What differs from one edition of the manifests to the next. */
 export interface Edition {

@@ -16,6 +16,7 @@ export const isCandidate = ({ kind, metadata }) =>
   kind === 'ReplicaSet' && !metadata.ownerReferences?.some((owner) => owner.controller && owner.kind === 'Deployment');
 export const isOurs = (object) =>
   object.metadata.name.startsWith('rollout-') ||
+  object.metadata.labels?.status === 'pending-upgrade' ||
   object.metadata.labels?.['kube-rollout/release'] !== undefined ||
   isCandidate(object) ||
   isCopy(object);

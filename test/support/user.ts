@@ -10,6 +10,7 @@ const APPS = ['deployments', 'replicasets', 'statefulsets', 'daemonsets', 'contr
 const GROUPS = {
   ...Object.fromEntries(APPS.map((kind) => [kind, '/apis/apps/v1'])),
   leases: '/apis/coordination.k8s.io/v1',
+  jobs: '/apis/batch/v1',
   cronjobs: '/apis/batch/v1',
 };
 const KINDS = `${APPS},pods,services,configmaps,secrets,leases`;

@@ -33,7 +33,7 @@
   verbs: [get, list, watch, create, update, delete{{ if .manifests }}, patch{{ end }}]
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [get, create, delete{{ if .manifests }}, list, patch{{ end }}]
+  verbs: [get, create, delete{{ if .manifests }}, list, watch, patch{{ end }}]
 # Optional: with these, a run of version 0.1.0 can be seen, and can queue behind a newer one.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

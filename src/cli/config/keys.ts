@@ -23,6 +23,7 @@ export type Catalog = Map<string, Key[]>;
 /** No part of the file holds both keys of a pair, and either hides the other in a weaker part. */
 export const RIVALS = [
   ['target', 'selector'],
+  ['filename', 'kustomize'],
   ['weight', 'steps'],
   ['weight', 'interval'],
 ] as const;

@@ -1,7 +1,7 @@
 import type { History, WorkloadHistory } from '../../commands/history.js';
 import type { Overview } from '../../commands/overview.js';
 import type { Status } from '../../commands/status.js';
-import { titleFor } from '../../engine/conclusion.js';
+import { titleFor, titlesAmong } from '../../engine/conclusion.js';
 import type { ReleaseStatus } from '../../engine/live-status.js';
 import { roughly } from '../../model/duration.js';
 import type { Split } from '../../model/reconciler.js';
@@ -10,9 +10,12 @@ import type { WorkloadStatus } from '../../reconcilers/workload/status.js';
 
 const MOST_COLUMNS = 3;
 
-export function statusLines({ message, release, workloads, isolated, next }: Status): string[] {
+export function statusLines(status: Status): string[] {
+  const { message, release, workloads, isolated, next, apps } = status;
+  if (apps !== undefined) return inventoryLines(status);
   return [
     message,
+    ...driftLines(status),
     ...(release ? releaseLines(release) : []),
     ...workloads.flatMap(workloadLines),
     ...table(
@@ -20,6 +23,37 @@ export function statusLines({ message, release, workloads, isolated, next }: Sta
       isolated.map((pod) => [pod.name, pod.workload, pod.state, String(pod.restarts), pod.node ?? '']),
     ),
     ...(next.length > 0 ? ['', ...next.map((command) => `next: ${command}`)] : []),
+  ];
+}
+
+function inventoryLines({ message, apps, workloads }: Status): string[] {
+  const rows = workloads.map((each) => [
+    titleFor(each),
+    `${each.readyPods}/${each.replicas}`,
+    String(each.revision ?? '-'),
+    each.lastRelease ? `${each.lastRelease.id} ${each.lastRelease.outcome}` : '-',
+  ]);
+  return [
+    `${message}${rows.length + (apps?.length ?? 0) > 0 ? '' : ' It has no workloads.'}`,
+    ...table(
+      ['APP', 'REVISION', 'STATUS'],
+      apps?.map(({ name, revision, status }) => [name, String(revision), status]) ?? [],
+    ),
+    ...table(['WORKLOAD', 'READY', 'REVISION', 'LAST RELEASE'], rows),
+  ];
+}
+
+function driftLines({ app, drift }: Status): string[] {
+  if (!app || drift === undefined) return [];
+  if (drift === null) return [`This account may not read all of app "${app.name}", so what has drifted is not known.`];
+  if (app.revision === null) return [`App "${app.name}" has no deployed revision.`];
+  const title = titlesAmong(drift);
+  const count =
+    drift.length === 0 ? 'nothing has' : drift.length === 1 ? '1 object has' : `${drift.length} objects have`;
+  const rows = drift.map((each) => [title(each), each.isMissing ? 'it is missing' : each.fields.join(', ')]);
+  return [
+    `App "${app.name}" is at revision ${app.revision}, and ${count} drifted from it.`,
+    ...table(['OBJECT', 'DRIFT'], rows),
   ];
 }
 
@@ -46,7 +80,7 @@ function releaseLines({ steps, step, phase, holder, lastHeardFrom, failure, gate
     ...(failure ? [`Failure: ${failure.message}`] : []),
     isAtRest
       ? `Its last run ended ${silence} ago. Nothing watches it now.`
-      : `Its run${holder ? ` (${holder})` : ''} was last heard from ${silence} ago. If that run has died, resume or abort.`,
+      : `Its run${holder ? ` (${holder})` : ''} was last heard from ${silence} ago. If that run has died, resume${phase === 'pruning' ? '' : ' or abort'}.`,
   ];
 }
 
@@ -95,11 +129,13 @@ function workloadLines(workload: WorkloadStatus): string[] {
 
 export function historyLines({ history }: History): string[] {
   const linesOf = ({ revisions, changes, ...workload }: WorkloadHistory, index: number): string[] => {
+    const isApp = workload.kind === 'App';
     const rows = revisions.map((each) => [
-      `${each.revision}${each.current ? ' (current)' : ''}`,
-      each.createdAt,
+      `${each.revision ?? '-'}${each.current ? ' (current)' : ''}`,
+      ...(isApp ? [each.id ?? '-'] : []),
+      each.createdAt.replace(/\.\d+/, ''),
       each.outcome ?? '-',
-      pairs(each.images, ' '),
+      isApp ? [...new Set(Object.values(each.images))].join(' ') : pairs(each.images, ' '),
       each.cause ?? '-',
     ]);
     const since = changes?.since
@@ -108,7 +144,7 @@ export function historyLines({ history }: History): string[] {
     return [
       ...(index > 0 ? [''] : []),
       titleFor(workload),
-      ...table(['REVISION', 'CREATED', 'OUTCOME', 'IMAGES', 'CAUSE'], rows),
+      ...table(['REVISION', ...(isApp ? ['ID'] : []), 'CREATED', 'OUTCOME', 'IMAGES', 'CAUSE'], rows),
       ...(changes ? ['', since, ...changes.diff] : []),
     ];
   };

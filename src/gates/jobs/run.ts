@@ -1,9 +1,9 @@
+import { judgeJob } from '../../health/job.js';
 import { type PodHistories, updateHistories } from '../../health/pod-history.js';
-import { type Problem, problemsOf } from '../../health/pod-problems.js';
-import { eventsByPod } from '../../health/verdict.js';
+import type { Problem } from '../../health/pod-problems.js';
 import { Cache } from '../../kube/cache.js';
 import type { AnyObject, Pod, PodTemplate } from '../../kube/kinds.js';
-import { nameOf, titleOf } from '../../kube/objects.js';
+import { titleOf } from '../../kube/objects.js';
 import { isLive, statusesOf } from '../../kube/pods.js';
 import { formatDuration } from '../../model/duration.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';
@@ -16,9 +16,6 @@ const LINES = 20;
 const LOG_MS = 5000;
 /** A Job's status follows its pods, which are watched, so it is read often only while none of them runs. */
 const READ_MS = { running: 5000, idle: 500 };
-/** A Job's containers are meant to end, and its controller decides when that is a failure. */
-const UP_TO_THE_JOB = ['ContainerCrashed', 'OutOfMemory', 'NotReady', 'ReadinessLost'];
-
 type Job = AnyObject & { status?: { conditions?: { type: string; status: string; message?: string }[] } };
 
 export interface JobRun {
@@ -99,22 +96,8 @@ async function follow(job: Job, run: JobRun, context: BeforeContext): Promise<{ 
     if (ending) return { pod, failure: ending.type === 'Failed' ? failed(job, pod, ending.message) : undefined };
 
     histories = updateHistories(histories, pods);
-    const byOwner = eventsByPod(events);
-    const problems = [
-      ...(pods.length > 0 ? [] : (byOwner.get(uid)?.slice(-1).map(refusedPod) ?? [])),
-      ...pods.flatMap((each) =>
-        problemsOf({
-          pod: each,
-          events: byOwner.get(each.metadata.uid) ?? [],
-          history: histories[nameOf(each)] ?? {},
-          thresholds: release.settings,
-        }),
-      ),
-    ].filter(({ reason }) => !UP_TO_THE_JOB.includes(reason));
     ctx = new ReconcileContext(performance.now(), ctx.stopwatches);
-    const hasLasted = ({ reason, pod }: Problem): boolean =>
-      ctx.lasted(`${reason} ${pod}`, release.settings.blockedTimeout);
-    const fatal = problems.find((each) => each.fatal === 'now' || (each.fatal === 'if-lasting' && hasLasted(each)));
+    const { problems, fatal } = judgeJob({ job, pods, events, histories, thresholds: release.settings }, ctx);
     if (fatal) return { pod, failure: ofTheJob(job, fatal) };
     for (const { message, detail } of problems)
       context.warn([titleOf(job), message, detail].filter(Boolean).join(': '));
@@ -127,16 +110,6 @@ async function follow(job: Job, run: JobRun, context: BeforeContext): Promise<{ 
 /** Without its pod, which is not one to keep or to read the log of again. */
 function ofTheJob(job: Job, { reason, message, detail, hint }: Problem): Failure {
   return { reason, message: `${titleOf(job)}: ${message}`, detail, hint };
-}
-
-function refusedPod({ message = '' }: { message?: string }): Problem {
-  return {
-    fatal: 'if-lasting',
-    reason: /quota/.test(message) ? 'QuotaExceeded' : 'AdmissionRefused',
-    message: 'a pod cannot be created',
-    detail: message.replace(/^Error creating: (pods "[^"]*" is forbidden: )?/, ''),
-    hint: "Make the Job's pod meet the namespace's quota and admission rules.",
-  };
 }
 
 function failedContainer(pod: Pod | undefined): ReturnType<typeof statusesOf>[number] | undefined {

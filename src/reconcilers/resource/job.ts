@@ -27,7 +27,7 @@ export function followingJob<M extends Memory>(object: Reconciler<M>, address: A
       const progress = object.reconcile(goal, observed, memory, now);
       const job = observed.Job?.find((each) => nameOf(each) === nameOf(address));
       if (goal.kind === 'restore' || progress.obstacle || !job) return progress;
-      const failure = failureOf(job, observed.Pod ?? []);
+      const failure = failureOfJob(job, observed.Pod ?? []);
       if (failure) return { ...progress, obstacle: fail(failure) };
       if (goal.kind === 'commit' && !job.status?.completionTime)
         progress.notices.push({ level: 'info', text: 'it has not ended, and is not waited for' });
@@ -37,7 +37,7 @@ export function followingJob<M extends Memory>(object: Reconciler<M>, address: A
 }
 
 /** `FailureTarget` comes first, while the pods and their logs are still there. */
-function failureOf({ metadata, status }: Job, pods: readonly Pod[]): Failure | undefined {
+export function failureOfJob({ metadata, status }: Job, pods: readonly Pod[]): Failure | undefined {
   const ending = status?.conditions?.find(
     (each) => /^(Failed|FailureTarget)$/.test(each.type) && each.status === 'True',
   );

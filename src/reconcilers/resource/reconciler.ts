@@ -23,6 +23,7 @@ import { addressSchema, opaque, resourceSchema } from '../../model/stored.js';
 import { routerFor } from '../../routers/registry.js';
 import { digestOf, isBorrowed, lostAmong } from './drift.js';
 import { followingJob, jobWatchSpecs } from './job.js';
+import { awaiting, readinessSaved, readinessWatchSpecs, waitSchema } from './readiness.js';
 
 /** The API server takes up a changed schema a moment later, and does not say when. */
 const SCHEMA_DELAY_MS = 2000;
@@ -43,10 +44,14 @@ export const resourceSpecSchema = z.object({
   isIrreversible: z.boolean().optional(),
   /** Gets the fields that kubectl's name owns, at the commit. */
   heir: opaque<NextFieldManager>().optional(),
+  /** The uid of the Job that has the draft's name, and is deleted for it. A rollback does not run that one again. */
+  replaces: z.string().optional(),
+  /** It is waited for until it is ready. */
+  wait: waitSchema.optional(),
 });
 export type ResourceSpec = z.infer<typeof resourceSpecSchema>;
 
-export const objectSavedSchema = z.object({
+export const objectSavedSchema = readinessSaved.extend({
   /** Saved before the write, so the write may or may not have landed. */
   isSent: z.boolean().optional(),
   /** The resourceVersion that the write was decided on. A new schema can change fields and leave that as it is. */
@@ -70,13 +75,24 @@ type ObjectMemory = Memory<ObjectSaved>;
 
 export const plainObjects: ReconcilerType<ResourceSpec> = {
   stored: { spec: resourceSpecSchema, saved: objectSavedSchema },
-  reconciler: (spec) =>
-    isNewJob(spec) ? followingJob(new ResourceReconciler(spec), spec.address) : new ResourceReconciler(spec),
-  watchSpecs: (specs, namespace) => [
+  reconciler(spec, { settings }): Reconciler {
+    const { wait } = spec;
+    const object = new ResourceReconciler(spec);
+    if (wait) return awaiting(object, { ...spec, wait }, settings);
+    return isNewJob(spec) ? followingJob(object, spec.address) : object;
+  },
+  watchSpecs: (specs, namespace, _key, isNew) => [
     ...specs.map(({ resource, address }) => ({ resource, address })),
     ...jobWatchSpecs(
-      specs.filter(isNewJob).map(({ address }) => nameOf(address)),
+      specs
+        .filter((spec) => isNewJob(spec) || (spec.wait && spec.address.kind === 'Job'))
+        .map(({ address }) => nameOf(address)),
       namespace,
+    ),
+    ...readinessWatchSpecs(
+      specs.flatMap(({ wait, ...spec }) => (wait ? { ...spec, wait } : [])),
+      namespace,
+      isNew,
     ),
   ],
   movesBy: () => 'apply',
@@ -141,6 +157,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
     const isLeft = live && saved.isSent && this.spec.draft && isNeverDeleted(live);
     return {
       left: isLeft ? [this.title] : [],
+      isGone: this.spec.replaces !== undefined && !live,
       stillBroken: saved.rejection
         ? { reason: 'Rejected', message: 'it cannot be put back', detail: saved.rejection }
         : undefined,
@@ -150,7 +167,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
 
   private isAsFound(live: AnyObject): boolean {
     const { draft, edits } = this.spec;
-    return !draft && edits.every((each) => stateOf(live, each) === 'before');
+    return draft ? live.metadata.uid === this.spec.replaces : edits.every((each) => stateOf(live, each) === 'before');
   }
 
   private isHeldBack(goal: Goal): boolean {
@@ -164,6 +181,8 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
     ctx: ReconcileContext,
   ): Obstacle | undefined {
     const { draft, edits } = this.spec;
+    if (live && live.metadata.uid === this.spec.replaces)
+      return this.isHeldBack(goal) ? undefined : this.write(ctx, 'replacing it', [remove(live)]);
     const interference = this.interference(live, saved);
     if (interference) return changedByOthers(interference);
     if (this.isHeldBack(goal)) return undefined;
@@ -183,7 +202,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   ): Obstacle | undefined {
     const { draft } = this.spec;
     // A new workload's own reconciler watches it, and a Job may be set to go once it has ended.
-    if (draft && (this.isWorkload || isNewJob(this.spec))) return undefined;
+    if ((draft && this.isWorkload) || (isKind(this.address, 'Job') && (draft || this.spec.wait))) return undefined;
     // Anything else comes back as another thing: with a new address, new tokens, or without its data.
     if (!live && draft && (isKind(draft, 'ConfigMap') || isKind(draft, 'Secret'))) {
       ctx.warn('someone else deleted it, so it is created again');
@@ -262,6 +281,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
         why,
         writes.map((write) => ({ ...write, optional: true })),
       );
+    if (this.spec.replaces) ctx.tell('the Job that it replaced is not run again');
     if (draft) return attempt('removing it', this.isOurs(live, saved) && !isNeverDeleted(live) ? [remove(live)] : []);
 
     for (const { path } of edits.filter((each) => stateOf(live, each) === 'theirs')) {
@@ -283,7 +303,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   private isOurs(live: AnyObject, { uid = live.metadata.uid }: ObjectSaved): boolean {
     const { metadata, ...content } = this.spec.draft as Draft;
     const manifest = metadata.annotations?.[LAST_APPLIED];
-    if (uid !== live.metadata.uid) return false;
+    if (uid !== live.metadata.uid || uid === this.spec.replaces) return false;
     if (manifest) return live.metadata.annotations?.[LAST_APPLIED] === manifest;
     return includes(live, { ...content, metadata: { labels: metadata.labels ?? {} } });
   }

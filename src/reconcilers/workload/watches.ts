@@ -20,12 +20,11 @@ export function podWatchSpecs(
   namespace: string,
 ): WatchSpec[] {
   const labels = widen(workloads.map(({ spec }) => spec.selector));
-  const fields = ['involvedObject.kind=Pod', ...ROUTINE_EVENTS.map((reason) => `reason!=${reason}`)].join(',');
   return [
     { kind, namespace, name: workloads.length === 1 ? workloads[0]?.metadata.name : undefined },
     { kind: revisions, namespace, labels },
     { kind: 'Pod', namespace, labels },
-    { kind: 'Event', namespace, fields, fromNow: true },
+    podEvents(namespace),
   ];
 }
 
@@ -42,4 +41,9 @@ export function listSelected<K extends RevisionKind | 'Pod'>(
 ): Promise<ObjectOf<K>[]> {
   const labelSelector = formatSelector(widen(workloads.map(({ spec }) => spec.selector)));
   return client.list(kind, workloads[0]?.metadata.namespace ?? '', { labelSelector });
+}
+
+export function podEvents(namespace: string): WatchSpec {
+  const fields = ['involvedObject.kind=Pod', ...ROUTINE_EVENTS.map((reason) => `reason!=${reason}`)].join(',');
+  return { kind: 'Event', namespace, fields, fromNow: true };
 }

@@ -1,0 +1,120 @@
+/** A revision of an application, as Helm stores it in a Secret. Helm 3 and 4 read and write the same form. */
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { z } from 'zod';
+import type { Draft, LabelSelector, Secret } from '../kube/kinds.js';
+import { titleOf } from '../kube/objects.js';
+import { Refusal } from '../refusal.js';
+
+/** Helm's own default. */
+export const MOST_REVISIONS = 10;
+/** A Secret holds one mebibyte, and the release's id has yet to be added. */
+export const MOST_RELEASE_BYTES = 2 ** 20 - 4096;
+/** A record is a mebibyte of gzip at most, which could unpack to a thousand. */
+const MOST_UNPACKED_BYTES = 256 * 2 ** 20;
+
+/** Helm needs a chart in every record. This one has no templates, and its annotations are ours. */
+const PLAIN_MANIFESTS = 'kube-rollout/plain-manifests';
+const MADE_BY = 'kube-rollout/release';
+
+export const storedObjects = z.object({
+  manifest: z.string().default(''),
+  hooks: z.array(z.looseObject({ manifest: z.string(), events: z.array(z.string()).nullish() })).default([]),
+});
+export type StoredObjects = z.infer<typeof storedObjects>;
+
+const schema = z.looseObject({
+  ...storedObjects.shape,
+  name: z.string(),
+  namespace: z.string(),
+  version: z.int(),
+  info: z.looseObject({
+    status: z.string(),
+    first_deployed: z.string().optional(),
+    last_deployed: z.string().optional(),
+    description: z.string().optional(),
+  }),
+  chart: z.looseObject({
+    metadata: z.looseObject({ name: z.string(), annotations: z.record(z.string(), z.string()).optional() }),
+  }),
+});
+export type HelmRecord = z.infer<typeof schema>;
+
+export interface NewRevision extends StoredObjects {
+  name: string;
+  namespace: string;
+  version: number;
+  cause: string;
+  /** Absent for the first. */
+  firstDeployed?: string;
+}
+
+export function revisionSelector(name: string): LabelSelector {
+  return { matchLabels: { owner: 'helm', name } };
+}
+
+export function versionOf({ metadata }: Secret): number {
+  return Number(metadata.labels?.version);
+}
+
+export function helmStatusOf({ metadata }: Secret): string {
+  return metadata.labels?.status ?? 'unknown';
+}
+
+/** Helm gives its own records no owner, and drops the owner of one that it changes. */
+export function isPendingForRollout(secret: Secret): boolean {
+  return helmStatusOf(secret).startsWith('pending') && secret.metadata.ownerReferences?.[0]?.kind === 'ConfigMap';
+}
+
+/** It is pending, which holds `helm upgrade` off. */
+export function pendingRecord(revision: NewRevision, { id, startedAt }: { id: string; startedAt: string }): HelmRecord {
+  const { name, namespace, version, manifest, hooks, cause: description, firstDeployed } = revision;
+  const status = firstDeployed ? 'pending-upgrade' : 'pending-install';
+  const annotations = { [PLAIN_MANIFESTS]: 'true', [MADE_BY]: `${version} ${id}` };
+  return {
+    ...{ name, namespace, version, manifest, hooks },
+    info: { status, description, first_deployed: firstDeployed ?? startedAt, last_deployed: startedAt },
+    chart: { metadata: { apiVersion: 'v2', name, version: '0.0.0', description: 'Plain manifests', annotations } },
+  };
+}
+
+export function isOfPlainManifests({ chart }: HelmRecord): boolean {
+  return chart.metadata.annotations?.[PLAIN_MANIFESTS] !== undefined;
+}
+
+/** Absent if Helm made it: `helm rollback` copies a revision's chart, and our annotations with it. */
+export function releaseIdOf({ chart, version }: HelmRecord): string | undefined {
+  const [madeAs, id] = chart.metadata.annotations?.[MADE_BY]?.split(' ') ?? [];
+  return Number(madeAs) === version ? id : undefined;
+}
+
+export function secretFor(record: HelmRecord): Draft<'Secret'> {
+  const { name, namespace, version, info } = record;
+  const createdAt = String(Math.floor(Date.parse(info.last_deployed ?? '') / 1000));
+  const labels = { name, owner: 'helm', status: info.status, version: String(version), createdAt };
+  const metadata = { name: `sh.helm.release.v1.${name}.v${version}`, namespace, labels };
+  return { kind: 'Secret', type: 'helm.sh/release.v1', metadata, data: { release: encode(record) } };
+}
+
+/** Helm keeps the status twice: in a label, and inside the record. */
+export function setHelmStatus(secret: Secret, status: string): void {
+  const record = decodeRelease(secret);
+  secret.metadata.labels = { ...secret.metadata.labels, status };
+  secret.data = { ...secret.data, release: encode({ ...record, info: { ...record.info, status } }) };
+}
+
+/** Helm's base64 lies inside the Secret's own. */
+function encode(record: HelmRecord): string {
+  return Buffer.from(gzipSync(JSON.stringify(record), { level: 9 }).toString('base64')).toString('base64');
+}
+
+export function decodeRelease(secret: Secret): HelmRecord {
+  try {
+    const packed = Buffer.from(Buffer.from(secret.data?.release ?? '', 'base64').toString(), 'base64');
+    return schema.parse(JSON.parse(gunzipSync(packed, { maxOutputLength: MOST_UNPACKED_BYTES }).toString()));
+  } catch {
+    // The error could quote the record, which holds secrets.
+    const remove = `kubectl delete ${titleOf(secret)} -n ${secret.metadata.namespace}`;
+    const message = `${titleOf(secret)} should hold a revision, and cannot be read. Restore it, or give it up with \`${remove}\`.`;
+    throw new Refusal('DamagedRecord', message, [remove]);
+  }
+}

@@ -1,0 +1,197 @@
+import { z } from 'zod';
+import {
+  helmStatusOf,
+  isPendingForRollout,
+  MOST_REVISIONS,
+  pendingRecord,
+  revisionSelector,
+  secretFor,
+  setHelmStatus,
+  storedObjects,
+  versionOf,
+} from '../../apply/helm-release.js';
+import { type ConfigMap, RESOURCES, type Secret } from '../../kube/kinds.js';
+import { keyOf, referenceTo, titleOf } from '../../kube/objects.js';
+import { create, edit, remove, type Write } from '../../kube/writes.js';
+import { addressOfApp, type RolledBack, rolledBackAddress, rolledBackData, rolledBackIn } from '../../model/app.js';
+import { fail, ReconcileContext } from '../../model/reconcile-context.js';
+import {
+  type Ending,
+  type Failed,
+  type Goal,
+  type Memory,
+  type Observed,
+  type Obstacle,
+  type Progress,
+  type Reconciler,
+  type ReconcilerType,
+  type ReleaseFacts,
+  type Report,
+  WAVES,
+} from '../../model/reconciler.js';
+import { stringMap } from '../../model/stored.js';
+
+const specSchema = storedObjects.extend({
+  name: z.string(),
+  namespace: z.string(),
+  version: z.int(),
+  cause: z.string(),
+  firstDeployed: z.string().optional(),
+  /** Those that the release brings, for the history if it is rolled back. */
+  images: stringMap,
+  /** What the manifests have dropped and pruning spares, each with the reason. */
+  spared: z.array(z.object({ title: z.string(), why: z.string() })),
+});
+export type RevisionSpec = z.infer<typeof specSchema>;
+
+const savedSchema = z.object({ uid: z.string().optional() });
+type RevisionMemory = Memory<z.infer<typeof savedSchema>>;
+
+export const revisions: ReconcilerType<RevisionSpec> = {
+  stored: { spec: specSchema, saved: savedSchema },
+  reconciler: (spec, release) => new RevisionReconciler(spec, release),
+  watchSpecs: (specs, namespace) =>
+    specs.flatMap((spec) => [
+      { kind: 'Secret', namespace, labels: revisionSelector(spec.name) },
+      { resource: RESOURCES.ConfigMap, address: rolledBackAddress(spec) },
+    ]),
+  movesBy: () => 'apply',
+  forecast: () => [],
+};
+
+/**
+ * An app's next revision in Helm's history. It is pending from before the first change, deployed once the release has
+ * succeeded, and deleted by a rollback. While pending it is owned by the release's record, so it never outlives that.
+ */
+class RevisionReconciler implements Reconciler<RevisionMemory> {
+  readonly title: string;
+  readonly namespace: string;
+
+  constructor(
+    private readonly spec: RevisionSpec,
+    private readonly release: ReleaseFacts,
+  ) {
+    this.title = titleOf(addressOfApp(spec));
+    this.namespace = spec.namespace;
+  }
+
+  wave({ kind }: Goal): number {
+    return kind === 'restore' ? WAVES.pruning : WAVES.revision;
+  }
+
+  reconcile(goal: Goal, observed: Observed, { saved }: RevisionMemory, now: number): Progress<RevisionMemory> {
+    const ctx = new ReconcileContext(now, {});
+    const ours = this.ours(observed, saved.uid);
+    const obstacle =
+      goal.kind === 'restore'
+        ? (ctx.write('removing its revision', ours ? [remove(ours)] : []) ??
+          this.noteRollback(goal.ending, observed, ctx))
+        : (this.conflict(observed, saved.uid) ?? ctx.write('recording its revision', ours ? [] : this.begin(observed)));
+    const memory = { saved: { uid: saved.uid ?? ours?.metadata.uid }, stopwatches: {} };
+    return {
+      obstacle: obstacle?.state === 'waiting' ? { ...obstacle, routine: true } : obstacle,
+      writes: ctx.writes,
+      notices: [],
+      memory,
+    };
+  }
+
+  finalize(observed: Observed, memory: RevisionMemory, now: number): Progress<RevisionMemory> {
+    const ctx = new ReconcileContext(now, {});
+    const all = this.history(observed);
+    const ours = this.ours(observed, memory.saved.uid);
+    const deploy = (secret: Secret): void => {
+      setHelmStatus(secret, 'deployed');
+      delete secret.metadata.ownerReferences;
+    };
+    const isDeployed = (secret: Secret): boolean => helmStatusOf(secret) === 'deployed';
+    const [tooOld, kept] = [all.slice(0, -MOST_REVISIONS), all.slice(-MOST_REVISIONS, -1)];
+    const superseding = (): Write[] =>
+      kept.filter(isDeployed).flatMap((secret) => edit(secret, (draft) => setHelmStatus(draft, 'superseded')));
+    const obstacle =
+      this.conflict(observed, memory.saved.uid) ??
+      ctx.write('recording its revision', ours && !isDeployed(ours) ? edit(ours, deploy) : []) ??
+      ctx.write('recording its revision', [...superseding(), ...tooOld.map(remove), ...this.adoptRollbacks(observed)]);
+    return {
+      obstacle: obstacle?.state === 'waiting' ? { ...obstacle, routine: true } : obstacle,
+      writes: ctx.writes,
+      notices: [],
+      memory,
+    };
+  }
+
+  report(): Report {
+    const { name, namespace, version, spared } = this.spec;
+    return { app: { name, namespace, revision: version }, spared };
+  }
+
+  /** The oldest first. */
+  private history({ Secret = [] }: Observed): Secret[] {
+    return Secret.filter(({ metadata: { labels } }) => labels?.owner === 'helm' && labels.name === this.spec.name).sort(
+      (a, b) => versionOf(a) - versionOf(b),
+    );
+  }
+
+  private ours(observed: Observed, uid: string | undefined): Secret | undefined {
+    return this.history(observed).find(
+      ({ metadata }) => metadata.uid === uid || metadata.ownerReferences?.[0]?.uid === this.release.record.uid,
+    );
+  }
+
+  /** A pending revision does not hold `helm rollback` off. */
+  private conflict(observed: Observed, uid: string | undefined): Failed | undefined {
+    const ours = this.ours(observed, uid);
+    const newer = this.history(observed).findLast(
+      (each) => each !== ours && versionOf(each) >= this.spec.version && !isPendingForRollout(each),
+    );
+    // A release that pauses before its first change has no revision yet, and so holds nothing off.
+    const hasBase =
+      this.spec.version === 1 || this.history(observed).some((each) => versionOf(each) < this.spec.version);
+    if (!newer && (ours || (!uid && hasBase))) return undefined;
+    const what = newer ? `made revision ${versionOf(newer)}` : 'deleted its revisions';
+    const hint = `See \`helm history ${this.spec.name} -n ${this.namespace}\`, and release again.`;
+    return fail({ reason: 'ChangedByOthers', message: `someone else ${what} during the release`, hint });
+  }
+
+  /** This run holds the app's lock, so another release's pending revision has lost its record. */
+  private begin(observed: Observed): Write[] {
+    const orphans = this.history(observed).filter(isPendingForRollout);
+    if (orphans.length > 0) return orphans.map(remove);
+    const secret = secretFor(pendingRecord(this.spec, this.release));
+    secret.metadata.ownerReferences = [this.release.record];
+    return [create(secret)];
+  }
+
+  /** The revisions own the list, so it goes with the last of them. A refusal to write it does not hold a rollback up. */
+  private noteRollback(
+    outcome: Exclude<Ending, 'succeeded'>,
+    observed: Observed,
+    ctx: ReconcileContext,
+  ): Obstacle | undefined {
+    const { cause, images, version } = this.spec;
+    const { id, key, startedAt } = this.release;
+    const address = rolledBackAddress(this.spec);
+    const list = observed.read?.get(keyOf(address)) as ConfigMap | undefined;
+    const earlier = rolledBackIn(list);
+    if (earlier.some((each) => each.key === key) || observed.rejections?.[keyOf(address)]) return undefined;
+    const release: RolledBack = { id, key, outcome, startedAt, cause, images, after: version - 1 };
+    const data = rolledBackData([...earlier, release].slice(-MOST_REVISIONS));
+    const ownerReferences = this.history(observed).map(referenceTo);
+    // Nothing is left behind for an app that has been uninstalled.
+    if (ownerReferences.length === 0 && version > 1) return undefined;
+    const draft = { ...address, metadata: { ...address.metadata, ownerReferences }, data };
+    const writes = list
+      ? edit(list, (each) => Object.assign(each, { data, metadata: { ...each.metadata, ownerReferences } }))
+      : [create(draft)];
+    return ctx.optionally(() => ctx.write('noting the rollback in its history', writes));
+  }
+
+  /** The list of a first release that failed has had no revision to own it. */
+  private adoptRollbacks(observed: Observed): Write[] {
+    const list = observed.read?.get(keyOf(rolledBackAddress(this.spec)));
+    if (!list || list.metadata.ownerReferences?.length) return [];
+    return edit(list, ({ metadata }) =>
+      Object.assign(metadata, { ownerReferences: this.history(observed).map(referenceTo) }),
+    );
+  }
+}
