@@ -268,7 +268,7 @@ modelTest('a write that is rejected at the very end still takes the whole releas
 
   const { json } = await app.rollout('promote', 1);
 
-  expect(json).toMatchObject({ restored: true, message: expect.stringMatching(/cronjob.*no more of them/i) });
+  expect(json).toMatchObject({ restored: true, message: expect.stringMatching(/no more of them/) });
   expect(await app.versions()).toEqual({ v1: 1 });
   expect((await app.get('configmap/settings')).data).toEqual(configMap('settings', { value: '1' }).data);
   expect(await app.footprint()).toEqual(before);

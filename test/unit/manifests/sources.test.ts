@@ -64,7 +64,7 @@ test('sources that cannot be read are all named at once', async ({ folderOf }) =
     'stdin: it is not UTF-8 text; save it as UTF-8',
     '-f: the name is empty; is a variable unset?',
     `${folder}/none.yaml: no such file or directory`,
-    expect.stringContaining(`kubectl kustomize ${folder}`),
+    expect.stringContaining(`-k ${folder}`),
   ]);
 });
 

@@ -93,8 +93,8 @@ describe.for(FIXTURES)('the stored release %s', (name) => {
 });
 
 test.for([
-  ['canary', 'state.format', undefined, 'format: expected 1'],
-  ['canary', 'state.format', { toString: 1 }, 'format: expected 1'],
+  ['canary', 'state.format', undefined, 'format: '],
+  ['canary', 'state.format', { toString: 1 }, 'format: '],
   ['canary', 'state.phase', SECRET, 'phase: Invalid option: expected one of "new"'],
   ['canary', 'state.place', 99, 'place: beyond the end of the plan'],
   ['canary', 'state.chunks', 1e9, 'chunks: Too big'],

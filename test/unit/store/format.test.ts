@@ -11,11 +11,15 @@ import { FIXTURES, storedIn } from '../../stored/fixtures.js';
 const entries = [
   ...Object.keys(drivers).map((kind) => ({ kind })),
   ...stateSchema.shape.members.element.shape.role.unwrap().options.map((role) => ({ role })),
+  ...['delete', 'record'].map((action) => ({ action })),
 ];
 const schemas = [
   ['state', stateSchema],
   ...entries.flatMap((entry) =>
-    Object.entries(typeOf(entry).stored).map(([part, schema]) => [`${entry.role ?? entry.kind}.${part}`, schema]),
+    Object.entries(typeOf(entry).stored).map(([part, schema]) => [
+      `${entry.action ?? entry.role ?? entry.kind}.${part}`,
+      schema,
+    ]),
   ),
 ];
 
@@ -40,12 +44,16 @@ function linesOf(path: string, schema, listed: Map<string, string>): string[] {
   return keys.flatMap((key) => linesOf(`${path}.${key}${required.includes(key) ? '' : '?'}`, properties[key], listed));
 }
 
-test('the schemas have the keys of format 1, and no others', () => {
+test('the schemas have the keys of formats 1 and 2, and no others', () => {
   const listed = new Map();
   const lines = schemas.flatMap(([name, schema]) => linesOf(name, z.toJSONSchema(schema), listed));
 
-  const frozen = readFileSync(new URL('../../stored/format-1.txt', import.meta.url), 'utf8');
-  expect(lines.toSorted()).toEqual(frozen.trim().split('\n').sort());
+  const frozen = [1, 2].flatMap((format) =>
+    readFileSync(new URL(`../../stored/format-${format}.txt`, import.meta.url), 'utf8')
+      .trim()
+      .split('\n'),
+  );
+  expect(lines.toSorted()).toEqual(frozen.sort());
 });
 
 test.for(FIXTURES)('the schemas know every key of the stored release %s, and add none', (name) => {
