@@ -1,27 +1,22 @@
-import { describe } from 'vitest';
 import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { FIXTURES, isChunk, isRecord, readFixture } from '../stored/fixtures.js';
 import { pathOf, restore, update } from '../stored/restore.js';
-import { appIn, test as base, cluster } from '../support/app.js';
+import { modelTest, test } from '../support/app.js';
 import { routesIn } from '../support/routes.js';
+import { userIn } from '../support/user.js';
 
-const test = base.extend<{ restored }>({
-  /** Puts a fixture into the test's namespace, and into a second one if it has two. */
-  async restored({ app, task }, use) {
-    const { expect, onTestFinished } = task.context;
-    await use(async (name: string) => {
-      const fixture = readFixture(name);
-      const apps = [app];
-      if (new Set(fixture.items.map(({ metadata }) => metadata.namespace)).size > 1) {
-        const other = await createNamespace(cluster.api);
-        onTestFinished(() => emptyNamespace(cluster.api, other));
-        apps.push(appIn(other, expect));
-      }
-      if (fixture.items.some(({ kind }) => kind === 'HTTPRoute')) await app.cluster.gateway();
-      return { ...(await restore(fixture, apps)), apps };
-    });
-  },
-});
+/** Puts a fixture into the test's namespace, and into a second one if it has two. */
+async function restored(name: string, { app, expect, onTestFinished }) {
+  const fixture = readFixture(name);
+  const apps = [app];
+  if (new Set(fixture.items.map(({ metadata }) => metadata.namespace)).size > 1) {
+    const other = await createNamespace(app.cluster.api);
+    onTestFinished(() => emptyNamespace(app.cluster.api, other));
+    apps.push(userIn(other, expect, app.cluster));
+  }
+  if (fixture.items.some(({ kind }) => kind === 'HTTPRoute')) await app.cluster.gateway();
+  return { ...(await restore(fixture, apps)), apps };
+}
 
 const WEB = ['Deployment/web', 'Service/web'];
 const one = (objects = WEB, pods = 1) => ({
@@ -54,18 +49,20 @@ function manifestsAfter(verb, { before = [], manifests }) {
   return isWhole ? manifests : JSON.parse(JSON.stringify(before).replaceAll('lab/web:v1', 'lab/web:v2'));
 }
 
-describe.for(FIXTURES)('the stored release %s', (file) => {
-  const [name] = file.split('@');
+/** The model runs no gate and adopts no stored ControllerRevision. It plays the others. */
+const ON_CLUSTER = /^(promote gates|abort configuration@0.1.0|\w+ (stateful|daemon)-set)/;
+const OUTCOMES = { promote: 'succeeded', abort: 'aborted' };
 
-  test.for([
-    ['promote', 'succeeded'],
-    ['abort', 'aborted'],
-  ])('takes `%s`', async ([verb, outcome], { app, restored, expect }) => {
-    const fixture = await restored(file);
+for (const [file, verb] of FIXTURES.flatMap((file) => Object.keys(OUTCOMES).map((verb) => [file, verb]))) {
+  const [name] = file.split('@');
+  const play = ON_CLUSTER.test(`${verb} ${file}`) ? test : modelTest;
+
+  play(`the stored release ${file} takes \`${verb}\``, async ({ app, expect, onTestFinished }) => {
+    const fixture = await restored(file, { app, expect, onTestFinished });
 
     const { json, stderr } = await app.rollout(verb === 'promote' ? 'promote --settle 0' : verb);
 
-    expect(json).toMatchObject({ outcome, id: 'stored' });
+    expect(json).toMatchObject({ outcome: OUTCOMES[verb], id: 'stored' });
     expect(stderr).not.toMatch(/someone else/i);
     for (const each of fixture.apps) {
       expect(await each.versions('app')).toEqual(ENDS[name][verb].versions);
@@ -80,7 +77,7 @@ describe.for(FIXTURES)('the stored release %s', (file) => {
       ).toEqual(ENDS[name][verb].objects.toSorted());
     }
     for (const manifest of manifestsAfter(verb, fixture)) {
-      const live = await cluster.api(
+      const live = await app.cluster.api(
         'GET',
         pathOf({ ...manifest, metadata: { namespace: app.namespace, ...manifest.metadata } }),
       );
@@ -100,11 +97,11 @@ describe.for(FIXTURES)('the stored release %s', (file) => {
     // The Job's file is in the record alone, and its log shows which version answered.
     if (name === 'gates') expect(/│ v2 web-/.test(stderr)).toBe(verb === 'promote');
   });
-});
+}
 
-test('a record of a newer format is refused, and left alone', async ({ app, restored, expect }) => {
-  const { items } = await restored('canary');
-  await update(pathOf(items.find(isRecord)), ({ data }) => {
+modelTest('a record of a newer format is refused, and left alone', async ({ app, expect, onTestFinished }) => {
+  const { items } = await restored('canary', { app, expect, onTestFinished });
+  await update(app, pathOf(items.find(isRecord)), ({ data }) => {
     data['release.json'] = JSON.stringify({ ...JSON.parse(data['release.json']), format: 99 });
   });
 
@@ -126,8 +123,8 @@ async function giveUp(app, expect, [deletion, abort]) {
   await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
 }
 
-test('a damaged record is refused, hides no other, and can be given up', async ({ app, restored, expect }) => {
-  const record = (await restored('canary')).items.find(isRecord);
+test('a damaged record is refused, hides no other, and can be given up', async ({ app, expect, onTestFinished }) => {
+  const record = (await restored('canary', { app, expect, onTestFinished })).items.find(isRecord);
   const data = { 'release.json': '{"format": 1, "id' };
   const metadata = { name: 'rollout-other', labels: { 'kube-rollout/release': 'other' } };
   await app.post(`/api/v1/namespaces/${app.namespace}/configmaps`, { metadata, data });
@@ -137,9 +134,9 @@ test('a damaged record is refused, hides no other, and can be given up', async (
   expect(stderr).toMatch(/configmap\/rollout-other should hold a release/);
   // Without a target, the release that is meant may be the damaged one.
   expect((await app.rollout('abort', 2)).json.reason).toBe('DamagedRecord');
-  await cluster.api('DELETE', `/api/v1/namespaces/${app.namespace}/configmaps/rollout-other`);
+  await app.cluster.api('DELETE', `/api/v1/namespaces/${app.namespace}/configmaps/rollout-other`);
 
-  await update(pathOf(record), (live) => {
+  await update(app, pathOf(record), (live) => {
     live.data['release.json'] = live.data['release.json'].replace('"own":2', '"own":"two"');
   });
   const refusal = (await app.rollout('promote web', 2)).json;
@@ -149,16 +146,19 @@ test('a damaged record is refused, hides no other, and can be given up', async (
   await giveUp(app, expect, refusal.next);
 });
 
-test('a release whose Secret is corrupt is refused, and can be given up', async ({ app, restored, expect }) => {
-  const secret = (await restored('canary')).items.find(isChunk);
-  await cluster.api('DELETE', pathOf(secret));
-  const data = { chunk: secret.data.chunk.slice(0, 400) };
-  await app.post(`/api/v1/namespaces/${app.namespace}/secrets`, { ...secret, data });
-  const before = await app.footprint();
+modelTest(
+  'a release whose Secret is corrupt is refused, and can be given up',
+  async ({ app, expect, onTestFinished }) => {
+    const secret = (await restored('canary', { app, expect, onTestFinished })).items.find(isChunk);
+    await app.cluster.api('DELETE', pathOf(secret));
+    const data = { chunk: secret.data.chunk.slice(0, 400) };
+    await app.post(`/api/v1/namespaces/${app.namespace}/secrets`, { ...secret, data });
+    const before = await app.footprint();
 
-  const { json } = await app.rollout('promote web', 2);
+    const { json } = await app.rollout('promote web', 2);
 
-  expect(json).toMatchObject({ reason: 'DamagedRecord', message: expect.stringContaining(secret.metadata.name) });
-  expect(await app.footprint()).toEqual(before);
-  await giveUp(app, expect, json.next);
-});
+    expect(json).toMatchObject({ reason: 'DamagedRecord', message: expect.stringContaining(secret.metadata.name) });
+    expect(await app.footprint()).toEqual(before);
+    await giveUp(app, expect, json.next);
+  },
+);

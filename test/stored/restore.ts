@@ -1,5 +1,3 @@
-import pRetry from 'p-retry';
-import { cluster } from '../support/app.js';
 import { isChunk, isRecord, pack, unpack } from './fixtures.js';
 
 /** A controller would make these anew if it found none, so they come first, and it adopts them. */
@@ -13,13 +11,13 @@ function collectionOf({ apiVersion, kind, metadata }) {
 export const pathOf = (object) => `${collectionOf(object)}/${object.metadata.name}`;
 
 /** Tries again after a conflict with a controller. */
-export function update(path: string, change: (live) => unknown) {
+export function update(app, path: string, change: (live) => unknown) {
   const attempt = async () => {
-    const live = await cluster.api('GET', path);
+    const live = await app.cluster.api('GET', path);
     change(live);
-    return cluster.api('PUT', path, live);
+    return app.cluster.api('PUT', path, live);
   };
-  return pRetry(attempt, { minTimeout: 20, retries: 8 });
+  return app.eventually(() => attempt().then(() => 'written', String)).toBe('written');
 }
 
 /** A paused Deployment scales up an empty ReplicaSet if it has no other. The record's Secrets quote every uid. */
@@ -34,10 +32,11 @@ function rankOf(item) {
  * and nodes, and the uids. Resolves to the fixture with those replaced, once its controllers have caught up.
  */
 export async function restore(fixture, apps) {
+  const [app] = apps;
   const stored = [...new Set(fixture.items.map(({ metadata }) => metadata.namespace))];
   const replaced = new Map([
     ...stored.map((name, index) => [name, apps[index].namespace]),
-    ...(fixture.nodes ?? []).map((name, index) => [name, cluster.nodes[index]]),
+    ...(fixture.nodes ?? []).map((name, index) => [name, app.cluster.nodes[index]]),
   ]);
   const replace = (text) => text.replace(new RegExp([...replaced.keys()].join('|'), 'g'), (each) => replaced.get(each));
   const translate = (value) => JSON.parse(replace(JSON.stringify(value)));
@@ -52,40 +51,41 @@ export async function restore(fixture, apps) {
     // Paused, it makes no ReplicaSet of its own before the stored ones are there.
     if (object.kind === 'Deployment') object.spec.paused = true;
     if (isChunk(object)) object.data.chunk = pack(replace(unpack(object.data.chunk)));
-    replaced.set(item.metadata.uid, (await create(object, apps[0])).metadata.uid);
+    replaced.set(item.metadata.uid, (await create(object, app)).metadata.uid);
   }
 
   const restored = translate(fixture);
   // The digest of a created object is salted with its uid, so it cannot hold here. The release takes it anew.
   for (const { data } of restored.items.filter(isRecord))
     data['release.json'] = data['release.json'].replaceAll(/,"digest":"\w+"/g, '');
-  await Promise.all(restored.items.filter((item) => !isAdopted(item) && !isChunk(item)).map(finish));
+  await Promise.all(
+    restored.items.filter((item) => !isAdopted(item) && !isChunk(item)).map((item) => finish(item, app)),
+  );
   return restored;
 }
 
 /** A revision's data is compared byte by byte, so it can be adopted only if it was written in Go's escaping. */
 async function create(object, app) {
-  if (object.kind === 'ControllerRevision')
-    return JSON.parse(await app.send('create --validate=false -o json', object));
-  return cluster.api('POST', collectionOf(object), object);
+  if (object.kind !== 'ControllerRevision') return app.cluster.api('POST', collectionOf(object), object);
+  await app.send('create --validate=false', object);
+  return app.cluster.api('GET', pathOf(object));
 }
 
-async function finish(item) {
-  await update(pathOf(item), (live) => {
+async function finish(item, app) {
+  await update(app, pathOf(item), (live) => {
     if (item.kind === 'Deployment') live.spec.paused = item.spec.paused;
     if (item.kind === 'ConfigMap') live.data = item.data;
   });
   // Whoever changes a field becomes its owner, so the stored owners go back in a write that changes nothing else.
   const { managedFields } = item.metadata;
-  if (managedFields) await update(pathOf(item), (live) => Object.assign(live.metadata, { managedFields }));
-  if (item.spec?.template) await pRetry(() => requireReady(item), { minTimeout: 300, factor: 1, retries: 500 });
+  if (managedFields) await update(app, pathOf(item), (live) => Object.assign(live.metadata, { managedFields }));
+  if (item.spec?.template) await app.eventually(() => isReady(item, app)).toBe(true);
   // A new StatefulSet takes its template for the revision of the pods below its partition too.
-  if (item.status) await update(`${pathOf(item)}/status`, (live) => Object.assign(live.status, item.status));
+  if (item.status) await update(app, `${pathOf(item)}/status`, (live) => Object.assign(live.status, item.status));
 }
 
-async function requireReady(item) {
-  const { metadata, spec, status } = await cluster.api('GET', pathOf(item));
+async function isReady(item, app) {
+  const { metadata, spec, status } = await app.cluster.api('GET', pathOf(item));
   const { readyReplicas = 0, numberReady = readyReplicas, desiredNumberScheduled = spec.replicas } = status;
-  if (status.observedGeneration !== metadata.generation || numberReady < desiredNumberScheduled)
-    throw new Error(`${pathOf(item)} is not ready: ${JSON.stringify(status)}`);
+  return status.observedGeneration === metadata.generation && numberReady >= desiredNumberScheduled;
 }
