@@ -38,7 +38,7 @@ modelTest('retried jobs are harmless, and late ones cannot promote what is not t
   expect(await app.writes()).toEqual(writes);
 });
 
-test('another change is refused during a release, unless it replaces it', async ({ app, expect }) => {
+modelTest('another change is refused during a release, unless it replaces it', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
   await app.rollout(`blue-green web --image lab/web:v2 --no-switch --id job-1 ${NO_WAITS}`);

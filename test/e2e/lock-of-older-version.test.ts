@@ -1,4 +1,4 @@
-import { NO_WAITS, test } from '../support/app.js';
+import { modelTest, NO_WAITS, test } from '../support/app.js';
 import { expectNothingLeft, shop, startEndless } from '../support/locks.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { withoutLeases } from '../support/roles.js';
@@ -90,7 +90,7 @@ test('a run of 0.1.0 is kept out of every workload of a release, and of no other
   }
 });
 
-test('a run of 0.1.0 is kept out before the record is written', async ({ app, proxy, expect }) => {
+modelTest('a run of 0.1.0 is kept out before the record is written', async ({ app, proxy, expect }) => {
   await app.apply(...shop('a', 'b'));
   const run = app.start('rolling -l shop=yes --image lab/web:v2', proxy.env);
   // The lock and its Lease are the first two.

@@ -277,7 +277,7 @@ modelTest('a record that is deleted while the command runs ends in a rollback', 
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('a Deployment that is deleted during a release leaves no Service pinned', async ({ app, expect }) => {
+modelTest('a Deployment that is deleted during a release leaves no Service pinned', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const release = app.start('blue-green web --image lab/web:v2 --settle 3m --drain 0');
   await release.said(/watching the new pods/);

@@ -4,29 +4,28 @@ import { join } from 'node:path';
 import { modelTest, NO_WAITS, rolloutAnywhere, test } from '../support/app.js';
 import { idle, inNamespace } from '../support/objects.js';
 
-test('a dry run warns of a far-off share, and promote finds the gate that began the canary', async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  const folder = await mkdtemp(join(tmpdir(), 'gated-'));
-  onTestFinished(() => rm(folder, { recursive: true }));
-  const file = join(folder, 'rollout.yaml');
-  await writeFile(file, 'check-cmd: ["exit 1"]\ncanary:\n  check-cmd: ["exit 0"]\n');
-  await app.deploy({ replicas: 1 });
-  const canary = (tag) => `canary web --image lab/web:${tag} --weight 10 ${NO_WAITS} --config ${file}`;
+modelTest(
+  'a dry run warns of a far-off share, and promote finds the gate that began the canary',
+  async ({ app, expect, onTestFinished }) => {
+    const folder = await mkdtemp(join(tmpdir(), 'gated-'));
+    onTestFinished(() => rm(folder, { recursive: true }));
+    const file = join(folder, 'rollout.yaml');
+    await writeFile(file, 'check-cmd: ["exit 1"]\ncanary:\n  check-cmd: ["exit 0"]\n');
+    await app.deploy({ replicas: 1 });
+    const canary = (tag) => `canary web --image lab/web:${tag} --weight 10 ${NO_WAITS} --config ${file}`;
 
-  expect((await app.rollout(`${canary('v2')} --dry-run`)).json.warnings).toContainEqual(
-    expect.stringContaining('1 old + 1 new pods send 50% to the new version, not 10%'),
-  );
+    expect((await app.rollout(`${canary('v2')} --dry-run`)).json.warnings).toContainEqual(
+      expect.stringContaining('1 old + 1 new pods send 50% to the new version, not 10%'),
+    );
 
-  await app.rollout(canary('v3'));
-  expect((await app.rollout('abort web')).stderr).toMatch(/^aborting canary release /m);
+    await app.rollout(canary('v3'));
+    expect((await app.rollout('abort web')).stderr).toMatch(/^aborting canary release /m);
 
-  const [promote] = (await app.rollout(canary('v2'))).json.next;
-  await app.rollout(promote.replace('rollout ', ''));
-  expect(await app.versions()).toEqual({ v2: 1 });
-});
+    const [promote] = (await app.rollout(canary('v2'))).json.next;
+    await app.rollout(promote.replace('rollout ', ''));
+    expect(await app.versions()).toEqual({ v2: 1 });
+  },
+);
 
 test('the output names the namespace that is written to, and a CronJob that is left out', async ({ app, expect }) => {
   const web = idle();

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { test as base, cluster, deleteAfter, NO_WAITS } from '../support/app.js';
+import { test as base, cluster, deleteAfter, modelTest, NO_WAITS } from '../support/app.js';
 import { temporaryFolder } from '../support/roles.js';
 
 const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
@@ -64,21 +64,19 @@ test("a webhook that is down fails a gate's Job at its deadline, and is not take
   expect(await app.footprint()).toEqual(before);
 });
 
-test('a refused watch, and a Job that cannot be deleted, are reported and do not hold the release up', async ({
-  app,
-  job,
-  proxy,
-  expect,
-}) => {
-  await app.deploy({ replicas: 1 });
-  proxy.inject(({ method, resource, isWatch }) => {
-    if (isWatch && resource === 'pods') return '403';
-    return method === 'DELETE' && resource === 'jobs' ? '500' : undefined;
-  });
+modelTest(
+  'a refused watch, and a Job that cannot be deleted, are reported and do not hold the release up',
+  async ({ app, job, proxy, expect }) => {
+    await app.deploy({ replicas: 1 });
+    proxy.inject(({ method, resource, isWatch }) => {
+      if (isWatch && resource === 'pods') return '403';
+      return method === 'DELETE' && resource === 'jobs' ? '500' : undefined;
+    });
 
-  const { stderr } = await app.rollout(`${BLUE_GREEN} --before-job ${job}`, 0, proxy.env);
+    const { stderr } = await app.rollout(`${BLUE_GREEN} --before-job ${job}`, 0, proxy.env);
 
-  expect(stderr.match(/pods in namespace \S+ cannot be watched/g)).toHaveLength(1);
-  expect(stderr).toMatch(/job\/smoke-\w+ cannot be deleted/);
-  expect(await app.versions()).toEqual({ v2: 1 });
-});
+    expect(stderr.match(/pods in namespace \S+ cannot be watched/g)).toHaveLength(1);
+    expect(stderr).toMatch(/job\/smoke-\w+ cannot be deleted/);
+    expect(await app.versions()).toEqual({ v2: 1 });
+  },
+);
