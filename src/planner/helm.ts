@@ -3,6 +3,7 @@ import {
   type HelmRelease,
   helmEntriesOf,
   helmReleaseOf,
+  isKept,
   isManagedByHelm,
   KEEP,
   markForApp,
@@ -88,7 +89,7 @@ export async function adoptInto(
     const isNamespace = typeOf(wanted) === '/Namespace';
     const lacks =
       isNamespace && live ? await missingPermissions(client, live.metadata.name, [{ resource, verbs: ['patch'] }]) : [];
-    for (const draft of lacks.length > 0 ? [] : [wanted, asNew]) {
+    for (const draft of lacks.length > 0 && !(live && isKept(live)) ? [] : [wanted, asNew]) {
       if (!isNamespace) markForApp(draft, app);
       // `helm rollback` goes by the live object.
       if (isNeverDeleted(draft)) annotate(draft, KEEP);
