@@ -10,13 +10,16 @@ permissions:
 
 jobs:
   kind:
-    name: Node ${{ matrix.node }} on kind
+    name: ${{ matrix.script }} with Node ${{ matrix.node }} on kind
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
         node: [20, 22, 24]
+        script: [test]
+        include:
+          - { node: 22, script: "test:on-cluster" }
     env:
       ROLLOUT_TEST_CLUSTER: kind
     steps:
@@ -37,4 +40,4 @@ jobs:
       - run: npm ci
       - run: npm run lint
       - run: npm run typecheck
-      - run: npm test
+      - run: npm run ${{ matrix.script }}

@@ -5,6 +5,7 @@ import { describe } from 'vitest';
 import { cluster, deleteAfter, matrix, modelTest, NO_WAITS, rolloutAnywhere, test } from '../support/app.js';
 import { annotated, claim, cronJob, helm, job, pruned, reading, revisionsOf, SHOP, titlesIn } from '../support/apps.js';
 import { startCommand } from '../support/command.js';
+import { further } from '../support/further.js';
 import { helmUpgrade } from '../support/helm.js';
 import { AWKWARD, webService } from '../support/manifests.js';
 import { MISREADABLE } from '../support/misreadable.js';
@@ -78,7 +79,7 @@ describe('the history', () => {
     await app.eventually(async () => (await app.get('configmaps')).items.length).toBe(1);
   });
 
-  test('holds text and keys that kubectl reads back as they were', async ({ app, expect }) => {
+  further(test)('holds text and keys that kubectl reads back as they were', async ({ app, expect }) => {
     const keys = MISREADABLE.filter((text) => /^[\w-][\w.-]*$/.test(text));
     const data = Object.fromEntries([
       ...keys.map((key) => [key, key]),
@@ -94,7 +95,7 @@ describe('the history', () => {
     expect(JSON.parse(read).data).toEqual(configMap('texts', data).data);
   });
 
-  test('goes on after a helm rollback that failed, which has run no hook', async ({ app, expect }) => {
+  further(test)('goes on after a helm rollback that failed, which has run no hook', async ({ app, expect }) => {
     const suspended = (name, image) => job(name, { image }, { suspend: true });
     const teardown = annotated(suspended('teardown', 'lab/web:v1'), { 'argocd.argoproj.io/hook': 'PostDelete' });
     const at = (tag) => [idle(), configMap(tag, {}), suspended('seed', `lab/web:${tag}`), teardown];
@@ -136,18 +137,17 @@ describe('the history', () => {
     expect(await app.versions()).toEqual({ v1: 1 });
   });
 
-  test("of a chart is not replaced by plain manifests, nor are the chart's objects taken", async ({
-    app,
-    expect,
-    onTestFinished,
-  }) => {
-    const items = [configMap('settings', {})];
-    await helmUpgrade(app, items, await temporaryFolder(onTestFinished));
+  further(test)(
+    "of a chart is not replaced by plain manifests, nor are the chart's objects taken",
+    async ({ app, expect, onTestFinished }) => {
+      const items = [configMap('settings', {})];
+      await helmUpgrade(app, items, await temporaryFolder(onTestFinished));
 
-    expect((await app.release(ROLLING, items, 2)).json.reason).toBe('AppHasChart');
-    expect((await app.release('rolling --app other', items, 2)).json.reason).toBe('OwnedByOtherApp');
-    expect(await app.writes()).toEqual([]);
-  });
+      expect((await app.release(ROLLING, items, 2)).json.reason).toBe('AppHasChart');
+      expect((await app.release('rolling --app other', items, 2)).json.reason).toBe('OwnedByOtherApp');
+      expect(await app.writes()).toEqual([]);
+    },
+  );
 
   modelTest(
     'keeps the last ten revisions, and gets none from a release that changes nothing',
@@ -318,7 +318,7 @@ describe('pruning', () => {
     expect(await titlesIn(app)).toContain('configmap/old');
   });
 
-  matrix([['configmap/settings-5hgt8f2k7c'], ['configmap/settings-0a1b2c3d'], ['configmap/settings-v1']])(
+  modelTest.for([['configmap/settings-5hgt8f2k7c'], ['configmap/settings-0a1b2c3d'], ['configmap/settings-v1']])(
     'keeps the generated %s while a ReplicaSet that can return reads it',
     async ([title], { app, expect }) => {
       const at = (name) => [configMap(name, {}), idle({ container: reading(name) })];
@@ -363,7 +363,7 @@ describe('pruning', () => {
     },
   );
 
-  test('takes a change of API version for no removal', async ({ app, expect }) => {
+  further(test)('takes a change of API version for no removal', async ({ app, expect }) => {
     const autoscaler = (version) => ({
       ...{ apiVersion: `autoscaling/${version}`, kind: 'HorizontalPodAutoscaler', metadata: { name: 'web' } },
       spec: { maxReplicas: 3, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'web' } },
@@ -376,7 +376,7 @@ describe('pruning', () => {
     expect(await uid()).toBe(before);
   });
 
-  matrix([
+  modelTest.for([
     ['none of its workloads', [idle({ name: 'other' })], 'WouldPruneAll', ['deployment/other']],
     ['no objects', [], 'InvalidManifest', []],
   ])('refuses manifests with %s, unless a flag insists', async ([, items, reason, left], { app, expect }) => {
@@ -389,7 +389,7 @@ describe('pruning', () => {
     expect(await titlesIn(app)).toEqual(left);
   });
 
-  matrix([['the next release'], ['undo']])(
+  modelTest.for([['the next release'], ['undo']])(
     '--no-prune keeps all, and %s still knows of it',
     async ([next], { app, expect }) => {
       await app.release(ROLLING, [idle()]);
@@ -483,24 +483,23 @@ describe('pruning', () => {
     },
   );
 
-  test('two overlays of one name each have their own history, and leave their namespaces', async ({
-    app,
-    expect,
-    onTestFinished,
-  }) => {
-    const other = `${app.namespace}-staging`;
-    deleteAfter(onTestFinished, `/api/v1/namespaces/${other}`);
-    const overlay = (namespace) => [namespaceNamed(namespace), inNamespace(namespace, idle())];
+  further(test)(
+    'two overlays of one name each have their own history, and leave their namespaces',
+    async ({ app, expect, onTestFinished }) => {
+      const other = `${app.namespace}-staging`;
+      deleteAfter(onTestFinished, `/api/v1/namespaces/${other}`);
+      const overlay = (namespace) => [namespaceNamed(namespace), inNamespace(namespace, idle())];
 
-    for (const namespace of [app.namespace, other]) {
-      const { json } = await rolloutAnywhere(expect, ROLLING, overlay(namespace));
-      expect(json.app).toEqual({ name: 'shop', namespace, revision: 1 });
-    }
-    const { json } = await rolloutAnywhere(expect, ROLLING, overlay(other).slice(1));
+      for (const namespace of [app.namespace, other]) {
+        const { json } = await rolloutAnywhere(expect, ROLLING, overlay(namespace));
+        expect(json.app).toEqual({ name: 'shop', namespace, revision: 1 });
+      }
+      const { json } = await rolloutAnywhere(expect, ROLLING, overlay(other).slice(1));
 
-    expect(json.left).toEqual([`namespace/${other}`]);
-    expect(await titlesIn(app)).toEqual(['deployment/web']);
-  });
+      expect(json.left).toEqual([`namespace/${other}`]);
+      expect(await titlesIn(app)).toEqual(['deployment/web']);
+    },
+  );
 });
 
 describe('undo', () => {

@@ -73,7 +73,7 @@ test('an isolated pod runs on outside its Service and Deployment, outlives a rel
   ]);
 });
 
-test('--keep-failed rolls back, and leaves the failed pod to look at', async ({ app, expect }) => {
+modelTest('--keep-failed rolls back, and leaves the failed pod to look at', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
 
   const { json } = await app.rollout('blue-green web --image lab/web:crash --crash-limit 1 --keep-failed', 1);

@@ -2,6 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { run } from '../cluster/run.js';
 import { cluster, NO_WAITS, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { asAccount, temporaryFolder } from '../support/roles.js';
 import { routesIn } from '../support/routes.js';
@@ -48,7 +49,7 @@ test("the chart's account releases a Deployment by every strategy, and may do no
   expect((await rollout('rolling -f -', 2, asList([webDeployment({ name: 'other' })]))).json.reason).toBe('Forbidden');
 });
 
-test('each switch of the chart allows what it names', async ({ app, expect, onTestFinished }) => {
+further(test)('each switch of the chart allows what it names', async ({ app, expect, onTestFinished }) => {
   const switches = ['statefulSets', 'daemonSets', 'jobs', 'routes', 'portForward', 'manifests'];
   const rollout = await underChart(app, switches, onTestFinished);
   const manifests = (image: string) =>

@@ -4,7 +4,7 @@ import { afterAll, beforeAll } from 'vitest';
 import { connectCluster, startCluster } from '../cluster/index.js';
 import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { appIn, test as base, cluster } from '../support/app.js';
-import { andFurther } from '../support/further.js';
+import { andFurther, further } from '../support/further.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
 
@@ -67,7 +67,7 @@ test('a canary pauses in both clusters under one id, and is promoted in both', a
   expect(await both.footprints()).toEqual(before);
 });
 
-test.for(andFurther(['rolling', 'canary --weight 50'], ['blue-green --hold 0', 'rolling --parallel 2']))(
+test.for(andFurther(['canary --weight 50'], ['rolling', 'blue-green --hold 0', 'rolling --parallel 2']))(
   'under `%s`, a failure in the second cluster undoes the first',
   async (strategy, { both, expect }) => {
     const before = await both.footprints();
@@ -89,18 +89,24 @@ test.for(andFurther(['rolling', 'canary --weight 50'], ['blue-green --hold 0', '
   },
 );
 
-test('a failure in the first stops the second, and --no-undo-others keeps what is done', async ({ both, expect }) => {
-  const stopped = await both.rollout('rolling web --image lab/web:typo', 1);
-  expect(stopped.clusters[1]).toMatchObject({ outcome: 'unchanged', reason: 'NotStarted' });
-  expect(await both.west.writes()).toEqual([]);
+further(test)(
+  'a failure in the first stops the second, and --no-undo-others keeps what is done',
+  async ({ both, expect }) => {
+    const stopped = await both.rollout('rolling web --image lab/web:typo', 1);
+    expect(stopped.clusters[1]).toMatchObject({ outcome: 'unchanged', reason: 'NotStarted' });
+    expect(await both.west.writes()).toEqual([]);
 
-  const kept = await both.rollout('rolling web --image lab/east-only:v2 --pull-limit 1 --settle 0 --no-undo-others', 3);
-  expect(kept).toMatchObject({ message: 'succeeded in east; failed and rolled back in west', restored: false });
-  expect(kept.next).toEqual([`rollout undo deployment/web -n ${both.east.namespace} --context east`]);
-  expect(await both.versions()).toEqual([{ v2: 1 }, { v1: 1 }]);
-});
+    const kept = await both.rollout(
+      'rolling web --image lab/east-only:v2 --pull-limit 1 --settle 0 --no-undo-others',
+      3,
+    );
+    expect(kept).toMatchObject({ message: 'succeeded in east; failed and rolled back in west', restored: false });
+    expect(kept.next).toEqual([`rollout undo deployment/web -n ${both.east.namespace} --context east`]);
+    expect(await both.versions()).toEqual([{ v2: 1 }, { v1: 1 }]);
+  },
+);
 
-test('what the second cluster would refuse changes neither', async ({ both, expect }) => {
+further(test)('what the second cluster would refuse changes neither', async ({ both, expect }) => {
   await both.west.kubectl('rollout', 'pause', 'deployment/web');
   expect(await both.rollout('rolling web --image lab/web:v2', 2)).toMatchObject({
     reason: 'Paused',
@@ -111,22 +117,22 @@ test('what the second cluster would refuse changes neither', async ({ both, expe
   expect(await both.east.writes()).toEqual([]);
 });
 
-test('manifests are read once for all, and after a kill the finished cluster can still be aborted', async ({
-  both,
-  expect,
-}) => {
-  const settings = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' }, data: { a: 'b' } };
-  await both.rollout(
-    'rolling -f - --settle 0',
-    0,
-    asList([settings, webDeployment({ replicas: 1, image: 'lab/web:v2' }), webService()]),
-  );
-  expect((await both.west.get('configmap/settings')).data).toEqual({ a: 'b' });
+further(test)(
+  'manifests are read once for all, and after a kill the finished cluster can still be aborted',
+  async ({ both, expect }) => {
+    const settings = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' }, data: { a: 'b' } };
+    await both.rollout(
+      'rolling -f - --settle 0',
+      0,
+      asList([settings, webDeployment({ replicas: 1, image: 'lab/web:v2' }), webService()]),
+    );
+    expect((await both.west.get('configmap/settings')).data).toEqual({ a: 'b' });
 
-  const killed = both.start('rolling web --image lab/web:v3 --settle 5s --lock-duration 2s');
-  await killed.said(/west: \[2\/3\]/);
-  killed.child.kill('SIGKILL');
-  expect(await both.east.versions()).toEqual({ v3: 1 });
-  expect(await both.rollout('abort web')).toMatchObject({ message: 'undone in east, west', restored: true });
-  expect(await both.versions()).toEqual([{ v2: 1 }, { v2: 1 }]);
-});
+    const killed = both.start('rolling web --image lab/web:v3 --settle 5s --lock-duration 2s');
+    await killed.said(/west: \[2\/3\]/);
+    killed.child.kill('SIGKILL');
+    expect(await both.east.versions()).toEqual({ v3: 1 });
+    expect(await both.rollout('abort web')).toMatchObject({ message: 'undone in east, west', restored: true });
+    expect(await both.versions()).toEqual([{ v2: 1 }, { v2: 1 }]);
+  },
+);

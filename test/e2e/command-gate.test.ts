@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from '../support/app.js';
-import { andFurther } from '../support/further.js';
+import { andFurther, further } from '../support/further.js';
 import { PATIENT } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
 
@@ -49,19 +49,22 @@ test('a command reaches the new version, knows the release, and is never run fro
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('rollout.yaml gives the gates to every command, and abort needs none', async ({ app, expect, onTestFinished }) => {
-  await app.deploy({ replicas: 1 });
-  const file = join(await temporaryFolder(onTestFinished), 'rollout.yaml');
-  writeFileSync(file, 'check-http: [/, /healthz]\ncheck-http-requests: 10\ncheck-cmd: echo smoke test\n');
-  await app.rollout([...CANARY, '--image', 'lab/web:v2', '--config', file]);
-  await app.rollout('abort web');
+further(test)(
+  'rollout.yaml gives the gates to every command, and abort needs none',
+  async ({ app, expect, onTestFinished }) => {
+    await app.deploy({ replicas: 1 });
+    const file = join(await temporaryFolder(onTestFinished), 'rollout.yaml');
+    writeFileSync(file, 'check-http: [/, /healthz]\ncheck-http-requests: 10\ncheck-cmd: echo smoke test\n');
+    await app.rollout([...CANARY, '--image', 'lab/web:v2', '--config', file]);
+    await app.rollout('abort web');
 
-  await app.rollout([...CANARY, '--image', 'lab/web:v2', '--config', file]);
-  const { stderr } = await app.rollout(`promote web --config ${file}`);
-  expect(stderr).toContain('│ smoke test');
-  expect(stderr).toContain('GET /healthz: 0 of 10 requests');
-  expect(await app.versions()).toEqual({ v2: 1 });
-});
+    await app.rollout([...CANARY, '--image', 'lab/web:v2', '--config', file]);
+    const { stderr } = await app.rollout(`promote web --config ${file}`);
+    expect(stderr).toContain('│ smoke test');
+    expect(stderr).toContain('GET /healthz: 0 of 10 requests');
+    expect(await app.versions()).toEqual({ v2: 1 });
+  },
+);
 
 test('a command that hangs is ended with its children, and the release is rolled back', async ({
   app,
@@ -75,15 +78,18 @@ test('a command that hangs is ended with its children, and the release is rolled
   expect(stateOf()).toBe('gone');
 });
 
-test.for(['SIGINT', 'SIGKILL'])('%s ends the command too', async (signal, { app, expect, onTestFinished }) => {
-  await app.deploy({ replicas: 1 });
-  const { command, stateOf } = await hanging(onTestFinished);
-  const run = app.start(checked('lab/web:v2', command));
-  await app.eventually(stateOf).toBe('running');
-  run.child.kill(signal);
-  expect(await run.ended).toMatchObject(signal === 'SIGINT' ? { code: 130, json: { restored: true } } : { signal });
-  await app.eventually(stateOf).toBe('gone');
-});
+test.for(andFurther(['SIGINT'], ['SIGKILL']))(
+  '%s ends the command too',
+  async (signal, { app, expect, onTestFinished }) => {
+    await app.deploy({ replicas: 1 });
+    const { command, stateOf } = await hanging(onTestFinished);
+    const run = app.start(checked('lab/web:v2', command));
+    await app.eventually(stateOf).toBe('running');
+    run.child.kill(signal);
+    expect(await run.ended).toMatchObject(signal === 'SIGINT' ? { code: 130, json: { restored: true } } : { signal });
+    await app.eventually(stateOf).toBe('gone');
+  },
+);
 
 test.for(
   andFurther(

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cluster, modelTest, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
+import { further } from '../support/further.js';
 
 /** The commands of an example's README. Each runs in the example's folder, and must exit 0. */
 function commandsOf(example: string, { namespace }, expect) {
@@ -33,18 +34,21 @@ test('zero-downtime drops no request, and leaves a pod on each node', async ({ a
   expect(pods.map(({ spec }) => spec.nodeName).sort()).toEqual(cluster.nodes.toSorted());
 });
 
-test('surge starts three pods and stops two at once, and waits out minReadySeconds', async ({ app, expect }) => {
-  const [install, update] = commandsOf('surge', app, expect);
-  await install();
-  await update();
-  expect((await app.get('deployment/web')).status).toMatchObject({ updatedReplicas: 4, availableReplicas: 4 });
-  expect(await app.versions()).toEqual({ v2: 4 });
-  const scalings = async () => (await app.get('events')).items.map(({ message }) => message).join('\n');
-  await app.eventually(scalings).toMatch(/from 0 to 3/);
-  await app.eventually(scalings).toMatch(/from 4 to 2/);
-});
+further(test)(
+  'surge starts three pods and stops two at once, and waits out minReadySeconds',
+  async ({ app, expect }) => {
+    const [install, update] = commandsOf('surge', app, expect);
+    await install();
+    await update();
+    expect((await app.get('deployment/web')).status).toMatchObject({ updatedReplicas: 4, availableReplicas: 4 });
+    expect(await app.versions()).toEqual({ v2: 4 });
+    const scalings = async () => (await app.get('events')).items.map(({ message }) => message).join('\n');
+    await app.eventually(scalings).toMatch(/from 0 to 3/);
+    await app.eventually(scalings).toMatch(/from 4 to 2/);
+  },
+);
 
-test('two-containers changes both, then one', async ({ app, expect }) => {
+further(test)('two-containers changes both, then one', async ({ app, expect }) => {
   const [install, both, one] = commandsOf('two-containers', app, expect);
   const images = async () => (await app.get('deployment/web')).spec.template.spec.containers.map(({ image }) => image);
   await install();
@@ -54,7 +58,7 @@ test('two-containers changes both, then one', async ({ app, expect }) => {
   expect(await images()).toEqual(['lab/web:v2', 'lab/web:v3']);
 });
 
-test("autoscaler adds a canary beside the autoscaler's replicas", async ({ app, expect }) => {
+further(test)("autoscaler adds a canary beside the autoscaler's replicas", async ({ app, expect }) => {
   const [install, canary, promote] = commandsOf('autoscaler', app, expect);
   await install();
   await app.eventually(app.versions).toEqual({ v1: 2 });

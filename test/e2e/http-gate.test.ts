@@ -63,7 +63,7 @@ const reasonOf = async (app, image, options, code) =>
   (await app.rollout(`canary web --weight 50 --image ${image} --check-http / ${options} ${NO_WAITS}`, code)).json
     .reason;
 
-test('status, body and latency are held to what is asked', async ({ app, expect }) => {
+further(test)('status, body and latency are held to what is asked', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
 
   expect(await reasonOf(app, 'lab/web:v2', '--check-http-status 204,3xx', 1)).toBe('HttpCheckFailed');
@@ -71,7 +71,7 @@ test('status, body and latency are held to what is asked', async ({ app, expect 
   expect(await reasonOf(app, 'lab/web:v2', '--check-http-max-p95 0', 1)).toBe('HttpCheckSlow');
 });
 
-test('the port that is named is the one that is checked', async ({ app, expect }) => {
+further(test)('the port that is named is the one that is checked', async ({ app, expect }) => {
   await cluster.publishImage('lab/admin-port:v2', { PORT: '80 81' });
   await app.deploy({
     replicas: 1,
@@ -84,7 +84,7 @@ test('the port that is named is the one that is checked', async ({ app, expect }
   );
 });
 
-test('the error rate is held to what is asked, and a promotion may ask for more', async ({ app, expect }) => {
+further(test)('the error rate is held to what is asked, and a promotion may ask for more', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   expect(await reasonOf(app, 'lab/web:errors', '--check-http-max-errors 60%', 0)).toBe('AwaitingPromotion');
 
@@ -141,7 +141,7 @@ test('--compare stops a canary that is worse, and passes one that is as bad as t
   expect(same.stderr).toMatch(/the old pods fail (\d+) of \1 requests/);
 });
 
-test('in a release of several workloads, a check can name its own', async ({ app, expect }) => {
+further(test)('in a release of several workloads, a check can name its own', async ({ app, expect }) => {
   const metadata = { labels: { tier: 'all' } };
   await Promise.all(['web', 'api'].map((name) => app.deploy({ name, replicas: 1, metadata })));
   const line = 'rolling -l tier=all --image lab/web:errors --settle 0 --check-http /healthz --check-http deploy/api=/';

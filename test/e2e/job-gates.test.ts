@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { test as base, cluster, NO_WAITS } from '../support/app.js';
-import { andFurther } from '../support/further.js';
+import { andFurther, further } from '../support/further.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { configMap, idle, secret } from '../support/objects.js';
 import { temporaryFolder, withRole } from '../support/roles.js';
@@ -97,37 +97,36 @@ test('--before-job runs the new image with the new configuration, and its failur
   expect((await app.get('configmaps')).items.map(({ metadata }) => metadata.name)).toEqual(['kube-root-ca.crt']);
 });
 
-test("while the old pods keep their configuration, a gate's Job reads the new one", async ({
-  app,
-  jobFile,
-  expect,
-}) => {
-  const container = { envFrom: [{ secretRef: { name: 'login' } }] };
-  const settings = (value) => [secret('login', { PASSWORD: value }), configMap('schema', { SCHEMA: value })];
-  const reader = idle({
-    name: 'paused',
-    container: { envFrom: [{ configMapRef: { name: 'schema' } }] },
-    spec: { paused: true },
-  });
-  await app.deploy({ replicas: 1, container }, ...settings('old'), reader);
-  const before = await app.footprint();
-  const envFrom = [...container.envFrom, { configMapRef: { name: 'schema' } }];
-  const save = (text) => Buffer.from(`\uFEFF${text}`, 'utf16le');
-  const file = await jobFile('show', 'echo "$PASSWORD $SCHEMA"; [ $ROLLOUT_WEIGHT = 0 ]', {
-    container: { envFrom },
-    save,
-  });
-  const manifests = [...settings('new'), webDeployment({ replicas: 1, container })];
+further(test)(
+  "while the old pods keep their configuration, a gate's Job reads the new one",
+  async ({ app, jobFile, expect }) => {
+    const container = { envFrom: [{ secretRef: { name: 'login' } }] };
+    const settings = (value) => [secret('login', { PASSWORD: value }), configMap('schema', { SCHEMA: value })];
+    const reader = idle({
+      name: 'paused',
+      container: { envFrom: [{ configMapRef: { name: 'schema' } }] },
+      spec: { paused: true },
+    });
+    await app.deploy({ replicas: 1, container }, ...settings('old'), reader);
+    const before = await app.footprint();
+    const envFrom = [...container.envFrom, { configMapRef: { name: 'schema' } }];
+    const save = (text) => Buffer.from(`\uFEFF${text}`, 'utf16le');
+    const file = await jobFile('show', 'echo "$PASSWORD $SCHEMA"; [ $ROLLOUT_WEIGHT = 0 ]', {
+      container: { envFrom },
+      save,
+    });
+    const manifests = [...settings('new'), webDeployment({ replicas: 1, container })];
 
-  const started = await app.release(`blue-green --no-switch --before-job ${file} ${NO_WAITS}`, manifests);
-  expect(started.stderr).toContain('│ new new');
-  expect((await app.get('configmap/schema')).data.SCHEMA).toBe('old');
+    const started = await app.release(`blue-green --no-switch --before-job ${file} ${NO_WAITS}`, manifests);
+    expect(started.stderr).toContain('│ new new');
+    expect((await app.get('configmap/schema')).data.SCHEMA).toBe('old');
 
-  // A gate that is given only now, and that fails once the traffic has moved.
-  const { json } = await app.rollout(`promote web --check-job ${file}`, 1);
-  expect(json.failure.logs).toEqual(['new new']);
-  expect(await app.footprint()).toEqual(before);
-});
+    // A gate that is given only now, and that fails once the traffic has moved.
+    const { json } = await app.rollout(`promote web --check-job ${file}`, 1);
+    expect(json.failure.logs).toEqual(['new new']);
+    expect(await app.footprint()).toEqual(before);
+  },
+);
 
 test.for(andFurther(['migrate'], ['smoke']))(
   'after a kill during %s, resume runs no Job twice',
@@ -153,7 +152,7 @@ test.for(andFurther(['migrate'], ['smoke']))(
   },
 );
 
-test('a Job that is invalid, or that would get traffic, is refused', async ({ app, jobFile, expect }) => {
+further(test)('a Job that is invalid, or that would get traffic, is refused', async ({ app, jobFile, expect }) => {
   await app.deploy({ replicas: 1 });
   const files = {
     'service/web would send traffic': await jobFile('serving', 'true', { labels: { app: 'web' } }),

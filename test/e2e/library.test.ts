@@ -2,6 +2,7 @@ import { cp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { test as base, cluster } from '../support/app.js';
+import { further } from '../support/further.js';
 import { ROOT, startScript, userOf } from '../support/shell.js';
 
 const test = base.extend<{ user }>({
@@ -98,7 +99,7 @@ test("the example plugins work with no package beside them, and a plugin's relea
   expect(await app.footprint()).toEqual(before);
 });
 
-test("a plugin's gate is never skipped, and rollout.yaml can load it", async ({ app, user, expect }) => {
+further(test)("a plugin's gate is never skipped, and rollout.yaml can load it", async ({ app, user, expect }) => {
   await app.deploy({ replicas: 1 });
   const paused = await user.rollout(
     'canary web --plugin forbid-log.js --image lab/web:v2 --weight 50 --forbid-log panic --settle 0 --drain 0',

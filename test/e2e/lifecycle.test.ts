@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { run } from '../cluster/run.js';
 import { cluster, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
+import { further } from '../support/further.js';
 import { webDeployment, webService } from '../support/manifests.js';
 import { temporaryFolder } from '../support/roles.js';
 
@@ -156,35 +157,35 @@ test('helm upgrades without a conflict after good and rolled-back releases', asy
   });
 });
 
-test('a server-side apply has no conflict afterwards, and what was applied during the pause stays', async ({
-  app,
-  expect,
-}) => {
-  const apply = (manager, ...objects) => app.send(`apply --server-side --field-manager=${manager}`, ...objects);
-  await apply('pipeline', webDeployment({ replicas: 1 }), webService());
-  await app.rolledOut();
+further(test)(
+  'a server-side apply has no conflict afterwards, and what was applied during the pause stays',
+  async ({ app, expect }) => {
+    const apply = (manager, ...objects) => app.send(`apply --server-side --field-manager=${manager}`, ...objects);
+    await apply('pipeline', webDeployment({ replicas: 1 }), webService());
+    await app.rolledOut();
 
-  await app.rollout(`blue-green web --image lab/web:v2 --no-switch --hold 0 ${NO_WAITS}`);
-  await apply('colleague', {
-    apiVersion: 'apps/v1',
-    kind: 'Deployment',
-    metadata: { name: 'web', labels: { team: 'shop' } },
-  });
-  await app.rollout('promote web');
+    await app.rollout(`blue-green web --image lab/web:v2 --no-switch --hold 0 ${NO_WAITS}`);
+    await apply('colleague', {
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { name: 'web', labels: { team: 'shop' } },
+    });
+    await app.rollout('promote web');
 
-  await apply(
-    'pipeline',
-    webDeployment({ replicas: 0, image: 'lab/web:v3' }),
-    webService('web', { app: 'web', extra: 'label' }),
-  );
-  const { managedFields, labels } = (await app.get('deployment/web')).metadata;
-  expect(labels.team).toBe('shop');
-  expect(managedFields.map(({ manager }) => manager).sort()).toEqual([
-    'colleague',
-    'kube-controller-manager',
-    'pipeline',
-  ]);
-});
+    await apply(
+      'pipeline',
+      webDeployment({ replicas: 0, image: 'lab/web:v3' }),
+      webService('web', { app: 'web', extra: 'label' }),
+    );
+    const { managedFields, labels } = (await app.get('deployment/web')).metadata;
+    expect(labels.team).toBe('shop');
+    expect(managedFields.map(({ manager }) => manager).sort()).toEqual([
+      'colleague',
+      'kube-controller-manager',
+      'pipeline',
+    ]);
+  },
+);
 
 test('structured logs go to a file, and hold no secret', async ({ app, expect, onTestFinished }) => {
   const file = join(await temporaryFolder(onTestFinished), 'log.jsonl');

@@ -1,4 +1,5 @@
 import { modelTest, NO_WAITS, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { expectNothingLeft, shop, startEndless } from '../support/locks.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { withoutLeases } from '../support/roles.js';
@@ -42,29 +43,28 @@ async function holdLease(app, name: string, onTestFinished) {
   };
 }
 
-test('a run of 0.1.0 on one workload keeps out every command on a release of many', async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  await app.apply(...shop('a', 'b', 'c', 'd', 'web'), webService());
-  await app.rolledOut();
-  let letGo = await holdLease(app, 'd', onTestFinished);
-  const line = `canary -l shop=yes --image lab/web:v2 --weight 50 ${NO_WAITS}`;
-  expect((await app.rollout(line, 4)).json.message).toContain('older/1 has held deployment/d');
-  expect(await app.writes()).toEqual([]);
+further(test)(
+  'a run of 0.1.0 on one workload keeps out every command on a release of many',
+  async ({ app, expect, onTestFinished }) => {
+    await app.apply(...shop('a', 'b', 'c', 'd', 'web'), webService());
+    await app.rolledOut();
+    let letGo = await holdLease(app, 'd', onTestFinished);
+    const line = `canary -l shop=yes --image lab/web:v2 --weight 50 ${NO_WAITS}`;
+    expect((await app.rollout(line, 4)).json.message).toContain('older/1 has held deployment/d');
+    expect(await app.writes()).toEqual([]);
 
-  const queued = app.start(`${line} --wait-for-lock 3m`);
-  await queued.said(/waiting for it/);
-  await letGo();
-  expect((await queued.ended).json.outcome).toBe('paused');
+    const queued = app.start(`${line} --wait-for-lock 3m`);
+    await queued.said(/waiting for it/);
+    await letGo();
+    expect((await queued.ended).json.outcome).toBe('paused');
 
-  letGo = await holdLease(app, 'd', onTestFinished);
-  for (const verb of ['promote', 'resume', 'abort']) await app.rollout(`${verb} b`, 4);
-  await letGo();
-  await app.rollout('abort b');
-  await expectNothingLeft(app, expect);
-});
+    letGo = await holdLease(app, 'd', onTestFinished);
+    for (const verb of ['promote', 'resume', 'abort']) await app.rollout(`${verb} b`, 4);
+    await letGo();
+    await app.rollout('abort b');
+    await expectNothingLeft(app, expect);
+  },
+);
 
 test('a run of 0.1.0 is kept out of every workload of a release, and of no other', async ({
   app,
@@ -101,27 +101,26 @@ modelTest('a run of 0.1.0 is kept out before the record is written', async ({ ap
   expect(await obstacleToOlderRun(app, 'b')).toBe('a record that cannot be opened');
 });
 
-test('without rights on Leases, a release of 0.1.0 is taken on only when it is at rest', async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  await app.deploy({ replicas: 1 });
-  const limited = await withoutLeases(app, onTestFinished);
-  await app.rollout(`canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`);
-  const saveAsOlderRun = async (phase: string) => {
-    const [record] = (await app.get('configmaps', '-l', 'kube-rollout/release')).items;
-    const state = { ...JSON.parse(record.data['release.json']), phase };
-    await app.send('replace', { ...record, apiVersion: 'v1', data: { 'release.json': JSON.stringify(state) } });
-  };
+further(test)(
+  'without rights on Leases, a release of 0.1.0 is taken on only when it is at rest',
+  async ({ app, expect, onTestFinished }) => {
+    await app.deploy({ replicas: 1 });
+    const limited = await withoutLeases(app, onTestFinished);
+    await app.rollout(`canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`);
+    const saveAsOlderRun = async (phase: string) => {
+      const [record] = (await app.get('configmaps', '-l', 'kube-rollout/release')).items;
+      const state = { ...JSON.parse(record.data['release.json']), phase };
+      await app.send('replace', { ...record, apiVersion: 'v1', data: { 'release.json': JSON.stringify(state) } });
+    };
 
-  await saveAsOlderRun('running');
-  const { length } = await app.writes();
-  for (const line of ['rolling web --image lab/web:v3', 'promote web', 'resume web', 'abort web'])
-    expect((await app.rollout(line, 4, limited)).json.message).toContain('An older rollout may be at work');
-  expect(await app.writes()).toHaveLength(length);
+    await saveAsOlderRun('running');
+    const { length } = await app.writes();
+    for (const line of ['rolling web --image lab/web:v3', 'promote web', 'resume web', 'abort web'])
+      expect((await app.rollout(line, 4, limited)).json.message).toContain('An older rollout may be at work');
+    expect(await app.writes()).toHaveLength(length);
 
-  await saveAsOlderRun('paused');
-  expect((await app.rollout('promote web', 0, limited)).json.outcome).toBe('succeeded');
-  await expectNothingLeft(app, expect);
-});
+    await saveAsOlderRun('paused');
+    expect((await app.rollout('promote web', 0, limited)).json.outcome).toBe('succeeded');
+    await expectNothingLeft(app, expect);
+  },
+);

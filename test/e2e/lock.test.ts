@@ -1,7 +1,7 @@
 import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { appIn, cluster, modelTest, test } from '../support/app.js';
 import { startCommand } from '../support/command.js';
-import { andFurther } from '../support/further.js';
+import { andFurther, further } from '../support/further.js';
 import { expectNothingLeft, locksIn, shop, startEndless, WATCHING } from '../support/locks.js';
 import { asList, webDeployment } from '../support/manifests.js';
 import { withoutLeases, withRole } from '../support/roles.js';
@@ -53,33 +53,36 @@ modelTest('thirty workloads have one lock, which stops any of them and no other'
   await expectNothingLeft(app, expect);
 });
 
-test('a lock over two namespaces is renewed in one, and holds in both', async ({ app, expect, onTestFinished }) => {
-  const namespace = `${app.namespace}-far`;
-  await createNamespace(cluster.api, namespace);
-  onTestFinished(() => emptyNamespace(cluster.api, namespace));
-  const far = appIn(namespace, expect);
-  await Promise.all([app.apply(...shop('web')), far.apply(...shop('api'))]);
-  const manifests = [
-    webDeployment({ replicas: 1, metadata: { namespace: app.namespace } }),
-    webDeployment({ name: 'api', replicas: 0, metadata: { namespace } }),
-  ];
-  const line = 'rolling -f - --image lab/web:v2 --settle 3m --lock-duration 8'.split(' ');
-  const run = startCommand(line, cluster.env, asList(manifests));
-  onTestFinished(() => run.child.kill('SIGKILL'));
-  await run.said(WATCHING);
-  const versions = async () => (await Promise.all([app, far].map(locksIn))).flat().map(({ metadata }) => metadata);
-  const before = await versions();
+further(test)(
+  'a lock over two namespaces is renewed in one, and holds in both',
+  async ({ app, expect, onTestFinished }) => {
+    const namespace = `${app.namespace}-far`;
+    await createNamespace(cluster.api, namespace);
+    onTestFinished(() => emptyNamespace(cluster.api, namespace));
+    const far = appIn(namespace, expect);
+    await Promise.all([app.apply(...shop('web')), far.apply(...shop('api'))]);
+    const manifests = [
+      webDeployment({ replicas: 1, metadata: { namespace: app.namespace } }),
+      webDeployment({ name: 'api', replicas: 0, metadata: { namespace } }),
+    ];
+    const line = 'rolling -f - --image lab/web:v2 --settle 3m --lock-duration 8'.split(' ');
+    const run = startCommand(line, cluster.env, asList(manifests));
+    onTestFinished(() => run.child.kill('SIGKILL'));
+    await run.said(WATCHING);
+    const versions = async () => (await Promise.all([app, far].map(locksIn))).flat().map(({ metadata }) => metadata);
+    const before = await versions();
 
-  expect((await far.rollout('abort api', 4)).json.message).toContain(`/${run.child.pid}/`);
-  const after = await versions();
-  expect(after.filter(({ resourceVersion }, index) => resourceVersion !== before[index].resourceVersion)).toHaveLength(
-    1,
-  );
+    expect((await far.rollout('abort api', 4)).json.message).toContain(`/${run.child.pid}/`);
+    const after = await versions();
+    expect(
+      after.filter(({ resourceVersion }, index) => resourceVersion !== before[index].resourceVersion),
+    ).toHaveLength(1);
 
-  run.child.kill('SIGKILL');
-  expect((await far.rollout('abort api')).json.outcome).toBe('aborted');
-  for (const each of [app, far]) await expectNothingLeft(each, expect);
-});
+    run.child.kill('SIGKILL');
+    expect((await far.rollout('abort api')).json.outcome).toBe('aborted');
+    for (const each of [app, far]) await expectNothingLeft(each, expect);
+  },
+);
 
 modelTest('a lock that is tidied away is made again, and the release goes on', async ({ app, expect }) => {
   await app.apply(...shop('web', 'api'));

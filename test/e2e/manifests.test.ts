@@ -1,4 +1,5 @@
 import { cluster, deleteAfter, modelTest, QUICK, rolloutAnywhere, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { readinessProbe, webDeployment, webService } from '../support/manifests.js';
 import { configMap, idle, inNamespace, namespaceNamed, secret, single } from '../support/objects.js';
 import { withRole } from '../support/roles.js';
@@ -122,7 +123,7 @@ test('a namespace and a definition come with their objects, and stay after a fai
   expect(await specs()).toEqual([{ colour: 'red' }]);
 });
 
-test('a custom object is checked once its definition exists', async ({ app, expect, onTestFinished }) => {
+further(test)('a custom object is checked once its definition exists', async ({ app, expect, onTestFinished }) => {
   const group = `${app.namespace}.example.com`;
   deleteAfter(onTestFinished, `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.${group}`);
   const widget = { apiVersion: `${group}/v1`, kind: 'Widget', metadata: { name: 'one' }, spec: { sise: 1 } };
@@ -291,7 +292,7 @@ modelTest(
   },
 );
 
-test('a rollback gives a Service its type and its node port back', async ({ app, expect }) => {
+further(test)('a rollback gives a Service its type and its node port back', async ({ app, expect }) => {
   await app.apply(idle(), webService('web', undefined, { type: 'NodePort' }));
   const before = await app.footprint();
 
@@ -356,7 +357,7 @@ test('a Job that fails while the release runs fails it, with its log', async ({ 
   expect(await app.footprint()).toEqual(before);
 });
 
-test('kinds of one name in two API groups are told apart', async ({ app, expect, onTestFinished }) => {
+further(test)('kinds of one name in two API groups are told apart', async ({ app, expect, onTestFinished }) => {
   const groups = ['a', 'b'].map((name) => `${name}.${app.namespace}.example.com`);
   for (const group of groups)
     deleteAfter(onTestFinished, `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.${group}`);

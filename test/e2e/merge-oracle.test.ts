@@ -94,14 +94,18 @@ async function helmInTerraform(app, items, folder) {
 // kubectl removes only what its own annotation lists. On purpose, rollout also removes what Helm or a server-side apply
 // had set, so there the twin that kubectl is asked about was made by `kubectl apply`.
 test.for(
-  [
-    ['kubectl create', create, create],
-    ['kubectl apply', apply, apply],
-    ['rollout', (app, items) => app.release('rolling --settle 0', items), apply],
-    ['a server-side apply', (app, items) => app.send('apply --server-side --validate=false', ...items), apply],
-    ['Helm', helmUpgrade, apply],
-    ["Helm under another program's name", helmInTerraform, apply],
-  ].map((way, index) => [...way, SEED * 10 + index]),
+  andFurther(
+    [
+      ['kubectl apply', apply, apply],
+      ['Helm', helmUpgrade, apply],
+    ],
+    [
+      ['kubectl create', create, create],
+      ['rollout', (app, items) => app.release('rolling --settle 0', items), apply],
+      ['a server-side apply', (app, items) => app.send('apply --server-side --validate=false', ...items), apply],
+      ["Helm under another program's name", helmInTerraform, apply],
+    ],
+  ).map((way, index) => [...way, SEED * 10 + index]),
 )(
   'a manifest is merged as by kubectl apply into objects made by %s',
   async ([, install, installTwins, seed], { app, expect, onTestFinished }) => {

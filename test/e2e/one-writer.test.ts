@@ -1,4 +1,5 @@
 import { matrix, modelTest, NO_WAITS, test } from '../support/app.js';
+import { further } from '../support/further.js';
 
 const WATCHING = /watching the new pods/;
 
@@ -122,7 +123,7 @@ test('a second SIGINT exits at once, and abort ends the rollback', async ({ app,
   expect(await app.footprint()).toEqual(before);
 });
 
-test('closed output and a lost terminal do not stop a release', async ({ app, expect }) => {
+further(test)('closed output and a lost terminal do not stop a release', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const release = app.start(`canary web --image lab/web:v2 --steps 50 --interval 1 ${NO_WAITS}`);
   await release.said(/send 50%/);

@@ -1,5 +1,6 @@
 import { run } from '../cluster/run.js';
 import { cluster, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { MORTAL, webDeployment, webService } from '../support/manifests.js';
 import { configMap, single } from '../support/objects.js';
 
@@ -253,7 +254,7 @@ modelTest('without its record, abort says that other objects stay as they were w
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('an old ReplicaSet that someone deletes during a canary is not made twice', async ({ app, expect }) => {
+further(test)('an old ReplicaSet that someone deletes during a canary is not made twice', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const [old] = (await app.get('replicasets')).items;
   await app.rollout(`canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`);

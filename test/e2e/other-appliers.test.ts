@@ -1,4 +1,5 @@
 import { test } from '../support/app.js';
+import { andFurther, further } from '../support/further.js';
 import { helmUpgrade } from '../support/helm.js';
 import { webService } from '../support/manifests.js';
 import { configMap, idle, secret } from '../support/objects.js';
@@ -32,14 +33,18 @@ async function keysIn(app) {
   return { keys: lists.map((list) => list.sort().join()), value: settings.data.kept, strategy: web.spec.strategy.type };
 }
 
-test.for([
-  ['kubectl apply', (app, items) => app.apply(...items)],
-  [
-    'a server-side apply',
-    (app, items) => app.send('apply --server-side --field-manager=ci --validate=false', ...items),
-  ],
-  ['Helm', helmUpgrade],
-])(
+test.for(
+  andFurther(
+    [['Helm', helmUpgrade]],
+    [
+      ['kubectl apply', (app, items) => app.apply(...items)],
+      [
+        'a server-side apply',
+        (app, items) => app.send('apply --server-side --field-manager=ci --validate=false', ...items),
+      ],
+    ],
+  ),
+)(
   'over objects made by %s, dropped fields go and come back with a rollback, and that tool still works',
   async ([, apply], { app, expect, onTestFinished }) => {
     const folder = await temporaryFolder(onTestFinished);
@@ -64,7 +69,7 @@ test.for([
   },
 );
 
-test('what a release has installed can be taken over by either kind of apply', async ({ app, expect }) => {
+further(test)('what a release has installed can be taken over by either kind of apply', async ({ app, expect }) => {
   await app.release('rolling --settle 0', shop('1', { hasMore: true }));
   await app.release('rolling --settle 0', shop('2'));
 
@@ -74,18 +79,21 @@ test('what a release has installed can be taken over by either kind of apply', a
   expect(await keysIn(app)).toEqual({ keys: Array(5).fill('kept'), value: '4', strategy: 'RollingUpdate' });
 });
 
-test('an object too large for its annotation can be taken over by a server-side apply', async ({ app, expect }) => {
-  const large = (name, letter, more = {}) => configMap(name, { text: letter.repeat(300_000), ...more });
-  await app.release('rolling', [large('created', 'a', { dropped: 'x' }), configMap('grown', { text: 'a' })]);
-  await app.release('rolling', [large('grown', 'b')]);
+further(test)(
+  'an object too large for its annotation can be taken over by a server-side apply',
+  async ({ app, expect }) => {
+    const large = (name, letter, more = {}) => configMap(name, { text: letter.repeat(300_000), ...more });
+    await app.release('rolling', [large('created', 'a', { dropped: 'x' }), configMap('grown', { text: 'a' })]);
+    await app.release('rolling', [large('grown', 'b')]);
 
-  await app.send('apply --server-side --validate=false', large('created', 'c'), large('grown', 'c'));
+    await app.send('apply --server-side --validate=false', large('created', 'c'), large('grown', 'c'));
 
-  for (const name of ['created', 'grown']) {
-    const { data } = await app.get('configmap', name);
-    expect([Object.keys(data), data.text[0]]).toEqual([['NOTE', 'text'], 'c']);
-  }
-});
+    for (const name of ['created', 'grown']) {
+      const { data } = await app.get('configmap', name);
+      expect([Object.keys(data), data.text[0]]).toEqual([['NOTE', 'text'], 'c']);
+    }
+  },
+);
 
 test('Helm adopts what a release has added beside its objects', async ({ app, expect, onTestFinished }) => {
   const folder = await temporaryFolder(onTestFinished);

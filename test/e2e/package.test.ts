@@ -4,6 +4,7 @@ import { basename, delimiter, join } from 'node:path';
 import { afterAll, beforeAll, expect } from 'vitest';
 import packageJson from '../../package.json' with { type: 'json' };
 import { cluster, test } from '../support/app.js';
+import { andFurther } from '../support/further.js';
 import { temporaryFolder } from '../support/roles.js';
 import { ROOT, startScript } from '../support/shell.js';
 
@@ -47,10 +48,12 @@ beforeAll(async () => {
 }, 480_000);
 afterAll(() => rm(home, { recursive: true, force: true }));
 
-test.for([
-  ['a git URL, globally, as the README says', () => `ln -s ${home}/bin bin`],
-  ['a packed file, locally', () => `npm install ${home}/packed.tgz`],
-])('installed from %s, it releases', async ([way, install], { app, onTestFinished }) => {
+test.for(
+  andFurther(
+    [['a git URL, globally, as the README says', () => `ln -s ${home}/bin bin`]],
+    [['a packed file, locally', () => `npm install ${home}/packed.tgz`]],
+  ),
+)('installed from %s, it releases', async ([way, install], { app, onTestFinished }) => {
   const folder = await temporaryFolder(onTestFinished);
   await writeFile(join(folder, 'package.json'), '{"type": "module"}');
   await Promise.all([app.deploy({ replicas: 1 }), sh(install(), folder, { npm_config_prefix: folder })]);

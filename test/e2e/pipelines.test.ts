@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { json as readJson } from 'node:stream/consumers';
 import { parse } from 'yaml';
 import { test as base, cluster } from '../support/app.js';
+import { andFurther } from '../support/further.js';
 import { ROOT, startScript, userOf } from '../support/shell.js';
 
 const test = base.extend<{ user; runner }>({
@@ -159,7 +160,7 @@ async function jobsOf(file: string) {
   };
 }
 
-test.for(['github', 'gitlab'])(
+test.for(andFurther(['github'], ['gitlab']))(
   'the example pipelines for %s release, promote and abort',
   async (host, { app, user, expect }) => {
     await app.deploy({ replicas: 1 });

@@ -1,4 +1,5 @@
 import { cluster, modelTest, NO_WAITS, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { readinessProbe, webDeployment, webService } from '../support/manifests.js';
 
 import { withRole } from '../support/roles.js';
@@ -115,22 +116,25 @@ test('--dry-run prints the plan with pod counts, the change and the warnings, an
   expect(await app.writes()).toEqual([]);
 });
 
-test("anti-affinity with no free node is warned of, and the scheduler's reason is shown", async ({ app, expect }) => {
-  const rule = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: { app: 'web' } } };
-  const pod = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [rule] } } };
-  await app.deploy({ replicas: cluster.nodes.length, pod, container: { readinessProbe } });
+further(test)(
+  "anti-affinity with no free node is warned of, and the scheduler's reason is shown",
+  async ({ app, expect }) => {
+    const rule = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: { app: 'web' } } };
+    const pod = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [rule] } } };
+    await app.deploy({ replicas: cluster.nodes.length, pod, container: { readinessProbe } });
 
-  const { json, stderr } = await app.rollout('blue-green web --image lab/web:v2 --drain 0 --timeout 8', 1);
-  expect(stderr).toMatch(
-    /required anti-affinity allows one pod for each .*; there are 2, and this release runs up to 4 pods[\s\S]*\[1\/5\]/,
-  );
-  expect(json).toMatchObject({
-    reason: 'Unschedulable',
-    failure: { detail: expect.stringContaining('anti-affinity') },
-  });
+    const { json, stderr } = await app.rollout('blue-green web --image lab/web:v2 --drain 0 --timeout 8', 1);
+    expect(stderr).toMatch(
+      /required anti-affinity allows one pod for each .*; there are 2, and this release runs up to 4 pods[\s\S]*\[1\/5\]/,
+    );
+    expect(json).toMatchObject({
+      reason: 'Unschedulable',
+      failure: { detail: expect.stringContaining('anti-affinity') },
+    });
 
-  // The surge pod finds no node, so the pull check stands in for it.
-  const rolled = await app.rollout('rolling web --image lab/web:v2 --max-unavailable 1 --settle 0');
-  expect(rolled.stderr).toContain('checking that the images can be pulled');
-  expect(await app.versions()).toEqual({ v2: 2 });
-});
+    // The surge pod finds no node, so the pull check stands in for it.
+    const rolled = await app.rollout('rolling web --image lab/web:v2 --max-unavailable 1 --settle 0');
+    expect(rolled.stderr).toContain('checking that the images can be pulled');
+    expect(await app.versions()).toEqual({ v2: 2 });
+  },
+);

@@ -21,6 +21,10 @@ test.for(blocks.map((lines) => [lines[0], lines]))(
     await writeFile(join(user.cwd, 'rollout.yaml'), '{ settle: 0, drain: 0, hold: 0, compare-margin: 20% }');
     await mkdir(join(user.cwd, 'k8s'));
     await writeFile(join(user.cwd, 'k8s/web.json'), asList([webDeployment({ image: 'lab/web:v2' }), webService()]));
+    await cp(join(user.cwd, 'k8s'), join(user.cwd, 'overlays/prod'), { recursive: true });
+    await writeFile(join(user.cwd, 'overlays/prod/kustomization.yaml'), 'resources: [web.json]');
+    // The first release of an app has no revision to go back to.
+    if (lines.join().includes('undo --app')) await app.release('rolling --app shop', [webDeployment(), webService()]);
     await cp(join(ROOT, 'charts/demo'), join(user.cwd, 'chart'), { recursive: true });
     await writeFile(join(user.cwd, 'chart/values.yaml'), '{ replicas: 1, image: { repository: lab/web, tag: v3 } }');
 

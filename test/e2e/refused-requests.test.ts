@@ -1,6 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { test as base, cluster, deleteAfter, modelTest, NO_WAITS } from '../support/app.js';
+import { test as base, cluster, deleteAfter, NO_WAITS } from '../support/app.js';
+import { further } from '../support/further.js';
 import { temporaryFolder } from '../support/roles.js';
 
 const WEBHOOKS = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
@@ -64,7 +65,7 @@ test("a webhook that is down fails a gate's Job at its deadline, and is not take
   expect(await app.footprint()).toEqual(before);
 });
 
-modelTest(
+further(test)(
   'a refused watch, and a Job that cannot be deleted, are reported and do not hold the release up',
   async ({ app, job, proxy, expect }) => {
     await app.deploy({ replicas: 1 });

@@ -1,4 +1,5 @@
 import { modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { MORTAL, webDeployment, webService } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { backend, routesIn, underPath } from '../support/routes.js';
@@ -151,7 +152,7 @@ modelTest('a failed version is rolled back, and its route with it', async ({ app
   expect(await routes.footprint()).toEqual(before);
 });
 
-test('a release whose weights someone has overwritten is rolled back', async ({ app, expect }) => {
+further(test)('a release whose weights someone has overwritten is rolled back', async ({ app, expect }) => {
   const routes = routesIn(app, expect);
   await app.deploy({ replicas: 1 });
   await routes.apply(routes.manifest());

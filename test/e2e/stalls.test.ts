@@ -1,4 +1,5 @@
-import { NO_WAITS, QUICK, test } from '../support/app.js';
+import { modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { further } from '../support/further.js';
 
 // Kubernetes would end each of these stalls by itself, but only after --timeout.
 const IMPATIENT = '--timeout 100s';
@@ -18,7 +19,7 @@ test('a recreate and its rollback go on beside a Failed pod', async ({ app, expe
   expect((await app.footprint()).marks).toEqual([]);
 });
 
-test('a drained update with no surge takes the node that a drained pod has left', async ({ app, expect }) => {
+modelTest('a drained update with no surge takes the node that a drained pod has left', async ({ app, expect }) => {
   const term = { labelSelector: { matchLabels: { app: 'web' } }, topologyKey: 'kubernetes.io/hostname' };
   await app.deploy({
     pod: { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } } },
@@ -32,7 +33,7 @@ test('a drained update with no surge takes the node that a drained pod has left'
   expect(await app.versions()).toEqual({ v2: 2 });
 });
 
-test('a rollback waits for room in the quota, and takes it when it comes', async ({ app, expect }) => {
+further(test)('a rollback waits for room in the quota, and takes it when it comes', async ({ app, expect }) => {
   const quota = (pods) => ({
     apiVersion: 'v1',
     kind: 'ResourceQuota',

@@ -1,4 +1,5 @@
 import { cluster, modelTest, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { webService } from '../support/manifests.js';
 import { deploySet, fewestReady, podUids, setRolledOut, tagsOf, webStatefulSet } from '../support/sets.js';
 
@@ -71,32 +72,31 @@ modelTest('a restart replaces every pod', async ({ app, expect }) => {
   expect((await podUids(app)).filter((uid) => uids.includes(uid))).toEqual([]);
 });
 
-test('a rollback replaces only the broken pod, recreate never runs both versions, and no claim is deleted', async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  await deploySet(app, await withClaims(app, onTestFinished, { replicas: 2 }));
-  const [before, uids, claimsBefore] = await Promise.all([app.footprint(), podUids(app), claims(app)]);
+further(test)(
+  'a rollback replaces only the broken pod, recreate never runs both versions, and no claim is deleted',
+  async ({ app, expect, onTestFinished }) => {
+    await deploySet(app, await withClaims(app, onTestFinished, { replicas: 2 }));
+    const [before, uids, claimsBefore] = await Promise.all([app.footprint(), podUids(app), claims(app)]);
 
-  const { json } = await app.rollout(`rolling ${WEB} --image lab/web:crash --crash-limit 1`, 1);
-  expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });
-  expect(await app.versions()).toEqual({ v1: 2 });
-  expect((await podUids(app))[0]).toBe(uids[0]);
-  expect(await claims(app)).toEqual(claimsBefore);
-  expect(await app.footprint()).toEqual(before);
-  await app.kubectl('rollout', 'status', WEB, '--timeout', '30s');
+    const { json } = await app.rollout(`rolling ${WEB} --image lab/web:crash --crash-limit 1`, 1);
+    expect(json).toMatchObject({ reason: 'ContainerCrashed', restored: true });
+    expect(await app.versions()).toEqual({ v1: 2 });
+    expect((await podUids(app))[0]).toBe(uids[0]);
+    expect(await claims(app)).toEqual(claimsBefore);
+    expect(await app.footprint()).toEqual(before);
+    await app.kubectl('rollout', 'status', WEB, '--timeout', '30s');
 
-  const states = await app.statesDuring('pods', () => app.rollout(`recreate ${WEB} --image lab/web:v2 --settle 0`));
+    const states = await app.statesDuring('pods', () => app.rollout(`recreate ${WEB} --image lab/web:v2 --settle 0`));
 
-  const running = (pods) => pods.filter(({ status }) => status.phase === 'Running');
-  const versions = states.map((pods) => new Set(running(pods).map(({ spec }) => spec.containers[0].image)).size);
-  expect(Math.max(...versions)).toBe(1);
-  expect(await app.versions()).toEqual({ v2: 2 });
-  expect(claimsBefore).toHaveLength(2);
-  expect(await claims(app)).toEqual(claimsBefore);
-  expect(await app.footprint()).toEqual(before);
-});
+    const running = (pods) => pods.filter(({ status }) => status.phase === 'Running');
+    const versions = states.map((pods) => new Set(running(pods).map(({ spec }) => spec.containers[0].image)).size);
+    expect(Math.max(...versions)).toBe(1);
+    expect(await app.versions()).toEqual({ v2: 2 });
+    expect(claimsBefore).toHaveLength(2);
+    expect(await claims(app)).toEqual(claimsBefore);
+    expect(await app.footprint()).toEqual(before);
+  },
+);
 
 test('a canary holds by partition, even when an old pod is deleted, and is promoted', async ({ app, expect }) => {
   await deploySet(app, webStatefulSet({ spec: PARALLEL }), webService());
@@ -155,21 +155,20 @@ modelTest('what a StatefulSet cannot do is refused before any write', async ({ a
   expect(await app.writes()).toEqual([]);
 });
 
-test('a manifest installs and grows it, and a failure keeps the added claim', async ({
-  app,
-  expect,
-  onTestFinished,
-}) => {
-  const set = await withClaims(app, onTestFinished, { replicas: 1 });
-  await app.release('blue-green --settle 0', [set, webService()]);
-  await setRolledOut(app, WEB);
+further(test)(
+  'a manifest installs and grows it, and a failure keeps the added claim',
+  async ({ app, expect, onTestFinished }) => {
+    const set = await withClaims(app, onTestFinished, { replicas: 1 });
+    await app.release('blue-green --settle 0', [set, webService()]);
+    await setRolledOut(app, WEB);
 
-  const grown = structuredClone(set);
-  grown.spec.replicas = 2;
-  grown.spec.template.spec.containers[0].image = 'lab/web:crash';
-  const { json } = await app.release('rolling --settle 0 --crash-limit 1', [grown, webService()], 1);
+    const grown = structuredClone(set);
+    grown.spec.replicas = 2;
+    grown.spec.template.spec.containers[0].image = 'lab/web:crash';
+    const { json } = await app.release('rolling --settle 0 --crash-limit 1', [grown, webService()], 1);
 
-  expect(json).toMatchObject({ restored: true, left: ['persistentvolumeclaim/data-web-1'] });
-  expect(await app.versions()).toEqual({ v1: 1 });
-  expect((await claims(app)).filter(({ deletionTimestamp }) => !deletionTimestamp)).toHaveLength(2);
-});
+    expect(json).toMatchObject({ restored: true, left: ['persistentvolumeclaim/data-web-1'] });
+    expect(await app.versions()).toEqual({ v1: 1 });
+    expect((await claims(app)).filter(({ deletionTimestamp }) => !deletionTimestamp)).toHaveLength(2);
+  },
+);

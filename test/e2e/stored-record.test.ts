@@ -2,6 +2,7 @@ import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { FIXTURES, isChunk, isRecord, readFixture } from '../stored/fixtures.js';
 import { pathOf, restore, update } from '../stored/restore.js';
 import { modelTest, test } from '../support/app.js';
+import { further } from '../support/further.js';
 import { routesIn } from '../support/routes.js';
 import { userIn } from '../support/user.js';
 
@@ -50,12 +51,14 @@ function manifestsAfter(verb, { before = [], manifests }) {
 }
 
 /** The model runs no gate and adopts no stored ControllerRevision. It plays the others. */
-const ON_CLUSTER = /^(promote gates|abort configuration@0.1.0|\w+ (stateful|daemon)-set)/;
+const ON_CLUSTER = /^(promote gates|promote stateful-set|abort daemon-set)/;
+const FURTHER = /^(abort stateful-set|promote daemon-set)/;
 const OUTCOMES = { promote: 'succeeded', abort: 'aborted' };
 
 for (const [file, verb] of FIXTURES.flatMap((file) => Object.keys(OUTCOMES).map((verb) => [file, verb]))) {
   const [name] = file.split('@');
-  const play = ON_CLUSTER.test(`${verb} ${file}`) ? test : modelTest;
+  const title = `${verb} ${file}`;
+  const play = ON_CLUSTER.test(title) ? test : FURTHER.test(title) ? further(test) : modelTest;
 
   play(`the stored release ${file} takes \`${verb}\``, async ({ app, expect, onTestFinished }) => {
     const fixture = await restored(file, { app, expect, onTestFinished });

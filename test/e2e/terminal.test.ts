@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { test as base, cluster } from '../support/app.js';
+import { further } from '../support/further.js';
 import { webDeployment } from '../support/manifests.js';
 import { withRole } from '../support/roles.js';
 import { webStatefulSet } from '../support/sets.js';
@@ -47,35 +48,37 @@ test('a terminal shows the plan, the pods, the share, the gates and a countdown,
   expect(await running.screen()).not.toContain('█');
 });
 
-test('the last frame of a release stays, and shows every kind of workload', async ({ app, inTerminal, expect }) => {
-  const tier = (object) => ({ ...object, metadata: { ...object.metadata, labels: { tier: 'all' } } });
-  await app.release('rolling --settle 0', [webDeployment({ replicas: 1 }), webStatefulSet({ name: 'db' })].map(tier));
-  const terminal = await inTerminal('rolling -l tier=all --image lab/web:v2 --settle 0');
-  await app.eventually(terminal.screen).toMatch(/exit \d+$/);
-  const screen = await terminal.screen();
-  expect(screen).toMatch(/✔ {2}3\. make the new version permanent/);
-  expect(screen).toMatch(/statefulset\/db {2}█{30} {2}100% new\n.*\n {3}new {2}●● {2}2 Ready {2}web:v2/);
-  expect(screen).toMatch(/✔ 2 workloads are released.*exit 0$/s);
-});
+further(test)(
+  'the last frame of a release stays, and shows every kind of workload',
+  async ({ app, inTerminal, expect }) => {
+    const tier = (object) => ({ ...object, metadata: { ...object.metadata, labels: { tier: 'all' } } });
+    await app.release('rolling --settle 0', [webDeployment({ replicas: 1 }), webStatefulSet({ name: 'db' })].map(tier));
+    const terminal = await inTerminal('rolling -l tier=all --image lab/web:v2 --settle 0');
+    await app.eventually(terminal.screen).toMatch(/exit \d+$/);
+    const screen = await terminal.screen();
+    expect(screen).toMatch(/✔ {2}3\. make the new version permanent/);
+    expect(screen).toMatch(/statefulset\/db {2}█{30} {2}100% new\n.*\n {3}new {2}●● {2}2 Ready {2}web:v2/);
+    expect(screen).toMatch(/✔ 2 workloads are released.*exit 0$/s);
+  },
+);
 
-test("control characters in a pod's log reach neither the terminal nor the JSON", async ({
-  app,
-  inTerminal,
-  expect,
-}) => {
-  const script = String.raw`[ $VERSION = v1 ] && exec /bin/web; printf 'a\033]0;title\007b\033[2Jc\302\233d\342\200\256e\n'; exit 3`;
-  await app.deploy({ replicas: 1, container: { command: ['sh', '-c', script] } });
-  const line = 'rolling web --image lab/web:v2 --crash-limit 1';
-  const terminal = await inTerminal(line);
-  await app.eventually(terminal.screen).toMatch(/exit 1$/);
-  expect(await terminal.screen()).toMatch(/│ abc.?e\n/);
-  const bytes = await terminal.bytes();
-  for (const sent of [`${ESCAPE}]`, `${ESCAPE}[2J`, '\x07', '\x9b', '\u202e']) expect(bytes).not.toContain(sent);
+further(test)(
+  "control characters in a pod's log reach neither the terminal nor the JSON",
+  async ({ app, inTerminal, expect }) => {
+    const script = String.raw`[ $VERSION = v1 ] && exec /bin/web; printf 'a\033]0;title\007b\033[2Jc\302\233d\342\200\256e\n'; exit 3`;
+    await app.deploy({ replicas: 1, container: { command: ['sh', '-c', script] } });
+    const line = 'rolling web --image lab/web:v2 --crash-limit 1';
+    const terminal = await inTerminal(line);
+    await app.eventually(terminal.screen).toMatch(/exit 1$/);
+    expect(await terminal.screen()).toMatch(/│ abc.?e\n/);
+    const bytes = await terminal.bytes();
+    for (const sent of [`${ESCAPE}]`, `${ESCAPE}[2J`, '\x07', '\x9b', '\u202e']) expect(bytes).not.toContain(sent);
 
-  const { stdout, stderr, json } = await app.rollout(line, 1);
-  expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
-  expect(json.failure.logs[0]).toContain('\x9bd\u202e');
-});
+    const { stdout, stderr, json } = await app.rollout(line, 1);
+    expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
+    expect(json.failure.logs[0]).toContain('\x9bd\u202e');
+  },
+);
 
 test('without a terminal there are plain lines and a sign of life, and a watcher exits 1 with the release', async ({
   app,

@@ -52,24 +52,23 @@ further(test)('an unknown tag is not found', async ({ kubectl, expect }) => {
     .toMatch(/not found/);
 });
 
-test('an unknown registry fails on the network until an image is published there', async ({
-  namespace,
-  kubectl,
-  expect,
-}) => {
-  const image = `${namespace}.test:5000/shop/web:1`;
-  await kubectl('run', 'web', `--image=${image}`);
-  await expect
-    .poll(() => kubectl('get', 'pod/web', containerStatus('state.waiting.message')), patiently)
-    .toMatch(/dial tcp/);
+further(test)(
+  'an unknown registry fails on the network until an image is published there',
+  async ({ namespace, kubectl, expect }) => {
+    const image = `${namespace}.test:5000/shop/web:1`;
+    await kubectl('run', 'web', `--image=${image}`);
+    await expect
+      .poll(() => kubectl('get', 'pod/web', containerStatus('state.waiting.message')), patiently)
+      .toMatch(/dial tcp/);
 
-  const digest = await cluster.publishImage(image, { VERSION: 'published' });
+    const digest = await cluster.publishImage(image, { VERSION: 'published' });
 
-  await expect.poll(() => kubectl('get', 'pod/web', containerStatus('imageID')), patiently).toContain(`@${digest}`);
-  await expect.poll(() => kubectl('logs', 'web'), patiently).toContain('serving published');
-});
+    await expect.poll(() => kubectl('get', 'pod/web', containerStatus('imageID')), patiently).toContain(`@${digest}`);
+    await expect.poll(() => kubectl('logs', 'web'), patiently).toContain('serving published');
+  },
+);
 
-test('a published name keeps its image', async ({ namespace, expect }) => {
+further(test)('a published name keeps its image', async ({ namespace, expect }) => {
   const image = `lab/${namespace}:1`;
   const digest = await cluster.publishImage(image, { PORT: 81 });
 

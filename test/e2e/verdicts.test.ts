@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { cluster, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
+import { andFurther, further } from '../support/further.js';
 import { MORTAL, readinessProbe, webDeployment } from '../support/manifests.js';
 
 const quota = (hard) => ({ apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'tight' }, spec: { hard } });
@@ -13,34 +14,34 @@ modelTest('zero ready pods is no success, even where the limits allow it', async
   expect(await app.versions()).toEqual({ v1: 1 });
 });
 
-test('recreate waits for an old pod that ignores SIGTERM, and rolling says that it is still stopping', async ({
-  app,
-  expect,
-}) => {
-  const script = '[ $VERSION = v3 ] && exec web; trap "" TERM; web & until [ -e /tmp/end ]; do sleep 1; done';
-  // The container may end under the exec, which then fails.
-  const end = ({ name }) => app.kubectl('exec', name, '--', 'touch', '/tmp/end').catch(String);
-  await app.deploy({
-    replicas: 1,
-    container: { command: ['sh', '-c', script] },
-    pod: { terminationGracePeriodSeconds: 200 },
-  });
-  const [first] = await app.pods();
+further(test)(
+  'recreate waits for an old pod that ignores SIGTERM, and rolling says that it is still stopping',
+  async ({ app, expect }) => {
+    const script = '[ $VERSION = v3 ] && exec web; trap "" TERM; web & until [ -e /tmp/end ]; do sleep 1; done';
+    // The container may end under the exec, which then fails.
+    const end = ({ name }) => app.kubectl('exec', name, '--', 'touch', '/tmp/end').catch(String);
+    await app.deploy({
+      replicas: 1,
+      container: { command: ['sh', '-c', script] },
+      pod: { terminationGracePeriodSeconds: 200 },
+    });
+    const [first] = await app.pods();
 
-  const recreate = app.start('recreate web --image lab/web:v2 --settle 0');
-  await recreate.said(/waiting for 1 old pod to stop/);
-  await app.sleep(2000);
-  expect(await app.pods(), 'no new pod starts beside the old one').toEqual([]);
-  await end(first);
-  expect((await recreate.ended).code).toBe(0);
-  expect((await app.get('pods')).items.filter(({ status }) => status.phase === 'Running')).toHaveLength(1);
+    const recreate = app.start('recreate web --image lab/web:v2 --settle 0');
+    await recreate.said(/waiting for 1 old pod to stop/);
+    await app.sleep(2000);
+    expect(await app.pods(), 'no new pod starts beside the old one').toEqual([]);
+    await end(first);
+    expect((await recreate.ended).code).toBe(0);
+    expect((await app.get('pods')).items.filter(({ status }) => status.phase === 'Running')).toHaveLength(1);
 
-  const [second] = await app.pods();
-  const { json } = await app.rollout('rolling web --image lab/web:v3 --settle 0');
-  await end(second);
-  expect(json.message).toContain('1 pod is still stopping');
-  expect(json.workloads[0].stoppingPods).toContain(second.name);
-});
+    const [second] = await app.pods();
+    const { json } = await app.rollout('rolling web --image lab/web:v3 --settle 0');
+    await end(second);
+    expect(json.message).toContain('1 pod is still stopping');
+    expect(json.workloads[0].stoppingPods).toContain(second.name);
+  },
+);
 
 modelTest('a container without a probe that exits after 3 s fails while it settles', async ({ app, expect }) => {
   await app.cluster.publishImage('lab/web:brief', { DIE_AFTER: 3 });
@@ -67,17 +68,20 @@ modelTest.for(['rolling', 'recreate', 'canary --steps 20', 'blue-green'])(
   },
 );
 
-test('a pull that fails on the network once is reported, and the release succeeds', async ({ app, expect }) => {
-  const image = `${randomUUID().slice(0, 8)}.test/late:v2`;
-  await app.deploy({ replicas: 1 });
+further(test)(
+  'a pull that fails on the network once is reported, and the release succeeds',
+  async ({ app, expect }) => {
+    const image = `${randomUUID().slice(0, 8)}.test/late:v2`;
+    await app.deploy({ replicas: 1 });
 
-  const release = app.start(`rolling web --image ${image} --settle 0`);
-  await release.said(/! deployment\/web: container "app" cannot pull/);
-  await cluster.publishImage(image);
+    const release = app.start(`rolling web --image ${image} --settle 0`);
+    await release.said(/! deployment\/web: container "app" cannot pull/);
+    await cluster.publishImage(image);
 
-  expect((await release.ended).json.outcome).toBe('succeeded');
-  expect(await app.versions()).toEqual({ v2: 1 });
-});
+    expect((await release.ended).json.outcome).toBe('succeeded');
+    expect(await app.versions()).toEqual({ v2: 1 });
+  },
+);
 
 modelTest('a pull that keeps failing on the network fails at the limit', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
@@ -87,7 +91,7 @@ modelTest('a pull that keeps failing on the network fails at the limit', async (
   expect(json).toMatchObject({ reason: 'ImagePullFailed', failure: { hint: expect.stringContaining('host name') } });
 });
 
-test('a new pod that is evicted is reported, and the release succeeds', async ({ app, expect }) => {
+further(test)('a new pod that is evicted is reported, and the release succeeds', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const release = app.start('canary web --image lab/web:v2 --weight 50 --settle 10 --drain 0');
   await release.said(/watching the new pods/);
@@ -102,17 +106,21 @@ test('a new pod that is evicted is reported, and the release succeeds', async ({
   expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
 });
 
-test.for([
-  ['variable', 'ContainerConfigInvalid', { container: { envFrom: [{ secretRef: { name: 'login' } }] } }],
-  [
-    'volume',
-    'MountFailed',
-    {
-      container: { volumeMounts: [{ name: 'login', mountPath: '/login' }] },
-      pod: { volumes: [{ name: 'login', secret: { secretName: 'login' } }] },
-    },
-  ],
-])(
+test.for(
+  andFurther(
+    [
+      [
+        'volume',
+        'MountFailed',
+        {
+          container: { volumeMounts: [{ name: 'login', mountPath: '/login' }] },
+          pod: { volumes: [{ name: 'login', secret: { secretName: 'login' } }] },
+        },
+      ],
+    ],
+    [['variable', 'ContainerConfigInvalid', { container: { envFrom: [{ secretRef: { name: 'login' } }] } }]],
+  ),
+)(
   'a Secret missing from a %s fails the release if it lasts, and not if it comes late',
   async ([, reason, options], { app, expect }) => {
     const secret = {
@@ -137,39 +145,39 @@ test.for([
   },
 );
 
-test("an init container that fails is named with its own log, and a good one's pod is released", async ({
-  app,
-  expect,
-}) => {
-  await Promise.all(['1', '2', 'bad'].map((tag) => cluster.publishImage(`lab/migrate:${tag}`)));
-  const migrate = {
-    name: 'migrate',
-    image: 'lab/migrate:1',
-    command: ['sh', '-c', 'echo "schema $VERSION"; [ $VERSION != bad ]'],
-  };
-  const sidecar = {
-    name: 'proxy',
-    image: 'lab/web:v1',
-    env: [
-      { name: 'PORT', value: '81' },
-      { name: 'MODE', value: 'pause' },
-    ],
-  };
-  const containers = [{ name: 'app', image: 'lab/web:v1', readinessProbe }, sidecar];
-  await app.deploy({ replicas: 1, pod: { initContainers: [migrate], containers, terminationGracePeriodSeconds: 1 } });
+further(test)(
+  "an init container that fails is named with its own log, and a good one's pod is released",
+  async ({ app, expect }) => {
+    await Promise.all(['1', '2', 'bad'].map((tag) => cluster.publishImage(`lab/migrate:${tag}`)));
+    const migrate = {
+      name: 'migrate',
+      image: 'lab/migrate:1',
+      command: ['sh', '-c', 'echo "schema $VERSION"; [ $VERSION != bad ]'],
+    };
+    const sidecar = {
+      name: 'proxy',
+      image: 'lab/web:v1',
+      env: [
+        { name: 'PORT', value: '81' },
+        { name: 'MODE', value: 'pause' },
+      ],
+    };
+    const containers = [{ name: 'app', image: 'lab/web:v1', readinessProbe }, sidecar];
+    await app.deploy({ replicas: 1, pod: { initContainers: [migrate], containers, terminationGracePeriodSeconds: 1 } });
 
-  const { json, stderr } = await app.rollout('rolling web --image lab/migrate:bad --crash-limit 1', 1);
-  expect(stderr).toMatch(/init container "migrate" exited with code 1[\s\S]*│ schema bad/);
-  expect(json.failure).toMatchObject({ container: 'migrate', logs: ['schema bad'] });
+    const { json, stderr } = await app.rollout('rolling web --image lab/migrate:bad --crash-limit 1', 1);
+    expect(stderr).toMatch(/init container "migrate" exited with code 1[\s\S]*│ schema bad/);
+    expect(json.failure).toMatchObject({ container: 'migrate', logs: ['schema bad'] });
 
-  await app.rollout(`blue-green web --image lab/migrate:2 --image proxy=lab/web:v2 --hold 0 ${NO_WAITS}`);
-  const { spec } = (await app.get('deployment/web')).spec.template;
-  expect([...spec.initContainers, ...spec.containers].map(({ image }) => image)).toEqual([
-    'lab/migrate:2',
-    'lab/web:v1',
-    'lab/web:v2',
-  ]);
-});
+    await app.rollout(`blue-green web --image lab/migrate:2 --image proxy=lab/web:v2 --hold 0 ${NO_WAITS}`);
+    const { spec } = (await app.get('deployment/web')).spec.template;
+    expect([...spec.initContainers, ...spec.containers].map(({ image }) => image)).toEqual([
+      'lab/migrate:2',
+      'lab/web:v1',
+      'lab/web:v2',
+    ]);
+  },
+);
 
 test("a quota with no room fails a release in the quota's words, unless the release may stop a pod", async ({
   app,

@@ -1,6 +1,7 @@
 import { describe } from 'vitest';
 import { cluster, deleteAfter, modelTest, test } from '../support/app.js';
 import { annotated, claim, job, reading, SHOP, titlesIn } from '../support/apps.js';
+import { further } from '../support/further.js';
 import { asList, webService } from '../support/manifests.js';
 import { configMap, idle, single } from '../support/objects.js';
 import { volumeFor } from '../support/public-manifests.js';
@@ -64,7 +65,7 @@ describe('a Job', () => {
     expect(await app.versions()).toEqual({ v1: 1 });
   });
 
-  test('that is a hook runs before any pod changes, with the new configuration', async ({ app, expect }) => {
+  further(test)('that is a hook runs before any pod changes, with the new configuration', async ({ app, expect }) => {
     const migrate = annotated(job('migrate', { command: ['sh', '-c', 'test $tag != bad'], ...reading('settings') }), {
       'helm.sh/hook': 'pre-upgrade',
     });
@@ -151,7 +152,7 @@ test('a claim and a load balancer are waited for, and one that stays pending say
   expect((await app.get('persistentvolumeclaim/data')).status.phase).toBe('Bound');
 });
 
-test('a claim that waits for its first pod holds nothing up', async ({ app, expect, onTestFinished }) => {
+further(test)('a claim that waits for its first pod holds nothing up', async ({ app, expect, onTestFinished }) => {
   const { namespace: name } = app;
   const classes = '/apis/storage.k8s.io/v1/storageclasses';
   deleteAfter(onTestFinished, `${classes}/${name}`);

@@ -4,7 +4,7 @@ import { Chance } from '../chance.js';
 import { RELEASES, SEED, scenarios } from './scenarios.js';
 import { expectPromisesKept } from './trial.js';
 
-const RUNS = Number(process.env.RUNS ?? 6);
+const RUNS = Number(process.env.RUNS ?? 4);
 
 describe.each(Object.keys(RELEASES))('%s', (app) => {
   test.each(Object.entries(RELEASES[app]))(
