@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import pRetry from 'p-retry';
 import { afterAll, beforeAll } from 'vitest';
 import { cluster, test } from '../support/app.js';
-import { RUNS_FURTHER } from '../support/further.js';
+import { andFurther, RUNS_FURTHER } from '../support/further.js';
 import { helmUpgrade } from '../support/helm.js';
 import { manifestPairs, widgetDefinition } from '../support/manifest-pairs.js';
 import { idle } from '../support/objects.js';
