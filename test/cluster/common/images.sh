@@ -2,7 +2,7 @@
 # Makes test images and pushes them to the cluster's registry, without an image builder.
 #   images.sh stock                               builds the layer, and publishes stock-images.txt
 #   images.sh publish NAME[:TAG] [VAR=VALUE...]   makes that image pullable, and prints its digest
-# It needs Debian's nginx-light, busybox-static, prometheus, curl and jq, and these variables:
+# It needs Debian's nginx-light, busybox-static, prometheus, curl and jq, Node, and these variables:
 : "${REGISTRY:?the HOST:PORT of the registry}"
 : "${REGISTRY_HOSTS:?the folder that containerd has as its config_path}"
 : "${IMAGE_DIR:?a folder for the layer}"
@@ -30,10 +30,25 @@ build_layer() {
   tar -C "$root" -cf "$IMAGE_DIR/layer.tar" .
 }
 
-# It is large, so only an image with WITH=prometheus gets it.
+# These are large, so only an image with WITH=NAME gets the layer of build_NAME_layer.
 build_prometheus_layer() {
   ldd /usr/bin/{prometheus,curl,jq} | grep -o '/[^ :]*' | cut -c2- | sort -u |
     tar --dereference -C / -cf "$IMAGE_DIR/prometheus.tar" -T -
+}
+
+build_node_layer() {
+  local node
+  node=$(readlink -f "$(command -v node)")
+  { echo "$node"; ldd "$node" | grep -o '/[^ :]*'; } | cut -c2- | sort -u |
+    tar --dereference -C / --transform "s|^${node#/}\$|bin/node|" -cf "$IMAGE_DIR/node.tar" -T -
+}
+
+# It goes on top of Node's, and takes the place of web.sh.
+build_grpc_layer() {
+  local root=$IMAGE_DIR/grpc
+  install -D -m 755 "$HERE/grpc.mjs" "$root/bin/grpc.mjs"
+  ln -sf grpc.mjs "$root/bin/web"
+  tar -C "$root" -cf "$IMAGE_DIR/grpc.tar" bin
 }
 
 # Prints the blob's descriptor. A blob that is there is left alone, since a node may be pulling it.
@@ -59,7 +74,7 @@ route_host() {
 }
 
 publish() {
-  local name=${1:?name the image} tag=latest host=docker.io layers config published
+  local name=${1:?name the image} tag=latest host=docker.io layers extra config published
   shift
   [[ $name != *@* ]] || die "a digest cannot be chosen: give a tag, and use the digest that is printed"
   if [[ ${name##*/} == *:* ]]; then tag=${name##*:}; name=${name%:*}; fi
@@ -67,10 +82,10 @@ publish() {
   if [[ $host == docker.io && $name != */* ]]; then name=library/$name; fi
 
   layers=$(push_blob "$name" "$IMAGE_DIR/layer.tar" "$LAYER_TYPE")
-  if [[ " $* " == *" WITH=prometheus "* ]]; then
-    [[ -e $IMAGE_DIR/prometheus.tar ]] || build_prometheus_layer
-    layers+=,$(push_blob "$name" "$IMAGE_DIR/prometheus.tar" "$LAYER_TYPE")
-  fi
+  for extra in $(printf '%s\n' "$@" | sed -n 's/^WITH=grpc$/node grpc/p; s/^WITH=//p'); do
+    [[ -e $IMAGE_DIR/$extra.tar ]] || "build_${extra}_layer"
+    layers+=,$(push_blob "$name" "$IMAGE_DIR/$extra.tar" "$LAYER_TYPE")
+  done
   # Of two values for a variable the last wins, so VERSION is the tag unless it is given.
   jq -n --argjson layers "[$layers]" --arg arch "$(dpkg --print-architecture)" '{architecture: $arch, os: "linux",
     config: {Env: ($ARGS.positional | reverse | unique_by(split("=")[0])), Cmd: ["/bin/web"]},
