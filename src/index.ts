@@ -6,12 +6,14 @@ export { rolling } from '../strategies/rolling.js';
 export {
   abort,
   type Options,
+  pauseRelease,
   promote,
   type ReleaseOptions,
   type RunOptions,
   release,
   resume,
   status,
+  watch,
 } from './commands/library.js';
 export type { Status } from './commands/status.js';
 export type { ReleaseEvent } from './model/events.js';

@@ -12,7 +12,7 @@ export {
   type VerifyContext,
   type VerifyContext as Trial,
 } from './gates/gate.js';
-export { amount, count, duration, flag, percent, risingPercents } from './model/options.js';
+export { amount, canarySteps, count, duration, flag, percent, risingPercents } from './model/options.js';
 export { fail } from './model/reconcile-context.js';
 export { drain } from './model/settings.js';
 export { commit, type Plan, pause, replace, routed, shift, stage, verify } from './model/steps.js';

@@ -13,7 +13,7 @@ import { readConfig } from './config/read.js';
 import type { Invocation } from './definitions.js';
 import { type Flags, USUAL_CONFIG } from './flags.js';
 
-const GOING_ON = ['promote', 'resume'];
+const GOING_ON = ['promote', 'resume', 'watch'];
 const FOLLOW_UPS = [...GOING_ON, 'abort'];
 
 export interface Configured {

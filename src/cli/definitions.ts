@@ -1,10 +1,12 @@
 import { type Command, Option } from 'commander';
 import type { Registry } from '../commands/registry.js';
+import { watchOptions } from '../commands/watch-options.js';
 import { settings } from '../model/settings.js';
 import type { Strategy } from '../plugin.js';
 import {
   addChangeFlags,
   addForwardFlags,
+  addGateFlags,
   addPruningFlags,
   addReleaseFlags,
   addSchemaFlags,
@@ -18,6 +20,8 @@ export interface Definition extends Pick<Strategy, 'name' | 'summary' | 'example
   group: string;
   /** It writes nothing, so a signal simply ends it. */
   isReadOnly?: boolean;
+  /** What a signal makes it do, if that is not to roll back. */
+  onSignal?: string;
   /** With their help. Left out, the command takes a target. */
   arguments?: Record<string, string>;
   addFlags(command: Command, registry: Registry): void;
@@ -86,19 +90,48 @@ const OTHERS: Definition[] = [
   {
     name: 'promote',
     group: UNDER_WAY,
-    summary: 'Finish a paused release, keeping the pods that were tested',
+    summary: 'Go on past a pause, keeping the pods that were tested',
     examples: {
       'promote web': 'moves all traffic to the new version',
       'promote web --id 3f9c01ab77': 'only if that release is the one under way',
+      'promote web --now': 'ends the hold that a running release is in',
     },
-    addFlags: addOnwardFlags,
+    addFlags: (command, registry) =>
+      addOnwardFlags(command.option('--now', 'end the present wait; the gates must still pass'), registry),
+  },
+  {
+    name: 'pause',
+    group: UNDER_WAY,
+    summary: 'Hold a running release at its step, until `promote` or `abort`',
+    examples: { 'pause web': 'reaches the run wherever it is' },
+    onSignal: 'leaving',
+    addFlags: (command) => {
+      const { waitForLock, lockDuration } = settings.shape;
+      addSchemaFlags(command, { waitForLock, lockDuration });
+      addTargetFlags(command, INSISTS);
+    },
+  },
+  {
+    name: 'watch',
+    group: UNDER_WAY,
+    summary: 'Look after a paused release until it ends, and roll it back if it fails',
+    examples: {
+      'watch web': 'exits 0 on a promotion, and 1 on a rollback',
+      'watch web --once': 'judges the pods and runs the gates once',
+    },
+    onSignal: 'leaving the release as it is',
+    addFlags: (command, registry) => {
+      addSchemaFlags(command, watchOptions.shape);
+      addFollowUpFlags(command, ['waitForLock']);
+      addGateFlags(command, registry.gates);
+    },
   },
   {
     name: 'abort',
     group: UNDER_WAY,
-    summary: 'Undo the release under way',
+    summary: 'Undo the release under way, also while another run has it',
     examples: { 'abort web': 'moves the traffic back, then stops the new pods' },
-    addFlags: (command) => addFollowUpFlags(command, ['settle', 'rollback', 'keepFailed']),
+    addFlags: (command) => addFollowUpFlags(command, ['settle', 'rollback', 'keepFailed', 'expire']),
   },
   {
     name: 'resume',
@@ -114,6 +147,7 @@ const OTHERS: Definition[] = [
     examples: {
       'status web': 'for people',
       'status web -o json': 'for programs',
+      'status web --check': 'exits 1 if the new version fails, or a Service has no endpoints',
       'status web --watch': 'follows a release that runs elsewhere',
       'status --app shop': 'also says what has drifted from its revision',
       'status -A': 'lists all releases under way',
@@ -123,6 +157,7 @@ const OTHERS: Definition[] = [
       addTargetFlags(
         command
           .option('-w, --watch', 'follow the release under way to its end, and exit 1 if it fails')
+          .option('--check', 'exit 1 if the new version is failing, or a Service has no endpoints')
           .option('-A, --all-namespaces', 'list the releases under way in the whole cluster'),
         INSISTS,
       ),

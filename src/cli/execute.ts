@@ -45,7 +45,7 @@ async function runConfigured(configured: Configured, registry: Registry): Promis
       (first) => {
         signal = first;
         reporters.warn(
-          `${first}: rolling back. Send SIGINT ${first === 'SIGINT' ? 'again' : 'twice'} to exit at once.`,
+          `${first}: ${definition.onSignal ?? 'rolling back'}. Send SIGINT ${first === 'SIGINT' ? 'again' : 'twice'} to exit at once.`,
         );
         interruption.abort();
       },

@@ -13,9 +13,12 @@ export const EXIT_CODES_HELP = `Exit codes:
 
 export function exitCodeOf(ended: Result, signal?: Signal): number {
   const { outcome, reason, restored } = ended;
-  if (signal && !isDone(ended)) return SIGNAL_CODES[signal];
+  if (signal && (!isDone(ended) || reason === 'Interrupted')) return SIGNAL_CODES[signal];
   if (reason === 'Locked') return 4;
   if (outcome === 'refused') return 2;
-  if (outcome === 'failed') return restored ? 1 : 3;
-  return outcome === 'aborted' && !restored ? 3 : 0;
+  if (reason === 'Unhealthy') return 1;
+  if (isDone(ended)) return 0;
+  if (!restored) return 3;
+  // Only for the command that asked for it is an abort a success.
+  return outcome === 'failed' || reason === 'AbortedByOthers' || reason === 'Expired' ? 1 : 0;
 }

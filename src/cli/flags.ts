@@ -74,11 +74,16 @@ export function addSchemaFlags(command: Command, shape: Record<string, z.ZodType
 
 /** For every command that takes a release forwards. */
 export function addForwardFlags(command: Command, gates: GateCatalog): void {
+  addGateFlags(command, gates);
+  addSchemaFlags(command.optionsGroup('Several clusters:'), clusterOptions.shape);
+  command.optionsGroup('Options:');
+}
+
+export function addGateFlags(command: Command, gates: GateCatalog): void {
   addSchemaFlags(
     command.optionsGroup('Gates (a repeatable value may begin with deploy/NAME= to be for that workload):'),
     gates.options.shape,
   );
-  addSchemaFlags(command.optionsGroup('Several clusters:'), clusterOptions.shape);
   command.optionsGroup('Options:');
 }
 

@@ -36,7 +36,7 @@ const OTHER_TOOLS_WORDS: [RegExp, string][] = [
   ],
   [/^(cancel|stop)$/, '`rollout abort` undoes the release under way.'],
   [/^(approve|continue)$/, '`rollout promote` goes on past a pause.'],
-  [/^(get|list|describe|watch)$/, '`rollout status` shows a workload, and `rollout status -A` all releases under way.'],
+  [/^(get|list|describe)$/, '`rollout status` shows a workload, and `rollout status -A` all releases under way.'],
 ];
 
 export async function runProgram(words: string[]): Promise<number> {

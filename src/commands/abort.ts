@@ -10,7 +10,8 @@ import { checkId, listWorkloads, type ResolvedTarget, resolveTarget } from '../p
 import { lastReleaseOf, releaseBehind } from '../reconcilers/workload/annotations.js';
 import { listChoices, Refusal } from '../refusal.js';
 import { releasesOfApp } from './app-history.js';
-import { type Held, holding, isLocked } from './holding.js';
+import { asking, type Question } from './asking.js';
+import { type Held, isLocked } from './holding.js';
 import { free, lostHolds } from './lost-record.js';
 import { nothingUnderWay } from './promote.js';
 
@@ -31,7 +32,19 @@ export async function abort(session: Session, args: CommandArgs): Promise<Result
       );
     if (!isNamed) first = { target: { objects: workloads }, workloads, named: [] };
   }
-  return holding(session, args, first, (held) => {
+  const question: Question = {
+    verb: 'abort',
+    suits(record): boolean {
+      checkId(record, args.id);
+      return true;
+    },
+    async answer(ended): Promise<Result> {
+      if (ended.outcome === 'succeeded')
+        return nothingToAbort(session, await resolveTarget(session, first.target), ended.id ?? undefined);
+      return ended.restored ? { ...ended, outcome: 'aborted', reason: 'Aborted' } : ended;
+    },
+  };
+  return asking(session, args, first, question, (held) => {
     if (held.record) checkId(held.record, args.id);
     return abortHeld(session, held, args.id);
   });
@@ -46,6 +59,7 @@ export async function abortHeld(session: Session, held: Held, id?: string): Prom
     throw new Refusal('AlreadyCommitted', message, [resume]);
   }
   record.state.phase = 'aborting';
+  record.state.abortedFor = undefined;
   return drive(session, { lock, record, specs: contents.specs });
 }
 

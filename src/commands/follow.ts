@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describePods, titleFor } from '../engine/conclusion.js';
-import type { LiveStatus, ReleaseStatus } from '../engine/live-status.js';
+import { describeState, type LiveStatus, type ReleaseStatus } from '../engine/live-status.js';
 import type { Session } from '../engine/session.js';
+import { command } from '../engine/suggestions.js';
 import { Cache } from '../kube/cache.js';
 import type { Workload } from '../kube/kinds.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
@@ -11,8 +12,11 @@ import type { WatchSpec } from '../kube/watch.js';
 import { type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
 import { involved, resolveTarget } from '../planner/target.js';
+import { endingOn } from '../store/notes.js';
+import type { ReleaseRecord } from '../store/record.js';
+import type { RecordFeed } from '../store/record-feed.js';
 import { isGoingBack } from '../store/state.js';
-import { describeWorkloads, type Status, statusOf } from './status.js';
+import { describeWorkloads, headline, type Status, statusOf } from './status.js';
 
 /** A change is read at most this often, and without one the run's lock still is, to tell whether it lives. */
 const READ_MS = { soonest: 500, latest: 10_000 };
@@ -36,7 +40,7 @@ export async function follow(session: Session, args: Pick<CommandArgs, 'target' 
   for (;;) {
     cache.snapshot();
     const found = await resolveTarget({ ...session, namespace: home }, target);
-    if (found.record?.state.key !== key) return ending(seen, await describeWorkloads(session, found));
+    if (found.record?.state.key !== key) return ending(seen.release, await describeWorkloads(session, found));
     const before = seen.release;
     seen = (await statusOf(session, found)) as Status & LiveStatus;
     tellChanges(session, seen.release, before);
@@ -55,7 +59,29 @@ function podsOf(workloads: Workload[]): WatchSpec[] {
   }));
 }
 
-function tellChanges({ emit }: Session, now: ReleaseStatus, before?: ReleaseStatus): void {
+/** For a record that has gone while it was followed. */
+export async function howItEnded(session: Session, { record, stored }: RecordFeed): Promise<Result> {
+  const workloads = await describeWorkloads(session, { workloads: await workloadsOf(session, record) });
+  const noted = endingOn(stored);
+  if (!noted) return ending(describeState(record.state), workloads);
+  return result(noted.outcome, noted.reason, noted.message, { ...noted, id: record.state.id, workloads });
+}
+
+/** For a command that leaves the release under way. */
+export async function whereItIs(session: Session, record: ReleaseRecord): Promise<Result> {
+  const { state } = record;
+  const workloads = await describeWorkloads(session, { workloads: await workloadsOf(session, record), record });
+  const next = (state.phase === 'paused' ? ['promote', 'abort'] : ['status']).map((verb) => command(verb, record, session));
+  return state.phase === 'paused'
+    ? result('paused', 'AwaitingPromotion', headline(state), { id: state.id, workloads, next })
+    : result('unchanged', 'UnderWay', headline(state), { id: state.id, workloads, next });
+}
+
+function workloadsOf(session: Session, record: ReleaseRecord): Promise<Workload[]> {
+  return involved(session, { target: {}, workloads: [], named: [], record });
+}
+
+export function tellChanges({ emit }: Session, now: ReleaseStatus, before?: ReleaseStatus): void {
   const { step: number, steps, failure, gates } = now;
   if (number !== before?.step) emit({ type: 'step', number, of: steps.length, description: steps[number - 1] ?? '' });
   const told = new Set(before?.gates.map((each) => JSON.stringify(each)));
@@ -66,7 +92,7 @@ function tellChanges({ emit }: Session, now: ReleaseStatus, before?: ReleaseStat
 }
 
 /** The record is gone, so only the workloads know how it ended. A first install that failed has left none. */
-function ending({ release }: LiveStatus, workloads: Status['workloads']): Result {
+export function ending(release: Pick<ReleaseStatus, 'id'> & Partial<ReleaseStatus>, workloads: Status['workloads']): Result {
   const { id, phase, failure } = release;
   const noted = workloads.find(({ lastRelease }) => lastRelease?.id === id)?.lastRelease?.outcome;
   const outcome =

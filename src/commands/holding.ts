@@ -8,7 +8,8 @@ import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { distinct, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { Refusal } from '../refusal.js';
 import { mayHaveUnseenRun } from '../store/legacy-lock.js';
-import { type Claim, findHolds, Lock, type Scope } from '../store/lock.js';
+import { type Claim, findHolds, Lock, type OnRivals, type Scope } from '../store/lock.js';
+import { watchersOn } from '../store/notes.js';
 import { type Contents, homeOf, type ReleaseRecord } from '../store/record.js';
 
 /** A release under way, opened under its lock. */
@@ -25,9 +26,10 @@ export async function holding<T>(
   args: CommandArgs,
   first: ResolvedTarget,
   work: (held: Held) => Promise<T>,
+  onRivals: OnRivals = (_, isAlive) => isWatcherAtWork(session, first, isAlive),
 ): Promise<T> {
   session.client.connection.patienceMs = settingsOf(args, first.record).timeout;
-  const lock = new Lock(session, settingsOf(args));
+  const lock = new Lock(session, settingsOf(args), onRivals);
   try {
     const current = await acquire(session, lock, first);
     // A run that was killed before its first change has left nothing but its record.
@@ -41,6 +43,13 @@ export async function holding<T>(
   } finally {
     await lock.release();
   }
+}
+
+/** A watcher holds the lock of a paused release only for moments, so it is waited for. */
+export async function isWatcherAtWork(session: Session, first: ResolvedTarget, isAlive: boolean): Promise<boolean> {
+  if (!isAlive || !first.record || watchersOn(first.record.stored).length === 0) return false;
+  const state = (await resolveTarget(session, first.target)).record?.state;
+  return state?.phase === 'paused' && state.pausedBy === undefined;
 }
 
 /** Resolves to the target as it was read with all of its workloads locked. */

@@ -14,6 +14,7 @@ import { clusterOptions } from './cluster-options.js';
 import { builtIn, withPlugins } from './registry.js';
 import { run } from './run.js';
 import type { Status } from './status.js';
+import { watchOptions } from './watch-options.js';
 
 const texts = z.union([z.string().transform((one) => [one]), z.array(z.string())]);
 const where = z
@@ -29,6 +30,13 @@ const what = z
     ...{ message: z.string(), replace: z.boolean(), dryRun: z.boolean(), allowGitops: z.boolean() },
   })
   .partial();
+
+/** By command, the options that no other has. */
+const OWN_OPTIONS: Record<string, z.ZodObject | undefined> = {
+  promote: z.object({ now: z.boolean().optional() }),
+  status: z.object({ check: z.boolean().optional() }),
+  watch: watchOptions,
+};
 
 /** The options of all of these gates together. */
 type OptionsOf<Gates extends readonly Gate[]> = Gates extends readonly [
@@ -67,8 +75,19 @@ export function release<Own extends z.ZodObject, const Gates extends readonly Ga
   return call(strategy as unknown as Strategy, options);
 }
 
-export function promote<const Gates extends readonly Gate[] = []>(options: RunOptions<Gates>): Promise<Result> {
+export function promote<const Gates extends readonly Gate[] = []>(options: RunOptions<Gates> & { now?: boolean }): Promise<Result> {
   return call('promote', options);
+}
+
+export function pauseRelease(options: Options & Settings): Promise<Result> {
+  return call('pause', options);
+}
+
+/** `signal` ends the watch, and leaves the release as it is. */
+export function watch<const Gates extends readonly Gate[] = []>(
+  options: RunOptions<Gates> & Partial<z.input<typeof watchOptions>>,
+): Promise<Result> {
+  return call('watch', options);
 }
 
 export function resume<const Gates extends readonly Gate[] = []>(options: RunOptions<Gates>): Promise<Result> {
@@ -79,7 +98,7 @@ export function abort(options: Options & Settings): Promise<Result> {
   return call('abort', options);
 }
 
-export function status(options: Options): Promise<Result & Partial<Status>> {
+export function status(options: Options & { check?: boolean }): Promise<Result & Partial<Status>> {
   return call('status', options) as Promise<Result & Partial<Status>>;
 }
 
@@ -90,8 +109,10 @@ async function call(command: string | Strategy, options: Options & { gates?: rea
     const strategy = typeof command === 'string' ? undefined : command;
     const isPlugin = typeof command !== 'string' && !builtIn.strategies.includes(command);
     const registry = withPlugins([...own, ...(isPlugin ? [command] : [])]);
-    const schemas = [where, settings, clusterOptions, registry.gates.options];
+    const ofCommand = (typeof command === 'string' && OWN_OPTIONS[command]) || z.object({});
+    const schemas = [where, settings, clusterOptions, registry.gates.options, ofCommand];
     checkKnown(Object.keys(given), strategy ? [...schemas, what, strategy.options] : schemas);
+    parseOptions(ofCommand, given);
     const { target, ...common } = parseOptions(where.extend(what.shape), given);
     const request = {
       name: strategy?.name ?? String(command),

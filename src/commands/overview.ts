@@ -6,6 +6,7 @@ import { isDeleted, titleOf } from '../kube/objects.js';
 import { type Result, result } from '../model/result.js';
 import { Refusal } from '../refusal.js';
 import { decodeState } from '../store/codec.js';
+import { watchersOn } from '../store/notes.js';
 import { addressesOf } from '../store/state.js';
 
 export interface Overview extends Result {
@@ -21,7 +22,7 @@ export async function overview({ client, emit }: Session): Promise<Overview> {
     try {
       const state = decodeState(record);
       return [
-        { namespace, workloads: addressesOf(state, namespace, 'workloads').map(titleOf), ...describeState(state) },
+        { namespace, workloads: addressesOf(state, namespace, 'workloads').map(titleOf), ...describeState(state, watchersOn(record)) },
       ];
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;

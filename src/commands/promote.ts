@@ -11,16 +11,19 @@ import { checkPermissions, demandOf } from '../planner/permissions.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
+import { requestOn, watchersOn } from '../store/notes.js';
 import type { ReleaseRecord } from '../store/record.js';
-import { isGoingBack } from '../store/state.js';
+import { isGoingBack, promoting, type ReleaseState } from '../store/state.js';
 import { releasesOfApp } from './app-history.js';
-import { holding, isLocked, requireSpecs } from './holding.js';
+import { asking, type Question } from './asking.js';
+import { type Held, holding, isLocked, requireSpecs } from './holding.js';
 import { lostHolds } from './lost-record.js';
 import { describeWorkloads } from './status.js';
 
-/** `promote` goes on past the pause. `resume` goes on in the direction that a killed run was taking, and passes none. */
+/** `promote` goes on past one pause. `resume` goes on in the direction that a killed run was taking, and passes none. */
 export async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'resume'): Promise<Result> {
   settingsOf(args);
+  const now = verb === 'promote' && args.options.now === true;
   const check = (record: ReleaseRecord): void => {
     checkId(record, args.id);
     if (record.state.phase === 'halted' || (verb === 'promote' && isGoingBack(record.state)))
@@ -38,20 +41,73 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
   const first = await resolveTarget(session, args.target, args.id);
   if (first.record) {
     check(first.record);
-    checkGatesGiven(args, first.record, session);
-    const { state, namespace } = first.record;
-    const demands = first.record.addresses('workloads').map((each) => demandOf(each, state.plan));
-    await checkPermissions(session, namespace, demands);
+    // A run that is asked has what the gates need.
+    if (!isRunToBeAsked(first.record.state, now)) checkGatesGiven(args, first.record, session);
+    await checkMayDrive(session, first.record);
   } else if (!(await isLocked(session, first))) return idle(first);
 
-  return holding(session, args, first, async (held) => {
+  const work = async (held: Held): Promise<Result> => {
     const { lock, record } = held;
     if (!record) return idle(held);
     check(record);
+    if (verb === 'promote') checkNotHeldByWatcher(session, record);
     const specs = requireSpecs(session, record, held);
     const gating = await inheritGates(session, args, record, specs);
-    return drive(session, { lock, record, specs, gating, pausesToPass: verb === 'promote' ? 1 : 0 });
-  });
+    if (verb === 'resume') return drive(session, { lock, record, specs, gating, endsAtAnyPause: true });
+    const { state, stored } = record;
+    // What was asked of an earlier run is overtaken by this command.
+    state.answered = { pause: requestOn(stored, 'pause')?.id, promote: requestOn(stored, 'promote')?.id };
+    const endsOnlyWait = now && isWaiting(state);
+    const pauses = promoting(state);
+    return drive(session, { lock, record, specs, gating, isHurried: now, pausesToPass: endsOnlyWait ? 0 : pauses });
+  };
+  if (verb === 'resume') return holding(session, args, first, work);
+  const question: Question = {
+    ...{ verb, now },
+    suits(record): boolean {
+      check(record);
+      return isRunToBeAsked(record.state, now);
+    },
+    suitsWatcher: ({ state }) => now && isWaiting(state),
+    isAnswered: (state, asked) =>
+      asked.phase === 'paused'
+        ? state.phase === 'paused' && state.pausedAt?.time !== asked.pausedAt?.time
+        : state.phase === 'paused' || (state.phase === 'running' && state.place !== asked.place && !isEnding(state)),
+    answer: asAnotherRunsResult,
+  };
+  return asking(session, args, first, question, work);
+}
+
+function isWaiting({ phase, plan, place }: ReleaseState): boolean {
+  return phase === 'running' && plan[place]?.kind === 'verify';
+}
+
+/** Its end or its next pause is moments away, and is the better answer. */
+function isEnding({ plan, place }: ReleaseState): boolean {
+  return plan[place]?.kind === 'commit' || plan[place]?.kind === 'pause';
+}
+
+/** A run stays with a release that someone has paused, and with one that it is verifying. */
+function isRunToBeAsked(state: ReleaseState, now: boolean): boolean {
+  return (state.phase === 'paused' && state.pausedBy !== undefined) || (now && isWaiting(state));
+}
+
+/** A watcher holds no lock during a hold, and is at work all the same. */
+function checkNotHeldByWatcher(session: Session, record: ReleaseRecord): void {
+  const [watcher] = watchersOn(record.stored);
+  if (!watcher || !record.state.isIdle || !isWaiting(record.state)) return;
+  const message = `Release ${record.state.id} is not paused: ${watcher.name} is taking its steps. --now ends the present wait.`;
+  throw new Refusal('Locked', message, [`${command('promote', record, session)} --now`]);
+}
+
+/** To a command that did not ask for it, an abort is a failure. */
+export function asAnotherRunsResult(ended: Result): Result {
+  return ended.outcome === 'aborted' && ended.reason !== 'Expired' ? { ...ended, reason: 'AbortedByOthers' } : ended;
+}
+
+export async function checkMayDrive(session: Session, record: ReleaseRecord): Promise<void> {
+  const demands = record.addresses('workloads').map((each) => demandOf(each, record.state.plan));
+  await checkPermissions(session, record.namespace, demands);
 }
 
 function notPromotable(session: Session, record: ReleaseRecord): Refusal {

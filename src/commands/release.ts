@@ -23,6 +23,7 @@ import { distinct, type ResolvedTarget, resolveTarget, targetRequired } from '..
 import { Refusal } from '../refusal.js';
 import { homeOf, type ReleaseRecord } from '../store/record.js';
 import { abortHeld } from './abort.js';
+import { asking, type Question } from './asking.js';
 import { begin } from './begin.js';
 import { type Held, holding, isLocked, requireSpecs, scopeOf } from './holding.js';
 import { createPrerequisites } from './prerequisites.js';
@@ -119,7 +120,7 @@ function underLock(
   early: Proposal | undefined,
   created: Address[],
 ): Promise<Result> {
-  return holding(session, given, first, async (held) => {
+  const work = async (held: Held): Promise<Result> => {
     const isUndisturbed =
       !first.record && !held.record && !held.lock.hasWaited && versionsOf(first) === versionsOf(held);
     // The release that it has queued behind may have made a revision, which this one must start from.
@@ -128,7 +129,15 @@ function underLock(
     if (held.record && !proposal) return goOn(session, args, held, held.record);
     if (proposal && !held.record) return begin(session, args, held.lock, proposal, created);
     return replaceHeld(session, args, held, created);
-  });
+  };
+  if (!given.replace || !early || !first.record) return holding(session, given, first, work);
+  const startAfresh = async (): Promise<Result> => {
+    const again = await preflight(session, { ...given, replace: false });
+    return underLock(session, { ...given, replace: false }, again.first, again.early, created);
+  };
+  const answer: Question['answer'] = (ended) =>
+    ended.outcome === 'succeeded' ? startAfresh() : afterAbort(session, ended, startAfresh);
+  return asking(session, given, first, { verb: 'abort', suits: () => true, answer }, work);
 }
 
 function versionsOf({ workloads }: ResolvedTarget): string {
@@ -138,14 +147,19 @@ function versionsOf({ workloads }: ResolvedTarget): string {
 }
 
 async function replaceHeld(session: Session, args: ReleaseArgs, held: Held, created: Address[]): Promise<Result> {
-  const aborted = await abortHeld(session, held);
-  if (!aborted.restored || session.signal.aborted) return aborted;
-  session.emit({ type: 'notice', level: 'info', text: `release ${aborted.id} is aborted` });
-  try {
+  return afterAbort(session, await abortHeld(session, held), async () => {
     await held.lock.acquire(scopeOf(session, held));
     const found = await resolveTarget(session, held.target);
     if (found.record) throw new Refusal('ReleaseUnderWay', `release ${found.record.state.id} has begun meanwhile.`);
-    return await begin(session, args, held.lock, await propose(session, args, found), created);
+    return begin(session, args, held.lock, await propose(session, args, found), created);
+  });
+}
+
+async function afterAbort(session: Session, aborted: Result, start: () => Promise<Result>): Promise<Result> {
+  if (!aborted.restored || session.signal.aborted) return aborted;
+  session.emit({ type: 'notice', level: 'info', text: `release ${aborted.id} is aborted` });
+  try {
+    return await start();
   } catch (error) {
     // "Refused" would promise that nothing has changed.
     const message = `Release ${aborted.id} is aborted, but the new one cannot start: ${messageOf(error)}`;
@@ -192,7 +206,7 @@ async function goOn(session: Session, args: ReleaseArgs, held: Held, record: Rel
     // Staging again would take the traffic back from a version that has it.
     const hasShifted = state.plan.slice(0, state.place + 1).some(({ kind }) => kind === 'shift');
     const firstShift = plan.findIndex(({ kind }) => kind === 'shift');
-    state.plan = plan;
+    Object.assign(state, { plan, holdsUntil: undefined, pausedAt: undefined, pausedBy: undefined });
     state.place = hasShifted ? Math.max(0, firstShift) : 0;
   }
   const gating = await inheritGates(session, args, record, specs);

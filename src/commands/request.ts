@@ -27,6 +27,8 @@ export interface Options extends Record<string, unknown> {
   dryRun?: boolean;
   allowGitops?: boolean;
   watch?: boolean;
+  check?: boolean;
+  now?: boolean;
   allNamespaces?: boolean;
 }
 

@@ -1,5 +1,6 @@
 import { ClusterReader } from '../apply/cluster-reader.js';
 import { describeStale, staleReaders } from '../apply/config-copies.js';
+import { describeFailure } from '../engine/conclusion.js';
 import { describeState, entryOf, type ReleaseStatus } from '../engine/live-status.js';
 import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
@@ -8,7 +9,7 @@ import { ignoring } from '../kube/errors.js';
 import type { Workload } from '../kube/kinds.js';
 import { ISOLATED_LABEL } from '../kube/marks.js';
 import { addressOf, byNamespace, titleOf } from '../kube/objects.js';
-import type { RecordEntry } from '../model/reconciler.js';
+import type { Failure, RecordEntry } from '../model/reconciler.js';
 import { objectsOf, type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
 import { type Drift, driftFrom } from '../planner/drift.js';
@@ -26,16 +27,21 @@ import { describePod, type RevisionStatus, type WorkloadStatus } from '../reconc
 import { isolatedFrom } from '../services/isolation.js';
 import { AppHistory, type ListedApp, listApps } from '../store/app-history.js';
 import { findHolds } from '../store/lock.js';
+import { watchersOn } from '../store/notes.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { isGoingBack, type ReleaseState } from '../store/state.js';
 import { releasesOfApp } from './app-history.js';
 import { lostHolds } from './lost-record.js';
+import { problemsAmong } from './problems.js';
 
 type PodStatus = RevisionStatus['pods'][number];
 
 export interface Status extends Result {
   release: ReleaseStatus | null;
   workloads: WorkloadStatus[];
+  /** False if there are problems: a new version that fails, or a Service without endpoints. */
+  healthy: boolean;
+  problems: Failure[];
   /** Pods of these workloads that were left running for debugging. */
   isolated: (PodStatus & { workload: string })[];
   /** With `--app`, between releases: what is not as the deployed revision has it. Null without the right to look. */
@@ -45,9 +51,24 @@ export interface Status extends Result {
 }
 
 /** Needs no more than the stock `view` role. */
-export async function status(session: Session, args: Pick<CommandArgs, 'target' | 'id'>): Promise<Status> {
+export async function status(session: Session, args: CommandArgs): Promise<Status> {
   const found = await resolveTarget(session, args.target, args.id, { onlyReads: true });
-  return namesNothing(found) && args.id === undefined ? inventory(session) : statusOf(session, found, args.id);
+  const seen = await (namesNothing(found) && args.id === undefined ? inventory(session) : statusOf(session, found, args.id));
+  return args.options.check && !seen.healthy ? { ...seen, outcome: 'failed', reason: 'Unhealthy' } : seen;
+}
+
+/** What is wrong comes first. */
+function withProblems(ended: Result, problems: Failure[]): Result & Pick<Status, 'healthy' | 'problems'> {
+  const lines = problems.map((each) => `✖ ${describeFailure(each)}${each.pod ? ` (pod ${each.pod})` : ''}`);
+  return { ...ended, message: [...lines, ended.message].join('\n'), healthy: problems.length === 0, problems };
+}
+
+function verbsFor({ phase }: ReleaseState, { watchers }: ReleaseStatus, isHealthy: boolean): string[] {
+  if (phase === 'pruning') return ['resume'];
+  if (phase === 'halted') return ['abort'];
+  if (phase === 'paused') return isHealthy ? ['promote', 'abort'] : ['abort'];
+  const onward = watchers.length > 0 && phase === 'running' ? 'pause' : 'resume';
+  return isHealthy ? [onward, 'abort'] : ['abort', onward];
 }
 
 function namesNothing({ workloads, record, target }: ResolvedTarget): boolean {
@@ -66,19 +87,18 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
     isolatedPods(session, all),
     record && describeRelease(session, record),
   ]);
+  const problems = await problemsAmong(session, all, workloads, record);
   if (record && release) {
     const { state } = record;
     const isPaused = state.phase === 'paused';
-    const verbs = isPaused
-      ? ['promote', 'abort']
-      : ({ halted: ['abort'], pruning: ['resume'] }[state.phase as string] ?? ['resume', 'abort']);
+    const verbs = verbsFor(state, release, problems.length === 0);
     const more = {
       id: state.id,
       next: verbs.map((verb) => command(verb, record, session)),
       objects: objectsOf(state.members),
     };
     return {
-      ...result(isPaused ? 'paused' : 'unchanged', isPaused ? 'AwaitingPromotion' : 'UnderWay', headline(state), more),
+      ...withProblems(result(isPaused ? 'paused' : 'unchanged', isPaused ? 'AwaitingPromotion' : 'UnderWay', headline(state), more), problems),
       release,
       workloads,
       isolated,
@@ -91,7 +111,7 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
       })
     : result('unchanged', 'NothingUnderWay', ['No release is under way.', ...stale.map(describeStale)].join('\n'));
   return {
-    ...idle,
+    ...withProblems(idle, problems),
     release: null,
     workloads,
     isolated,
@@ -108,10 +128,11 @@ async function inventory(session: Session): Promise<Status> {
   ]);
   await checkNamespaceExists(session, all);
   const idle = result('unchanged', 'NothingUnderWay', `No release is under way in namespace "${namespace}".`);
+  const workloads = await describeWorkloads(session, { workloads: all });
   return {
-    ...idle,
+    ...withProblems(idle, await problemsAmong(session, all, workloads)),
     release: null,
-    workloads: await describeWorkloads(session, { workloads: all }),
+    workloads,
     isolated: [],
     apps,
   };
@@ -155,14 +176,14 @@ async function describeRelease({ client }: Session, record: ReleaseRecord): Prom
   const { state, namespace } = record;
   const [claim = addressOf('Namespace', namespace, namespace)] = record.addresses('workloads');
   const [hold] = await findHolds(client, [claim]);
-  return { ...describeState(state), holder: hold?.holder ?? null, lastHeardFrom: hold?.heartbeat || state.updatedAt };
+  return { ...describeState(state, watchersOn(record.stored)), holder: hold?.holder ?? null, lastHeardFrom: hold?.heartbeat || state.updatedAt };
 }
 
-function headline(state: ReleaseState): string {
+export function headline(state: ReleaseState): string {
   const where = `at step ${state.place + 1} of ${state.plan.length}`;
   const doing = {
     pruning: 'has succeeded, and has yet to finish pruning',
-    paused: `is paused ${where}`,
+    paused: `is paused ${where}${state.pausedBy ? ` by ${state.pausedBy}` : ''}`,
     halted: `failed ${where}, and was not rolled back`,
   }[state.phase as string];
   return `Release ${state.id} (${state.strategy}) ${doing ?? (isGoingBack(state) ? 'is being rolled back' : `is ${where}`)}.`;

@@ -22,6 +22,7 @@ import { follow } from './follow.js';
 import { history } from './history.js';
 import { isolate } from './isolate.js';
 import { overview } from './overview.js';
+import { pause } from './pause.js';
 import { proceed } from './promote.js';
 import type { Registry } from './registry.js';
 import { release } from './release.js';
@@ -29,6 +30,8 @@ import type { Options, Request } from './request.js';
 import { revise } from './revise.js';
 import { status } from './status.js';
 import { switchService } from './switch.js';
+import { watch } from './watch.js';
+import { watchOptions } from './watch-options.js';
 
 const ID = /^[\w][\w.-]{0,62}$/;
 const LONGEST_MESSAGE = 4096;
@@ -62,6 +65,15 @@ export async function workFor(request: Request, { strategies }: Registry, signal
       };
     case 'abort':
       return { run: (session) => abort(session, args), across: 'each' };
+    case 'pause':
+      return { run: (session) => pause(session, args), across: 'each' };
+    case 'watch': {
+      const { every: everyMs, once } = parseOptions(watchOptions, flags);
+      return {
+        run: async (session) => watch(session, { ...(await withItsGates(session, args, flags)), everyMs, once }),
+        across: 'each',
+      };
+    }
     case 'status':
       return { run: statusRun(request, args), across: 'each' };
     case 'history':
@@ -130,7 +142,8 @@ function byHand({ name, words, options: flags }: Request): Run {
   return (session) => switchService(session, { ...direct, service, label, allowGitops: flags.allowGitops ?? false });
 }
 
-function statusRun({ words, options: { allNamespaces, watch, selector, id, app } }: Request, args: CommandArgs): Run {
+function statusRun({ words, options: { allNamespaces, watch, check, selector, id, app } }: Request, args: CommandArgs): Run {
+  if (check && (watch || allNamespaces)) throw new Refusal('InvalidOption', '--check does not go with --watch or -A.');
   if (!allNamespaces) return (session) => (watch ? follow : status)(session, args);
   if (words.length === 0 && !watch && (selector ?? id ?? app) === undefined) return overview;
   throw new Refusal(

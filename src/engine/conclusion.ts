@@ -103,8 +103,10 @@ export function conclude(
         ...listOf('as before:', undone),
         ...describeLeft(left),
       ].join('\n');
-      const reason = isAbort && failure !== INTERRUPTED ? 'Aborted' : (failure?.reason ?? '');
-      return result(isAbort ? 'aborted' : 'failed', reason, isAbort ? back : cause + back, {
+      const { abortedFor } = state;
+      const reason = abortedFor?.reason ?? (isAbort && failure !== INTERRUPTED ? 'Aborted' : (failure?.reason ?? ''));
+      const why = abortedFor ? `${abortedFor.message}\n` : '';
+      return result(isAbort ? 'aborted' : 'failed', reason, (isAbort ? why : cause) + back, {
         ...common,
         left,
         restored: true,

@@ -3,26 +3,24 @@ import { messageOf } from '../kube/errors.js';
 import { addressOf, titleOf } from '../kube/objects.js';
 import { type Result, reasonFor, result } from '../model/result.js';
 import { type Lock, LockLost } from '../store/lock.js';
+import { endingNote, isFollowed, writeNotes } from '../store/notes.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { conclude } from './conclusion.js';
 import { entriesOf, reconcilersOf, watchSpecsOf } from './entries.js';
-import type { Gating } from './gates/scheduler.js';
+import { Inbox } from './inbox.js';
 import { liveStatusOf } from './live-status.js';
-import { Runner } from './runner.js';
+import { type Orders, Runner, type Stop } from './runner.js';
 import type { Session } from './session.js';
 import { command } from './suggestions.js';
 
-export interface Run {
+export interface Run extends Orders {
   lock: Lock;
   record: ReleaseRecord;
   specs: unknown[];
-  pausesToPass?: number;
-  /** Left out by a run that only goes back. */
-  gating?: Gating;
 }
 
 /** Runs a recorded release as far as it goes, and says how that ended. It never throws. */
-export async function drive(session: Session, { lock, record, specs, pausesToPass = 0, gating }: Run): Promise<Result> {
+export async function drive(session: Session, { lock, record, specs, ...orders }: Run): Promise<Result> {
   const { state } = record;
   const { id, settings, strategy } = state;
   const workloads = state.members.filter(({ role }) => role !== 'object');
@@ -41,13 +39,23 @@ export async function drive(session: Session, { lock, record, specs, pausesToPas
   const all = entriesOf(record, specs);
   const { watched, read } = watchSpecsOf(record, all);
   using cache = new Cache(session.client, watched, read);
+  using inbox = new Inbox(session.client, record, lock, () => cache.announce());
+  // A watcher did not begin the release, so a signal only sends it away.
+  const signal = orders.watching ? inbox.aborted : AbortSignal.any([session.signal, inbox.aborted]);
   let runner: Runner | undefined;
   try {
-    const [owners] = await Promise.all([record.owners(lock.fence), cache.start()]);
-    runner = new Runner(session, record, lock, cache, reconcilersOf(record, all, owners), gating);
-    session.show?.(() => liveStatusOf(record, cache, runner?.why));
-    const stop = await runner.run(pausesToPass);
-    return conclude(session, stop, record, runner.reconcilers.reports(), runner.failure);
+    const [owners] = await Promise.all([record.owners(lock.fence), cache.start(), inbox.feed.start()]);
+    const reconcilers = reconcilersOf(record, all, owners);
+    const running = new Runner({ ...session, signal }, record, lock, cache, inbox, reconcilers, orders);
+    runner = running;
+    session.show?.(() => liveStatusOf(record, cache, running.why));
+    const resultOf = (stop: Stop): Result =>
+      conclude(session, stop, record, running.reconcilers.reports(), running.failure);
+    const tellFollowers = async (stop: Stop): Promise<void> => {
+      const { stored } = inbox.feed;
+      if (isFollowed(stored)) await writeNotes(session.client, stored, () => endingNote(resultOf(stop)), { fence: lock.fence });
+    };
+    return resultOf(await running.run(tellFollowers));
   } catch (error) {
     session.client.connection.log.error({ err: error }, 'run ended early');
     const common = { id, failure: runner?.failure };

@@ -5,8 +5,9 @@ import type { Failure, RecordEntry } from '../model/reconciler.js';
 import { describeStep } from '../model/steps.js';
 import { drivers, withSharedTraffic } from '../reconcilers/registry.js';
 import type { WorkloadStatus } from '../reconcilers/workload/status.js';
+import type { Watcher } from '../store/notes.js';
 import type { ReleaseRecord } from '../store/record.js';
-import type { GateFinding, ReleaseState } from '../store/state.js';
+import { expiryOf, type GateFinding, type ReleaseState } from '../store/state.js';
 
 export interface ReleaseStatus extends Pick<ReleaseState, 'id' | 'strategy' | 'phase' | 'startedAt'> {
   /** Counted from 1. */
@@ -21,6 +22,12 @@ export interface ReleaseStatus extends Pick<ReleaseState, 'id' | 'strategy' | 'p
   waiting: { why: string; until: string | null } | null;
   /** Those of the last verify step. */
   gates: GateFinding[];
+  /** The commands that look after it, beside the run that holds the lock. */
+  watchers: Watcher[];
+  /** Who ran `rollout pause`. */
+  pausedBy: string | null;
+  /** When a watcher aborts the pause. */
+  expiresAt: string | null;
 }
 
 /** A release at one moment, as the run that drives it sees it, or one that watches. */
@@ -29,8 +36,9 @@ export interface LiveStatus {
   workloads: WorkloadStatus[];
 }
 
-export function describeState(state: ReleaseState): ReleaseStatus {
+export function describeState(state: ReleaseState, watchers: Watcher[] = []): ReleaseStatus {
   const { id, strategy, phase, startedAt, countdown } = state;
+  const expiry = expiryOf(state);
   return {
     ...{ id, strategy, phase, startedAt },
     step: state.place + 1,
@@ -40,6 +48,9 @@ export function describeState(state: ReleaseState): ReleaseStatus {
     failure: state.failure ?? null,
     waiting: countdown && Date.parse(countdown.until) > Date.now() ? countdown : null,
     gates: state.gates?.findings ?? [],
+    watchers,
+    pausedBy: state.pausedBy ?? null,
+    expiresAt: expiry ? new Date(expiry).toISOString() : null,
   };
 }
 

@@ -26,8 +26,9 @@ export interface Round {
 
 export type Reported = Report & { title: string; entry: RecordEntry };
 
-export interface RoundOptions {
-  awaitsGates?: boolean;
+export interface RoundOptions extends Pick<Observed, 'awaitsGates' | 'isWatched' | 'isHurried'> {
+  /** The release has changed nothing yet, and must not. */
+  asksNone?: boolean;
   /** Ask only the reconcilers that come before the workloads. */
   beforeWorkloads?: boolean;
   /** Ask for what is left to do once the release has succeeded. */
@@ -66,11 +67,16 @@ export class ReconcilerSet {
   }
 
   /** Asks wave after wave, up to the first that has not reached the goal. */
-  ask(goal: Goal, { awaitsGates, beforeWorkloads, finalizes }: RoundOptions = {}): Round {
-    const observe = this.observer(awaitsGates);
+  ask(goal: Goal, options: RoundOptions = {}): Round {
+    const { beforeWorkloads, finalizes, asksNone } = options;
+    const observe = this.observer(options);
     const now = performance.now();
     const waveOf = ({ reconciler, memory }: Tracked): number => reconciler.wave?.(goal, memory) ?? WAVES.workloads;
     const round: Round = { waits: [], writes: [], notices: [], wakeAt: Number.POSITIVE_INFINITY };
+    if (asksNone) {
+      this.cache.snapshot();
+      return round;
+    }
     const waveAfter = (last: number): number => Math.min(...this.all.map(waveOf).filter((wave) => wave > last));
     const end = beforeWorkloads ? WAVES.workloads : Number.POSITIVE_INFINITY;
     for (let wave = waveAfter(Number.NEGATIVE_INFINITY); wave < end; wave = waveAfter(wave)) {
@@ -106,14 +112,14 @@ export class ReconcilerSet {
   }
 
   /** Takes one snapshot of each namespace, however many reconcilers ask. */
-  private observer(awaitsGates?: boolean): (namespace: string) => Observed {
+  private observer({ awaitsGates, isWatched, isHurried }: RoundOptions = {}): (namespace: string) => Observed {
     const taken = new Map<string, Observed>();
     return (namespace) => {
       const observed = taken.get(namespace) ?? {
         ...this.cache.snapshot(namespace),
         read: this.cache.read,
         rejections: this.rejections,
-        awaitsGates,
+        ...{ awaitsGates, isWatched, isHurried },
       };
       taken.set(namespace, observed);
       return observed;

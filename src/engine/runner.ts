@@ -1,20 +1,24 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cache } from '../kube/cache.js';
 import { messageOf, Unreachable } from '../kube/errors.js';
 import { lastLogLines } from '../kube/logs.js';
 import { onlyMovesTraffic } from '../kube/writes.js';
+import { formatDuration } from '../model/duration.js';
 import type { ReleaseEvent } from '../model/events.js';
 import type { Failure, Goal, Reconciler } from '../model/reconciler.js';
 import { reasonFor } from '../model/result.js';
-import { describeStep, isIdleAt, type Step, verify } from '../model/steps.js';
+import { describeStep, isIdleAt, pause, type Step, type StepOf, verify } from '../model/steps.js';
 import { keepFailedPod } from '../services/isolation.js';
 import { type Lock, LockLost } from '../store/lock.js';
 import { RecordLost, type ReleaseRecord } from '../store/record.js';
-import { isGoingBack, type ReleaseState } from '../store/state.js';
+import { expiryOf, isGoingBack, pausing, promoting, type ReleaseState, resting } from '../store/state.js';
 import { GateScheduler, type Gating } from './gates/scheduler.js';
+import type { Inbox } from './inbox.js';
 import { ReconcilerSet, type Round, type RoundOptions } from './reconciler-set.js';
 import type { Session } from './session.js';
 import { countdownOf, describeWaits, ProgressDeadline, timedOut } from './waits.js';
+import { EVERY_MS, expired, keepWatch, type PursuitOptions, type Watching } from './watching.js';
 import { Writer } from './writer.js';
 
 /** Events that arrive together are decided on together. */
@@ -22,12 +26,27 @@ const GATHER_MS = 5;
 /** A round costs as much as there are pods, and so do the events. Resting in proportion keeps the product linear. */
 const REST_PER_WORK = 10;
 const LONGEST_REST_MS = 200;
+/** A run may last for days. */
+const MOST_TOLD = 1000;
 
 export const INTERRUPTED: Failure = { reason: 'Interrupted', message: 'the release was interrupted' };
 
 /** Where a run stopped. `stuck` is a rollback that could not end, and `unpruned` a release whose last work could not. */
 export type Stop =
   { at: 'end' | 'pause' | 'halt' | 'restored'; obstacle?: undefined } | { at: 'stuck' | 'unpruned'; obstacle: Failure };
+
+/** What a run is to do, beside following the plan. */
+export interface Orders {
+  pausesToPass?: number;
+  /** Left out by a run that only goes back. */
+  gating?: Gating;
+  /** It stays at every pause, and holds the lock in pauses and holds only while it writes. */
+  watching?: Watching;
+  /** The wait of its first step is over. */
+  isHurried?: boolean;
+  /** It ends at a pause that someone has asked for. Any other run stays, since it has not done as it was told. */
+  endsAtAnyPause?: boolean;
+}
 
 /** The only writer: it asks the reconcilers what comes next, saves their intent, and then acts on it. */
 export class Runner {
@@ -44,26 +63,31 @@ export class Runner {
   private evidence: Promise<void> = Promise.resolve();
   /** Gates save too, and an older state must not land on a newer one. */
   private saving: Promise<unknown> = Promise.resolve();
+  /** The step whose wait someone has ended. */
+  private hurriedAt?: number;
+  private isPromoted = false;
 
   constructor(
     private readonly session: Session,
     private readonly record: ReleaseRecord,
     private readonly lock: Lock,
     private readonly cache: Cache,
+    private readonly inbox: Inbox,
     reconcilers: Reconciler[],
-    gating?: Gating,
+    private readonly orders: Orders,
   ) {
     this.state = record.state;
     this.failure = record.state.failure;
     this.writer = new Writer(session, record.state, lock, cache);
     this.reconcilers = new ReconcilerSet(reconcilers, record.state.members, cache, this.writer.rejections);
-    this.gates = new GateScheduler({ session, record, lock, save: () => this.save() }, gating);
+    this.gates = new GateScheduler({ session, record, lock, save: () => this.save() }, orders.gating);
+    if (orders.isHurried) this.hurriedAt = record.state.place;
   }
 
-  /** Goes on in the record's direction, passing as many pauses as it is allowed. */
-  async run(pausesToPass: number): Promise<Stop> {
+  /** Goes on in the record's direction, and calls `beforeDeleting` if the release ends. */
+  async run(beforeDeleting: (stop: Stop) => Promise<void>): Promise<Stop> {
     try {
-      const reached = this.state.phase === 'pruning' ? ({ at: 'end' } as const) : await this.goEitherWay(pausesToPass);
+      const reached = this.state.phase === 'pruning' ? ({ at: 'end' } as const) : await this.goEitherWay();
       const stop = reached.at === 'end' ? await this.finalize() : reached;
       // Once someone else has taken the app over, no later run could finish the pruning either.
       const isOver =
@@ -73,6 +97,7 @@ export class Runner {
       if (!isOver) return stop;
       await this.gates.removeTraces();
       await this.writer.removeUnusedCopies();
+      await beforeDeleting(stop);
       await this.record.delete(this.lock.fence);
       return stop;
     } finally {
@@ -80,10 +105,10 @@ export class Runner {
     }
   }
 
-  private async goEitherWay(pausesToPass: number): Promise<Stop> {
+  private async goEitherWay(): Promise<Stop> {
     const reached = isGoingBack(this.state)
       ? undefined
-      : await this.goForward(pausesToPass).catch((error: unknown) => this.turnBack(asFailure(error)));
+      : await this.goForward().catch((error: unknown) => this.turnBack(asFailure(error)));
     return reached && (await this.mayStay(reached)) ? reached : this.goBack();
   }
 
@@ -96,8 +121,29 @@ export class Runner {
   }
 
   /** Returns nothing if the release has to be rolled back. */
-  private async goForward(pausesToPass: number): Promise<Stop | undefined> {
+  private async goForward(): Promise<Stop | undefined> {
+    const { state, orders } = this;
+    let stop: Stop | undefined =
+      orders.watching && state.phase === 'paused' ? { at: 'pause' } : await this.takeSteps(orders.pausesToPass ?? 0);
+    while (stop?.at === 'pause' && this.staysAtPause) {
+      const failure = await this.watchPause();
+      if (failure) return this.turnBack(failure);
+      if (!this.isPromoted) return stop;
+      this.isPromoted = false;
+      stop = await this.takeSteps(promoting(state));
+    }
+    return stop;
+  }
+
+  private get staysAtPause(): boolean {
+    return this.orders.watching !== undefined || (this.state.pausedBy !== undefined && !this.orders.endsAtAnyPause);
+  }
+
+  private async takeSteps(pausesToPass: number): Promise<Stop | undefined> {
     const { state } = this;
+    // After a kill nothing has looked at the pods, so a hold starts again, unless it is a watcher's.
+    if (state.phase !== 'paused' && !this.orders.watching) state.holdsUntil = undefined;
+    if (state.phase === 'paused') this.beBusy();
     state.phase = 'running';
     const start = state.place;
     let passes = pausesToPass;
@@ -115,11 +161,38 @@ export class Runner {
       this.emit({ type: 'step', number: place + 1, of: state.plan.length, description: describeStep(step) });
       const failure = isIdle ? undefined : await this.take(step).catch(asFailure);
       if (failure) return this.turnBack(failure);
-      if (step.kind !== 'pause') continue;
-      this.gates.pause(isIdle);
-      return this.rest('paused', 'pause');
+      if (step.kind === 'pause' || (step.kind === 'verify' && state.pausedBy !== undefined)) return this.pause(isIdle);
     }
     return { at: 'end' };
+  }
+
+  private async pause(isBeforeFirstChange: boolean): Promise<Stop> {
+    const { id, place, plan, pausedBy } = this.state;
+    this.gates.pause(isBeforeFirstChange);
+    resting(this.state);
+    await this.save();
+    const { watching } = this.orders;
+    if (watching) watching.dueAt = Date.now() + watching.everyMs;
+    const message = `paused at step ${place + 1} of ${plan.length}${pausedBy ? ` by ${pausedBy}` : ''}, until promoted or aborted`;
+    if (this.staysAtPause) this.emit({ type: 'paused', id, message });
+    return { at: 'pause' };
+  }
+
+  private async watchPause(): Promise<Failure | undefined> {
+    const expiry = expiryOf(this.state) ?? Number.POSITIVE_INFINITY;
+    this.state.countdown = undefined;
+    const failure = await this.keepWatch(() => (this.isPromoted ? 0 : expiry));
+    if (failure || this.isPromoted || Date.now() < expiry) return failure;
+    this.state.abortedFor = expired(this.state);
+    return INTERRUPTED;
+  }
+
+  private keepWatch(endsAt: () => number): Promise<Failure | undefined> {
+    const { state, gates, session, orders } = this;
+    const pursue = (goal: Goal, options: PursuitOptions): Promise<Failure | undefined> =>
+      this.pursue(goal, session.signal, options);
+    const watching = orders.watching ?? { everyMs: EVERY_MS, dueAt: Date.now() + EVERY_MS };
+    return keepWatch({ state, gates, pursue }, watching, endsAt);
   }
 
   /** In a release to several clusters, the others have to get as far. */
@@ -127,7 +200,9 @@ export class Runner {
     if (at === 'halt' || !this.session.awaitOthers) return true;
     await this.save();
     this.why = 'waiting for the other clusters';
-    if (await this.session.awaitOthers()) return true;
+    const { aborted } = this.inbox;
+    const mayStay = aborted.aborted ? [] : [this.session.awaitOthers(), once(aborted, 'abort').then(() => false)];
+    if (mayStay.length > 0 && (await Promise.race(mayStay))) return true;
     await this.turnBack(INTERRUPTED);
     return false;
   }
@@ -145,11 +220,66 @@ export class Runner {
     // Plain objects are not watched, and someone may have changed one since it was written.
     if (step.kind === 'commit') await this.cache.reread();
     if (step.kind !== 'verify') return this.pursue(step, this.session.signal);
-    return this.gates.during(() => this.pursue(step, this.session.signal));
+    const failure = await this.verify(step);
+    return failure ?? (this.state.pausedBy === undefined ? undefined : this.pursue(pause(), this.session.signal));
+  }
+
+  private async verify(step: StepOf<'verify'>): Promise<Failure | undefined> {
+    const { state, orders, session } = this;
+    const { place } = state;
+    const check = (holdMs: number): Promise<Failure | undefined> =>
+      this.gates.during(() => this.pursue({ ...step, holdMs }, session.signal));
+    if (step.holdMs === 0) return check(0);
+    const isNew = state.holdsUntil?.place !== place;
+    const endsAt = Math.min(Date.now() + step.holdMs, isNew ? Number.POSITIVE_INFINITY : Date.parse(state.holdsUntil?.time ?? ''));
+    state.holdsUntil = { place, time: new Date(endsAt).toISOString() };
+    if (!orders.watching) return check(isNew ? step.holdMs : Math.max(0, Math.ceil((endsAt - Date.now()) / 1000) * 1000));
+
+    if (isNew) this.beBusy();
+    if (isNew) orders.watching.dueAt = 0;
+    state.countdown = { why: `watching the new pods for ${formatDuration(step.holdMs)}`, until: state.holdsUntil.time };
+    const isCutShort = (): boolean => this.hurriedAt === place || state.pausedBy !== undefined;
+    return (await this.keepWatch(() => (isCutShort() ? 0 : endsAt))) ?? check(0);
+  }
+
+  /** Takes in what other commands have asked for. A request that does not fit the moment is dropped. */
+  private hearRequests(): void {
+    const { state, inbox } = this;
+    const tell = (text: string): void => this.emit({ type: 'notice', level: 'info', text });
+    const [toPause, toPromote] = [inbox.take('pause'), inbox.take('promote')];
+    if (toPause && state.phase === 'running') {
+      pausing(state, toPause.by);
+      tell(`${toPause.by} asked to pause the release`);
+    }
+    const isPaused = state.phase === 'paused';
+    if (toPromote?.place !== state.place || isGoingBack(state) || !(isPaused || toPromote.now)) return;
+    this.isPromoted = isPaused;
+    if (toPromote.now) this.hurriedAt = state.place;
+    tell(`${toPromote.by} asked to ${isPaused ? 'promote the release' : 'end this wait'}`);
+  }
+
+  /** The record says so first, or the next run would wait for a lock that seems to have been deleted. */
+  private async beIdle(): Promise<void> {
+    if (this.lock.isIdle) return;
+    if (this.state.phase === 'running') this.state.isIdle = true;
+    await this.save();
+    this.lock.setIdle(true);
+  }
+
+  private beBusy(): void {
+    this.state.isIdle = undefined;
+    this.lock.setIdle(false);
   }
 
   private async turnBack(failure: Failure): Promise<Stop | undefined> {
+    // What a watcher takes for a failure may be the work of a run that has taken over.
+    if (this.orders.watching) {
+      this.beBusy();
+      await this.lock.fence();
+    }
     if (failure === INTERRUPTED) {
+      this.state.abortedFor ??= this.inbox.abortedFor;
+      if (this.state.abortedFor) this.emit({ type: 'notice', level: 'warning', text: this.state.abortedFor.message });
       this.state.phase = 'aborting';
       this.failure = failure;
       return undefined;
@@ -157,9 +287,10 @@ export class Runner {
     this.failure = failure;
     this.state.failure = { ...failure, logs: undefined };
     this.evidence = this.gatherEvidence(failure);
-    if (!this.state.settings.rollback) return this.rest('halted', 'halt');
-    this.state.phase = 'failing';
-    return undefined;
+    this.state.phase = this.state.settings.rollback ? 'failing' : 'halted';
+    if (this.state.settings.rollback) return undefined;
+    await this.save();
+    return { at: 'halt' };
   }
 
   private async gatherEvidence(failure: Failure): Promise<void> {
@@ -174,12 +305,6 @@ export class Runner {
     if (keeping) emit({ type: 'notice', level: keeping.kept ? 'info' : 'warning', text: keeping.text });
   }
 
-  private async rest(phase: 'paused' | 'halted', at: 'pause' | 'halt'): Promise<Stop> {
-    this.state.phase = phase;
-    await this.save();
-    return { at };
-  }
-
   /** A rollback is not interrupted: it is what an interruption asks for. */
   private async goBack(): Promise<Stop> {
     this.emit({ type: 'rollback' });
@@ -191,33 +316,40 @@ export class Runner {
   }
 
   /** Runs until every reconciler has reached the goal, or one has failed. */
-  private async pursue(goal: Goal, interrupt: AbortSignal, options: RoundOptions = {}): Promise<Failure | undefined> {
+  private async pursue(goal: Goal, interrupt: AbortSignal, options: PursuitOptions = {}): Promise<Failure | undefined> {
+    const { isWatched, until } = options;
     const deadline = new ProgressDeadline(this.state.settings.timeout, this.lock.clock);
     const wake = AbortSignal.any([interrupt, this.lock.lost]);
     const wakeForGates = AbortSignal.any([wake, this.gates.decided]);
     this.reconcilers.resetStopwatches();
-    this.state.countdown = undefined;
+    if (!isWatched) this.state.countdown = undefined;
+    if (!isWatched) this.beBusy();
     let isFresh = false;
     let repeats = { writes: '', count: 0 };
     for (;;) {
       this.lock.lost.throwIfAborted();
       if (interrupt.aborted) return INTERRUPTED;
+      this.hearRequests();
+      if (goal.kind === 'verify' && this.state.phase === 'running' && this.state.pausedBy !== undefined) return undefined;
       const awaitsGates = this.gates.arePending;
+      const isHurried = options.isHurried ?? this.hurriedAt === this.state.place;
       const askedAt = performance.now();
-      const { failed, waits, writes, wakeAt } = this.ask(goal, deadline, { ...options, awaitsGates });
+      const { failed, waits, writes, wakeAt } = this.ask(goal, deadline, { ...options, awaitsGates, isHurried });
       const restsUntil = askedAt + Math.min(LONGEST_REST_MS, REST_PER_WORK * (performance.now() - askedAt));
       if (failed && (isFresh || !failed.byTheClock)) return failed.failure;
       const refusal = failed ? undefined : this.gates.attend(waits);
       if (refusal) return refusal;
 
-      const isReached = !failed && waits.length === 0 && writes.length === 0;
       const untilTimeout = deadline.untilTimeout(waits);
+      const untilEnd = until ? until() - Date.now() : untilTimeout;
+      const isReached = !failed && writes.length === 0 && (until ? untilEnd <= 0 : waits.length === 0);
       const untilDoubt = deadline.untilDoubt(waits);
       // A silent watch looks like pods that stay ready, or stay blocked. No verdict by the clock rests on one.
-      if (isReached && (isFresh || goal.kind !== 'verify')) return undefined;
-      if (untilTimeout <= 0 && isFresh) return timedOut(waits, this.state.settings.timeout);
+      if (isReached && (isFresh || isWatched || goal.kind !== 'verify')) return undefined;
+      const isLate = !until && untilTimeout <= 0;
+      if (isLate && isFresh) return timedOut(waits, this.state.settings.timeout);
       const doubtsController = untilDoubt <= 0 && waits.some(({ on }) => on === 'controller');
-      isFresh = failed !== undefined || isReached || untilTimeout <= 0 || doubtsController;
+      isFresh = failed !== undefined || isReached || isLate || doubtsController;
       if (isFresh || untilDoubt <= 0) {
         await this.cache.refresh(isReached ? 'serving' : isFresh ? 'all' : 'pods');
         deadline.checked();
@@ -226,10 +358,13 @@ export class Runner {
       }
 
       // Before a long wait too: a later run must know that our last write landed, to tell it from an undo.
-      if (writes.length > 0 || waits.some(({ on }) => on !== 'controller')) await this.save();
+      if (writes.length > 0) this.beBusy();
+      if (writes.length === 0 && isWatched && this.orders.watching) {
+        if (waits.every(({ on }) => on !== 'controller')) await this.beIdle();
+      } else if (writes.length > 0 || waits.some(({ on }) => on !== 'controller')) await this.save();
       if (writes.length === 0) {
         await this.cache.changed(
-          Math.min(untilTimeout, untilDoubt, wakeAt - performance.now()),
+          Math.min(untilEnd, untilDoubt, wakeAt - performance.now()),
           awaitsGates ? wakeForGates : wake,
         );
         await sleep(Math.max(GATHER_MS, restsUntil - performance.now()));
@@ -253,7 +388,7 @@ export class Runner {
       if (isNews && !routine) this.emit({ type: 'waiting', workload, why });
     }
     this.why = describeWaits(round.waits);
-    this.state.countdown = countdownOf(round, this.state.countdown);
+    if (!options.isWatched) this.state.countdown = countdownOf(round, this.state.countdown);
     // One reconciler that cannot be put back must not keep the others from it.
     const isUndoingOthers = goal.kind === 'restore' && round.waits.length + round.writes.length > 0;
     return isUndoingOthers ? { ...round, failed: undefined } : round;
@@ -270,6 +405,7 @@ export class Runner {
   private tellOnce(event: ReleaseEvent): void {
     const text = JSON.stringify(event);
     if (!this.told.has(text)) this.emit(event);
+    if (this.told.size >= MOST_TOLD) this.told.clear();
     this.told.add(text);
   }
 

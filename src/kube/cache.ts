@@ -125,7 +125,8 @@ export class Cache {
     this.announce();
   }
 
-  private announce(): void {
+  /** Ends a wait in `changed`, also for news from elsewhere. */
+  announce(): void {
     this.changedSinceSnapshot = true;
     this.changes.emit('change');
   }

@@ -27,6 +27,8 @@ export type WatchSpec = ({ kind: Kind; resource?: undefined } | { kind: string; 
   fromNow?: boolean;
   /** Nothing matches until we make it so, and until then no request is spent on it. */
   isEmptyUntilWritten?: boolean;
+  /** The right to watch is not asked for, so reading at intervals in its place is no news. */
+  mayBePolled?: boolean;
 };
 
 /** A copy of some objects that follows the cluster, and never goes back in time. */
@@ -153,7 +155,8 @@ export class Watch {
       } catch (error) {
         if (this.stream.signal.aborted) continue;
         if (hasStatus(error, 403, 404) && !this.client.connection.mayBeStarting()) {
-          if (++refusals > 1) this.warn(expired ? 'read' : 'watched, so they are polled', error);
+          if (++refusals > 1 && !this.watchSpec.mayBePolled)
+            this.warn(expired ? 'read' : 'watched, so they are polled', error);
           if (expired) blindSince ??= performance.now();
           if (blindSince !== undefined && performance.now() - blindSince > BLIND_MS) {
             this.fail(error);

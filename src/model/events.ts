@@ -16,6 +16,8 @@ export type ReleaseEvent = { context?: string } /** `namespaces` is set if the m
   | { type: 'waiting'; workload: string; why: string }
   | { type: 'passed'; workload: string; gate: string; text: string }
   | ({ type: 'notice'; workload?: string } & Notice)
+  /** The release has reached a pause, and the command stays to watch it. */
+  | { type: 'paused'; id: string; message: string }
   | { type: 'failure'; failure: Failure }
   | { type: 'rollback' }
 );

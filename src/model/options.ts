@@ -71,6 +71,24 @@ function readRisingPercents(text: string): number[] | undefined {
   return percents.every((percent, index) => percent > (percents[index - 1] ?? -1)) ? percents : undefined;
 }
 
+/** A share, which may say how long it lasts, or a pause. */
+export type CanaryStep = { percent: number; holdMs?: number } | 'pause';
+
+function readCanaryStep(text: string): CanaryStep | undefined {
+  if (text === 'pause') return text;
+  const [share = '', hold, ...rest] = text.split(':');
+  const [percent, holdMs] = [readPercent(share), hold === undefined ? undefined : parseDuration(hold)];
+  const isSound = rest.length === 0 && (hold === undefined || holdMs !== undefined);
+  return percent !== undefined && isSound ? { percent, holdMs } : undefined;
+}
+
+function readCanarySteps(text: string): CanaryStep[] | undefined {
+  const steps = text.split(',').map((each) => readCanaryStep(each.trim()));
+  if (!steps.every((step) => step !== undefined)) return undefined;
+  const percents = steps.flatMap((step) => (step === 'pause' ? [] : step.percent));
+  return percents.every((percent, index) => percent > (percents[index - 1] ?? -1)) ? steps : undefined;
+}
+
 function readAmount(text: string): Amount | undefined {
   const number = wholeNumber(text.replace(/%$/, ''), 0, 1_000_000);
   return number !== undefined && text.endsWith('%') ? `${number}%` : number;
@@ -86,6 +104,15 @@ export const risingPercents = reader(
   readRisingPercents,
   'is not a list of rising percentages from 0 to 100, such as 10,30,60',
 );
+export const canarySteps = reader(
+  readCanarySteps,
+  'is not a list of rising percentages from 0 to 100, such as 10,30,60 or 5:10m,25:1h,pause,50',
+)
+  .refine(([first]) => first !== 'pause', 'begins with a pause, and must begin with a share')
+  .refine(
+    (steps) => steps.every((step) => step === 'pause' || (step.holdMs ?? 0) <= LONGEST_DURATION_MS),
+    'has a step that is longer than the limit of 168h',
+  );
 export const amount = reader(readAmount, 'is not a number of pods or a percentage, such as 2 or 25%');
 export const count = reader((text) => wholeNumber(text, 1, 1000), 'is not a whole number from 1 to 1000');
 /** As with kubectl, 0 is the same as none. */

@@ -110,6 +110,10 @@ export type Observed = Snapshot & {
   rejections?: Readonly<Record<string, string>>;
   /** Gates have yet to pass at this step. */
   awaitsGates?: boolean;
+  /** The step was passed earlier, and is being kept: its pods must stay ready, and its share follows the replicas. */
+  isWatched?: boolean;
+  /** The step's hold and `--settle` count as over. */
+  isHurried?: boolean;
 };
 
 export interface Summary {

@@ -40,6 +40,10 @@ export const settings = z.object({
     value: 'duration',
     help: 'how long a missing Secret, a quota or a failed mount may block a pod (default: 45s)',
   }),
+  expire: flag(atLeast(1000).optional(), {
+    value: 'duration',
+    help: 'abort a pause that has lasted this long, if something watches it',
+  }),
   waitForLock: flag(duration.prefault(0), {
     value: 'duration',
     help: 'queue this long behind another run, instead of exiting 4',

@@ -61,6 +61,7 @@ export async function inheritGates(
   args: CommandArgs,
   record: ReleaseRecord,
   specs: unknown[],
+  triesThemOut = true,
 ): Promise<Gating | undefined> {
   const { state } = record;
   checkGatesGiven(args, record, session);
@@ -75,7 +76,7 @@ export async function inheritGates(
   const begun = state.gates ?? firstState(found, isIdleAt(state.plan, state.place) ? 0 : 1);
   const objects = specs.filter((_, at) => state.members[at]?.role === 'object');
   const gating = { ...gatingOf(session.gates, begun, given, files, stored), objects };
-  await checkGates(session, record.namespace, gating, found);
+  if (triesThemOut) await checkGates(session, record.namespace, gating, found);
   for (const warning of gating.warnings) session.emit({ type: 'notice', level: 'warning', ...warning });
   state.gates = gating.state;
   return gating;

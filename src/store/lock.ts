@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import type { CallOptions, Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
-import { isKind, isWorkload, titleOf } from '../kube/objects.js';
+import { isDeleted, isKind, isWorkload, titleOf } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
 import type { Emit } from '../model/events.js';
 import type { Settings } from '../model/settings.js';
@@ -21,10 +21,16 @@ import {
   type Rival,
   type Scope,
 } from './lock-config-maps.js';
-import { type ReleaseRecord, recordOf } from './record.js';
-import { isAtRest } from './state.js';
+import { ReleaseRecord, recordOf } from './record.js';
+import { needsNoLock } from './state.js';
 
-export { type Claim, LockLost, type Scope };
+export { type Claim, LockLost, type Rival, type Scope };
+
+/**
+ * Is called each time that a run looks at those it waits for, who may have gone by then. `isAlive` says that one has
+ * renewed its hold meanwhile. It resolves to true if they are worth waiting for, whatever `--wait-for-lock` says.
+ */
+export type OnRivals = (rivals: Rival[], isAlive: boolean) => Promise<boolean>;
 
 /** A second run learns that the holder is alive from its next renewal, so they are frequent. */
 const LONGEST_RENEWAL_INTERVAL_MS = 2000;
@@ -37,6 +43,8 @@ const OVERDUE_MS = 3000;
 const BACK_OFF_MS = 500;
 /** Locks are polled, because a role that was written for releases need not allow a watch on ConfigMaps. */
 const POLL_MS = 1000;
+/** An idle run keeps the lock this long after a write, for the next one. */
+const LINGER_MS = 500;
 const AT_ONCE = { concurrency: 16 };
 
 /** Time by both of this machine's clocks: the monotonic one stops while a laptop sleeps. */
@@ -69,10 +77,15 @@ export class Lock {
   private renewal?: Promise<void>;
   /** How long renewals have been held up in all, which is how long the API server was away. */
   private outageMs = 0;
+  private idles = false;
+  private linger?: NodeJS.Timeout;
+  /** What an idle run has given up, and takes back before it writes. */
+  private setAside?: Scope;
 
   constructor(
     private readonly session: { client: Client; namespace: string; emit: Emit; signal: AbortSignal },
     private readonly settings: Pick<Settings, 'lockDuration' | 'waitForLock'>,
+    private readonly onRivals?: OnRivals,
   ) {
     const durationMs = settings.lockDuration;
     const id = randomBytes(5).toString('hex');
@@ -100,7 +113,7 @@ export class Lock {
     const added = wanted.claims.filter((claim) => !held.has(claimKey(claim)));
     if (added.length === 0) return false;
     this.opened = undefined;
-    const graceMs = held.size === 0 && record?.savedBy && !isAtRest(record.state) ? OVERDUE_MS : 0;
+    const graceMs = held.size === 0 && record?.savedBy && !needsNoLock(record.state) ? OVERDUE_MS : 0;
     for (;;) {
       if (await this.awaitRivals(added, graceMs)) this.hasWaited = true;
       if (await this.inTurn(() => this.attempt(wanted, added))) return true;
@@ -137,13 +150,42 @@ export class Lock {
   /** Runs before every write. A run that was frozen, or cut off, first proves that the lock is still its own. */
   readonly fence = async (): Promise<void> => {
     this.lost.throwIfAborted();
+    clearTimeout(this.linger);
+    if (this.idles || this.setAside) await this.orLose(() => this.takeBack());
     if (this.age() > OVERDUE_MS) await this.renew();
     while (this.age() > this.settings.lockDuration * 0.6) await this.renew();
+    if (this.idles) this.setIdle(true);
   };
+
+  get isIdle(): boolean {
+    return this.idles;
+  }
+
+  /**
+   * An idle run holds the lock only around its writes, so it costs no request and is in nobody's way. It has lost the
+   * lock if another run has it when it is needed, or has saved the record meanwhile.
+   */
+  setIdle(isIdle: boolean): void {
+    this.idles = isIdle;
+    clearTimeout(this.linger);
+    if (!isIdle || this.released.signal.aborted) return;
+    this.linger = setTimeout(() => void this.orLose(() => this.giveUp()).catch(() => undefined), LINGER_MS);
+  }
+
+  /** Stops the run's writes for good. */
+  resign(to?: string): void {
+    this.losing.abort(new LockLost(to));
+  }
+
+  /** Whether this version of the record was saved by another run, since this one opened it. */
+  isSavedByAnother({ savedBy, state }: ReleaseRecord): boolean {
+    return savedBy !== this.holder && state.updatedAt !== this.opened?.updatedAt;
+  }
 
   /** A lock that cannot be deleted now runs out by itself. */
   async release(): Promise<void> {
     this.released.abort();
+    clearTimeout(this.linger);
     if (this.lost.aborted && !(this.lost.reason instanceof LockLost)) return;
     const options = { signal: AbortSignal.timeout(this.settings.lockDuration) };
     await this.inTurn(async () => {
@@ -167,14 +209,10 @@ export class Lock {
     const { waitForLock } = this.settings;
     let grace = graceMs;
     const seen = new Map<string, { heartbeat: string; at: number }>();
-    const untilDead = (rival: Rival): number => {
-      const { object, heartbeat, durationMs } = rival;
+    const hasRenewed = ({ object, heartbeat }: Rival): boolean =>
+      (seen.get(object.metadata.uid)?.heartbeat ?? heartbeat) !== heartbeat;
+    const untilDead = ({ object, heartbeat, durationMs }: Rival): number => {
       let last = seen.get(object.metadata.uid);
-      if (last && last.heartbeat !== heartbeat && this.waited() >= waitForLock)
-        throw new Refusal(
-          'Locked',
-          `Another run is at work: ${heldBy(rival)}. Pass --wait-for-lock to queue behind it.`,
-        );
       if (last?.heartbeat !== heartbeat) last = { heartbeat, at: performance.now() };
       seen.set(object.metadata.uid, last);
       return last.at + durationMs - performance.now();
@@ -182,12 +220,16 @@ export class Lock {
     for (;;) {
       const rivals = (await findHolds(client, claims)).filter(({ holder }) => holder !== this.holder);
       const [first] = rivals;
+      const alive = rivals.find(hasRenewed);
+      const isPatient = (first || seen.size > 0) && (await this.onRivals?.(rivals, alive !== undefined));
+      if (alive && !isPatient && this.waited() >= waitForLock)
+        throw new Refusal('Locked', `Another run is at work: ${heldBy(alive)}. Pass --wait-for-lock to queue behind it.`);
       if (!first) {
         if (grace === 0) return seen.size > 0;
         grace = await sleep(grace, 0, { signal });
         continue;
       }
-      const doing = waitForLock > 0 ? 'waiting for it' : 'checking whether that run is alive';
+      const doing = waitForLock > 0 || isPatient ? 'waiting for it' : 'checking whether that run is alive';
       if (seen.size === 0) emit({ type: 'notice', level: 'info', text: `${heldBy(first)}; ${doing}` });
       const remaining = Math.max(...rivals.map(untilDead));
       if (remaining > 0) await sleep(Math.min(remaining, POLL_MS), null, { signal });
@@ -219,6 +261,27 @@ export class Lock {
     await this.publish(wanted);
     const unleased = added.filter((claim) => !this.isLeased(claim));
     return (await findLeases(client, unleased)).length === 0;
+  }
+
+  private async giveUp(): Promise<void> {
+    if (!this.idles || this.setAside) return;
+    const { options } = this;
+    [this.setAside, this.scope] = [this.scope, { claims: [], objects: [] }];
+    this.age = (): number => 0;
+    if (await this.lease.release(options)) await this.configMaps.remove(options);
+  }
+
+  private async takeBack(): Promise<void> {
+    this.lost.throwIfAborted();
+    const { setAside: scope, opened, session } = this;
+    if (!scope || !opened) return;
+    if (!(await this.attempt(scope, scope.claims))) throw new LockLost();
+    this.setAside = undefined;
+    const stored = await session.client.get(opened.record.stored);
+    const isStillOurs = stored
+      ? !this.isSavedByAnother(new ReleaseRecord(session.client, stored))
+      : await haveOwnersGone(session.client, opened.record);
+    if (!isStillOurs) throw new LockLost(stored?.data?.savedBy);
   }
 
   private publish(scope: Scope): Promise<void> {
@@ -253,15 +316,18 @@ export class Lock {
   }
 
   private renew(): Promise<void> {
-    this.renewal ??= this.inTurn(() => this.renewOnce())
-      .catch((error: unknown) => {
-        if (!this.released.signal.aborted) this.losing.abort(error);
-        throw error;
-      })
-      .finally(() => {
-        this.renewal = undefined;
-      });
+    this.renewal ??= this.orLose(() => this.renewOnce()).finally(() => {
+      this.renewal = undefined;
+    });
     return this.renewal;
+  }
+
+  /** Work without which the lock cannot be kept. */
+  private orLose(work: () => Promise<void>): Promise<void> {
+    return this.inTurn(work).catch((error: unknown) => {
+      if (!this.released.signal.aborted) this.losing.abort(error);
+      throw error;
+    });
   }
 
   private async renewOnce(): Promise<void> {
@@ -317,6 +383,13 @@ export class Lock {
 /** Every hold on these claims, by a lock or by a Lease. */
 export async function findHolds(client: Client, claims: Claim[]): Promise<Rival[]> {
   return (await Promise.all([findLocks(client, claims), findLeases(client, claims)])).flat();
+}
+
+/** Kubernetes deletes a record along with its workloads. Then no run has ended the release, and it is still to be undone. */
+async function haveOwnersGone(client: Client, record: ReleaseRecord): Promise<boolean> {
+  const owners = record.stored.metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
+  const workloads = await readMany(client, record.addresses('workloads').filter(isWorkload));
+  return owners.length > 0 && !workloads.some((each) => owners.includes(each.metadata.uid) && !isDeleted(each));
 }
 
 /** Locks go first: one that turns out to have been renewed keeps its Lease. */

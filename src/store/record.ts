@@ -78,6 +78,11 @@ export class ReleaseRecord {
     return this.configMap.metadata.namespace;
   }
 
+  /** As it was last read or saved. */
+  get stored(): ConfigMap {
+    return this.configMap;
+  }
+
   /** The run that last saved it. Version 0.1.0 names none, and drops the name of another. */
   get savedBy(): string | undefined {
     return this.configMap.data?.savedBy;

@@ -26,7 +26,11 @@ const storedSettings = opaque<Settings>({
   blockedTimeout: z.number(),
   waitForLock: z.number(),
   lockDuration: z.number(),
+  expire: z.number().optional(),
 });
+
+/** A time that holds for one step. It is by the clock of the machine that wrote it. */
+const timeOfStep = z.object({ place: z.number(), time: z.string() });
 
 const gateFinding = z.object({
   gate: z.string(),
@@ -92,6 +96,18 @@ export const stateSchema = z.object({
   gates: gateState.optional(),
   /** The hold or drain that the run last began, for those who watch it. */
   countdown: z.object({ why: z.string(), until: z.string() }).optional(),
+  /** When the hold of a verify step ends, for a watcher that starts again, and across a pause. */
+  holdsUntil: timeOfStep.optional(),
+  /** When the last pause began. */
+  pausedAt: timeOfStep.optional(),
+  /** Who has asked it to stop at its next verify step, until it is promoted. */
+  pausedBy: z.string().optional(),
+  /** Why it is `aborting`, where that fails the run that does it. */
+  abortedFor: z.object({ reason: z.string(), message: z.string() }).optional(),
+  /** The id of the last request of each sort that a run has taken in. */
+  answered: z.object({ pause: z.string().optional(), promote: z.string().optional() }).optional(),
+  /** It is running, and its run has given up the lock on purpose. */
+  isIdle: z.boolean().optional(),
   /** The number of Secrets that hold the specs. */
   chunks: z.int().min(1).max(1000),
 });
@@ -108,6 +124,41 @@ export function isGoingBack({ phase }: Pick<ReleaseState, 'phase'>): boolean {
 /** No run drives it, until one is asked to. */
 export function isAtRest({ phase }: Pick<ReleaseState, 'phase'>): boolean {
   return phase === 'paused' || phase === 'halted';
+}
+
+/** Nobody is changing anything, so the lack of a lock means that it is free. */
+export function needsNoLock(state: Pick<ReleaseState, 'phase' | 'isIdle'>): boolean {
+  return isAtRest(state) || state.isIdle === true;
+}
+
+/** When a pause is aborted by whatever watches it, in milliseconds. */
+export function expiryOf({ phase, place, pausedAt, updatedAt, settings }: ReleaseState): number | undefined {
+  if (phase !== 'paused' || settings.expire === undefined) return undefined;
+  return Date.parse(pausedAt?.place === place ? pausedAt.time : updatedAt) + settings.expire;
+}
+
+/**
+ * Takes note of a promotion, and returns how many of the plan's pauses it passes. That is none for a pause that
+ * someone asked for, and none if it repeats a promotion that was killed on its way to the next pause.
+ */
+export function promoting(state: ReleaseState): number {
+  const { plan, place, phase, pausedAt, pausedBy } = state;
+  state.pausedBy = undefined;
+  if (plan[place]?.kind === 'pause' && (phase === 'paused' || pausedAt?.place === place)) return 1;
+  const wasPaused = plan.some(({ kind }, at) => (kind === 'pause' && at < place) || (at === pausedAt?.place && at <= place));
+  return wasPaused || pausedBy !== undefined ? 0 : 1;
+}
+
+/** Makes it stop at its next verify step. Version 0.1.0 would take that for no pause, so the format changes. */
+export function pausing(state: ReleaseState, by: string): void {
+  Object.assign(state, { format: FORMAT, pausedBy: by, pausedAt: undefined });
+}
+
+/** A pause that is reached again keeps its time. */
+export function resting(state: ReleaseState): void {
+  const { place, pausedAt } = state;
+  state.phase = 'paused';
+  if (pausedAt?.place !== place) state.pausedAt = { place, time: new Date().toISOString() };
 }
 
 export function addressesOf(

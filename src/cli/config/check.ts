@@ -1,6 +1,6 @@
 import { closest } from 'fastest-levenshtein';
 import { excerpt, type FieldPath, formatPath, isMap, mismatch, type Problem } from '../../manifests/manifest.js';
-import { allKeys, type Catalog, commandsWith, isCommaList, type Key, RIVALS } from './keys.js';
+import { allKeys, type Catalog, commandsWith, isCommaList, isSection, type Key, RIVALS } from './keys.js';
 
 type Fields = Record<string, unknown>;
 
@@ -11,10 +11,11 @@ export function* problemsOf(content: unknown, catalog: Catalog): Generator<Probl
   if ('apiVersion' in content && 'kind' in content) {
     return yield { path: [], cause: 'this is a manifest, not a file of options; rename it, or pass --no-config' };
   }
-  const general = Object.entries(content).filter(([name]) => !catalog.has(name));
+  const general = Object.entries(content).filter(([name, value]) => !isSection(catalog, name, value));
   yield* partProblems(Object.fromEntries(general), [], allKeys(catalog), catalog);
   for (const [command, keys] of catalog) {
     const section = content[command] ?? {};
+    if (!isSection(catalog, command, section)) continue;
     if (isMap(section)) yield* partProblems(section, [command], keys, catalog);
     else if (commandsWith(catalog, `no-${command}`).length > 0 && typeof section === 'boolean')
       yield unknownKey([command], command, allKeys(catalog), []);

@@ -4,12 +4,15 @@ type Schema = Record<string, unknown>;
 
 const NUMBER = String.raw`\d+(\.\d+)?`;
 const PERCENT = '0*(100|[0-9]{1,2})%?';
+const DURATION = `${NUMBER}|(?=\\d)(${NUMBER}h)?(${NUMBER}m)?(${NUMBER}s)?(${NUMBER}ms)?`;
+const STEP = `(pause|${PERCENT}(:(${DURATION}))?)`;
 
 /** By the placeholder in a flag's help. What a pattern cannot say, such as that steps rise, the command checks. */
 const FORMS: Record<string, Schema> = {
-  duration: form('number', `${NUMBER}|(?=\\d)(${NUMBER}h)?(${NUMBER}m)?(${NUMBER}s)?(${NUMBER}ms)?`, 0, 604_800),
+  duration: form('number', DURATION, 0, 604_800),
   percent: form('integer', PERCENT, 0, 100),
   percents: form('integer', `${PERCENT}(\\s*,\\s*${PERCENT})*`, 0, 100),
+  steps: form('integer', `${STEP}(\\s*,\\s*${STEP})*`, 0, 100),
   'n|%': form('integer', '\\d+%?', 0, 1_000_000),
   count: form('integer', '0*(1000|[1-9][0-9]{0,2})', 1, 1000),
 };
@@ -32,7 +35,11 @@ export function jsonSchemaOf(catalog: Catalog): Schema {
     allOf: [{ $ref: '#/definitions/Rivals' }],
   });
   const keys = [...shared.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-  const sections = [...catalog].map(([name, own]) => [name, { description: `for rollout ${name}`, ...partOf(own) }]);
+  const sections = [...catalog].map(([name, own]) => {
+    const section = { description: `for rollout ${name}`, ...partOf(own) };
+    const namesake = shared.get(name);
+    return [name, namesake ? { anyOf: [section, propertyOf(namesake)] } : section];
+  });
   return {
     $schema: 'http://json-schema.org/draft-07/schema#',
     title: 'rollout.yaml',

@@ -34,7 +34,12 @@ export function isPath({ placeholder = '' }: Key): boolean {
 
 /** The flag takes one value with commas in it, which YAML would rather write as a list. */
 export function isCommaList({ placeholder }: Key): boolean {
-  return placeholder === 'percents';
+  return placeholder === 'percents' || placeholder === 'steps';
+}
+
+/** `watch` is a command and a switch of `status`. At the top level, true or false is the switch. */
+export function isSection(catalog: Catalog, name: string, value: unknown): boolean {
+  return catalog.has(name) && !(typeof value === 'boolean' && commandsWith(catalog, name).length > 0);
 }
 
 export function allKeys(catalog: Catalog): Key[] {

@@ -7,7 +7,7 @@ import { decode, isUrl, whyUnread } from '../../manifests/sources.js';
 import { MOST_FAULTS, splitDocuments } from '../../manifests/yaml.js';
 import { Refusal } from '../../refusal.js';
 import { problemsOf, textsOf } from './check.js';
-import { type Catalog, isPath, type Key, type Value } from './keys.js';
+import { type Catalog, isPath, isSection, type Key, type Value } from './keys.js';
 import type { Layer } from './layers.js';
 
 const MOST_BYTES = 256 * 1024;
@@ -25,7 +25,7 @@ export async function readConfig(file: string, catalog: Catalog, command: string
   const layerOf = (part: unknown): Layer =>
     Object.fromEntries(
       (catalog.get(command) ?? []).flatMap((key) =>
-        isMap(part) && key.name in part ? [[key.name, asTyped(key, part[key.name], dirname(file))]] : [],
+        isMap(part) && key.name in part && !isSection(catalog, key.name, part[key.name]) ? [[key.name, asTyped(key, part[key.name], dirname(file))]] : [],
       ),
     );
   const sectionOf = (name: string): Layer => layerOf(isMap(content) && content[name]);

@@ -24,6 +24,8 @@ function linesOf(event: ReleaseEvent): string[] {
       return [`  ${event.workload}: ${event.gate}: ✔ ${event.text}`];
     case 'notice':
       return [`${event.level === 'warning' ? '!' : ' '} ${event.workload ? `${event.workload}: ` : ''}${event.text}`];
+    case 'paused':
+      return [`⏸ ${event.message}`];
     case 'failure':
       return failureLines(event.failure);
     case 'rollback':

@@ -14,7 +14,7 @@ export function statusLines(status: Status): string[] {
   const { message, release, workloads, isolated, next, apps } = status;
   if (apps !== undefined) return inventoryLines(status);
   return [
-    message,
+    ...message.split('\n'),
     ...driftLines(status),
     ...(release ? releaseLines(release) : []),
     ...workloads.flatMap(workloadLines),
@@ -34,7 +34,7 @@ function inventoryLines({ message, apps, workloads }: Status): string[] {
     each.lastRelease ? `${each.lastRelease.id} ${each.lastRelease.outcome}` : '-',
   ]);
   return [
-    `${message}${rows.length + (apps?.length ?? 0) > 0 ? '' : ' It has no workloads.'}`,
+    ...`${message}${rows.length + (apps?.length ?? 0) > 0 ? '' : ' It has no workloads.'}`.split('\n'),
     ...table(
       ['APP', 'REVISION', 'STATUS'],
       apps?.map(({ name, revision, status }) => [name, String(revision), status]) ?? [],
@@ -71,17 +71,28 @@ export function overviewLines({ message, releases }: Overview): string[] {
   return [message, ...table(['NAMESPACE', 'WORKLOAD', 'ID', 'STRATEGY', 'STATE', 'AGE'], rows)];
 }
 
-function releaseLines({ steps, step, phase, holder, lastHeardFrom, failure, gates }: ReleaseStatus): string[] {
-  const silence = roughly(Date.now() - Date.parse(lastHeardFrom));
-  const isAtRest = phase === 'paused' || phase === 'halted';
+function releaseLines(release: ReleaseStatus): string[] {
+  const { steps, step, gates, expiresAt, watchers, holder } = release;
+  const left = expiresAt === null ? undefined : Date.parse(expiresAt) - Date.now();
+  const expiry = left !== undefined && (left > 0 ? `The pause expires in ${roughly(left)}` : 'The pause has expired');
   return [
     ...steps.map((text, index) => `  ${index + 1 < step ? '✔' : index + 1 === step ? '▸' : ' '} ${text}`),
     ...gates.flatMap(({ workload, gate, passed }) => (passed ? `  ✔ ${workload}: ${gate}: ${passed}` : [])),
-    ...(failure ? [`Failure: ${failure.message}`] : []),
-    isAtRest
-      ? `Its last run ended ${silence} ago. Nothing watches it now.`
-      : `Its run${holder ? ` (${holder})` : ''} was last heard from ${silence} ago. If that run has died, resume${phase === 'pruning' ? '' : ' or abort'}.`,
+    ...attendanceLines(release),
+    ...(expiry ? [`${expiry}${watchers.length > 0 || holder ? '' : ', but only a watcher aborts it'}.`] : []),
   ];
+}
+
+/** Who has the release in hand. */
+function attendanceLines({ phase, holder, lastHeardFrom, watchers }: ReleaseStatus): string[] {
+  const ago = (time: string): string => `${roughly(Date.now() - Date.parse(time))} ago`;
+  const watched = watchers.map(({ name, lastHeardFrom }) => `It is watched by ${name}, last heard from ${ago(lastHeardFrom)}.`);
+  if (!holder && watched.length > 0) return watched;
+  if (!holder && (phase === 'paused' || phase === 'halted'))
+    return [`Its last run ended ${ago(lastHeardFrom)}. Nothing watches it now${phase === 'paused' ? '; `rollout watch` would' : ''}.`];
+  const remedy = phase === 'paused' ? 'nothing watches it' : `resume${phase === 'pruning' ? '' : ' or abort'}`;
+  const advice = watched.length > 0 ? '' : ` If that run has died, ${remedy}.`;
+  return [`Its run${holder ? ` (${holder})` : ''} was last heard from ${ago(lastHeardFrom)}.${advice}`, ...watched];
 }
 
 function workloadLines(workload: WorkloadStatus): string[] {

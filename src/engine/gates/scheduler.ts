@@ -34,6 +34,7 @@ interface Verification {
   cancel: AbortController;
   decided: AbortController;
   hasBegun: boolean;
+  isRepeat: boolean;
   failure?: Failure;
   error?: unknown;
 }
@@ -43,7 +44,7 @@ export class GateScheduler {
   private readonly objects: GateObjects;
   private readonly configuration: NewConfiguration;
   private readonly hide: (text: string) => string;
-  private readonly running: Promise<unknown>[] = [];
+  private readonly running = new Set<Promise<unknown>>();
   private verification?: Verification;
 
   constructor(
@@ -95,11 +96,11 @@ export class GateScheduler {
   }
 
   /** Whatever ends the step ends its gates. The rollback does not wait for them to be gone. */
-  async during(step: () => Promise<Failure | undefined>): Promise<Failure | undefined> {
+  async during(step: () => Promise<Failure | undefined>, again?: 'again'): Promise<Failure | undefined> {
     if (!this.areSet) return step();
     const cancel = new AbortController();
     setMaxListeners(0, cancel.signal);
-    this.verification = { sides: new Map(), cancel, decided: new AbortController(), hasBegun: false };
+    this.verification = { sides: new Map(), cancel, decided: new AbortController(), hasBegun: false, isRepeat: again !== undefined };
     try {
       const failure = await step();
       if (!failure) this.countRound();
@@ -159,7 +160,7 @@ export class GateScheduler {
     const tasks = [...verification.sides.keys()].map(async (assignment) => {
       const sides = (): Sides => verification.sides.get(assignment) as Sides;
       try {
-        const finding = assignment.gate.verify?.(assignment.options, { ...this.contextOf(assignment, signal), sides });
+        const finding = assignment.gate.verify?.(assignment.options, { ...this.contextOf(assignment, signal), sides, isRepeat: verification.isRepeat });
         const failure = await this.report(assignment, finding, findings.get(assignment));
         if (!failure) return;
         const needsPod = !failure.pod && this.run.record.state.settings.keepFailed;
@@ -169,7 +170,11 @@ export class GateScheduler {
       }
       verification.decided.abort();
     });
-    this.running.push(Promise.all(tasks).then(() => verification.decided.abort()));
+    const all: Promise<unknown> = Promise.all(tasks).then(() => {
+      verification.decided.abort();
+      this.running.delete(all);
+    });
+    this.running.add(all);
   }
 
   /** Tells of a pass, and returns a failure. */

@@ -31,8 +31,7 @@ export function shift(view: CandidateView, step: StepOf<'shift'>, verdict: Verdi
 /** The old side stays whole: it serves the Services' own clients, and can take all traffic back at once. */
 function shiftByRouter(view: CandidateView, percent: number, verdict: Verdict): Obstacle | undefined {
   if (percent === 100) return (view.candidate ? undefined : keepApart(view)) ?? takeAllTraffic(view, verdict);
-  if (view.seen.sized?.percent !== percent) view.seen.sized = { percent, split: splitByRouter(percent, view.replicas) };
-  const size = view.seen.sized.split.new;
+  const size = sizedOnce(view, percent, () => splitByRouter(percent, view.replicas)).new;
   const growing = keepApart(view) ?? grow(view, size) ?? (verdict.available < size ? verdict.obstacle : undefined);
   if (growing) return growing;
   view.saved.staged = false;
@@ -75,12 +74,18 @@ export function fullSize(view: View): number {
 
 function chooseSplit(view: View, percent: number): Split {
   if (!view.spec.addOnly) return splitFor(percent, view.replicas, view.room.surge);
-  if (view.seen.sized?.percent !== percent) {
+  return sizedOnce(view, percent, () => {
     const isStuck = view.oldSets.filter(isScaledUp).length > 1;
     const old = isStuck ? Math.max(1, view.oldPods.filter(isReady).length) : view.replicas;
-    view.seen.sized = { percent, split: splitBeside(percent, old, view.replicas) };
-  }
-  return view.seen.sized.split;
+    return splitBeside(percent, old, view.replicas);
+  });
+}
+
+/** A step that followed an autoscaler might never end, so it chooses its counts once. A watcher has the time to follow. */
+export function sizedOnce({ seen, replicas, observed }: View, percent: number, choose: () => Split): Split {
+  if (seen.sized?.percent !== percent || (observed.isWatched && seen.sized.replicas !== replicas))
+    seen.sized = { percent, replicas, split: choose() };
+  return seen.sized.split;
 }
 
 export function announce({ ctx, spec }: View, percent: number, split: Split): void {

@@ -73,7 +73,7 @@ export interface Seen {
   histories: PodHistories;
   exposure: Exposure;
   /** The counts chosen for a weight beside an autoscaler, which would otherwise chase each other. */
-  sized?: { percent: number; split: Split };
+  sized?: { percent: number; replicas: number; split: Split };
   /** The number of drained pods that keep others off their nodes, and when to retry the pods that one has kept off. */
   repelling?: number;
   reschedulesAt?: number;

@@ -3,7 +3,7 @@ import { KUBECTL_MANAGER } from '../../kube/marks.js';
 import type { Version } from '../../kube/pod-template.js';
 import type { Obstacle, Split } from '../../model/reconciler.js';
 import { roomForShift, splitBeside, splitFor } from '../../model/weights.js';
-import { announce } from '../deployment/shift.js';
+import { announce, sizedOnce } from '../deployment/shift.js';
 import { awaitLeaversDrained } from '../deployment/shrinking.js';
 import type { View } from '../deployment/view.js';
 import {
@@ -42,10 +42,8 @@ export function growSecond(pair: WholePair, verdict: Verdict): Obstacle | undefi
 
 export function shareTraffic(pair: WholePair, percent: number, verdict: Verdict): Obstacle | undefined {
   const { first, spec } = pair;
-  // Beside an autoscaler the counts are chosen once, or the two would chase each other.
-  if (!spec.first.addOnly || first.seen.sized?.percent !== percent)
-    first.seen.sized = { percent, split: splitOf(spec, percent, first.replicas) };
-  const { split } = first.seen.sized;
+  const choose = (): Split => splitOf(spec, percent, first.replicas);
+  const split = spec.first.addOnly ? sizedOnce(first, percent, choose) : choose();
   announce(first, percent, split);
   return withSecond(pair, (second) => {
     const cutting = isInService(pair, second) ? undefined : lower(second, split.new);

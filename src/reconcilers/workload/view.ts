@@ -60,8 +60,9 @@ export function judgePods(
   { observed, seen, release, ctx }: Pick<WorkloadView, 'observed' | 'seen' | 'release' | 'ctx'>,
   evidence: Omit<Evidence, 'events' | 'histories' | 'thresholds'>,
 ): Verdict {
+  const mustStayReady = evidence.mustStayReady || observed.isWatched === true;
   return judge(
-    { ...evidence, events: observed.Event ?? [], histories: seen.histories, thresholds: release.settings },
+    { ...evidence, mustStayReady, events: observed.Event ?? [], histories: seen.histories, thresholds: release.settings },
     ctx,
   );
 }
@@ -77,7 +78,7 @@ export function verify(view: WorkloadView, holdMs: number, verdict: Verdict): Ob
   rememberVerified(view);
   const hasSettled = ctx.lasted('settle', release.settings.settle);
   const length = formatDuration(Math.max(holdMs, release.settings.settle));
-  const isHeld = hasHeld && hasSettled;
+  const isHeld = (hasHeld && hasSettled) || view.observed.isHurried === true;
   if (isHeld && !view.observed.awaitsGates) return undefined;
   const why = isHeld ? 'waiting for the gates' : `watching the new pods for ${length}`;
   const { hold = 0, settle = 0 } = ctx.stopwatches;

@@ -1,0 +1,61 @@
+import type { Client } from '../kube/client.js';
+import type { Failure } from '../model/reconciler.js';
+import type { Lock } from '../store/lock.js';
+import { endingOn, type RunRequest, requestOn } from '../store/notes.js';
+import type { ReleaseRecord } from '../store/record.js';
+import { RecordFeed } from '../store/record-feed.js';
+
+/** What reaches a run through its record: the requests of other commands, and the news that one has taken over. */
+export class Inbox {
+  readonly feed: RecordFeed;
+  private readonly abortion = new AbortController();
+
+  /** `wake` is called when there is a request to take. */
+  constructor(
+    client: Client,
+    private readonly record: ReleaseRecord,
+    private readonly lock: Lock,
+    private readonly wake: () => void,
+  ) {
+    this.feed = new RecordFeed(client, record, () => this.look());
+    this.look();
+  }
+
+  /** Fires when someone asks for an abort. Such a request stands until the release has ended. */
+  get aborted(): AbortSignal {
+    return this.abortion.signal;
+  }
+
+  get abortedFor(): Failure | undefined {
+    return this.aborted.reason;
+  }
+
+  /** Returns each request once. The record says so from its next save on, for the runs that follow. */
+  take(verb: 'pause' | 'promote'): RunRequest | undefined {
+    const { state } = this.record;
+    const request = this.pending(verb);
+    if (request) state.answered = { ...state.answered, [verb]: request.id };
+    return request;
+  }
+
+  [Symbol.dispose](): void {
+    this.feed[Symbol.dispose]();
+  }
+
+  private pending(verb: 'pause' | 'promote'): RunRequest | undefined {
+    const request = requestOn(this.feed.stored, verb);
+    return request?.id === this.record.state.answered?.[verb] ? undefined : request;
+  }
+
+  private look(): void {
+    const { feed, lock } = this;
+    if (lock.isIdle) {
+      if (lock.isSavedByAnother(feed.record) || (feed.isGone && endingOn(feed.stored))) return lock.resign();
+      // The lock finds out whether the release has ended, or its workloads were deleted.
+      if (feed.isGone) lock.fence().catch(() => undefined);
+    }
+    const by = requestOn(feed.stored, 'abort')?.by;
+    if (by !== undefined) this.abortion.abort({ reason: 'AbortedByOthers', message: `${by} asked to abort the release` });
+    if (this.pending('pause') ?? this.pending('promote')) this.wake();
+  }
+}
