@@ -9,9 +9,11 @@ import type { CommandArgs } from '../planner/args.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { lastReleaseOf, releaseBehind } from '../reconcilers/workload/annotations.js';
 import { listChoices, Refusal } from '../refusal.js';
+import { watchersOn } from '../store/notes.js';
 import { releasesOfApp } from './app-history.js';
 import { asking, type Question } from './asking.js';
 import { type Held, isLocked } from './holding.js';
+import { whoAmI } from './identity.js';
 import { free, lostHolds } from './lost-record.js';
 import { nothingUnderWay } from './promote.js';
 
@@ -59,7 +61,8 @@ export async function abortHeld(session: Session, held: Held, id?: string): Prom
     throw new Refusal('AlreadyCommitted', message, [resume]);
   }
   record.state.phase = 'aborting';
-  record.state.abortedFor = undefined;
+  const by = watchersOn(record.stored).length > 0 && (await whoAmI(session));
+  record.state.abortedFor = by ? { reason: 'Aborted', message: `${by} aborted the release` } : undefined;
   return drive(session, { lock, record, specs: contents.specs });
 }
 

@@ -49,8 +49,6 @@ export async function pause(session: Session, args: CommandArgs): Promise<Result
     pausing(state, await whoAmI(session));
     resting(state);
     Object.assign(state, { isIdle: undefined, countdown: undefined });
-    // What the gates have found does not outlast a pause.
-    if (state.gates) state.gates.round++;
     await record.save(lock.fence);
     return whereItIs(session, record);
   });

@@ -11,18 +11,20 @@ import { checkPermissions, demandOf } from '../planner/permissions.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
-import { requestOn, watchersOn } from '../store/notes.js';
+import { HEARTBEAT_MS, requestOn, watchersOn } from '../store/notes.js';
 import type { ReleaseRecord } from '../store/record.js';
+import { RecordFeed } from '../store/record-feed.js';
 import { isGoingBack, promoting, type ReleaseState } from '../store/state.js';
 import { releasesOfApp } from './app-history.js';
 import { asking, type Question } from './asking.js';
+import { whereItIs } from './follow.js';
 import { type Held, holding, isLocked, requireSpecs } from './holding.js';
 import { lostHolds } from './lost-record.js';
 import { describeWorkloads } from './status.js';
 
 /** `promote` goes on past one pause. `resume` goes on in the direction that a killed run was taking, and passes none. */
 export async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'resume'): Promise<Result> {
-  settingsOf(args);
+  const { waitForLock } = settingsOf(args);
   const now = verb === 'promote' && args.options.now === true;
   const check = (record: ReleaseRecord): void => {
     checkId(record, args.id);
@@ -51,6 +53,10 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
     if (!record) return idle(held);
     check(record);
     if (verb === 'promote') checkNotHeldByWatcher(session, record);
+    // Two people who approve one pause at once have not approved the next.
+    const [seen, { phase, place }] = [first.record?.state, record.state];
+    if (waitForLock === 0 && seen?.phase === 'paused' && phase === 'paused' && place !== seen.place)
+      return whereItIs(session, record);
     const specs = requireSpecs(session, record, held);
     const gating = await inheritGates(session, args, record, specs);
     if (verb === 'resume') return drive(session, { lock, record, specs, gating, endsAtAnyPause: true });
@@ -62,6 +68,7 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
     return drive(session, { lock, record, specs, gating, isHurried: now, pausesToPass: endsOnlyWait ? 0 : pauses });
   };
   if (verb === 'resume') return holding(session, args, first, work);
+  if (first.record && waitForLock > 0) await queueBehindWatcher(session, first.record, waitForLock);
   const question: Question = {
     ...{ verb, now },
     suits(record): boolean {
@@ -98,6 +105,17 @@ function checkNotHeldByWatcher(session: Session, record: ReleaseRecord): void {
   if (!watcher || !record.state.isIdle || !isWaiting(record.state)) return;
   const message = `Release ${record.state.id} is not paused: ${watcher.name} is taking its steps. --now ends the present wait.`;
   throw new Refusal('Locked', message, [`${command('promote', record, session)} --now`]);
+}
+
+async function queueBehindWatcher(session: Session, record: ReleaseRecord, forMs: number): Promise<void> {
+  const isAtWork = ({ state, stored }: ReleaseRecord): boolean => state.phase === 'running' && watchersOn(stored).length > 0;
+  if (!isAtWork(record)) return;
+  session.emit({ type: 'notice', level: 'info', text: `release ${record.state.id} is not paused yet; waiting for it` });
+  const end = performance.now() + forMs;
+  using feed = new RecordFeed(session.client, record);
+  await feed.start();
+  while (!feed.isGone && isAtWork(feed.record) && performance.now() < end)
+    await feed.changed(Math.min(HEARTBEAT_MS, end - performance.now()), session.signal);
 }
 
 /** To a command that did not ask for it, an abort is a failure. */

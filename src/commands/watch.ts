@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { drive } from '../engine/drive.js';
 import { describeState } from '../engine/live-status.js';
 import type { Session } from '../engine/session.js';
@@ -11,7 +12,7 @@ import { inheritGates } from '../planner/gating.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
-import { findHolds } from '../store/lock.js';
+import { findHolds, LockLost } from '../store/lock.js';
 import { HEARTBEAT_MS, watcherNote, writeNotes } from '../store/notes.js';
 import { RecordFeed } from '../store/record-feed.js';
 import { isGoingBack, needsNoLock } from '../store/state.js';
@@ -54,11 +55,13 @@ export async function watch(session: Session, args: WatchArgs): Promise<Result> 
 
   const leave = await announce(session, feed, args.name ?? (await whoAmI(session)));
   try {
-    const ended = await lookAfter(session, args, first, feed);
+    // Whichever workload was named may be deleted meanwhile.
+    const target = { objects: [...record.addresses('workloads'), ...record.addresses('objects')] };
+    const ended = await lookAfter(session, args, { ...first, target }, feed);
     if (ended) return ended.outcome === 'paused' ? { ...ended, outcome: 'unchanged' } : asAnotherRunsResult(ended);
     const known = await howItEnded(session, feed);
     if (known.reason !== 'EndUnknown') return asAnotherRunsResult(known);
-    return (await freeLost(session, args, first.target, record.state.id)) ?? known;
+    return (await freeLost(session, args, target, record.state.id)) ?? known;
   } catch (error) {
     if (!session.signal.aborted) throw error;
     const { id } = record.state;
@@ -94,26 +97,30 @@ async function lookAfter(
     return ended;
   };
 
+  const onRivals = async (): Promise<boolean> => {
+    if (feed.isGone) throw new LockLost();
+    return false;
+  };
+
   while (!feed.isGone) {
-    const seen = feed.record.state.updatedAt;
+    const tried = feed.record.state.updatedAt;
     const current = { ...first, record: feed.record };
-    const ended = await holding(session, args, current, work).catch((error: unknown) => {
-      // The workload may have been deleted, and its record with it.
-      if (!(error instanceof Refusal && ['Locked', 'WorkloadNotFound'].includes(error.reason))) throw error;
+    const ended = await holding(session, args, current, work, onRivals).catch((error: unknown) => {
+      if (!(error instanceof Refusal && error.reason === 'Locked')) throw error;
     });
     if (ended && ended.reason !== 'Locked') return ended;
     session.signal.throwIfAborted();
     if (args.once && !feed.isGone) return whereItIs(session, feed.record);
-    await standBy(session, current, feed, seen);
+    await standBy(session, current, feed, ended ? undefined : tried);
   }
   return undefined;
 }
 
 /**
- * Follows another run until the release ends, is left to wait, or has no live run. `tried` is the time of the last
- * save before this command's last attempt.
+ * Follows another run until the release ends, is left to wait, or has no live run. `tried` names, by its time, the
+ * state in which the lock was found taken.
  */
-async function standBy(session: Session, found: ResolvedTarget, feed: RecordFeed, tried: string): Promise<void> {
+async function standBy(session: Session, found: ResolvedTarget, feed: RecordFeed, tried?: string): Promise<void> {
   const { claims } = scopeOf(session, found);
   let told = describeState(feed.record.state);
   let [heartbeat, lookAt] = ['', performance.now() + STAND_BY_MS];
@@ -145,9 +152,14 @@ async function announce({ client }: Session, feed: RecordFeed, name: string): Pr
     );
   await say();
   // A note that is missing for a while costs nothing but a wrong line in `status`.
-  const timer = setInterval(() => void say().catch(() => undefined), HEARTBEAT_MS);
+  const keepSaying = async (): Promise<void> => {
+    for (;;) {
+      await sleep(HEARTBEAT_MS, null, { signal: leaving.signal });
+      await say().catch(() => undefined);
+    }
+  };
+  keepSaying().catch(() => undefined);
   return async () => {
-    clearInterval(timer);
     leaving.abort();
     if (feed.isGone) return;
     const options = { signal: AbortSignal.timeout(LEAVING_MS) };

@@ -10,7 +10,7 @@ export class Inbox {
   readonly feed: RecordFeed;
   private readonly abortion = new AbortController();
 
-  /** `wake` is called when there is a request to take. */
+  /** `wake` is called when there is a request to take, or the record has gone. */
   constructor(
     client: Client,
     private readonly record: ReleaseRecord,
@@ -49,13 +49,9 @@ export class Inbox {
 
   private look(): void {
     const { feed, lock } = this;
-    if (lock.isIdle) {
-      if (lock.isSavedByAnother(feed.record) || (feed.isGone && endingOn(feed.stored))) return lock.resign();
-      // The lock finds out whether the release has ended, or its workloads were deleted.
-      if (feed.isGone) lock.fence().catch(() => undefined);
-    }
+    if (lock.isIdle && (lock.isSavedByAnother(feed.record) || (feed.isGone && endingOn(feed.stored)))) lock.resign();
     const by = requestOn(feed.stored, 'abort')?.by;
     if (by !== undefined) this.abortion.abort({ reason: 'AbortedByOthers', message: `${by} asked to abort the release` });
-    if (this.pending('pause') ?? this.pending('promote')) this.wake();
+    if (feed.isGone || this.pending('pause') || this.pending('promote')) this.wake();
   }
 }

@@ -143,6 +143,7 @@ export class Runner {
     const { state } = this;
     // After a kill nothing has looked at the pods, so a hold starts again, unless it is a watcher's.
     if (state.phase !== 'paused' && !this.orders.watching) state.holdsUntil = undefined;
+    if (state.phase === 'paused' || (state.isIdle && !this.orders.watching)) this.gates.afterWatch();
     if (state.phase === 'paused') this.beBusy();
     state.phase = 'running';
     const start = state.place;
@@ -192,6 +193,8 @@ export class Runner {
     const pursue = (goal: Goal, options: PursuitOptions): Promise<Failure | undefined> =>
       this.pursue(goal, session.signal, options);
     const watching = orders.watching ?? { everyMs: EVERY_MS, dueAt: Date.now() + EVERY_MS };
+    const again = gates.areSet && !watching.once ? `, and running the gates every ${formatDuration(watching.everyMs)}` : '';
+    this.tellOnce({ type: 'notice', level: 'info', text: `keeping watch${again}` });
     return keepWatch({ state, gates, pursue }, watching, endsAt);
   }
 
@@ -329,6 +332,8 @@ export class Runner {
     for (;;) {
       this.lock.lost.throwIfAborted();
       if (interrupt.aborted) return INTERRUPTED;
+      // A run that is not waiting learns this from its next save.
+      if (isWatched && this.inbox.feed.isGone) throw new RecordLost();
       this.hearRequests();
       if (goal.kind === 'verify' && this.state.phase === 'running' && this.state.pausedBy !== undefined) return undefined;
       const awaitsGates = this.gates.arePending;

@@ -229,7 +229,7 @@ export class Lock {
         grace = await sleep(grace, 0, { signal });
         continue;
       }
-      const doing = waitForLock > 0 || isPatient ? 'waiting for it' : 'checking whether that run is alive';
+      const doing = waitForLock > 0 ? 'waiting for it' : 'checking whether that run is alive';
       if (seen.size === 0) emit({ type: 'notice', level: 'info', text: `${heldBy(first)}; ${doing}` });
       const remaining = Math.max(...rivals.map(untilDead));
       if (remaining > 0) await sleep(Math.min(remaining, POLL_MS), null, { signal });

@@ -102,7 +102,7 @@ export const stateSchema = z.object({
   pausedAt: timeOfStep.optional(),
   /** Who has asked it to stop at its next verify step, until it is promoted. */
   pausedBy: z.string().optional(),
-  /** Why it is `aborting`, where that fails the run that does it. */
+  /** Why it is `aborting`, for the runs and watchers that did not ask for that. */
   abortedFor: z.object({ reason: z.string(), message: z.string() }).optional(),
   /** The id of the last request of each sort that a run has taken in. */
   answered: z.object({ pause: z.string().optional(), promote: z.string().optional() }).optional(),

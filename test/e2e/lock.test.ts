@@ -23,7 +23,7 @@ test('runs with and without rights on Leases exclude each other, and take over f
   ]) {
     const run = await startEndless(app, 'web --lock-duration 8', first);
     const holder = `/${run.child.pid}/`;
-    expect((await app.rollout('abort web', 4, second)).json.message).toContain(holder);
+    expect((await app.rollout('resume web', 4, second)).json.message).toContain(holder);
     expect((await app.rollout('status web', 0, viewer)).json.release.holder).toContain(holder);
     run.child.kill('SIGKILL');
 
@@ -41,7 +41,7 @@ modelTest('thirty workloads have one lock, which stops any of them and no other'
   const run = await startEndless(app, '-l shop=yes');
   const isLock = ({ objectRef }) => objectRef.resource === 'leases' || objectRef.name?.startsWith('rollout-lock-');
 
-  for (const line of ['rolling part-17 --image lab/web:v3', 'promote part-28', 'resume part-3', 'abort part-9'])
+  for (const line of ['rolling part-17 --image lab/web:v3', 'promote part-28', 'resume part-3'])
     expect((await app.rollout(line, 4)).json.reason).toBe('Locked');
   const writes = (await app.writes()).filter(isLock);
   expect(new Set(writes.map(({ objectRef }) => objectRef.name)).size).toBe(2);
@@ -72,7 +72,7 @@ further(test)(
     const versions = async () => (await Promise.all([app, far].map(locksIn))).flat().map(({ metadata }) => metadata);
     const before = await versions();
 
-    expect((await far.rollout('abort api', 4)).json.message).toContain(`/${run.child.pid}/`);
+    expect((await far.rollout('resume api', 4)).json.message).toContain(`/${run.child.pid}/`);
     const after = await versions();
     expect(
       after.filter(({ resourceVersion }, index) => resourceVersion !== before[index].resourceVersion),
@@ -96,7 +96,7 @@ modelTest('a lock that is tidied away is made again, and the release goes on', a
     await app.eventually(async () => (await read())?.metadata.uid ?? uid).not.toBe(uid);
   }
 
-  await app.rollout('abort api', 4);
+  await app.rollout('resume api', 4);
   expect(run.output.stderr).not.toContain('rolling back');
   run.child.kill('SIGTERM');
   expect((await run.ended).json).toMatchObject({ outcome: 'aborted', restored: true });

@@ -30,7 +30,7 @@ modelTest('--wait-for-lock queues a run behind another', async ({ app, expect })
   const second = app.start('rolling web --image lab/web:v3 --settle 0 --wait-for-lock 3m');
   await second.said(/waiting for it/);
 
-  expect((await app.rollout('abort web', 4)).json.reason).toBe('Locked');
+  expect((await app.rollout('abort web --wait-for-lock 1', 4)).json.reason).toBe('Locked');
   first.child.kill('SIGTERM');
 
   expect((await second.ended).json.outcome).toBe('succeeded');

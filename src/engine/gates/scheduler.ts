@@ -46,6 +46,8 @@ export class GateScheduler {
   private readonly hide: (text: string) => string;
   private readonly running = new Set<Promise<unknown>>();
   private verification?: Verification;
+  /** A gate has put something of this round into the record. */
+  private hasSaved = false;
 
   constructor(
     private readonly run: RunContext,
@@ -104,6 +106,9 @@ export class GateScheduler {
     try {
       const failure = await step();
       if (!failure) this.countRound();
+      // A watcher saves nothing else, and the next one would take this round's passes for its own.
+      if (!failure && again && this.hasSaved) await this.run.save();
+      this.hasSaved = false;
       return failure;
     } finally {
       this.verification = undefined;
@@ -134,6 +139,11 @@ export class GateScheduler {
     const { withheld = [] } = this.gating?.state ?? {};
     const text = `the record does not hold ${describeWithheld(withheld)}, so \`promote\` must be given that again`;
     if (withheld.length > 0) this.run.session.emit({ type: 'notice', level: 'info', text });
+  }
+
+  /** Nor does what a watcher has found count for the run that goes on. */
+  afterWatch(): void {
+    if (this.gating?.state.round) this.countRound();
   }
 
   async ended(): Promise<void> {
@@ -206,7 +216,11 @@ export class GateScheduler {
   }
 
   private contextOf(assignment: Assignment, signal: AbortSignal): BeforeContext {
-    const { session, record, save } = this.run;
+    const { session, record } = this.run;
+    const save = (): Promise<void> => {
+      this.hasSaved = true;
+      return this.run.save();
+    };
     const { id, key, startedAt, settings, strategy, plan, place } = record.state;
     const { state, given, files } = this.gating as Gating;
     const { gate, workload, title } = assignment;

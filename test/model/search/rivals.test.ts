@@ -70,3 +70,50 @@ test('a run that was cut off while another aborted its release writes nothing wh
     });
   }
 });
+
+const PAUSED = [
+  plain('deployment', 'canary', { weight: 50 }),
+  plain('statefulSet', 'canary', { weight: 50 }),
+  plain('pair', 'blue-green', { switch: false, hold: '1s' }),
+  plain('application', 'canary', { weight: 50 }),
+];
+
+test('two aborts, a promote and a watcher at once give one writer at a time, and one outcome', OPTIONS, async () => {
+  for (let run = 0; run < 2 * RUNS; run++) {
+    const seed = `${SEED} ${run}`;
+    const chance = new Chance(seed);
+    await expectPromisesKept({ ...PAUSED[run % PAUSED.length], seed }, async (trial) => {
+      const { cluster, app, record } = trial;
+      await cluster.start(trial.release, {}, app.input).ended;
+      const [commands, writers] = [[], []];
+      const start = (verb) => {
+        const command = cluster.start([verb, app.target, '--id', record.state.id]);
+        // Whoever has no lock writes only notes on the record.
+        command.network.listeners.add((request, status) => {
+          if (request.isWrite && status < 300 && !request.name.startsWith('rollout-')) writers.push(command);
+        });
+        return command;
+      };
+      const watcher = start('watch');
+      await cluster.sleep(chance.oneOf(1, 100, 3000));
+      Object.assign(trial, { wasAborted: true, wasPromoted: true });
+      const verbs = chance.oneOf(['promote', 'abort', 'abort'], ['abort', 'promote', 'abort'], ['abort', 'abort', 'promote']);
+      for (const verb of verbs) {
+        commands.push(start(verb));
+        await cluster.sleep(chance.oneOf(1, 10, 100, 4000));
+      }
+
+      const [watched, ...endings] = await Promise.all([watcher, ...commands].map(({ ended }) => ended));
+      const [promoted] = endings.splice(verbs.indexOf('promote'), 1);
+      expect(new Set(writers).size).toBe(1);
+      expect(record.isUnderWay).toBe(false);
+      trial.outcome = record.hasSucceeded ? 'succeeded' : 'aborted';
+      expect([watched.code, watched.json.outcome]).toEqual([record.hasSucceeded ? 0 : 1, trial.outcome]);
+      expect(promoted.code === 0).toBe(record.hasSucceeded);
+      for (const { code, json } of endings) {
+        expect(code).toBe(0);
+        if (record.hasSucceeded) expect(json.message).toContain('its version stays live');
+      }
+    });
+  }
+});

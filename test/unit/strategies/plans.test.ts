@@ -15,6 +15,13 @@ test.each([
   ['canary', { weight: '20%' }, [shift(20), verify(), pause(), shift(100), verify()]],
   ['canary', { steps: '10, 60' }, [shift(10), verify(30_000), shift(60), verify(30_000), shift(100), verify()]],
   ['canary', { steps: '50,100', interval: '1m' }, [shift(50), verify(60_000), shift(100), verify(60_000)]],
+  [
+    'canary',
+    { steps: '5:10m, 25%:1h,pause,50' },
+    [shift(5), verify(600_000), shift(25), verify(3_600_000), pause(), shift(50), verify(30_000), shift(100), verify()],
+  ],
+  ['canary', { steps: '5,pause,100:0' }, [shift(5), verify(), pause(), shift(100), verify()]],
+  ['canary', { steps: '100,pause', interval: '2' }, [shift(100), verify(2000), pause(), shift(100), verify()]],
   ['blue-green', {}, [stage(), verify(), shift(100), verify(30_000)]],
   ['blue-green', { switch: false, hold: '0' }, [stage({ preview: true }), verify(), pause(), shift(100), verify()]],
 ])('%s with %j plans its steps, and then commits', (name, options, steps) => {
@@ -36,6 +43,9 @@ test.each([
   ['canary', { weight: '0.2' }, 'whole percentage'],
   ['canary', { steps: '30,30' }, 'rising'],
   ['canary', { steps: '10,' }, 'rising'],
+  ...['5:', '5:soon', '5:1m:2m', ':1m', '5,pause:1h', '25,pause,5', '5,Pause'].map((steps) => ['canary', { steps }, 'rising']),
+  ['canary', { steps: 'pause,5' }, 'must begin with a share'],
+  ['canary', { steps: '5:169h' }, 'longer than the limit'],
   ['rolling', { maxSurge: '-1' }, '--max-surge "-1"'],
 ])('%s with %j is refused', (name, options, words) => {
   expect(refusalOf(() => planOf(name, options)).message).toContain(words);
