@@ -4,7 +4,6 @@ import type { Cache } from '../kube/cache.js';
 import { messageOf, Unreachable } from '../kube/errors.js';
 import { lastLogLines } from '../kube/logs.js';
 import { onlyMovesTraffic } from '../kube/writes.js';
-import { formatDuration } from '../model/duration.js';
 import type { ReleaseEvent } from '../model/events.js';
 import type { Failure, Goal, Reconciler } from '../model/reconciler.js';
 import { reasonFor } from '../model/result.js';
@@ -12,13 +11,13 @@ import { describeStep, isIdleAt, pause, type Step, type StepOf, verify } from '.
 import { keepFailedPod } from '../services/isolation.js';
 import { type Lock, LockLost } from '../store/lock.js';
 import { RecordLost, type ReleaseRecord } from '../store/record.js';
-import { expiryOf, isGoingBack, pausing, promoting, type ReleaseState, resting } from '../store/state.js';
+import { holding, isGoingBack, promoting, type ReleaseState, resting } from '../store/state.js';
 import { GateScheduler, type Gating } from './gates/scheduler.js';
 import type { Inbox } from './inbox.js';
+import { Lookout, type PursuitOptions, type Watching } from './lookout.js';
 import { ReconcilerSet, type Round, type RoundOptions } from './reconciler-set.js';
 import type { Session } from './session.js';
 import { countdownOf, describeWaits, ProgressDeadline, timedOut } from './waits.js';
-import { EVERY_MS, expired, keepWatch, type PursuitOptions, type Watching } from './watching.js';
 import { Writer } from './writer.js';
 
 /** Events that arrive together are decided on together. */
@@ -57,15 +56,13 @@ export class Runner {
   readonly reconcilers: ReconcilerSet;
   private readonly writer: Writer;
   private readonly gates: GateScheduler;
+  private readonly lookout: Lookout;
   private readonly state: ReleaseState;
   private readonly told = new Set<string>();
   /** Pending while a failure's log is fetched. Later events queue behind it. */
   private evidence: Promise<void> = Promise.resolve();
   /** Gates save too, and an older state must not land on a newer one. */
   private saving: Promise<unknown> = Promise.resolve();
-  /** The step whose wait someone has ended. */
-  private hurriedAt?: number;
-  private isPromoted = false;
 
   constructor(
     private readonly session: Session,
@@ -81,7 +78,15 @@ export class Runner {
     this.writer = new Writer(session, record.state, lock, cache);
     this.reconcilers = new ReconcilerSet(reconcilers, record.state.members, cache, this.writer.rejections);
     this.gates = new GateScheduler({ session, record, lock, save: () => this.save() }, orders.gating);
-    if (orders.isHurried) this.hurriedAt = record.state.place;
+    this.lookout = new Lookout(
+      {
+        ...{ state: record.state, gates: this.gates, inbox },
+        pursue: (goal, options) => this.pursue(goal, session.signal, options),
+        tell: (text) => this.tellOnce({ type: 'notice', level: 'info', text }),
+      },
+      orders.watching,
+    );
+    if (orders.isHurried) inbox.hurry();
   }
 
   /** Goes on in the record's direction, and calls `beforeDeleting` if the release ends. */
@@ -126,10 +131,10 @@ export class Runner {
     let stop: Stop | undefined =
       orders.watching && state.phase === 'paused' ? { at: 'pause' } : await this.takeSteps(orders.pausesToPass ?? 0);
     while (stop?.at === 'pause' && this.staysAtPause) {
-      const failure = await this.watchPause();
-      if (failure) return this.turnBack(failure);
-      if (!this.isPromoted) return stop;
-      this.isPromoted = false;
+      const failure = await this.lookout.watchPause();
+      if (failure || state.abortedFor) return this.turnBack(failure ?? INTERRUPTED);
+      if (!this.inbox.isPromoted) return stop;
+      this.inbox.isPromoted = false;
       stop = await this.takeSteps(promoting(state));
     }
     return stop;
@@ -172,30 +177,10 @@ export class Runner {
     this.gates.pause(isBeforeFirstChange);
     resting(this.state);
     await this.save();
-    const { watching } = this.orders;
-    if (watching) watching.dueAt = Date.now() + watching.everyMs;
+    this.lookout.postponeGates();
     const message = `paused at step ${place + 1} of ${plan.length}${pausedBy ? ` by ${pausedBy}` : ''}, until promoted or aborted`;
     if (this.staysAtPause) this.emit({ type: 'paused', id, message });
     return { at: 'pause' };
-  }
-
-  private async watchPause(): Promise<Failure | undefined> {
-    const expiry = expiryOf(this.state) ?? Number.POSITIVE_INFINITY;
-    this.state.countdown = undefined;
-    const failure = await this.keepWatch(() => (this.isPromoted ? 0 : expiry));
-    if (failure || this.isPromoted || Date.now() < expiry) return failure;
-    this.state.abortedFor = expired(this.state);
-    return INTERRUPTED;
-  }
-
-  private keepWatch(endsAt: () => number): Promise<Failure | undefined> {
-    const { state, gates, session, orders } = this;
-    const pursue = (goal: Goal, options: PursuitOptions): Promise<Failure | undefined> =>
-      this.pursue(goal, session.signal, options);
-    const watching = orders.watching ?? { everyMs: EVERY_MS, dueAt: Date.now() + EVERY_MS };
-    const again = gates.areSet && !watching.once ? `, and running the gates every ${formatDuration(watching.everyMs)}` : '';
-    this.tellOnce({ type: 'notice', level: 'info', text: `keeping watch${again}` });
-    return keepWatch({ state, gates, pursue }, watching, endsAt);
   }
 
   /** In a release to several clusters, the others have to get as far. */
@@ -229,36 +214,14 @@ export class Runner {
 
   private async verify(step: StepOf<'verify'>): Promise<Failure | undefined> {
     const { state, orders, session } = this;
-    const { place } = state;
     const check = (holdMs: number): Promise<Failure | undefined> =>
       this.gates.during(() => this.pursue({ ...step, holdMs }, session.signal));
     if (step.holdMs === 0) return check(0);
-    const isNew = state.holdsUntil?.place !== place;
-    const endsAt = Math.min(Date.now() + step.holdMs, isNew ? Number.POSITIVE_INFINITY : Date.parse(state.holdsUntil?.time ?? ''));
-    state.holdsUntil = { place, time: new Date(endsAt).toISOString() };
-    if (!orders.watching) return check(isNew ? step.holdMs : Math.max(0, Math.ceil((endsAt - Date.now()) / 1000) * 1000));
-
+    const isNew = state.holdsUntil?.place !== state.place;
+    const leftMs = holding(state, step.holdMs);
+    if (!orders.watching) return check(leftMs);
     if (isNew) this.beBusy();
-    if (isNew) orders.watching.dueAt = 0;
-    state.countdown = { why: `watching the new pods for ${formatDuration(step.holdMs)}`, until: state.holdsUntil.time };
-    const isCutShort = (): boolean => this.hurriedAt === place || state.pausedBy !== undefined;
-    return (await this.keepWatch(() => (isCutShort() ? 0 : endsAt))) ?? check(0);
-  }
-
-  /** Takes in what other commands have asked for. A request that does not fit the moment is dropped. */
-  private hearRequests(): void {
-    const { state, inbox } = this;
-    const tell = (text: string): void => this.emit({ type: 'notice', level: 'info', text });
-    const [toPause, toPromote] = [inbox.take('pause'), inbox.take('promote')];
-    if (toPause && state.phase === 'running') {
-      pausing(state, toPause.by);
-      tell(`${toPause.by} asked to pause the release`);
-    }
-    const isPaused = state.phase === 'paused';
-    if (toPromote?.place !== state.place || isGoingBack(state) || !(isPaused || toPromote.now)) return;
-    this.isPromoted = isPaused;
-    if (toPromote.now) this.hurriedAt = state.place;
-    tell(`${toPromote.by} asked to ${isPaused ? 'promote the release' : 'end this wait'}`);
+    return (await this.lookout.watchHold(step.holdMs, isNew)) ?? check(0);
   }
 
   /** The record says so first, or the next run would wait for a lock that seems to have been deleted. */
@@ -334,10 +297,10 @@ export class Runner {
       if (interrupt.aborted) return INTERRUPTED;
       // A run that is not waiting learns this from its next save.
       if (isWatched && this.inbox.feed.isGone) throw new RecordLost();
-      this.hearRequests();
+      for (const text of this.inbox.hear()) this.emit({ type: 'notice', level: 'info', text });
       if (goal.kind === 'verify' && this.state.phase === 'running' && this.state.pausedBy !== undefined) return undefined;
       const awaitsGates = this.gates.arePending;
-      const isHurried = options.isHurried ?? this.hurriedAt === this.state.place;
+      const isHurried = options.isHurried ?? this.inbox.isHurried;
       const askedAt = performance.now();
       const { failed, waits, writes, wakeAt } = this.ask(goal, deadline, { ...options, awaitsGates, isHurried });
       const restsUntil = askedAt + Math.min(LONGEST_REST_MS, REST_PER_WORK * (performance.now() - askedAt));

@@ -154,6 +154,15 @@ export function pausing(state: ReleaseState, by: string): void {
   Object.assign(state, { format: FORMAT, pausedBy: by, pausedAt: undefined });
 }
 
+/** Begins the hold of the step under way, unless that has begun, and returns the time that is left of it. */
+export function holding(state: ReleaseState, holdMs: number): number {
+  const { place, holdsUntil } = state;
+  const leftMs = holdsUntil?.place === place ? Date.parse(holdsUntil.time) - Date.now() : Number.POSITIVE_INFINITY;
+  // A clock that is behind must not make it longer than planned.
+  if (leftMs > holdMs) state.holdsUntil = { place, time: new Date(Date.now() + holdMs).toISOString() };
+  return Math.min(holdMs, Math.max(0, Math.ceil(leftMs / 1000) * 1000));
+}
+
 /** A pause that is reached again keeps its time. */
 export function resting(state: ReleaseState): void {
   const { place, pausedAt } = state;
