@@ -31,8 +31,14 @@ export const canary = defineStrategy({
   options: z
     .object({
       weight: flag(percent.optional(), { value: 'percent', help: 'stop at this share of the traffic' }),
-      steps: flag(canarySteps.optional(), { value: 'steps', help: 'go through these shares, then promote; each is PERCENT, PERCENT:DURATION or pause' }),
-      interval: flag(duration.optional(), { value: 'duration', help: 'how long each of --steps lasts that does not say (default: 30s)' }),
+      steps: flag(canarySteps.optional(), {
+        value: 'steps',
+        help: 'go through these shares, then promote; each is PERCENT, PERCENT:DURATION or pause',
+      }),
+      interval: flag(duration.optional(), {
+        value: 'duration',
+        help: 'how long each of --steps lasts that does not say (default: 30s)',
+      }),
       route,
       routeHeader,
       drain,

@@ -83,7 +83,10 @@ export async function asking(
     // "Refused" would promise that nothing has changed.
     const { record } = request.sent.feed;
     const message = `Interrupted. The request to ${question.verb} release ${record.state.id} stands.`;
-    return result('failed', 'Interrupted', message, { id: record.state.id, next: [command('status', record, session)] });
+    return result('failed', 'Interrupted', message, {
+      id: record.state.id,
+      next: [command('status', record, session)],
+    });
   }
 }
 

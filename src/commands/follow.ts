@@ -71,7 +71,9 @@ export async function howItEnded(session: Session, { record, stored }: RecordFee
 export async function whereItIs(session: Session, record: ReleaseRecord): Promise<Result> {
   const { state } = record;
   const workloads = await describeWorkloads(session, { workloads: await workloadsOf(session, record), record });
-  const next = (state.phase === 'paused' ? ['promote', 'abort'] : ['status']).map((verb) => command(verb, record, session));
+  const next = (state.phase === 'paused' ? ['promote', 'abort'] : ['status']).map((verb) =>
+    command(verb, record, session),
+  );
   return state.phase === 'paused'
     ? result('paused', 'AwaitingPromotion', headline(state), { id: state.id, workloads, next })
     : result('unchanged', 'UnderWay', headline(state), { id: state.id, workloads, next });
@@ -92,7 +94,10 @@ export function tellChanges({ emit }: Session, now: ReleaseStatus, before?: Rele
 }
 
 /** The record is gone, so only the workloads know how it ended. A first install that failed has left none. */
-export function ending(release: Pick<ReleaseStatus, 'id'> & Partial<ReleaseStatus>, workloads: Status['workloads']): Result {
+export function ending(
+  release: Pick<ReleaseStatus, 'id'> & Partial<ReleaseStatus>,
+  workloads: Status['workloads'],
+): Result {
   const { id, phase, failure } = release;
   const noted = workloads.find(({ lastRelease }) => lastRelease?.id === id)?.lastRelease?.outcome;
   const outcome =

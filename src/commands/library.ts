@@ -75,7 +75,9 @@ export function release<Own extends z.ZodObject, const Gates extends readonly Ga
   return call(strategy as unknown as Strategy, options);
 }
 
-export function promote<const Gates extends readonly Gate[] = []>(options: RunOptions<Gates> & { now?: boolean }): Promise<Result> {
+export function promote<const Gates extends readonly Gate[] = []>(
+  options: RunOptions<Gates> & { now?: boolean },
+): Promise<Result> {
   return call('promote', options);
 }
 

@@ -22,7 +22,11 @@ export async function overview({ client, emit }: Session): Promise<Overview> {
     try {
       const state = decodeState(record);
       return [
-        { namespace, workloads: addressesOf(state, namespace, 'workloads').map(titleOf), ...describeState(state, watchersOn(record)) },
+        {
+          namespace,
+          workloads: addressesOf(state, namespace, 'workloads').map(titleOf),
+          ...describeState(state, watchersOn(record)),
+        },
       ];
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;

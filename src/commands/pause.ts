@@ -26,7 +26,8 @@ export async function pause(session: Session, args: CommandArgs): Promise<Result
   };
   if (first.record) suits(first.record);
   else if (!(await isLocked(session, first))) return nothingToPause();
-  if (first.record?.state.phase === 'paused') return { ...(await whereItIs(session, first.record)), outcome: 'unchanged' };
+  if (first.record?.state.phase === 'paused')
+    return { ...(await whereItIs(session, first.record)), outcome: 'unchanged' };
 
   const question: Question = {
     verb: 'pause',
@@ -34,7 +35,10 @@ export async function pause(session: Session, args: CommandArgs): Promise<Result
     isAnswered: ({ phase }) => phase === 'paused',
     answer(outcome): Result {
       if (outcome.outcome !== 'succeeded') return asAnotherRunsResult(outcome);
-      throw new Refusal('NotPausable', `Release ${outcome.id} has succeeded meanwhile. To go back, use \`rollout undo\`.`);
+      throw new Refusal(
+        'NotPausable',
+        `Release ${outcome.id} has succeeded meanwhile. To go back, use \`rollout undo\`.`,
+      );
     },
   };
   return asking(session, args, first, question, async ({ record, lock }) => {
@@ -58,10 +62,15 @@ function checkPausable(session: Session, record: ReleaseRecord): void {
   const { id, phase, plan, place } = record.state;
   const step = plan[place];
   const refuse = (what: string, verb: string): never => {
-    throw new Refusal('NotPausable', `Release ${id} ${what}, so it cannot be paused.`, [command(verb, record, session)]);
+    throw new Refusal('NotPausable', `Release ${id} ${what}, so it cannot be paused.`, [
+      command(verb, record, session),
+    ]);
   };
   if (!['new', 'running', 'paused'].includes(phase))
-    refuse(phase === 'pruning' ? 'has succeeded' : phase === 'halted' ? 'has failed' : 'is being rolled back', 'status');
+    refuse(
+      phase === 'pruning' ? 'has succeeded' : phase === 'halted' ? 'has failed' : 'is being rolled back',
+      'status',
+    );
   if (step?.kind === 'replace' || step?.kind === 'commit')
     refuse(`is at a step that does not stop half-way (${describeStep(step)})`, 'abort');
 }

@@ -84,7 +84,10 @@ function failingPods({ workload, status, entry }: Subject, all: Pod[], state: Re
   const histories = updateHistories(vettedIn(entry), pods);
   const problems = pods.flatMap((pod) =>
     problemsOf({ pod, events: [], history: histories[nameOf(pod)] ?? {}, thresholds: state.settings }).map(
-      (problem) => ({ problem, isFailing: problem.fatal !== 'at-timeout' || (!isReady(pod) && FAILING.includes(problem.reason)) }),
+      (problem) => ({
+        problem,
+        isFailing: problem.fatal !== 'at-timeout' || (!isReady(pod) && FAILING.includes(problem.reason)),
+      }),
     ),
   );
   const where = { workload: titleOf(workload), namespace: status.namespace };

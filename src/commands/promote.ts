@@ -108,7 +108,8 @@ function checkNotHeldByWatcher(session: Session, record: ReleaseRecord): void {
 }
 
 async function queueBehindWatcher(session: Session, record: ReleaseRecord, forMs: number): Promise<void> {
-  const isAtWork = ({ state, stored }: ReleaseRecord): boolean => state.phase === 'running' && watchersOn(stored).length > 0;
+  const isAtWork = ({ state, stored }: ReleaseRecord): boolean =>
+    state.phase === 'running' && watchersOn(stored).length > 0;
   if (!isAtWork(record)) return;
   session.emit({ type: 'notice', level: 'info', text: `release ${record.state.id} is not paused yet; waiting for it` });
   const end = performance.now() + forMs;

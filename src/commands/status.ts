@@ -53,7 +53,9 @@ export interface Status extends Result {
 /** Needs no more than the stock `view` role. */
 export async function status(session: Session, args: CommandArgs): Promise<Status> {
   const found = await resolveTarget(session, args.target, args.id, { onlyReads: true });
-  const seen = await (namesNothing(found) && args.id === undefined ? inventory(session) : statusOf(session, found, args.id));
+  const seen = await (namesNothing(found) && args.id === undefined
+    ? inventory(session)
+    : statusOf(session, found, args.id));
   return args.options.check && !seen.healthy ? { ...seen, outcome: 'failed', reason: 'Unhealthy' } : seen;
 }
 
@@ -98,7 +100,10 @@ export async function statusOf(session: Session, found: ResolvedTarget, id?: str
       objects: objectsOf(state.members),
     };
     return {
-      ...withProblems(result(isPaused ? 'paused' : 'unchanged', isPaused ? 'AwaitingPromotion' : 'UnderWay', headline(state), more), problems),
+      ...withProblems(
+        result(isPaused ? 'paused' : 'unchanged', isPaused ? 'AwaitingPromotion' : 'UnderWay', headline(state), more),
+        problems,
+      ),
       release,
       workloads,
       isolated,
@@ -176,7 +181,11 @@ async function describeRelease({ client }: Session, record: ReleaseRecord): Prom
   const { state, namespace } = record;
   const [claim = addressOf('Namespace', namespace, namespace)] = record.addresses('workloads');
   const [hold] = await findHolds(client, [claim]);
-  return { ...describeState(state, watchersOn(record.stored)), holder: hold?.holder ?? null, lastHeardFrom: hold?.heartbeat || state.updatedAt };
+  return {
+    ...describeState(state, watchersOn(record.stored)),
+    holder: hold?.holder ?? null,
+    lastHeardFrom: hold?.heartbeat || state.updatedAt,
+  };
 }
 
 export function headline(state: ReleaseState): string {

@@ -66,7 +66,10 @@ export async function watch(session: Session, args: WatchArgs): Promise<Result> 
     if (!session.signal.aborted) throw error;
     const { id } = record.state;
     const next = ['watch', 'abort'].map((verb) => command(verb, record, session));
-    return result('unchanged', 'Interrupted', `Release ${id} is left as it is, and no longer watched from here.`, { id, next });
+    return result('unchanged', 'Interrupted', `Release ${id} is left as it is, and no longer watched from here.`, {
+      id,
+      next,
+    });
   } finally {
     await leave();
   }

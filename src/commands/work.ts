@@ -142,7 +142,10 @@ function byHand({ name, words, options: flags }: Request): Run {
   return (session) => switchService(session, { ...direct, service, label, allowGitops: flags.allowGitops ?? false });
 }
 
-function statusRun({ words, options: { allNamespaces, watch, check, selector, id, app } }: Request, args: CommandArgs): Run {
+function statusRun(
+  { words, options: { allNamespaces, watch, check, selector, id, app } }: Request,
+  args: CommandArgs,
+): Run {
   if (check && (watch || allNamespaces)) throw new Refusal('InvalidOption', '--check does not go with --watch or -A.');
   if (!allNamespaces) return (session) => (watch ? follow : status)(session, args);
   if (words.length === 0 && !watch && (selector ?? id ?? app) === undefined) return overview;

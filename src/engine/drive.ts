@@ -53,7 +53,8 @@ export async function drive(session: Session, { lock, record, specs, ...orders }
       conclude(session, stop, record, running.reconcilers.reports(), running.failure);
     const tellFollowers = async (stop: Stop): Promise<void> => {
       const { stored } = inbox.feed;
-      if (isFollowed(stored)) await writeNotes(session.client, stored, () => endingNote(resultOf(stop)), { fence: lock.fence });
+      if (isFollowed(stored))
+        await writeNotes(session.client, stored, () => endingNote(resultOf(stop)), { fence: lock.fence });
     };
     return resultOf(await running.run(tellFollowers));
   } catch (error) {

@@ -79,7 +79,8 @@ export class Inbox {
     const { feed, lock } = this;
     if (lock.isIdle && (lock.isSavedByAnother(feed.record) || (feed.isGone && endingOn(feed.stored)))) lock.resign();
     const by = requestOn(feed.stored, 'abort')?.by;
-    if (by !== undefined) this.abortion.abort({ reason: 'AbortedByOthers', message: `${by} asked to abort the release` });
+    if (by !== undefined)
+      this.abortion.abort({ reason: 'AbortedByOthers', message: `${by} asked to abort the release` });
     if (feed.isGone || this.pending('pause') || this.pending('promote')) this.wake();
   }
 }

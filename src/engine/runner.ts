@@ -298,7 +298,8 @@ export class Runner {
       // A run that is not waiting learns this from its next save.
       if (isWatched && this.inbox.feed.isGone) throw new RecordLost();
       for (const text of this.inbox.hear()) this.emit({ type: 'notice', level: 'info', text });
-      if (goal.kind === 'verify' && this.state.phase === 'running' && this.state.pausedBy !== undefined) return undefined;
+      if (goal.kind === 'verify' && this.state.phase === 'running' && this.state.pausedBy !== undefined)
+        return undefined;
       const awaitsGates = this.gates.arePending;
       const isHurried = options.isHurried ?? this.inbox.isHurried;
       const askedAt = performance.now();

@@ -223,7 +223,10 @@ export class Lock {
       const alive = rivals.find(hasRenewed);
       const isPatient = (first || seen.size > 0) && (await this.onRivals?.(rivals, alive !== undefined));
       if (alive && !isPatient && this.waited() >= waitForLock)
-        throw new Refusal('Locked', `Another run is at work: ${heldBy(alive)}. Pass --wait-for-lock to queue behind it.`);
+        throw new Refusal(
+          'Locked',
+          `Another run is at work: ${heldBy(alive)}. Pass --wait-for-lock to queue behind it.`,
+        );
       if (!first) {
         if (grace === 0) return seen.size > 0;
         grace = await sleep(grace, 0, { signal });

@@ -145,7 +145,9 @@ export function promoting(state: ReleaseState): number {
   const { plan, place, phase, pausedAt, pausedBy } = state;
   state.pausedBy = undefined;
   if (plan[place]?.kind === 'pause' && (phase === 'paused' || pausedAt?.place === place)) return 1;
-  const wasPaused = plan.some(({ kind }, at) => (kind === 'pause' && at < place) || (at === pausedAt?.place && at <= place));
+  const wasPaused = plan.some(
+    ({ kind }, at) => (kind === 'pause' && at < place) || (at === pausedAt?.place && at <= place),
+  );
   return wasPaused || pausedBy !== undefined ? 0 : 1;
 }
 

@@ -84,7 +84,12 @@ modelTest('abort does the work if the run dies after it was asked', async ({ app
 });
 
 modelTest('abort exits 3 when the run that it asked cannot bring the old pods back', async ({ app, expect }) => {
-  const flag = (value) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'flag' }, data: { BROKEN: value } });
+  const flag = (value) => ({
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'flag' },
+    data: { BROKEN: value },
+  });
   const container = {
     envFrom: [{ configMapRef: { name: 'flag' } }],
     command: ['sh', '-c', '[ $VERSION != $BROKEN ] && exec web'],
@@ -172,6 +177,7 @@ modelTest('a paused run goes on judging the pods', async ({ app, expect }) => {
 modelTest('a pause outlives its run, and only promote passes it', async ({ app, expect }) => {
   await app.deploy({ replicas: 4 });
   const run = await startCanary(app, `--steps 25:30s,50,pause --lock-duration 2 ${NO_WAITS}`);
+  await app.sleep(1000);
   run.child.kill('SIGKILL');
 
   expect((await app.rollout('pause')).json.outcome).toBe('paused');

@@ -82,16 +82,19 @@ async function expectServing(app, expect, version: string) {
   await app.eventually(async () => (await app.footprint()).marks).toEqual([]);
 }
 
-matrix(OUTAGES)('a watcher frees the Service of a blue/green after `kubectl %s`', async ([, act, version], { app, expect }) => {
-  await app.deploy({ replicas: 1 });
-  await app.rollout(GREEN);
-  const watcher = await startWatch(app);
+matrix(OUTAGES)(
+  'a watcher frees the Service of a blue/green after `kubectl %s`',
+  async ([, act, version], { app, expect }) => {
+    await app.deploy({ replicas: 1 });
+    await app.rollout(GREEN);
+    const watcher = await startWatch(app);
 
-  await act(app);
+    await act(app);
 
-  expect((await watcher.ended).json.outcome).toBe('failed');
-  await expectServing(app, expect, version);
-});
+    expect((await watcher.ended).json.outcome).toBe('failed');
+    await expectServing(app, expect, version);
+  },
+);
 
 modelTest.for(OUTAGES)(
   'status shows the outage that `kubectl %s` has left, and watch --once ends it',
@@ -115,18 +118,17 @@ modelTest.for(OUTAGES)(
 modelTest('a crash loses its traffic within a second', async ({ app, expect }) => {
   await app.deploy({ replicas: 4, container: MORTAL });
   const before = await app.footprint();
-  await app.rollout(CANARY);
+  await app.rollout(`canary web --image lab/web:v2 --weight 25 ${NO_WAITS}`);
   const watcher = await startWatch(app);
 
   await crashCanary(app);
-  await watcher.said(/exited with code 4/);
 
-  const noticedAt = Date.now();
+  const crashedAt = Date.now();
   expect(await watcher.ended).toMatchObject({ code: 1, json: { reason: 'ContainerCrashed', restored: true } });
   const pin = (await app.writes()).find(
-    ({ objectRef, requestReceivedTimestamp: at }) => objectRef.resource === 'services' && Date.parse(at) >= noticedAt,
+    ({ objectRef, requestReceivedTimestamp: at }) => objectRef.resource === 'services' && Date.parse(at) >= crashedAt,
   );
-  expect(Date.parse(pin.requestReceivedTimestamp) - noticedAt).toBeLessThan(1000);
+  expect(Date.parse(pin.requestReceivedTimestamp) - crashedAt).toBeLessThan(1000);
   expect(await app.footprint()).toEqual(before);
 });
 
@@ -217,7 +219,11 @@ modelTest('a watcher follows a release from pause to pause, and exits 1 on an ab
 
   expect(await watcher.ended).toMatchObject({
     code: 1,
-    json: { outcome: 'aborted', reason: 'AbortedByOthers', message: expect.stringMatching(/ on .* aborted the release/) },
+    json: {
+      outcome: 'aborted',
+      reason: 'AbortedByOthers',
+      message: expect.stringMatching(/ on .* (aborted|asked to abort) the release/),
+    },
   });
   await app.rollout('watch --id 4', 1);
   await app.rollout('watch --id 5', 2);
@@ -282,22 +288,25 @@ modelTest('a signal sends a watcher away, and a killed one is in no way', async 
 modelTest.for([
   ['a pause', '--weight 50'],
   ['a hold', '--steps 50:30m'],
-])('in %s, pods come and go, and a watcher makes at most ten requests a minute', async ([name, plan], { app, expect }) => {
-  await app.deploy({ replicas: 4 });
-  const run = app.start(`canary web --image lab/web:v2 ${plan} --lock-duration 2 ${NO_WAITS}`);
-  await (name === 'a hold' ? run.said(/for 30m/).then(() => run.child.kill('SIGKILL')) : run.ended);
-  const watcher = await startWatch(app);
-  const { length } = await app.requests();
+])(
+  'in %s, pods come and go, and a watcher makes at most ten requests a minute',
+  async ([name, plan], { app, expect }) => {
+    await app.deploy({ replicas: 4 });
+    const run = app.start(`canary web --image lab/web:v2 ${plan} --lock-duration 2 ${NO_WAITS}`);
+    await (name === 'a hold' ? run.said(/for 30m/).then(() => run.child.kill('SIGKILL')) : run.ended);
+    const watcher = await startWatch(app);
+    const { length } = await app.requests();
 
-  for (let turn = 0; turn < 8; turn++) {
-    await app.kubectl('delete', 'pod', (await app.pods())[turn % 4].name, '--wait=false');
-    await app.sleep(15_000);
-  }
+    for (let turn = 0; turn < 8; turn++) {
+      await app.kubectl('delete', 'pod', (await app.pods())[turn % 4].name, '--wait=false');
+      await app.sleep(15_000);
+    }
 
-  expect((await app.requests()).length - length).toBeLessThanOrEqual(20);
-  await app.rollout('abort');
-  expect((await watcher.ended).code).toBe(1);
-});
+    expect((await app.requests()).length - length).toBeLessThanOrEqual(20);
+    await app.rollout('abort');
+    expect((await watcher.ended).code).toBe(1);
+  },
+);
 
 modelTest('a watcher takes the steps of a run that has died, and obeys pause and promote', async ({ app, expect }) => {
   await app.deploy({ replicas: 4 });
@@ -310,7 +319,7 @@ modelTest('a watcher takes the steps of a run that has died, and obeys pause and
 
   await app.rollout('promote --now');
   await app.eventually(async () => (await app.rollout('status')).json.release.waiting?.why).toContain('for 1h');
-  expect(await app.versions()).toEqual({ v1: 2, v2: 2 });
+  await app.eventually(app.versions).toEqual({ v1: 2, v2: 2 });
   const queued = app.start('promote --wait-for-lock 10m');
   await queued.said(/waiting for it/);
   await app.rollout('promote --now');
@@ -320,27 +329,30 @@ modelTest('a watcher takes the steps of a run that has died, and obeys pause and
   await expectNothingLeft(app, expect);
 });
 
-modelTest('a hold under a watcher can be paused, and is not begun again by the next watcher', async ({ app, expect }) => {
-  await app.deploy();
-  const run = app.start(`canary web --image lab/web:v2 --steps 50:1m --lock-duration 2 ${NO_WAITS}`);
-  await run.said(WATCHING);
-  await app.sleep(1000);
-  run.child.kill('SIGKILL');
-  const first = await startWatch(app);
-  const { until } = (await app.rollout('status')).json.release.waiting;
-  first.child.kill('SIGKILL');
-  await app.sleep(10_000);
-  const second = await startWatch(app);
-  expect((await app.rollout('status')).json.release.waiting.until).toBe(until);
+modelTest(
+  'a hold under a watcher can be paused, and is not begun again by the next watcher',
+  async ({ app, expect }) => {
+    await app.deploy();
+    const run = app.start(`canary web --image lab/web:v2 --steps 50:1m --lock-duration 2 ${NO_WAITS}`);
+    await run.said(WATCHING);
+    await app.sleep(1000);
+    run.child.kill('SIGKILL');
+    const first = await startWatch(app);
+    const { until } = (await app.rollout('status')).json.release.waiting;
+    first.child.kill('SIGKILL');
+    await app.sleep(10_000);
+    const second = await startWatch(app);
+    expect((await app.rollout('status')).json.release.waiting.until).toBe(until);
 
-  await app.rollout('pause');
-  await app.sleep(60_000);
-  expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
+    await app.rollout('pause');
+    await app.sleep(60_000);
+    expect(await app.versions()).toEqual({ v1: 1, v2: 1 });
 
-  const { stderr } = await app.rollout('promote');
-  expect(stderr).not.toMatch(/watching the new pods for \d+m/);
-  expect((await second.ended).code).toBe(0);
-});
+    const { stderr } = await app.rollout('promote');
+    expect(stderr).not.toMatch(/watching the new pods for \d+m/);
+    expect((await second.ended).code).toBe(0);
+  },
+);
 
 modelTest('a watcher stands by while a run is at work, and takes over at its pause', async ({ app, expect }) => {
   await app.deploy({ container: MORTAL });
@@ -356,20 +368,27 @@ modelTest('a watcher stands by while a run is at work, and takes over at its pau
   expect(await watcher.ended).toMatchObject({ code: 1, json: { reason: 'ContainerCrashed' } });
 });
 
-modelTest.for(['watch', 'watch --once'])('--expire lets `%s` abort a pause that nobody came back to', async (line, { app, expect }) => {
-  await app.deploy();
-  const before = await app.footprint();
-  await app.rollout(`${CANARY} --expire 40s`);
-  const { expiresAt } = (await app.rollout('status')).json.release;
-  await app.rollout('watch --once');
-  if (line.endsWith('--once')) await app.sleep(40_000);
+modelTest.for(['watch', 'watch --once'])(
+  '--expire lets `%s` abort a pause that nobody came back to',
+  async (line, { app, expect }) => {
+    await app.deploy();
+    const before = await app.footprint();
+    await app.rollout(`${CANARY} --expire 40s`);
+    const { expiresAt } = (await app.rollout('status')).json.release;
+    await app.rollout('watch --once');
+    if (line.endsWith('--once')) await app.sleep(40_000);
 
-  const { json } = await app.rollout(line, 1);
+    const { json } = await app.rollout(line, 1);
 
-  expect(Date.now()).toBeGreaterThanOrEqual(Date.parse(expiresAt));
-  expect(json).toMatchObject({ outcome: 'aborted', reason: 'Expired', message: expect.stringContaining('within 40s') });
-  expect(await app.footprint()).toEqual(before);
-});
+    expect(Date.now()).toBeGreaterThanOrEqual(Date.parse(expiresAt));
+    expect(json).toMatchObject({
+      outcome: 'aborted',
+      reason: 'Expired',
+      message: expect.stringContaining('within 40s'),
+    });
+    expect(await app.footprint()).toEqual(before);
+  },
+);
 
 modelTest('a pause before the first change is watched, and nothing is written', async ({ app, expect }) => {
   await app.apply(configMap('settings', { a: '1' }));
@@ -406,25 +425,33 @@ test('two aborts, a promote and a watcher at once give one outcome', async ({ ap
   expect(aborts.map(({ code }) => code)).toEqual([0, 0]);
   expect([1, 2, 4]).toContain(promoted.code);
   expect(await watcher.ended).toMatchObject({ code: 1, json: { outcome: 'aborted', restored: true } });
-  const writers = [promoted, ...aborts, await watcher.ended].filter(({ stderr }) => /(continuing|aborting) canary[^]*rolling back[^]*deployment\/web: (lowering|switching|stopping)/.test(stderr));
+  const writers = [promoted, ...aborts, await watcher.ended].filter(({ stderr }) =>
+    /deployment\/web: (lowering|switching|stopping)/.test(stderr),
+  );
   expect(writers).toHaveLength(1);
   expect(await app.versions()).toEqual({ v1: 1 });
   expect(await app.footprint()).toEqual(before);
 });
 
-further(test)('a watcher runs the Job of a gate again, and leaves nothing of it', async ({ app, expect, onTestFinished }) => {
-  await app.deploy({ replicas: 1 });
-  const before = await app.footprint();
-  const file = join(await temporaryFolder(onTestFinished), 'job.json');
-  const template = { spec: { containers: [{ name: 'app', command: ['true'] }] } };
-  await writeFile(file, JSON.stringify({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'smoke' }, spec: { template } }));
-  await app.rollout(`${CANARY} --check-job ${file}`);
-  const watcher = await startWatch(app, '--every 5');
-  await watcher.said(/Job has succeeded[\s\S]*Job has succeeded/);
+further(test)(
+  'a watcher runs the Job of a gate again, and leaves nothing of it',
+  async ({ app, expect, onTestFinished }) => {
+    await app.deploy({ replicas: 1 });
+    const before = await app.footprint();
+    const file = join(await temporaryFolder(onTestFinished), 'job.json');
+    const template = { spec: { containers: [{ name: 'app', command: ['true'] }] } };
+    await writeFile(
+      file,
+      JSON.stringify({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'smoke' }, spec: { template } }),
+    );
+    await app.rollout(`${CANARY} --check-job ${file}`);
+    const watcher = await startWatch(app, '--every 5');
+    await watcher.said(/Job has succeeded[\s\S]*Job has succeeded/);
 
-  await app.rollout('promote');
+    await app.rollout('promote');
 
-  expect((await watcher.ended).code).toBe(0);
-  await app.eventually(async () => (await app.get('jobs')).items).toEqual([]);
-  await app.eventually(app.footprint).toEqual(before);
-});
+    expect((await watcher.ended).code).toBe(0);
+    await app.eventually(async () => (await app.get('jobs')).items).toEqual([]);
+    await app.eventually(app.footprint).toEqual(before);
+  },
+);

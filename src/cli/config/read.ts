@@ -25,7 +25,9 @@ export async function readConfig(file: string, catalog: Catalog, command: string
   const layerOf = (part: unknown): Layer =>
     Object.fromEntries(
       (catalog.get(command) ?? []).flatMap((key) =>
-        isMap(part) && key.name in part && !isSection(catalog, key.name, part[key.name]) ? [[key.name, asTyped(key, part[key.name], dirname(file))]] : [],
+        isMap(part) && key.name in part && !isSection(catalog, key.name, part[key.name])
+          ? [[key.name, asTyped(key, part[key.name], dirname(file))]]
+          : [],
       ),
     );
   const sectionOf = (name: string): Layer => layerOf(isMap(content) && content[name]);

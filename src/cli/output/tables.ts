@@ -86,10 +86,14 @@ function releaseLines(release: ReleaseStatus): string[] {
 /** Who has the release in hand. */
 function attendanceLines({ phase, holder, lastHeardFrom, watchers }: ReleaseStatus): string[] {
   const ago = (time: string): string => `${roughly(Date.now() - Date.parse(time))} ago`;
-  const watched = watchers.map(({ name, lastHeardFrom }) => `It is watched by ${name}, last heard from ${ago(lastHeardFrom)}.`);
+  const watched = watchers.map(
+    ({ name, lastHeardFrom }) => `It is watched by ${name}, last heard from ${ago(lastHeardFrom)}.`,
+  );
   if (!holder && watched.length > 0) return watched;
   if (!holder && (phase === 'paused' || phase === 'halted'))
-    return [`Its last run ended ${ago(lastHeardFrom)}. Nothing watches it now${phase === 'paused' ? '; `rollout watch` would' : ''}.`];
+    return [
+      `Its last run ended ${ago(lastHeardFrom)}. Nothing watches it now${phase === 'paused' ? '; `rollout watch` would' : ''}.`,
+    ];
   const remedy = phase === 'paused' ? 'nothing watches it' : `resume${phase === 'pruning' ? '' : ' or abort'}`;
   const advice = watched.length > 0 ? '' : ` If that run has died, ${remedy}.`;
   return [`Its run${holder ? ` (${holder})` : ''} was last heard from ${ago(lastHeardFrom)}.${advice}`, ...watched];

@@ -34,7 +34,12 @@ export class Notifier implements Reporter {
   hear(event: ReleaseEvent): void {
     if (event.type === 'connected') this.places.add(`${event.context}/${event.namespace}`);
     if (event.type === 'paused')
-      this.post(`⏸ Release ${event.id} is paused`, [event.message], { event: 'paused', outcome: 'paused', reason: 'AwaitingPromotion', restored: false });
+      this.post(`⏸ Release ${event.id} is paused`, [event.message], {
+        event: 'paused',
+        outcome: 'paused',
+        reason: 'AwaitingPromotion',
+        restored: false,
+      });
     if (event.type !== 'started' || this.id !== undefined) return;
     this.id = event.id;
     if (!event.resumed) this.post(`▸ Release ${event.id} has started`, startLines(event), { event: 'started' });

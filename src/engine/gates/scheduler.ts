@@ -102,7 +102,13 @@ export class GateScheduler {
     if (!this.areSet) return step();
     const cancel = new AbortController();
     setMaxListeners(0, cancel.signal);
-    this.verification = { sides: new Map(), cancel, decided: new AbortController(), hasBegun: false, isRepeat: again !== undefined };
+    this.verification = {
+      sides: new Map(),
+      cancel,
+      decided: new AbortController(),
+      hasBegun: false,
+      isRepeat: again !== undefined,
+    };
     try {
       const failure = await step();
       if (!failure) this.countRound();
@@ -170,7 +176,11 @@ export class GateScheduler {
     const tasks = [...verification.sides.keys()].map(async (assignment) => {
       const sides = (): Sides => verification.sides.get(assignment) as Sides;
       try {
-        const finding = assignment.gate.verify?.(assignment.options, { ...this.contextOf(assignment, signal), sides, isRepeat: verification.isRepeat });
+        const finding = assignment.gate.verify?.(assignment.options, {
+          ...this.contextOf(assignment, signal),
+          sides,
+          isRepeat: verification.isRepeat,
+        });
         const failure = await this.report(assignment, finding, findings.get(assignment));
         if (!failure) return;
         const needsPod = !failure.pod && this.run.record.state.settings.keepFailed;

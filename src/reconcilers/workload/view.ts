@@ -62,7 +62,13 @@ export function judgePods(
 ): Verdict {
   const mustStayReady = evidence.mustStayReady || observed.isWatched === true;
   return judge(
-    { ...evidence, mustStayReady, events: observed.Event ?? [], histories: seen.histories, thresholds: release.settings },
+    {
+      ...evidence,
+      mustStayReady,
+      events: observed.Event ?? [],
+      histories: seen.histories,
+      thresholds: release.settings,
+    },
     ctx,
   );
 }

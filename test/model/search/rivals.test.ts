@@ -97,7 +97,11 @@ test('two aborts, a promote and a watcher at once give one writer at a time, and
       const watcher = start('watch');
       await cluster.sleep(chance.oneOf(1, 100, 3000));
       Object.assign(trial, { wasAborted: true, wasPromoted: true });
-      const verbs = chance.oneOf(['promote', 'abort', 'abort'], ['abort', 'promote', 'abort'], ['abort', 'abort', 'promote']);
+      const verbs = chance.oneOf(
+        ['promote', 'abort', 'abort'],
+        ['abort', 'promote', 'abort'],
+        ['abort', 'abort', 'promote'],
+      );
       for (const verb of verbs) {
         commands.push(start(verb));
         await cluster.sleep(chance.oneOf(1, 10, 100, 4000));

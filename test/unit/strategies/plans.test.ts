@@ -43,7 +43,11 @@ test.each([
   ['canary', { weight: '0.2' }, 'whole percentage'],
   ['canary', { steps: '30,30' }, 'rising'],
   ['canary', { steps: '10,' }, 'rising'],
-  ...['5:', '5:soon', '5:1m:2m', ':1m', '5,pause:1h', '25,pause,5', '5,Pause'].map((steps) => ['canary', { steps }, 'rising']),
+  ...['5:', '5:soon', '5:1m:2m', ':1m', '5,pause:1h', '25,pause,5', '5,Pause'].map((steps) => [
+    'canary',
+    { steps },
+    'rising',
+  ]),
   ['canary', { steps: 'pause,5' }, 'must begin with a share'],
   ['canary', { steps: '5:169h' }, 'longer than the limit'],
   ['rolling', { maxSurge: '-1' }, '--max-surge "-1"'],
