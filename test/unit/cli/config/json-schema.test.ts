@@ -54,9 +54,9 @@ test('on every key, the schema accepts what the command accepts, and agrees wher
   expect(disagreements).toEqual([]);
 }, 60_000);
 
-test('a flag that a command gains is a key, and no key is also the name of a command', () => {
+test('a flag that a command gains is a key, and only a switch, which no section can be taken for, has the name of a command', () => {
   const program = defineProgram();
   program.commands[0].option('--proof <file>', 'more', (text, earlier: string[] = []) => [...earlier, text]);
   expect([...problemsOf({ proof: ['a', 'b'] }, catalogOf(program))]).toEqual([]);
-  expect([...catalog.values()].flat().filter(({ name }) => catalog.has(name))).toEqual([]);
+  expect([...catalog.values()].flat().filter(({ name, placeholder }) => catalog.has(name) && placeholder)).toEqual([]);
 });
