@@ -10,6 +10,12 @@ const blocks = (await readFile(join(ROOT, 'README.md'), 'utf8'))
   .map((block) => block.match(/^(helm .*\| )?rollout .*/gm))
   .filter(Boolean);
 
+const withoutWaits = (line) =>
+  line
+    .replace(/--interval \w+/, '--interval 0')
+    .replaceAll(/(?<=\d):\d+[mh]\b/g, ':0')
+    .replace(/^rollout watch /, 'rollout watch --once ');
+
 test.for(blocks.map((lines) => [lines[0], lines]))(
   "the README's commands work, from `%s` on",
   async ([, lines], { app, expect, onTestFinished }) => {
@@ -29,7 +35,7 @@ test.for(blocks.map((lines) => [lines[0], lines]))(
     await writeFile(join(user.cwd, 'chart/values.yaml'), '{ replicas: 1, image: { repository: lab/web, tag: v3 } }');
 
     for (const line of lines) {
-      const { code, stderr } = await startScript(line.replace(/--interval \w+/, '--interval 0'), user).ended;
+      const { code, stderr } = await startScript(withoutWaits(line), user).ended;
       expect(code, `${line}\n${stderr}`).toBe(line.includes('# exit 1') ? 1 : 0);
     }
   },
