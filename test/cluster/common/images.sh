@@ -25,6 +25,9 @@ build_layer() {
   for file in $("$root/bin/busybox" --list | grep -vx busybox); do ln -s busybox "$root/bin/$file"; done
   for file in $(ldd /usr/sbin/nginx | grep -o '/[^ ]*'); do cp --parents -L "$file" "$root"; done
   install -m 755 "$HERE/web.sh" "$root/bin/web"
+  # podinfo's chart names its own programs, for the server and for its probes.
+  ln -s bin/web "$root/podinfo"
+  printf '#!/bin/sh\nexec wget -qO /dev/null "http://$3"\n' | install -m 755 /dev/stdin "$root/bin/podcli"
   printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n' >"$root/etc/passwd"
   printf 'root:x:0:\nnogroup:x:65534:\n' >"$root/etc/group"
   tar -C "$root" -cf "$IMAGE_DIR/layer.tar" .

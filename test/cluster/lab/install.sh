@@ -23,4 +23,8 @@ install_programs() {
     micromamba create -y -q -p "$LAB_TOOLS" -c conda-forge \
       kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm=4 >&2
   fi
+  if [[ ! -x $LAB_TOOLS-helm3/bin/helm ]]; then
+    say "installing Helm 3 from conda-forge"
+    micromamba create -y -q -p "$LAB_TOOLS-helm3" -c conda-forge kubernetes-helm=3.19 >&2
+  fi
 }
