@@ -9,6 +9,8 @@ export type Permissions = Partial<Record<Kind, string[]>>;
 export interface Need {
   resource: Resource;
   verbs: string[];
+  /** Left out, it is that of the object for which the permission is needed. */
+  namespace?: string;
 }
 
 /** A WebSocket is opened with a GET, and newer servers ask for `create` as well. */
@@ -21,7 +23,7 @@ export function needsOf(permissions: Permissions): Need[] {
   return Object.entries(permissions).map(([kind, verbs]) => ({ resource: RESOURCES[kind as Kind], verbs }));
 }
 
-/** Each missing right, as in `patch deployments.apps`. */
+/** Each missing right, as in `patch deployments.apps`. The needs are all of this namespace. */
 export async function missingPermissions(client: Client, namespace: string, needs: Need[]): Promise<string[]> {
   const review = await ask<Partial<V1SubjectRulesReviewStatus>>(client, 'SelfSubjectRulesReview', { namespace });
   const allows = (list: string[] | undefined, value: string): boolean =>

@@ -24,20 +24,18 @@ export function demandOf(workload: Address, plan: Plan): Demand {
 /** Names all that is missing at once, before a release could get stuck half-way for want of it. */
 export async function checkPermissions({ client }: Session, home: string, demands: Demand[]): Promise<void> {
   const all = [
-    ...demands.map(({ address, needs }) => ({
-      namespace: address.metadata.namespace ?? home,
-      needs: isWorkload(address) ? [...needs, ...BESIDE_WORKLOADS] : needs,
-    })),
-    { namespace: home, needs: FOR_THE_RECORD },
+    ...demands.flatMap(({ address, needs }) =>
+      [...needs, ...(isWorkload(address) ? BESIDE_WORKLOADS : [])].map((need) => ({
+        ...need,
+        namespace: need.namespace ?? address.metadata.namespace ?? home,
+      })),
+    ),
+    ...FOR_THE_RECORD.map((need) => ({ ...need, namespace: home })),
   ];
   const lines = await Promise.all(
-    groupBy(all, ({ namespace }) => namespace).map(async (group) => {
-      const [{ namespace }] = group;
-      const missing = await missingPermissions(
-        client,
-        namespace,
-        group.flatMap(({ needs }) => needs),
-      );
+    groupBy(all, ({ namespace }) => namespace).map(async (needs) => {
+      const [{ namespace }] = needs;
+      const missing = await missingPermissions(client, namespace, needs);
       return missing.length > 0 ? [`These rights are missing in namespace "${namespace}": ${missing.join(', ')}.`] : [];
     }),
   );
