@@ -5,6 +5,7 @@ import { connectCluster, startCluster } from '../test/cluster/index.js';
 import { type Summary, summarize } from './figure.js';
 import { Stage } from './stage.js';
 import { tableOf } from './table.js';
+import { chartRelease } from './works/charts.js';
 import { crash, missingTag, peersOnMissingTag } from './works/failures.js';
 import { goodRelease, manyDeployments } from './works/releases.js';
 import { apiRequests } from './works/requests.js';
@@ -18,6 +19,7 @@ const WORKS = {
   'missing-tag': missingTag,
   crash,
   good: goodRelease,
+  chart: chartRelease,
   'switch-back': switchBack,
   'lost-requests': lostRequests,
   'api-requests': apiRequests,

@@ -33,6 +33,10 @@ jobs:
           version: v1.34.3
       - uses: azure/setup-helm@v4
         with:
+          version: v3.19.0
+      - run: echo "HELM3_DIR=$(dirname "$(command -v helm)")" >>"$GITHUB_ENV"
+      - uses: azure/setup-helm@v4
+        with:
           version: v4.2.0
       - name: Allow enough file watchers for a hundred pods
         run: sudo sysctl fs.inotify.max_user_instances=1024 fs.inotify.max_user_watches=524288

@@ -1,25 +1,40 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Draft } from '../kube/kinds.js';
+import { isKind } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 
 const LONGEST_LINE = 300;
 const UNSHOWN = ['/status', '/metadata/generation', '/metadata/resourceVersion', '/metadata/managedFields'];
 const BOOKKEEPING = /^\/metadata\/annotations\/.*\/(last-applied-configuration|change-cause)$/;
 
+/** What a Secret does not keep secret. */
+const LABELS = /^\/metadata\/labels/;
+/** Any other field of a chart's object could hold one of its values. */
+const SHOWN_OF_CHART =
+  /\/metadata\/labels\/|[cC]ontainers\/[^/]+\/(image|resources\/.*)$|^\/spec\/(min|max)?[rR]eplicas$/;
+
+/** Says by its path whether a field's value must not be shown. */
+export type Hidden = (path: string) => boolean;
+
+export function hiddenIn(object: Draft, isOfChart = false): Hidden {
+  if (isKind(object, 'Secret')) return (path) => !LABELS.test(path);
+  return (path) => (isOfChart ? !SHOWN_OF_CHART.test(path) : /\/env\/.*\/value$/.test(path));
+}
+
 /**
  * Only the fields that change, since the lines around them could hold a password. For the same reason the
  * values of a Secret, and those written out in `env`, are never shown.
  */
-export function diffOf(before: unknown, after: unknown, isSecret: boolean, path = ''): string[] {
+export function diffOf(before: unknown, after: unknown, isHidden: Hidden, path = ''): string[] {
   if (UNSHOWN.includes(path) || BOOKKEEPING.test(path) || isDeepStrictEqual(before, after)) return [];
   const [was, now] = [byName(before), byName(after)];
   if ([was, now].every((side) => isMap(side) || side === undefined) && !isDeepStrictEqual(was ?? {}, now ?? {})) {
     const keys = new Set([was, now].flatMap((side) => Object.keys(side ?? {})));
-    return [...keys].flatMap((key) => diffOf(valueAt(was, [key]), valueAt(now, [key]), isSecret, `${path}/${key}`));
+    return [...keys].flatMap((key) => diffOf(valueAt(was, [key]), valueAt(now, [key]), isHidden, `${path}/${key}`));
   }
   const header = `@@ ${path} @@`;
   if (Array.isArray(before) && isMap(was) && isDeepStrictEqual(was, now)) return [header, '(the order changes)'];
-  const isHidden = (isSecret && !path.startsWith('/metadata/labels')) || /\/env\/.*\/value$/.test(path);
-  if (isHidden)
+  if (isHidden(path))
     return [
       header,
       `(${before === undefined ? 'added' : after === undefined ? 'removed' : 'changed'}; the value is not shown)`,

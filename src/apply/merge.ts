@@ -21,10 +21,15 @@ const POD_SPECS = [
  * previous manifest had and this one drops. Defaults and admission are left to the server's dry run of the result.
  *
  * The server cannot do this part. A strategic merge patch must already list what is dropped, and a server-side apply
- * drops only what that very manager had applied on the server.
+ * drops only what that very manager had applied on the server. For a chart, `previous` is the manifest of the last revision.
  */
-export function merge(live: AnyObject, applied: Draft): AnyObject {
-  const merged = mergeValue(structuredClone(live), applied, Ownership.of(live, applied), live.kind) as AnyObject;
+export function merge(live: AnyObject, applied: Draft, previous?: object): AnyObject {
+  const merged = mergeValue(
+    structuredClone(live),
+    applied,
+    Ownership.of(live, applied, previous),
+    live.kind,
+  ) as AnyObject;
   keepHelmMarks(live, merged);
   if (isWorkload(merged) || isKind(merged, 'Job') || merged.kind === 'CronJob')
     for (const path of POD_SPECS) alignAccountAlias(valueAt(merged, path), valueAt(applied, path), valueAt(live, path));

@@ -29,11 +29,11 @@ export class Ownership {
     private readonly isStrategic: boolean,
   ) {}
 
-  static of(live: AnyObject, manifest: object): Ownership {
+  static of(live: AnyObject, manifest: object, previous?: object): Ownership {
     // A Secret's `stringData` is stored as `data`, but owned under the name by which it was written.
     const asStored = <T>(fields: T, prefix: string): T =>
       isKind(live, 'Secret') ? withStringDataAsData(fields, prefix) : fields;
-    const lastApplied = asStored(lastAppliedOf(live), '');
+    const lastApplied = asStored(previous ?? lastAppliedOf(live), '');
     const fieldsOf = ({ fieldsV1 = {} }: ManagedFields): FieldSet => asStored(fieldsV1 as FieldSet, 'f:');
     const helm = helmEntriesOf(live);
     const isApplier = (entry: ManagedFields): boolean => {
@@ -41,6 +41,8 @@ export class Ownership {
       if (subresource) return false;
       // kubectl also owns the defaults, and its annotation says what the manifest really had.
       if (manager === KUBECTL_MANAGER) return lastApplied === undefined;
+      // The same goes for Helm, unless it applies on the server.
+      if (previous && operation === 'Update') return false;
       // Controllers apply too, but not the fields that the manifest sets.
       const hasApplied = operation === 'Apply' && (manager === 'kubectl' || overlaps(fieldsOf(entry), manifest));
       return hasApplied || helm.includes(entry);

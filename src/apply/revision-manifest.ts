@@ -3,7 +3,7 @@ import { stringify } from 'yaml';
 import type { Draft } from '../kube/kinds.js';
 import { annotate, nameOf } from '../kube/objects.js';
 import { isHook } from '../manifests/hooks.js';
-import type { Manifest, ManifestObject } from '../manifests/manifest.js';
+import { isList, isMap, type Manifest, type ManifestObject, valueAt } from '../manifests/manifest.js';
 import { splitDocuments } from '../manifests/yaml.js';
 import { Refusal } from '../refusal.js';
 import { isKept, KEEP } from './helm.js';
@@ -80,4 +80,26 @@ export function readObjects(name: string, { manifest, hooks }: StoredObjects): R
 function removePolicy({ metadata }: ManifestObject): void {
   for (const key of Object.keys(KEEP)) delete metadata.annotations?.[key];
   if (Object.keys(metadata.annotations ?? {}).length === 0) delete metadata.annotations;
+}
+
+/** The objects that a chart has rendered. Lines mean little there, so each is placed by the template that Helm names. */
+export function readChartObjects(text: string, template = 'the chart'): Manifest[] {
+  let source = template;
+  return [...splitDocuments('', text)].flatMap((document) => {
+    source = /^# Source: (.+)/m.exec(document.text)?.[1] ?? source;
+    const place = source;
+    const { value, faults } = document.read();
+    if (faults[0]) throw new Refusal('InvalidManifest', faults[0].replace(/^:\d+/, place));
+    return itemsOf(value).map((object) => {
+      const isNamed = ['name', 'generateName'].some((key) => typeof valueAt(object, ['metadata', key]) === 'string');
+      if (isNamed && typeof object.apiVersion === 'string' && typeof object.kind === 'string')
+        return { object, place: () => place };
+      throw new Refusal('InvalidManifest', `${place}: an object lacks its apiVersion, kind or name`);
+    });
+  });
+}
+
+function itemsOf(value: unknown): ManifestObject[] {
+  if (!isMap(value) || Object.keys(value).length === 0) return [];
+  return isList(value) ? ((value.items ?? []) as unknown[]).flatMap(itemsOf) : [value as ManifestObject];
 }

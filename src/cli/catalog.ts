@@ -82,7 +82,7 @@ function keyOf(option: Option): Key {
     placeholder,
     choices,
     isRepeatable: placeholder !== undefined && !choices && Array.isArray(flagValue(option, '')),
-    takesNumbers: schema !== undefined,
+    takesNumbers: schema !== undefined && placeholder !== 'version',
     problemOf,
   };
 }

@@ -9,6 +9,7 @@ import {
   addGateFlags,
   addPruningFlags,
   addReleaseFlags,
+  addRevisionFlags,
   addSchemaFlags,
   addSettingsFlags,
   addTargetFlags,
@@ -186,7 +187,10 @@ const OTHERS: Definition[] = [
     addFlags: (command, registry) =>
       addRevisingFlags(
         addPruningFlags(
-          command.option('--to-revision <number>', 'the revision to go to (default: the last that worked)'),
+          addRevisionFlags(command).option(
+            '--to-revision <number>',
+            'the revision to go to (default: the last that worked)',
+          ),
         ),
         registry,
       ),

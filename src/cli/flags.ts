@@ -3,10 +3,12 @@ import type { z } from 'zod';
 import { clusterOptions } from '../commands/cluster-options.js';
 import type { Options } from '../commands/request.js';
 import type { GateCatalog } from '../gates/catalog.js';
+import { chartOptions, revisionOptions } from '../manifests/charts/options.js';
 import { flagName, flagTextOf } from '../model/options.js';
 import { settings } from '../model/settings.js';
 
 const LOG_LEVELS = ['silent', 'error', 'warn', 'info', 'debug'];
+const HELM_GROUP = 'Helm charts:';
 const THRESHOLDS = ['crashLimit', 'readyCrashLimit', 'pullLimit', 'pullDeniedLimit', 'blockedTimeout'];
 
 export const USUAL_CONFIG = 'rollout.yaml';
@@ -41,6 +43,13 @@ export function addChangeFlags(command: Command): void {
     .option('--with <deploy/name>', 'a second Deployment of your own, which runs the new version')
     .option('--wait', 'also wait for Jobs, claims, load balancers and custom objects, as --app does');
   addPruningFlags(command);
+  addSchemaFlags(command.optionsGroup(HELM_GROUP), chartOptions.shape);
+  addRevisionFlags(command);
+}
+
+export function addRevisionFlags(command: Command): Command {
+  addSchemaFlags(command.optionsGroup(HELM_GROUP), revisionOptions.shape);
+  return command.optionsGroup('Options:');
 }
 
 export function addPruningFlags(command: Command): Command {

@@ -1,9 +1,8 @@
-import { diffOf } from '../apply/diff.js';
-import { releaseIdOf } from '../apply/helm-release.js';
+import { diffOf, hiddenIn } from '../apply/diff.js';
 import { asApplied } from '../apply/last-applied.js';
 import type { Session } from '../engine/session.js';
 import type { Draft } from '../kube/kinds.js';
-import { isKind, keyOf, titleOf } from '../kube/objects.js';
+import { keyOf, titleOf } from '../kube/objects.js';
 import { rolledBackAddress, rolledBackIn } from '../model/app.js';
 import type { Ending } from '../model/reconciler.js';
 import { imagesAmong } from '../planner/images.js';
@@ -52,7 +51,7 @@ function describeRevision(revision: Revision, { deployed }: AppHistory): PastRel
   const { number, record, status } = revision;
   return {
     revision: number,
-    id: releaseIdOf(record) ?? null,
+    id: revision.id ?? null,
     createdAt: new Date(Date.parse(record.info.last_deployed ?? '') || 0).toISOString(),
     images: imagesAmong(objectsIn(revision)),
     cause: record.info.description ?? null,
@@ -75,7 +74,11 @@ export function changesIn(history: AppHistory, number: number): { since: number 
   const diff = [...new Map([...(before ?? []), ...(after ?? [])])].flatMap(([key, object]) => {
     const [old, fresh, title] = [before?.get(key), after?.get(key), titleOf(object)];
     if (!old || !fresh) return old ? `--- ${title} (dropped)` : `+++ ${title} (new)`;
-    const hunks = diffOf(asApplied(old).applied, asApplied(fresh).applied, isKind(object, 'Secret'));
+    const hunks = diffOf(
+      asApplied(old).applied,
+      asApplied(fresh).applied,
+      hiddenIn(object, asked.isOfChart || earlier?.isOfChart),
+    );
     return hunks.length > 0
       ? [`--- ${title} (revision ${earlier?.number})`, `+++ ${title} (revision ${number})`, ...hunks]
       : [];

@@ -1,4 +1,4 @@
-import { diffOf } from '../apply/diff.js';
+import { diffOf, hiddenIn } from '../apply/diff.js';
 import type { Session } from '../engine/session.js';
 import type { Workload } from '../kube/kinds.js';
 import { titleOf } from '../kube/objects.js';
@@ -39,7 +39,8 @@ export async function history(
     if (revision === undefined) return { ...common, revisions: all.map(describeRevision) };
     const asked = revisionNumbered(revision, all, workload);
     const before = all[all.indexOf(asked) - 1];
-    const changes = { since: before?.number ?? null, diff: diffOf(before?.template, asked.template, false) };
+    const diff = diffOf(before?.template, asked.template, hiddenIn(workload));
+    const changes = { since: before?.number ?? null, diff };
     return { ...common, revisions: [describeRevision(asked)], changes };
   };
   const message = `The revisions of ${workloads.map(titleOf).join(', ')}.`;

@@ -4,6 +4,7 @@ import type { gates } from '../gates/checks/index.js';
 import type { Gate } from '../gates/gate.js';
 import { quietly } from '../kube/errors.js';
 import { SILENT } from '../kube/log.js';
+import { chartOptions, revisionOptions } from '../manifests/charts/options.js';
 import type { ReleaseEvent } from '../model/events.js';
 import { parseOptions } from '../model/options.js';
 import { type Result, refused } from '../model/result.js';
@@ -65,6 +66,7 @@ export type RunOptions<Gates extends readonly Gate[] = []> = Options &
 
 export type ReleaseOptions<Own extends z.ZodObject, Gates extends readonly Gate[] = []> = RunOptions<Gates> &
   z.input<typeof what> &
+  Partial<z.input<typeof chartOptions> & z.input<typeof revisionOptions>> &
   Partial<z.input<Own>>;
 
 /** Runs a release to its end or its first pause. Like the functions below, it never rejects, prints or exits. */
@@ -113,7 +115,10 @@ async function call(command: string | Strategy, options: Options & { gates?: rea
     const registry = withPlugins([...own, ...(isPlugin ? [command] : [])]);
     const ofCommand = (typeof command === 'string' && OWN_OPTIONS[command]) || z.object({});
     const schemas = [where, settings, clusterOptions, registry.gates.options, ofCommand];
-    checkKnown(Object.keys(given), strategy ? [...schemas, what, strategy.options] : schemas);
+    checkKnown(
+      Object.keys(given),
+      strategy ? [...schemas, what, chartOptions, revisionOptions, strategy.options] : schemas,
+    );
     parseOptions(ofCommand, given);
     const { target, ...common } = parseOptions(where.extend(what.shape), given);
     const request = {

@@ -124,7 +124,8 @@ function underLock(
     const isUndisturbed =
       !first.record && !held.record && !held.lock.hasWaited && versionsOf(first) === versionsOf(held);
     // The release that it has queued behind may have made a revision, which this one must start from.
-    const args = given.change.app?.from && !isUndisturbed ? await withManifests(session, given) : given;
+    const { app } = given.change;
+    const args = (app?.from ?? app?.chart) && !isUndisturbed ? await withManifests(session, given) : given;
     const proposal = early?.changes.length && isUndisturbed ? early : await consider(session, args, held);
     if (held.record && !proposal) return goOn(session, args, held, held.record);
     if (proposal && !held.record) return begin(session, args, held.lock, proposal, created);

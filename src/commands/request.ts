@@ -13,6 +13,7 @@ export interface Options extends Record<string, unknown> {
   filename?: string[];
   kustomize?: string[];
   recursive?: boolean;
+  chart?: string;
   app?: string;
   wait?: boolean;
   prune?: boolean;

@@ -3,6 +3,7 @@ import { recreate } from '../../strategies/recreate.js';
 import { rolling } from '../../strategies/rolling.js';
 import type { Session } from '../engine/session.js';
 import { type Kind, RESOURCES } from '../kube/kinds.js';
+import { chartOptions, revisionOptions } from '../manifests/charts/options.js';
 import { parseImageChange } from '../manifests/image.js';
 import type { ManifestObject } from '../manifests/manifest.js';
 import { parseTarget, type Target } from '../manifests/target.js';
@@ -109,9 +110,12 @@ function targetOf({ name, words, options: { selector, app } }: Request, strategi
 }
 
 /** The app's namespace is known once the cluster is. */
-function appChangeOf({ app: name, wait, prune = true, allowPruneAll = false }: Options): Pick<Change, 'app' | 'waits'> {
+function appChangeOf(flags: Options): Pick<Change, 'app' | 'waits'> {
+  const { app: name, wait, prune = true, allowPruneAll = false } = flags;
+  const options = parseOptions(revisionOptions, { historyMax: process.env.HELM_MAX_HISTORY || undefined, ...flags });
   if (name !== undefined)
-    return { app: { name, namespace: '', prunes: prune, mayPruneAll: allowPruneAll }, waits: true };
+    return { app: { name, namespace: '', prunes: prune, mayPruneAll: allowPruneAll, options }, waits: true };
+  refuseStray(Object.keys(revisionOptions.shape), flags, 'goes with --app');
   if (allowPruneAll)
     throw new Refusal('InvalidOption', '--allow-prune-all goes with --app; without it nothing is pruned.');
   return { waits: wait };
@@ -156,7 +160,18 @@ function statusRun(
 }
 
 export function checkFlags(flags: Options): void {
-  for (const key of ['namespace', 'context', 'kubeconfig', 'id', 'filename', 'kustomize', 'app'] as const) {
+  for (const key of [
+    'namespace',
+    'context',
+    'kubeconfig',
+    'id',
+    'filename',
+    'kustomize',
+    'app',
+    'chart',
+    'chartVersion',
+    'values',
+  ] as const) {
     // Falling back to a default here could release to the wrong place.
     if ([flags[key]].flat().includes(''))
       throw new Refusal('InvalidOption', `${flagName(key)} is empty; is a variable unset?`);
@@ -183,6 +198,8 @@ function labelIn(word = ''): { key: string; value: string } {
 async function readChange(flags: Options, signal: AbortSignal): Promise<Change> {
   const { image = [], filename, kustomize, recursive = false, selector, config, allowPruneAll } = flags;
   const { app, waits } = appChangeOf(flags);
+  if (flags.chart !== undefined) return { images: [], chart: await chartOf(flags.chart, flags, signal), app, waits };
+  refuseStray([...Object.keys(chartOptions.shape), 'hooks'], flags, 'goes with --chart');
   const images = image.map(parseImageChange);
   const second = flags.with === undefined ? undefined : parseTarget([flags.with], undefined);
   if (second?.kind && second.kind !== 'Deployment') throw new Refusal('InvalidOption', '--with takes a Deployment.');
@@ -210,6 +227,23 @@ async function readChange(flags: Options, signal: AbortSignal): Promise<Change> 
   });
   if (input.manifests.length === 0 && input.faults.length > 0) throw invalidManifests(input.faults);
   return { images, input, second: second?.name, app, waits };
+}
+
+async function chartOf(reference: string, flags: Options, signal: AbortSignal): Promise<Change['chart']> {
+  if (flags.app === undefined)
+    throw new Refusal('InvalidOption', "--chart needs --app, which is the Helm release's name.");
+  refuseStray(['image'], flags, "does not go with --chart; set the chart's own value, as with --set image.tag=2");
+  refuseStray(['filename', 'kustomize', 'with', 'selector', 'prune'], flags, 'does not go with --chart');
+  const { readChart } = await import('../manifests/charts/chart.js');
+  return readChart(reference, parseOptions(chartOptions, flags), signal);
+}
+
+/** A flag that would be ignored is a mistake. A switch that is left as it was is none. */
+function refuseStray(keys: string[], flags: Options, problem: string): void {
+  const isOnByDefault = (key: string): boolean => key === 'hooks' || key === 'prune';
+  const stray = keys.find((key) => flags[key] !== undefined && flags[key] !== isOnByDefault(key));
+  if (stray)
+    throw new Refusal('InvalidOption', `${flagName(isOnByDefault(stray) ? `no-${stray}` : stray)} ${problem}.`);
 }
 
 function starting(

@@ -63,7 +63,11 @@ export function conclude(
         ...spared.map(describeSpared),
         ...describeCopies(state.members),
       ];
-      return result('succeeded', 'Released', lines.join('\n'), { ...common, left: spared.map((one) => one.title) });
+      return result('succeeded', 'Released', lines.join('\n'), {
+        ...common,
+        left: spared.map((one) => one.title),
+        notes: reports.find((report) => report.notes)?.notes,
+      });
     }
     case 'unpruned': {
       const { obstacle } = stop;

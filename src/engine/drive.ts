@@ -6,7 +6,7 @@ import { type Lock, LockLost } from '../store/lock.js';
 import { endingNote, isFollowed, writeNotes } from '../store/notes.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { conclude } from './conclusion.js';
-import { entriesOf, reconcilersOf, watchSpecsOf } from './entries.js';
+import { entriesOf, reconcilersOf, secretsOf, watchSpecsOf } from './entries.js';
 import { Inbox } from './inbox.js';
 import { liveStatusOf } from './live-status.js';
 import { type Orders, Runner, type Stop } from './runner.js';
@@ -37,6 +37,7 @@ export async function drive(session: Session, { lock, record, specs, ...orders }
   });
   session.client.connection.patienceMs = settings.timeout;
   const all = entriesOf(record, specs);
+  session.redactor.learn(secretsOf(all));
   const { watched, read } = watchSpecsOf(record, all);
   using cache = new Cache(session.client, watched, read);
   using inbox = new Inbox(session.client, record, lock, () => cache.announce());
@@ -50,7 +51,7 @@ export async function drive(session: Session, { lock, record, specs, ...orders }
     runner = running;
     session.show?.(() => liveStatusOf(record, cache, running.why));
     const resultOf = (stop: Stop): Result =>
-      conclude(session, stop, record, running.reconcilers.reports(), running.failure);
+      session.redactor.redact(conclude(session, stop, record, running.reconcilers.reports(), running.failure));
     const tellFollowers = async (stop: Stop): Promise<void> => {
       const { stored } = inbox.feed;
       if (isFollowed(stored))
@@ -58,7 +59,7 @@ export async function drive(session: Session, { lock, record, specs, ...orders }
     };
     return resultOf(await running.run(tellFollowers));
   } catch (error) {
-    session.client.connection.log.error({ err: error }, 'run ended early');
+    session.client.connection.log.error({ err: session.redactor.describe(error) }, 'run ended early');
     const common = { id, failure: runner?.failure };
     if (error instanceof LockLost) {
       return result('failed', 'Locked', `This run stopped writing, because ${error.message}.`, {

@@ -23,6 +23,10 @@ export function writesPlainObjects({ state }: ReleaseRecord): boolean {
   );
 }
 
+export function secretsOf(all: EntryWithSpec[]): string[] {
+  return all.flatMap(({ entry, spec }) => typeOf(entry).secrets?.(spec) ?? []);
+}
+
 export function reconcilersOf(
   record: ReleaseRecord,
   all: EntryWithSpec[],

@@ -114,7 +114,7 @@ export class ReconcilerSet {
   /** Takes one snapshot of each namespace, however many reconcilers ask. */
   private observer({ awaitsGates, isWatched, isHurried }: RoundOptions = {}): (namespace: string) => Observed {
     const taken = new Map<string, Observed>();
-    return (namespace) => {
+    const observe = (namespace: string): Observed => {
       const observed = taken.get(namespace) ?? {
         ...this.cache.snapshot(namespace),
         read: this.cache.read,
@@ -124,5 +124,9 @@ export class ReconcilerSet {
       taken.set(namespace, observed);
       return observed;
     };
+    const isOverruled = this.all.some(({ reconciler, memory }) =>
+      reconciler.isOverruled?.(observe(reconciler.namespace), memory),
+    );
+    return isOverruled ? (namespace) => ({ ...observe(namespace), isOverruled }) : observe;
   }
 }

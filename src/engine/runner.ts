@@ -5,7 +5,7 @@ import { messageOf, Unreachable } from '../kube/errors.js';
 import { lastLogLines } from '../kube/logs.js';
 import { onlyMovesTraffic } from '../kube/writes.js';
 import type { ReleaseEvent } from '../model/events.js';
-import type { Failure, Goal, Reconciler } from '../model/reconciler.js';
+import type { Failure, Goal, Notice, Reconciler } from '../model/reconciler.js';
 import { reasonFor } from '../model/result.js';
 import { describeStep, isIdleAt, pause, type Step, type StepOf, verify } from '../model/steps.js';
 import { keepFailedPod } from '../services/isolation.js';
@@ -27,6 +27,7 @@ const REST_PER_WORK = 10;
 const LONGEST_REST_MS = 200;
 /** A run may last for days. */
 const MOST_TOLD = 1000;
+const MOST_LOG_LINES = 50;
 
 export const INTERRUPTED: Failure = { reason: 'Interrupted', message: 'the release was interrupted' };
 
@@ -59,7 +60,7 @@ export class Runner {
   private readonly lookout: Lookout;
   private readonly state: ReleaseState;
   private readonly told = new Set<string>();
-  /** Pending while a failure's log is fetched. Later events queue behind it. */
+  /** Pending while a pod's log is fetched. Later events queue behind it. */
   private evidence: Promise<void> = Promise.resolve();
   /** Gates save too, and an older state must not land on a newer one. */
   private saving: Promise<unknown> = Promise.resolve();
@@ -251,8 +252,8 @@ export class Runner {
       return undefined;
     }
     this.failure = failure;
-    this.state.failure = { ...failure, logs: undefined };
-    this.evidence = this.gatherEvidence(failure);
+    this.state.failure = this.session.redactor.redact({ ...failure, logs: undefined });
+    this.evidence = this.evidence.then(() => this.gatherEvidence(failure));
     this.state.phase = this.state.settings.rollback ? 'failing' : 'halted';
     if (this.state.settings.rollback) return undefined;
     await this.save();
@@ -274,7 +275,8 @@ export class Runner {
   /** A rollback is not interrupted: it is what an interruption asks for. */
   private async goBack(): Promise<Stop> {
     this.emit({ type: 'rollback' });
-    const goal: Goal = { kind: 'restore', ending: this.state.failure ? 'failed' : 'aborted' };
+    const { failure } = this.state;
+    const goal: Goal = { kind: 'restore', ending: failure ? 'failed' : 'aborted', failedHook: failure?.hook };
     const obstacle = await this.pursue(goal, new AbortController().signal);
     if (!obstacle) return { at: 'restored' };
     await this.save();
@@ -351,7 +353,10 @@ export class Runner {
 
   private ask(goal: Goal, deadline: ProgressDeadline, options: RoundOptions): Round {
     const round = this.reconcilers.ask(goal, options);
-    for (const notice of round.notices) this.tellOnce({ type: 'notice', ...notice });
+    for (const { logOf, ...notice } of round.notices) {
+      this.tellOnce({ type: 'notice', ...notice });
+      if (logOf) this.evidence = this.evidence.then(() => this.tellLog(notice.workload, logOf));
+    }
     for (const { workload, namespace, why, routine } of round.waits) {
       const isNews = deadline.note(`${namespace} ${workload} ${why}`);
       if (isNews && !routine) this.emit({ type: 'waiting', workload, why });
@@ -361,6 +366,12 @@ export class Runner {
     // One reconciler that cannot be put back must not keep the others from it.
     const isUndoingOthers = goal.kind === 'restore' && round.waits.length + round.writes.length > 0;
     return isUndoingOthers ? { ...round, failed: undefined } : round;
+  }
+
+  private async tellLog(workload: string, source: NonNullable<Notice['logOf']>): Promise<void> {
+    const { client, emit } = this.session;
+    const lines = await lastLogLines(client, source.namespace, { ...source, logsFrom: 'current' }, MOST_LOG_LINES);
+    for (const line of lines ?? []) emit({ type: 'notice', level: 'info', workload, text: `│ ${line}` });
   }
 
   private async save(): Promise<void> {

@@ -5,6 +5,7 @@ import { loadContext } from '../kube/kubeconfig.js';
 import type { Log } from '../kube/log.js';
 import { checkNamespace } from '../manifests/target.js';
 import type { Emit } from '../model/events.js';
+import { Redactor } from '../model/redactor.js';
 import { type Result, refused } from '../model/result.js';
 import type { LiveStatus } from './live-status.js';
 import { withScope } from './suggestions.js';
@@ -28,8 +29,10 @@ export interface Environment {
   awaitOthers?(): Promise<boolean>;
 }
 
-export interface Session extends Omit<Environment, 'kubeconfig' | 'context' | 'transport' | 'log'> {
+export interface Session extends Omit<Environment, 'transport' | 'log'> {
   client: Client;
+  /** All that the session emits or returns passes through it. */
+  redactor: Redactor;
   namespace: string;
   /** It was asked for by name, and is not just the context's. */
   isNamespaceGiven: boolean;
@@ -40,7 +43,9 @@ export async function inSession<R extends Result>(
   environment: Environment,
   work: (session: Session) => Promise<R>,
 ): Promise<R | Result> {
-  const { emit, signal, log, transport } = environment;
+  const { signal, log, transport } = environment;
+  const redactor = new Redactor();
+  const emit: Emit = (event) => environment.emit(redactor.redact(event));
   let connection: Connection | undefined;
   let ended: R | Result;
   try {
@@ -49,11 +54,11 @@ export async function inSession<R extends Result>(
     connection = new Connection(context, log, (text) => emit({ type: 'notice', level: 'warning', text }), transport);
     emit({ type: 'connected', context: context.name, namespace });
     const isNamespaceGiven = environment.namespace !== undefined;
-    ended = await work({ ...environment, client: new Client(connection), namespace, isNamespaceGiven });
+    ended = await work({ ...environment, emit, redactor, client: new Client(connection), namespace, isNamespaceGiven });
   } catch (error) {
-    log.error({ err: error }, 'refused');
     ended = refused(error, signal);
+    log.error({ err: redactor.describe(error) }, 'refused');
   }
   await connection?.close();
-  return withScope(ended, environment);
+  return withScope(redactor.redact(ended), environment);
 }

@@ -81,6 +81,13 @@ export class Client {
     return this.write({ method: 'PATCH', path: this.objectPath(object), body: operations, contentType }, options);
   }
 
+  /** What a forced server-side apply would make of the object. */
+  dryRunApply(draft: Draft, fieldManager: string): Promise<AnyObject> {
+    const query = { fieldManager, force: 'true', dryRun: 'All' };
+    const contentType = 'application/apply-patch+yaml';
+    return this.call({ method: 'PATCH', path: this.objectPath(draft), body: draft, contentType, query });
+  }
+
   /**
    * Deletes this very object, and never a later one of the same name. One that is gone counts as deleted.
    * Resolves to the object if it stays for a grace period.

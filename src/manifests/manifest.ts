@@ -75,3 +75,10 @@ function slipBehind(wanted: string, value: unknown): string {
   const fitsUnquoted = wanted.includes('number') ? /^-?[\d.]+$/ : /^(?:true|false)$/;
   return fitsUnquoted.test(value) && !wanted.match(/map|list/) ? '; leave out the quotes' : '';
 }
+
+/** A custom kind may end in List too, such as an AllowList, but then it has a name. */
+export function isList(value: Record<string, unknown>): boolean {
+  if (value.kind === 'List') return true;
+  const named = valueAt(value, ['metadata', 'name']) !== undefined;
+  return typeof value.kind === 'string' && value.kind.endsWith('List') && 'items' in value && !named;
+}

@@ -4,6 +4,7 @@ import { helmHookOf, isPreHook } from './hooks.js';
 import {
   excerpt,
   type FieldPath,
+  isList,
   isMap,
   type Manifest,
   type ManifestObject,
@@ -92,13 +93,6 @@ function collect(
     }
     if (reading.faults.length === before) reading.manifests.push({ object: value as ManifestObject, place });
   }
-}
-
-/** A custom kind may end in List too, such as an AllowList, but then it has a name. */
-function isList(value: Record<string, unknown>): boolean {
-  if (value.kind === 'List') return true;
-  const named = valueAt(value, ['metadata', 'name']) !== undefined;
-  return typeof value.kind === 'string' && value.kind.endsWith('List') && 'items' in value && !named;
 }
 
 /** The API server leaves the type out of the items of a list such as DeploymentList. */

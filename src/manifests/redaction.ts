@@ -1,10 +1,7 @@
 import jsonPatch from 'fast-json-patch';
 import type { Write } from '../kube/writes.js';
+import { hide } from '../model/redactor.js';
 import { isMap, type ManifestObject } from './manifest.js';
-
-const HIDDEN = '***';
-/** Anything shorter turns up inside ordinary words, and is hidden only where it stands alone. */
-const SHORTEST_DISTINCT = 6;
 
 /** Hides a Secret's values in text that the cluster wrote: an admission webhook may repeat anything. */
 export function withoutSecrets(text: string, object: ManifestObject): string {
@@ -22,13 +19,6 @@ export function withoutSecrets(text: string, object: ManifestObject): string {
     .filter((form) => form.trim() !== '')
     .sort((a, b) => b.length - a.length)
     .reduce(hide, text.replace(/invalid character '.+?'/g, 'invalid character'));
-}
-
-function hide(text: string, form: string): string {
-  return text.replaceAll(form, (found, at: number) => {
-    const inWord = /\w/.test(text.charAt(at - 1) + text.charAt(at + form.length));
-    return inWord && form.length < SHORTEST_DISTINCT ? found : HIDDEN;
-  });
 }
 
 function textsOf(map: unknown): string[] {

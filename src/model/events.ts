@@ -15,7 +15,7 @@ export type ReleaseEvent = { context?: string } /** `namespaces` is set if the m
   | { type: 'step'; number: number; of: number; description: string }
   | { type: 'waiting'; workload: string; why: string }
   | { type: 'passed'; workload: string; gate: string; text: string }
-  | ({ type: 'notice'; workload?: string } & Notice)
+  | ({ type: 'notice'; workload?: string } & Omit<Notice, 'logOf'>)
   /** The release has reached a pause, and the command stays to watch it. */
   | { type: 'paused'; id: string; message: string }
   | { type: 'failure'; failure: Failure }

@@ -12,7 +12,7 @@ import { stringMap } from './stored.js';
 export type Ending = 'succeeded' | 'aborted' | 'failed';
 
 /** A step of the plan, or "as before": a rollback is the same loop with another goal. */
-export type Goal = Step | { kind: 'restore'; ending: Exclude<Ending, 'succeeded'> };
+export type Goal = Step | { kind: 'restore'; ending: Exclude<Ending, 'succeeded'>; failedHook?: string };
 
 /** Why a release cannot go on, or what keeps it waiting. */
 export interface Failure {
@@ -25,6 +25,8 @@ export interface Failure {
   hint?: string;
   /** The gate that has failed, such as `check-http`. */
   gate?: string;
+  /** The event of the hook that has failed, such as `pre-upgrade`. */
+  hook?: string;
   workload?: string;
   namespace?: string;
   pod?: string;
@@ -41,6 +43,8 @@ export interface Failure {
 export interface Notice {
   level: 'info' | 'warning';
   text: string;
+  /** A container whose log is told with it. */
+  logOf?: { namespace: string; pod: string; container?: string };
 }
 
 /** What a reconciler that is being verified shows the gates. */
@@ -114,6 +118,8 @@ export type Observed = Snapshot & {
   isWatched?: boolean;
   /** The step's hold and `--settle` count as over. */
   isHurried?: boolean;
+  /** Someone else has released the whole app since, so what stands is theirs, even where it equals ours. */
+  isOverruled?: boolean;
 };
 
 export interface Summary {
@@ -149,6 +155,7 @@ export interface Report {
   /** What the manifests have dropped and a release that succeeds does not delete. */
   spared?: Spared[];
   app?: App & { revision: number };
+  notes?: string;
   /** It was replaced, and a rollback does not bring the earlier one back. */
   isGone?: boolean;
   /** Someone else changed it, and their change was kept. */
@@ -174,6 +181,7 @@ export interface ReleaseFacts {
  */
 export const WAVES = {
   revision: -7,
+  preHooks: -6.5,
   prerequisite: -6,
   permissions: -5,
   binding: -4,
@@ -188,10 +196,11 @@ export const WAVES = {
   late: 1,
   /** The workloads have given back the fields that they borrowed. */
   review: 3,
-  /** Nothing can fail after this. */
+  /** Only a chart's hooks and tests can fail after this. */
   irreversible: 4,
   /** A template goes from copies of configuration back to the originals, once those are written. */
   originals: 100,
+  postHooks: 150,
   /** Objects are pruned in the opposite order of their waves, counted down from here. */
   pruning: 200,
 } as const;
@@ -209,6 +218,8 @@ export interface Reconciler<M extends Memory = Memory> {
   /** What cannot be undone, and so comes only once the release has succeeded in every cluster. */
   finalize?(observed: Observed, memory: M, now: number): Progress<M>;
   report(observed: Observed, memory: M): Report;
+  /** Tells all reconcilers so, as `Observed.isOverruled`. */
+  isOverruled?(observed: Observed, memory: M): boolean;
 }
 
 /** A reconciler as the release's record lists it. Anyone who may view the namespace can read this. */
@@ -222,7 +233,7 @@ export const entrySchema = z.object({
   /** Absent for a workload that exists and is released by itself. */
   role: z.enum(['object', 'install', 'pair']).optional(),
   /** What happens to a plain object. An app's own entry records its revision. */
-  action: z.enum(['create', 'update', 'wait', 'delete', 'record']).optional(),
+  action: z.enum(['create', 'update', 'wait', 'delete', 'record', 'hook']).optional(),
   /** The name of the ConfigMap or Secret that it is a copy of. */
   copyOf: z.string().optional(),
   /** The other Deployment of a pair. */
@@ -260,4 +271,8 @@ export interface ReconcilerType<Spec = unknown> {
   routes?(spec: Spec): string[];
   /** The pods on each side at the end of each step. Nothing for a reconciler without pods. */
   forecast(spec: Spec, plan: Plan): Split[];
+  /** The plan, with a word at the step where it has work of its own. */
+  fit?(plan: Plan, spec: Spec): Plan;
+  /** Texts that nothing may show while its release runs. */
+  secrets?(spec: Spec): string[];
 }

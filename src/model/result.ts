@@ -25,11 +25,14 @@ export function objectsOf(entries: RecordEntry[]): ObjectChange[] {
   const keyOfEntry = ({ apiVersion, kind, namespace = '', name }: RecordEntry): string =>
     keyOf({ ...addressOf(kind, namespace, name), apiVersion });
   // An object has a second entry for what cannot be undone.
-  return groupBy(entries, keyOfEntry)
+  return groupBy(
+    entries.filter(({ action }) => action !== 'hook'),
+    keyOfEntry,
+  )
     .filter((group) => group.every(({ role }) => role === 'object'))
     .map(([entry]) => entry)
     .flatMap(({ kind, name, namespace = null, action = 'create' }) =>
-      action === 'wait' || action === 'record' ? [] : { kind, name, namespace, action },
+      action === 'create' || action === 'update' || action === 'delete' ? { kind, name, namespace, action } : [],
     );
 }
 
@@ -51,6 +54,8 @@ export interface Result {
   left: string[];
   /** With `--app`. `revision` is the one that the release makes, or that is deployed. */
   app?: App & { revision: number | null };
+  /** What the chart has to say, once its release has succeeded. */
+  notes?: string;
   failure?: Failure;
   /** How it ended in each, if several were named. */
   clusters?: ClusterResult[];

@@ -19,16 +19,18 @@ export type Via = z.infer<typeof viaSchema>;
 export const methodSchema = z.enum(['rolling', 'recreate']);
 export type Method = z.infer<typeof methodSchema>;
 const percent = z.int().min(0).max(100);
+/** The events, such as `pre-upgrade`, whose hooks run at a step. Only the planner sets them. */
+const hooks = z.array(z.string()).optional();
 
 /** Every step is a state to reach and not an action, so doing one again is safe. */
 export const stepSchema = z.discriminatedUnion('kind', [
-  z.object({ kind: z.literal('apply') }),
+  z.object({ kind: z.literal('apply'), hooks }),
   z.object({ kind: z.literal('stage'), preview: z.boolean(), via: viaSchema.optional() }),
   z.object({ kind: z.literal('shift'), percent, limits: limitsSchema.optional(), via: viaSchema.optional() }),
   z.object({ kind: z.literal('replace'), method: methodSchema, limits: limitsSchema }),
-  z.object({ kind: z.literal('verify'), holdMs: z.number().min(0).max(LONGEST_DURATION_MS) }),
+  z.object({ kind: z.literal('verify'), holdMs: z.number().min(0).max(LONGEST_DURATION_MS), hooks }),
   z.object({ kind: z.literal('pause') }),
-  z.object({ kind: z.literal('commit') }),
+  z.object({ kind: z.literal('commit'), hooks }),
 ]);
 export type Step = z.infer<typeof stepSchema>;
 export type Plan = Step[];
@@ -96,6 +98,12 @@ export function isIdleAt(plan: Plan, place: number): boolean {
 }
 
 export function describeStep(step: Step): string {
+  if (!('hooks' in step && step.hooks)) return describeState(step);
+  const running = `run the ${step.hooks.join(' and ')} hooks`;
+  return step.kind === 'apply' ? `${running}, then ${describeState(step)}` : `${describeState(step)}, then ${running}`;
+}
+
+function describeState(step: Step): string {
   switch (step.kind) {
     case 'apply':
       return 'apply the manifests';

@@ -1,14 +1,19 @@
+import { readChartObjects } from '../apply/revision-manifest.js';
 import type { Session } from '../engine/session.js';
-import { isKind, titleOf } from '../kube/objects.js';
+import type { Draft } from '../kube/kinds.js';
+import { isKind, keyOf, titleOf } from '../kube/objects.js';
 import { parseQuantity } from '../kube/quantity.js';
+import type { Chart } from '../manifests/charts/chart.js';
 import { isHook } from '../manifests/hooks.js';
-import { valueAt } from '../manifests/manifest.js';
+import { type Manifest, valueAt } from '../manifests/manifest.js';
 import { addressOfApp } from '../model/app.js';
 import { Refusal } from '../refusal.js';
 import { AppHistory, type Revision } from '../store/app-history.js';
 import { homeOf } from '../store/record.js';
+import { appHasChart, checkHistory } from './app-revision.js';
 import type { ReleaseArgs } from './args.js';
-import type { AppChange, Change } from './change.js';
+import type { AppChange, Change, ChartRevision } from './change.js';
+import { renderChart, secretsOf } from './chart.js';
 import { type Input, type Located, locate } from './locate.js';
 
 type Manifests = NonNullable<Change['manifests']>;
@@ -16,15 +21,17 @@ type Manifests = NonNullable<Change['manifests']>;
 /** Finds the manifests' places in the cluster. An app that is given none has those of one of its revisions. */
 export async function withManifests(session: Session, args: ReleaseArgs): Promise<ReleaseArgs> {
   const { change, target } = args;
-  const { input } = change;
+  const { input, chart } = change;
   const named = change.app && { ...change.app, namespace: session.namespace };
   const isFromHistory = named && !input && (change.undo !== undefined || change.images.length > 0);
   // Without a change, the command is about the release under way.
-  if (!input && !isFromHistory) return { ...args, change: { ...change, app: undefined } };
+  if (!input && !chart && !isFromHistory) return { ...args, change: { ...change, app: undefined } };
   for (const text of input?.notes ?? []) session.emit({ type: 'notice', level: 'info', text });
   const { app, manifests } = input
     ? await fromInput(session, input, named)
-    : await fromHistory(session, named as AppChange, change);
+    : chart
+      ? await fromChart(session, named as AppChange, chart)
+      : await fromHistory(session, named as AppChange, change);
   const objects = [...manifests.located.map(({ object }) => object), ...(app ? [addressOfApp(app)] : [])];
   return { ...args, target: { ...target, app: undefined, objects }, change: { ...change, manifests, app } };
 }
@@ -49,6 +56,28 @@ async function fromInput(
   return { manifests, app: app && { ...app, namespace: isNamespaceGiven ? namespace : homeOf(objects, namespace) } };
 }
 
+/** As with Helm, the release lives in the command's namespace, and its objects may name others. */
+async function fromChart(
+  session: Session,
+  app: AppChange,
+  chart: Chart,
+): Promise<{ app: AppChange; manifests: Manifests }> {
+  const history = await AppHistory.read(session.client, app);
+  checkHistory(history, app, true);
+  const revision = app.chart?.after === history.newest ? app.chart : await renderChart(session, chart, history);
+  session.redactor.learn(secretsOf([revision.record, history.base?.record]));
+  const { prerequisites, record, warnings } = revision;
+  if (revision !== app.chart)
+    for (const text of warnings) session.emit({ type: 'notice', level: 'warning', workload: 'helm', text });
+  const own = readChartObjects(record.manifest);
+  const isOwn = ({ object }: Manifest): boolean =>
+    own.some((each) => keyOf(each.object as Draft) === keyOf(object as Draft));
+  const input = { manifests: [...prerequisites.filter((each) => !isOwn(each)), ...own], notes: [], faults: [] };
+  const manifests = await locate(session.client, input, { name: app.namespace, isAskedFor: false });
+  for (const each of manifests.located) each.isOnlyCreated = prerequisites.includes(each.manifest);
+  return { app: { ...app, chart: revision }, manifests };
+}
+
 async function fromHistory(
   session: Session,
   app: AppChange,
@@ -57,12 +86,27 @@ async function fromHistory(
   const history = await AppHistory.read(session.client, app);
   const base = await history.requireBase();
   const revision = undo ? earlierRevision(history, base, undo.revision) : base;
+  if (revision.isOfChart && !undo)
+    throw appHasChart(revision, 'With --image alone, its values would no longer say what runs');
+  if (revision.isOfChart && !app.prunes)
+    throw new Refusal('InvalidOption', "--no-prune does not go with a chart's revision.");
+  const chart: ChartRevision | undefined = revision.isOfChart
+    ? {
+        record: revision.record,
+        occasion: 'rollback',
+        after: history.newest,
+        prerequisites: [],
+        mayTakeOwnership: false,
+        warnings: [],
+      }
+    : undefined;
+  if (chart) session.redactor.learn(secretsOf([chart.record, base.record]));
   const input = { manifests: revision.objects.manifests, notes: [], faults: [] };
   const manifests = await locate(session.client, input, { name: app.namespace, isAskedFor: false });
   for (const each of manifests.located)
     each.hasRun = isKind(each.object, 'Job') && (undo !== undefined || !isHook(each.object));
   if (undo) await keepClaimSizes(session, manifests.located);
-  return { app: { ...app, from: revision.number }, manifests };
+  return { app: { ...app, from: revision.number, chart }, manifests };
 }
 
 function earlierRevision(history: AppHistory, base: Revision, number: number | undefined): Revision {

@@ -1,10 +1,14 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import stringify from 'safe-stable-stringify';
+import type { HelmRecord } from '../apply/helm-release.js';
 import type { Workload } from '../kube/kinds.js';
 import { nameOf, titleOf } from '../kube/objects.js';
 import { imagesOf } from '../kube/pod-template.js';
+import type { Chart } from '../manifests/charts/chart.js';
+import type { RevisionOptions } from '../manifests/charts/options.js';
 import { assignImages, type ImageChange } from '../manifests/image.js';
+import type { Manifest } from '../manifests/manifest.js';
 import type { App } from '../model/app.js';
 import type { ReleaseRecord } from '../store/record.js';
 import type { Input, Located } from './locate.js';
@@ -14,7 +18,9 @@ export interface Change {
   images: ImageChange[];
   /** What `-f` names. */
   input?: Input;
-  /** The same, once each object's place in the cluster is known. */
+  /** What `--chart` names. */
+  chart?: Chart;
+  /** The objects of either, once each object's place in the cluster is known. */
   manifests?: { located: Located[]; faults: string[] };
   /** Without a revision, it goes to the last one that worked. */
   undo?: { revision?: number };
@@ -32,6 +38,23 @@ export interface AppChange extends App {
   mayPruneAll: boolean;
   /** The number of that earlier revision. */
   from?: number;
+  options: RevisionOptions;
+  /** Set once it is known that the revision is one of a chart. */
+  chart?: ChartRevision;
+}
+
+export interface ChartRevision {
+  record: HelmRecord;
+  occasion: 'install' | 'upgrade' | 'rollback';
+  /** The newest revision when it was rendered, or 0. */
+  after: number;
+  /** Definitions and a namespace that are created if they are missing, and are no part of the release. */
+  prerequisites: Manifest[];
+  mayTakeOwnership: boolean;
+  /** Of the chart and its values. Two renderings of these may differ. */
+  digest?: string;
+  /** Helm's own. */
+  warnings: string[];
 }
 
 export function isEmpty(change: Change): boolean {
@@ -41,9 +64,10 @@ export function isEmpty(change: Change): boolean {
 /** Tells a retried job from another change. Images alone need none, since the record lists them. */
 export function digestOf({ images, manifests, undo, restart, second, app }: Change): string | undefined {
   if (!manifests && !undo && !restart && second === undefined) return undefined;
-  const objects = manifests?.located.map(({ object }) => stringify(object)).sort();
+  const objects = app?.chart?.digest ?? manifests?.located.map(({ object }) => stringify(object)).sort();
+  const ofApp = app ? [app.name, app.prunes, ...(app.chart ? [app.options.hooks, app.options.checkHelmTest] : [])] : [];
   return createHash('sha256')
-    .update(stringify([images, objects, undo, restart, second, ...(app ? [app.name, app.prunes] : [])]))
+    .update(stringify([images, objects, undo, restart, second, ...ofApp]))
     .digest('base64');
 }
 
@@ -73,6 +97,8 @@ export function describeChange(
 ): string {
   if (restart) return 'rollout restart';
   if (app && undo) return `rollout undo --to-revision ${app.from}`;
+  const chart = app?.chart?.record.chart.metadata;
+  if (chart) return `rollout ${strategy} --chart ${chart.name} --chart-version ${chart.version}`;
   const flags = Object.entries(images).map((pair) => `--image ${pair.join('=')}`);
   const pairing = second === undefined ? [] : [`--with ${second}`];
   return ['rollout', strategy, ...pairing, ...(manifests && !app?.from ? ['-f'] : []), ...flags].join(' ');

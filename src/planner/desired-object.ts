@@ -15,12 +15,13 @@ import {
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../kube/marks.js';
 import { isWorkload, titleOf } from '../kube/objects.js';
 import type { ImageChange } from '../manifests/image.js';
-import type { Manifest } from '../manifests/manifest.js';
+import { isMap, type Manifest, valueAt } from '../manifests/manifest.js';
 import { explainRejection } from '../manifests/rejection.js';
-import type { App } from '../model/app.js';
 import { WAVES } from '../model/reconciler.js';
 import type { ResourceSpec } from '../reconcilers/resource/reconciler.js';
 import { Refusal } from '../refusal.js';
+import type { AppHistory } from '../store/app-history.js';
+import type { AppChange } from './change.js';
 import type { Located } from './locate.js';
 
 export const AT_ONCE = { concurrency: 12 };
@@ -40,9 +41,8 @@ export interface DesiredInput {
   restart: boolean;
   keepsVersionsApart: boolean;
   allowGitops: boolean;
-  app?: App;
-  /** The objects of the app's last revision. */
-  recorded?: Draft[];
+  app?: AppChange;
+  history?: AppHistory;
   /** Plain objects are waited for too. */
   waits?: boolean;
   message?: string;
@@ -89,6 +89,13 @@ export interface DesiredObject {
   isUndoneFirst?: boolean;
   /** The field manager that is to own what is written in kubectl's name. */
   heir?: NextFieldManager;
+  isOfChart?: boolean;
+  /** Its manifest in the chart's last revision. */
+  previous?: Draft;
+  /** If set, the fields that the server does not know are left out, as Helm 3 has it, and listed here. */
+  dropped?: string[];
+  /** An earlier run may have its name, and an earlier hook may bring what it needs. So only its fields are checked. */
+  isHook?: boolean;
 }
 
 export interface DesiredWorkload extends DesiredObject {
@@ -140,7 +147,9 @@ export async function check(anyClient: Client, desired: DesiredObject): Promise<
   } catch (error) {
     // The name is the last thing that the server looks at.
     if (desired.replaces && hasStatus(error, 409)) return [];
+    if (desired.isHook && hasStatus(error, 403, 404, 409)) return [];
     if (!hasStatus(error, 400, 403, 404, 405, 413, 422)) throw error;
+    if (dropUnknownFields(desired, error.message)) return check(anyClient, desired);
     if (desired.awaitsOther && error.status === 404) return [];
     if (!manifest)
       throw new Refusal('Rejected', `The cluster rejects this change to ${titleOf(wanted)}: ${error.message}`);
@@ -150,6 +159,19 @@ export async function check(anyClient: Client, desired: DesiredObject): Promise<
   }
   const changesJob = live && isJob(wanted) && editsOf(desired).some(({ path }) => path[0] === 'spec');
   return manifest && changesJob ? [jobFault(manifest)] : [];
+}
+
+/** Whether any was found and dropped. The server names each as in `spec.ports[0].name`. */
+function dropUnknownFields({ wanted, asNew, source, dropped }: DesiredObject, message: string): boolean {
+  const fields = dropped ? [...message.matchAll(/unknown field \\?"([^"\\]+)/g)].map(([, field = '']) => field) : [];
+  const drop = (object: unknown, field: string): boolean => {
+    const path = field.split(/[.[\]]+/);
+    const [parent, key = ''] = [valueAt(object, path.slice(0, -1)), path.at(-1)];
+    return isMap(parent) && Object.hasOwn(parent, key) && delete parent[key];
+  };
+  const found = fields.filter((field) => [wanted, asNew, source].map((object) => drop(object, field))[0]);
+  dropped?.push(...found);
+  return found.length > 0;
 }
 
 function isJob(object: Draft): boolean {

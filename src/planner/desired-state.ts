@@ -77,6 +77,13 @@ export async function gatherDesiredState(reader: ClusterReader, request: Desired
     for (const job of plain.filter(isAwaitedRun)) configuration.pointAtCopies(job as DesiredWorkload);
   const copies = await configuration.copies(reader);
   await checkAll(workloads);
+  for (const { wanted, dropped = [] } of [...plain, ...workloads])
+    notes.push(
+      ...dropped.map((field) => ({
+        workload: titleOf(wanted),
+        text: `the cluster knows no field ${field}, so it is left out`,
+      })),
+    );
   if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));
   if (faults.length > 0) throw invalidManifests(faults);
 

@@ -1,3 +1,4 @@
+import { checkNotManaged } from '../apply/gitops.js';
 import {
   belongsTo,
   type HelmRelease,
@@ -17,6 +18,7 @@ import { annotate, titleOf } from '../kube/objects.js';
 import { missingPermissions } from '../kube/permissions.js';
 import type { App } from '../model/app.js';
 import { Refusal } from '../refusal.js';
+import type { ChartRevision } from './change.js';
 import { type DesiredObject, type Findings, isForWorkload } from './desired-object.js';
 
 const INSTANCE = 'app.kubernetes.io/instance';
@@ -50,8 +52,19 @@ export function joinHelmReleases(desiredObjects: DesiredObject[]): Findings['not
     workload: titleOf(live),
     text: !isManagedByHelm(live)
       ? `it belongs to the app "${release.name}", whose history will not have this release; pass --app ${release.name} to add it`
-      : `Helm's record of the release "${release.name}" will be stale, and no hook runs; \`helm upgrade\` with the same values brings it up to date, and until then \`helm rollback\` and \`helm uninstall\` go by the old manifests`,
+      : `Helm's record of the release "${release.name}" will be stale, and no hook runs; \`helm upgrade\` with the same values brings it up to date, and until then \`helm rollback\` and \`helm uninstall\` go by the old manifests; --app ${release.name} --chart CHART releases the chart itself`,
   }));
+}
+
+/** For workloads that get a new image without their manifests. */
+export function warnOfNextUpgrade(desiredObjects: DesiredObject[]): Findings['notes'] {
+  return desiredObjects.flatMap(({ live, images }) => {
+    const release = live && isManagedByHelm(live) && Object.keys(images).length > 0 && helmReleaseOf(live);
+    if (!release) return [];
+    const flags = `--app ${release.name} -n ${release.namespace} --chart CHART --reuse-values --set image.tag=TAG`;
+    const text = `it belongs to the Helm release "${release.name}", whose next upgrade will undo this; to release through the chart, use its own value for the image, as in: rollout STRATEGY ${flags}`;
+    return [{ workload: titleOf(live), text }];
+  });
 }
 
 /** Among several releases, an object says by a label which is its own. */
@@ -62,14 +75,7 @@ function homeFor({ wanted }: DesiredObject, installed: Installed[]): Installed |
 }
 
 /** Marks the objects as the app's. It refuses those of another app or Helm release, and adopts those of nobody. */
-export async function adoptInto(
-  app: App,
-  client: Client,
-  desiredObjects: DesiredObject[],
-  outside: DesiredObject[],
-): Promise<void> {
-  if (outside[0])
-    throw new Refusal('InvalidTarget', `${titleOf(outside[0].wanted)} is not in the manifests of app "${app.name}".`);
+export async function adoptInto(app: App, client: Client, desiredObjects: DesiredObject[]): Promise<void> {
   const taken = desiredObjects.flatMap(({ live }) => {
     const owner = live && !belongsTo(live, app) && helmReleaseOf(live);
     return owner ? `${titleOf(live)} belongs to "${owner.name}" in namespace "${owner.namespace}"` : [];
@@ -95,4 +101,20 @@ export async function adoptInto(
       if (isNeverDeleted(draft)) annotate(draft, KEEP);
     }
   }
+}
+
+/** Gives the objects Helm's marks. As with Helm, one that exists must be the release's own. */
+export function adoptIntoChart(app: App, chart: ChartRevision, all: DesiredObject[], allowGitops: boolean): void {
+  const desiredObjects = all.filter(({ isOfChart }) => isOfChart);
+  for (const { wanted, asNew = wanted } of desiredObjects) for (const draft of [wanted, asNew]) markForHelm(draft, app);
+  const found = desiredObjects.flatMap(({ live }) => live ?? []);
+  // Flux would upgrade over our revision, even one that changes no object of its own.
+  if (!allowGitops) found.forEach(checkNotManaged);
+  const foreign = desiredObjects.filter(
+    ({ live, previous }) => live && !belongsTo(live, app) && (!previous || helmReleaseOf(live)),
+  );
+  if (foreign.length === 0 || chart.mayTakeOwnership) return;
+  const titles = foreign.map(({ wanted }) => titleOf(wanted)).join(', ');
+  const message = `These objects exist, and are not of the Helm release "${app.name}" in namespace "${app.namespace}": ${titles}. To adopt them, pass --take-ownership.`;
+  throw new Refusal('OwnedByOtherApp', message);
 }

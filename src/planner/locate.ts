@@ -26,6 +26,8 @@ export interface Located {
   definedBy?: string;
   /** A Job of an earlier revision, which is part of the app and is not run again. */
   hasRun?: boolean;
+  /** It is created if it is missing, and is no part of the app. */
+  isOnlyCreated?: boolean;
 }
 
 /** As with kubectl, a manifest must not contradict a namespace that was asked for by name, unless its own is `allowed`. */

@@ -1,13 +1,16 @@
 import pMap from 'p-map';
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { KUBECTL_SERVER_SIDE } from '../apply/field-transfer.js';
+import { helmManagerFor } from '../apply/helm-fields.js';
 import { asApplied } from '../apply/last-applied.js';
 import { merge } from '../apply/merge.js';
 import { referencesOf } from '../kube/config-references.js';
 import { hasStatus, quietly } from '../kube/errors.js';
 import type { Draft, Workload } from '../kube/kinds.js';
-import { isDeleted, isWorkload, keyOf, titleOf } from '../kube/objects.js';
+import { LAST_APPLIED } from '../kube/marks.js';
+import { annotate, isDeleted, isWorkload, keyOf, titleOf } from '../kube/objects.js';
 import { valueAt } from '../manifests/manifest.js';
+import { Refusal } from '../refusal.js';
 import {
   AT_ONCE,
   check,
@@ -16,7 +19,7 @@ import {
   desiredObjectFor,
   type Findings,
 } from './desired-object.js';
-import { adoptInto, joinHelmReleases } from './helm.js';
+import { adoptInto, adoptIntoChart, joinHelmReleases, warnOfNextUpgrade } from './helm.js';
 import { changesByObject, setImages } from './images.js';
 import type { Located } from './locate.js';
 
@@ -38,24 +41,43 @@ export async function desiredOfNamed(
     isWorkload(object) && targets.some((each) => keyOf(each) === keyOf(object));
   // An image may be meant for an object that was left out for its faults.
   const spread = targets.length === 0 && faults.length === 0 ? changesByObject(objects, images) : undefined;
-  const fromManifest = async ({ manifest, resource, object }: Located): Promise<DesiredObject[]> => {
+  const chart = request.app?.chart;
+  const previousOf = chart && request.history?.previousManifests();
+  const fromManifest = async ({ manifest, resource, object, isOnlyCreated }: Located): Promise<DesiredObject[]> => {
     const blame = (path: string[], cause: string): void => {
       faults.push(`${manifest.place(path)}: ${titleOf(object)}: ${cause}`);
     };
     const asked = setImages(object, spread?.get(object) ?? (isTarget(object) ? images : []));
     const { applied, isOutlined } = asApplied(object);
     // A server-side apply takes over from kubectl only the values that it finds in the annotation.
-    const heir = isOutlined ? KUBECTL_SERVER_SIDE : undefined;
+    const heir = chart ? helmManagerFor(chart.record) : isOutlined ? KUBECTL_SERVER_SIDE : undefined;
+    // Helm goes by its history instead.
+    if (chart) annotate(applied, { [LAST_APPLIED]: undefined });
     try {
       const read = isWorkload(object) ? known.find((each) => keyOf(each) === keyOf(object)) : undefined;
       const live = read ?? (await reader.client.at(resource).get(object));
+      if (isOnlyCreated)
+        return live ? [] : [{ resource, wanted: applied, stored: applied, manifest, images: {}, heir }];
       if (live && isDeleted(live)) blame([], 'it is being deleted; wait until it is gone');
       if (isWorkload(object) && valueAt(object, ['spec', 'paused']) === true)
         blame(['spec', 'paused'], 'a paused Deployment starts no new pods; leave out spec.paused');
-      const wanted = live ? merge(live, applied) : applied;
+      const previous = previousOf?.(object);
+      const ofChart = chart && { isOfChart: true, previous, dropped: [] };
+      const wanted = live ? merge(live, applied, chart && (previous ?? {})) : applied;
       if (live && isWorkload(live)) await spareAutoscaler(reader, live, wanted, findings);
       return [
-        { resource, live, wanted, stored: wanted, manifest, source: object, asNew: applied, images: asked, heir },
+        {
+          resource,
+          live,
+          wanted,
+          stored: wanted,
+          manifest,
+          source: object,
+          asNew: applied,
+          images: asked,
+          heir,
+          ...ofChart,
+        },
       ];
     } catch (error) {
       if (!hasStatus(error, 400, 403)) throw error;
@@ -67,8 +89,14 @@ export async function desiredOfNamed(
   const others = targets.filter((target) => !listed.has(keyOf(target))).map(desiredObjectFor);
   for (const desired of others) desired.images = setImages(desired.wanted, images);
   const fromManifests = (await pMap(usable, fromManifest, AT_ONCE)).flat();
-  if (request.app) await adoptInto(request.app, reader.client, fromManifests, others);
-  else findings.notes.push(...joinHelmReleases(fromManifests));
+  if (!request.app) findings.notes.push(...joinHelmReleases(fromManifests), ...warnOfNextUpgrade(others));
+  else if (others[0])
+    throw new Refusal(
+      'InvalidTarget',
+      `${titleOf(others[0].wanted)} is not in the manifests of app "${request.app.name}".`,
+    );
+  else if (chart) adoptIntoChart(request.app, chart, fromManifests, request.allowGitops);
+  else await adoptInto(request.app, reader.client, fromManifests);
   return [...fromManifests, ...others];
 }
 

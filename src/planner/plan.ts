@@ -11,16 +11,22 @@ export function planOf(args: ReleaseArgs): Plan {
   return checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name);
 }
 
+/** Fits a strategy's plan to what is released. */
+export function fitPlan(plan: Plan, all: EntryWithSpec[], joinsRunningApp = false): Plan {
+  const arranged = arrange(plan, all, joinsRunningApp);
+  return all.reduce((fitted, { entry, spec }) => typeOf(entry).fit?.(fitted, spec) ?? fitted, arranged);
+}
+
 /**
- * Fits a strategy's plan to what is released. Workloads that cannot follow it get a rolling update just before the commit.
+ * Workloads that cannot follow the plan get a rolling update just before the commit.
  * If none can, the plan's pauses come first, so that nothing goes live without the approval that they ask for.
  * A first install pauses with its pods up instead: it replaces nothing, and there would be nothing to test.
  */
-export function fitPlan(plan: Plan, all: EntryWithSpec[], joinsRunningApp = false): Plan {
+function arrange(plan: Plan, all: EntryWithSpec[], joinsRunningApp: boolean): Plan {
   const moves = new Set(all.map(({ entry, spec }) => typeOf(entry).movesBy(spec)));
   const pauses = moves.has('shift') ? [] : plan.filter(({ kind }) => kind === 'pause');
   const onlyCreates = all.every(
-    ({ entry }) => entry.role === 'install' || entry.action === 'create' || entry.action === 'record',
+    ({ entry }) => entry.role === 'install' || ['create', 'record', 'hook'].includes(entry.action ?? ''),
   );
   if (onlyCreates && !joinsRunningApp && all.some(({ entry }) => entry.role === 'install'))
     return [{ kind: 'apply' }, verify(), ...pauses, commit()];

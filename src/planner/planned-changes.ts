@@ -1,5 +1,5 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
-import { diffOf } from '../apply/diff.js';
+import { diffOf, hiddenIn } from '../apply/diff.js';
 import { type Edit, setFields } from '../apply/edits.js';
 import { irreversibleAmong } from '../apply/irreversible.js';
 import { isCustom, isNeverDeleted, waveOf } from '../apply/order.js';
@@ -124,7 +124,7 @@ function resourceSpec(desired: DesiredObject, edits: Edit[]): ResourceSpec {
     resource,
     address,
     wave: isLate ? WAVES.late : (desired.wave ?? waveOf(wanted, live !== undefined)),
-    heir,
+    heir: live && desired.isOfChart ? undefined : heir,
     wait,
   };
   return live
@@ -192,9 +192,9 @@ function newImages({ live, stored, images }: DesiredWorkload): Record<string, st
   return { ...Object.fromEntries(changed), ...images };
 }
 
-function diffFor({ live, stored, replaces }: DesiredObject): string[] {
+function diffFor({ live, stored, replaces, isOfChart }: DesiredObject): string[] {
   const title = titleOf(stored);
   if (!live) return [`+++ ${title} (${replaces ? 'replaced' : 'new'})`];
-  const hunks = diffOf(live, stored, isKind(live, 'Secret'));
+  const hunks = diffOf(live, stored, hiddenIn(live, isOfChart));
   return [`--- ${title} (live)`, `+++ ${title} (wanted)`, ...hunks];
 }

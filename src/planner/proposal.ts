@@ -72,13 +72,13 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
   if (isEmpty(args.change))
     throw new Refusal(
       'NoChange',
-      'No release is under way, so say what to release: --image [CONTAINER=]REF, -f FILE, -k DIR, or --with deploy/NAME.',
+      'No release is under way, so say what to release: --image [CONTAINER=]REF, -f FILE, -k DIR, --chart CHART, or --with deploy/NAME.',
     );
   const asked = planOf(args);
   const key = randomBytes(5).toString('hex');
   const { app, manifests } = args.change;
   const history = app && (await AppHistory.read(session.client, { name: app.name, namespace: app.namespace }));
-  if (history) checkHistory(history);
+  if (history) checkHistory(history, app, app.chart !== undefined);
   const dropped = history && app.prunes ? droppedFrom(history, manifests?.located ?? []) : [];
   const reader = new ClusterReader(session.client, new Set(dropped.map(keyOf)));
   const chosen = await chooseTargets(session, args, found);
@@ -86,7 +86,7 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
   const pairing = app ? undefined : await pairingOf(reader, args, found, asked);
   const desiredState = await (pairing
     ? gatherDesiredPair(reader, request, pairing)
-    : gatherDesiredState(reader, { ...request, recorded: history?.base && history.listed }));
+    : gatherDesiredState(reader, { ...request, history }));
   const { desiredObjects, notes } = desiredState;
   await checkReadersFree(session, found, desiredObjects);
 
@@ -104,7 +104,7 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
   const all = (await pMap(desiredObjects, changesOf, AT_ONCE)).flat();
   const own = toRelease(all);
   checkRouting(asked, own, all);
-  const changes = history ? await withRevision(reader, args, history, desiredState, own) : own;
+  const changes = history ? await withRevision(reader, args, { history, key }, desiredState, own) : own;
   // Waiting for pods that are on their way already needs no approval.
   const isChange = changes.some(({ state }) => state === 'changed');
   const plan = fitPlan(asked, changes, all.length > own.length || history?.base !== undefined).filter(

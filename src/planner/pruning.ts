@@ -53,7 +53,9 @@ export async function planPruning(
   };
   const ours = dropped.filter((each) => !whyLeft(each));
   const candidates = ours.map(({ live }) => live);
-  const users = change.app?.prunes ? await usersOf(reader, candidates, sources) : undefined;
+  // A chart's revision is Helm's own text, and cannot remember what is kept for now.
+  const spareable = change.app?.chart ? [] : candidates;
+  const users = change.app?.prunes ? await usersOf(reader, spareable, sources) : undefined;
   const whyKept = ({ live }: Dropped): string | undefined => {
     if (!users) return '--no-prune was given';
     return users.has(keyOf(live)) ? `${users.get(keyOf(live))} still uses it; a later release prunes it` : undefined;
@@ -67,7 +69,7 @@ export async function planPruning(
   await dryRunWrites(
     reader.client,
     deletes,
-    'Pass --no-prune, or give it the annotation helm.sh/resource-policy: keep.',
+    `${change.app?.chart ? 'Give' : 'Pass --no-prune, or give'} it the annotation helm.sh/resource-policy: keep.`,
   );
   // What an earlier release has said is not said again.
   const told = new Set(users && history.base?.objects.notPruned.map(({ object }) => keyOf(object as Draft)));

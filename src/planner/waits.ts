@@ -28,11 +28,13 @@ const NEXT_JOB = 1 / 2 ** 16;
 export async function arrangeWaits(
   client: Client,
   all: DesiredObject[],
-  { located, recorded }: DesiredInput,
+  { located, history, app }: DesiredInput,
   { faults, notes }: Findings,
 ): Promise<DesiredObject[]> {
   for (const desired of all) faults.push(...setWait(desired));
-  const isFirstInstall = !recorded && all.filter(isForWorkload).every(({ live }) => !live);
+  // Helm creates a Job again once it is gone, and charts count on that.
+  const recorded = history?.base && !app?.chart ? history.listed : [];
+  const isFirstInstall = !history?.base && all.filter(isForWorkload).every(({ live }) => !live);
   const jobs = all
     .filter(({ wanted }) => isKind(wanted, 'Job'))
     .sort((a, b) => weightOf(a.source) - weightOf(b.source) || nameOf(a.wanted).localeCompare(nameOf(b.wanted), 'en'));
@@ -82,7 +84,7 @@ function hasReadiness(object: Draft): boolean {
   return isKind(object, 'Job') || isKind(object, 'PersistentVolumeClaim') || isCustom(object);
 }
 
-function hasRunAndGone({ live, wanted, source = wanted }: DesiredObject, recorded: Draft[] = []): boolean {
+function hasRunAndGone({ live, wanted, source = wanted }: DesiredObject, recorded: Draft[]): boolean {
   return !live && !isHook(source) && recorded.some((each) => isDeepStrictEqual(each, withoutServerFields(source)));
 }
 
@@ -91,8 +93,8 @@ async function replaceIfDue(client: Client, job: DesiredObject): Promise<void> {
   const { live, wanted, asNew = wanted } = job;
   if (!live) return;
   // It may have been given copies of the configuration that its manifest names.
-  if (isDeepStrictEqual(lastAppliedOf(live), lastAppliedOf(asNew)))
-    Object.assign(wanted, { spec: valueAt(live, ['spec']) });
+  const [was, now] = job.isOfChart ? [job.previous, job.source] : [live, asNew].map(lastAppliedOf);
+  if (isDeepStrictEqual(was, now)) Object.assign(wanted, { spec: valueAt(live, ['spec']) });
   const isChanged = (await check(client, { ...job })).length > 0;
   if (!isChanged && !isHook(asNew)) return;
   const isRerun = !isChanged && isSettled(live, undefined);

@@ -1,5 +1,6 @@
 import type { WorkloadKind } from '../kube/kinds.js';
 import type { ReconcilerType, RecordEntry } from '../model/reconciler.js';
+import { hooks } from './app/hook.js';
 import { prunes } from './app/prune.js';
 import { revisions } from './app/revision.js';
 import { daemonSet } from './daemonset/kind.js';
@@ -21,7 +22,7 @@ export const drivers: Record<WorkloadKind, Driver> = {
 
 const byRole = { object: plainObjects, pair: pairs, install: installsBy(drivers) };
 
-const byAction: Record<string, ReconcilerType | undefined> = { delete: prunes, record: revisions };
+const byAction: Record<string, ReconcilerType | undefined> = { delete: prunes, record: revisions, hook: hooks };
 
 export function typeOf({ role, kind, action = 'update' }: RecordEntry): ReconcilerType {
   return byAction[action] ?? (role ? byRole[role] : drivers[kind as WorkloadKind]);

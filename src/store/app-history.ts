@@ -2,14 +2,17 @@ import {
   decodeRelease,
   type HelmRecord,
   helmStatusOf,
+  isOfPlainManifests,
   isPendingForRollout,
+  ownLabelsOf,
+  releaseIdOf,
   revisionSelector,
   versionOf,
 } from '../apply/helm-release.js';
-import { type RevisionObjects, readObjects } from '../apply/revision-manifest.js';
+import { type RevisionObjects, readChartObjects, readObjects } from '../apply/revision-manifest.js';
 import type { Client } from '../kube/client.js';
 import type { Draft, Secret } from '../kube/kinds.js';
-import { keyOf } from '../kube/objects.js';
+import { keyOf, nameOf } from '../kube/objects.js';
 import { formatSelector } from '../kube/selectors.js';
 import type { App } from '../model/app.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
@@ -33,8 +36,33 @@ export class Revision {
   }
 
   get objects(): RevisionObjects {
-    this.parsed ??= readObjects(`revision ${this.number}`, this.record);
+    const { record } = this;
+    this.parsed ??= this.isOfChart
+      ? { manifests: readChartObjects(record.manifest), notPruned: [] }
+      : readObjects(`revision ${this.number}`, record);
     return this.parsed;
+  }
+
+  get isOfChart(): boolean {
+    return !isOfPlainManifests(this.record);
+  }
+
+  /** That of the release that made it, if rollout did. */
+  get id(): string | undefined {
+    return releaseIdOf(this.secret, this.record);
+  }
+
+  get ownLabels(): Record<string, string> {
+    return ownLabelsOf(this.secret);
+  }
+
+  /** With those that are not pruned yet. A chart leaves the namespace out, so even a cluster-wide object gets one here. */
+  get drafts(): Draft[] {
+    const { manifests, notPruned } = this.objects;
+    return [...manifests, ...notPruned].map(({ object }) => {
+      const namespace = object.metadata.namespace || this.record.namespace;
+      return (this.isOfChart ? { ...object, metadata: { ...object.metadata, namespace } } : object) as Draft;
+    });
   }
 }
 
@@ -45,6 +73,8 @@ export class AppHistory {
     readonly app: App,
     /** The oldest first. */
     readonly revisions: Revision[],
+    /** Helm's own, or that of a release under way. */
+    readonly hasPending: boolean,
   ) {}
 
   static async read(client: Client, app: App): Promise<AppHistory> {
@@ -55,7 +85,13 @@ export class AppHistory {
       client,
       app,
       revisions.sort((a, b) => a.number - b.number),
+      secrets.some((secret) => helmStatusOf(secret).startsWith('pending')),
     );
+  }
+
+  /** The number of the newest revision, or 0. */
+  get newest(): number {
+    return this.revisions.at(-1)?.number ?? 0;
   }
 
   get deployed(): Revision | undefined {
@@ -70,11 +106,23 @@ export class AppHistory {
 
   /** All that the app may have in the cluster. A later revision that Helm failed to deploy may have added some. */
   get listed(): Draft[] {
-    const { base } = this;
-    const objects = this.revisions
-      .filter(({ number }) => base && number >= base.number)
-      .flatMap(({ objects }) => [...objects.manifests, ...objects.notPruned]);
-    return [...new Map(objects.map(({ object }) => [keyOf(object as Draft), object as Draft])).values()];
+    const uninstalled = this.revisions.findLast(({ status }) => status === 'uninstalled')?.number ?? 0;
+    const first = this.base?.number ?? uninstalled + 1;
+    const objects = this.revisions.filter(({ number }) => number >= first).flatMap(({ drafts }) => drafts);
+    return [...new Map(objects.map((object) => [keyOf(object), object])).values()];
+  }
+
+  /** Looks up the manifest that an object last had, which is where Helm's merge starts from. */
+  previousManifests(): (object: Draft) => Draft | undefined {
+    const all = [...(this.base?.drafts ?? []), ...this.listed];
+    return (object) =>
+      all.find((each) => {
+        const namespace = object.metadata.namespace && each.metadata.namespace;
+        return (
+          nameOf(each) === nameOf(object) &&
+          keyOf({ ...each, metadata: { ...each.metadata, namespace } }) === keyOf(object)
+        );
+      });
   }
 
   async requireBase(): Promise<Revision> {
@@ -82,7 +130,7 @@ export class AppHistory {
     const { name, namespace } = this.app;
     const known = (await listApps(this.client, namespace)).map((each) => each.name);
     const problem = known.includes(name) ? `App "${name}" has no deployed revision` : `There is no app "${name}"`;
-    const remedy = known.includes(name) ? 'Release it with -f or -k.' : suggest(name, known);
+    const remedy = known.includes(name) ? 'Release it with -f, -k or --chart.' : suggest(name, known);
     throw new Refusal('AppNotFound', `${problem} in namespace "${namespace}". ${remedy}`);
   }
 

@@ -17,6 +17,8 @@ export interface TestCluster {
   nodes: [string, string];
   /** For child processes: kubectl and helm are on its PATH, and reach this cluster and no other. */
   env: NodeJS.ProcessEnv;
+  /** Put first on the PATH, it makes `helm` Helm 3. */
+  helm3Directory: string;
   /** One request as the administrator. Rejects unless it succeeds. */
   api: Api;
   /** Makes `name` pullable, as a web.sh steered by `variables`, and resolves to its digest. */
@@ -55,7 +57,7 @@ export async function startCluster(options: { isSecond?: boolean } = {}): Promis
 }
 
 export function connectCluster(handle: ClusterHandle): TestCluster {
-  const { kubeconfig, nodes, commands } = handle;
+  const { kubeconfig, nodes, commands, helm3Directory } = handle;
   const env = environmentFor(handle);
   const api = apiOf(kubeconfig);
   let gateway: Promise<typeof GATEWAY> | undefined;
@@ -63,6 +65,7 @@ export function connectCluster(handle: ClusterHandle): TestCluster {
     kubeconfig,
     nodes,
     env,
+    helm3Directory,
     api,
     publishImage: (name, variables = {}) =>
       run([...commands.publishImage, name, ...Object.entries(variables).map(([key, value]) => `${key}=${value}`)]),

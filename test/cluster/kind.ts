@@ -27,6 +27,7 @@ export const kind: Provider = {
     if (!(await succeeds(['docker', '--version']))) return 'needs docker on the PATH';
     if (!(await succeeds(['kubectl', 'version', '--client']))) return 'needs kubectl on the PATH';
     if (!(await succeeds(['helm', 'version']))) return 'needs helm on the PATH';
+    if (!process.env.HELM3_DIR) return 'needs HELM3_DIR, a folder with a helm of version 3';
     return undefined;
   },
 
@@ -115,6 +116,7 @@ async function createCluster(cleanUps: CleanUp[]): Promise<ClusterHandle> {
     kubeconfig,
     nodes: ['node1', 'node2'],
     auditLogFile,
+    helm3Directory: String(process.env.HELM3_DIR),
     gatewayAddress: '127.0.0.1',
     commands: {
       startGateway: inside(node1, 'bash', '/kind/start-gateway.sh'),

@@ -33,6 +33,7 @@ export const lab: Provider = {
         nodes: ['node1', 'node2'],
         auditLogFile: join(directory, 'log/audit.jsonl'),
         toolsDirectory: join(tools, 'bin'),
+        helm3Directory: `${tools}-helm3/bin`,
         gatewayAddress: '10.200.0.1',
         commands: {
           startGateway: lab('gateway'),

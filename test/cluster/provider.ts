@@ -10,6 +10,8 @@ export interface ClusterHandle {
   auditLogFile: string;
   /** Holds kubectl and helm, unless they are on the PATH already. */
   toolsDirectory?: string;
+  /** Holds a `helm` of version 3. */
+  helm3Directory: string;
   /** Where the gateway listens, as the traffic generator reaches it. */
   gatewayAddress: string;
   commands: {

@@ -10,6 +10,10 @@ const SCENES = [
   { title: 'Watch it serve', line: 'status web', lingerMs: 5000 },
   { title: 'Promote it', line: 'promote web' },
   { title: 'Blue/green cutover', line: 'blue-green web --image lab/web:v3 --hold 5s' },
+  {
+    title: 'The chart itself, with its hook and its test',
+    line: 'blue-green --app web --chart charts/demo --set image.tag=v2,migration=true --check-helm-test --hold 0',
+  },
   { title: 'A tag that does not exist', line: 'rolling web --image lab/web:typo', expectedCode: 1 },
 ];
 
@@ -42,7 +46,7 @@ try {
   await run(['helm', 'install', 'web', 'charts/demo', '-n', namespace, '--create-namespace'], cluster.env);
   await run(['kubectl', '-n', namespace, 'rollout', 'status', 'deployment/web', '--timeout=3m'], cluster.env);
   for (const scene of SCENES) await play(scene);
-  console.log();
+  console.log(`\n$ helm history web\n${await run(['helm', 'history', 'web', '-n', namespace], cluster.env)}\n`);
   console.table(results);
 } finally {
   await run(['kubectl', 'delete', 'namespace', namespace, '--wait=false', '--ignore-not-found'], cluster.env);

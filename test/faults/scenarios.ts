@@ -1,4 +1,4 @@
-import { cronJob } from '../support/apps.js';
+import { annotated, cronJob, job } from '../support/apps.js';
 import { awkward, webDeployment, webService } from '../support/manifests.js';
 import { webDaemonSet, webStatefulSet } from '../support/sets.js';
 
@@ -13,6 +13,8 @@ export interface Scenario {
   isRouted?: boolean;
   /** Its objects are those of the app `shop`, and it has a CronJob of its own at each version. */
   isNamed?: boolean;
+  /** With these hooks, its objects are the templates of the chart that `CHART` stands for. The model has no Helm. */
+  hooks?: object[];
   /** What `resume` and `abort` name. By default `web`. */
   target?: string;
   /** For a release that rightly changes the footprint: the one at this version, given the one at v1. */
@@ -108,6 +110,24 @@ export const scenarios: Scenario[] = [
     outcome: 'succeeded',
     losesNoRequest: true,
     writes: 62,
+  },
+  {
+    name: 'chart',
+    replicas: 2,
+    isNamed: true,
+    manifests: (version) => [...application(version), cronJob(`report-${version}`)],
+    hooks: [
+      annotated(job('migrate', {}, { ttlSecondsAfterFinished: 0 }), { 'helm.sh/hook': 'pre-upgrade' }),
+      annotated(job('announce'), {
+        'helm.sh/hook': 'post-upgrade',
+        'helm.sh/hook-delete-policy': 'before-hook-creation,hook-succeeded',
+      }),
+    ],
+    target: '--app shop',
+    command: `blue-green --chart CHART --app shop --hold 0 --settle 0 ${DRAIN}`,
+    outcome: 'succeeded',
+    losesNoRequest: true,
+    writes: 70,
   },
   {
     name: 'stateful-set',

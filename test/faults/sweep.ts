@@ -59,14 +59,14 @@ export async function sweep(bench: Bench, { applied, ending }: Chain) {
   return { trials, failures };
 }
 
-/** Every scenario once, and one of them on the real cluster. It is the same for the same `FAULT_SEED`. */
+/** Every scenario once, the chart and one more on the real cluster. It is the same for the same `FAULT_SEED`. */
 export function sample(): { scenario: Scenario; trial: Trial; isOnCluster: boolean }[] {
   const { below, pick } = seeded('kill sweep');
-  const rest = chosenScenarios();
+  const rest = chosenScenarios().filter(({ hooks }) => !hooks);
   const onCluster = Array.from({ length: SAMPLE_ON_CLUSTER }, () => rest.splice(below(rest.length), 1)[0]);
   return chosenScenarios().map((scenario) => {
     const followUp = pick(['resume', 'repeat', 'abort', 'abort'] as const);
     const trial = { nth: 1 + below(scenario.writes), applied: pick([true, false]), followUp };
-    return { scenario, trial, isOnCluster: onCluster.includes(scenario) };
+    return { scenario, trial, isOnCluster: onCluster.includes(scenario) || scenario.hooks !== undefined };
   });
 }

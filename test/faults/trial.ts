@@ -1,6 +1,9 @@
+import { dirname, join } from 'node:path';
 import type { ExpectStatic } from 'vitest';
 import type { appIn } from '../support/app.js';
 import { expectSoundHistory, titlesIn } from '../support/apps.js';
+import { comingsAndGoings } from '../support/charts.js';
+import { helmUpgrade, writeChart } from '../support/helm.js';
 import { asList } from '../support/manifests.js';
 import { behindGateway } from '../support/routes.js';
 import { setRolledOut } from '../support/sets.js';
@@ -42,19 +45,22 @@ export class Bench {
   async deploy() {
     const { app } = this.context;
     const manifests = manifestsOf(this.scenario, 'v1');
-    await app.apply(...manifests);
+    const { hooks } = this.scenario;
+    if (hooks) await writeChart([...manifestsOf(this.scenario, 'v2'), ...hooks], this.chartAt('v2'));
+    await (hooks ? helmUpgrade(app, [...manifests, ...hooks], this.chartAt('v1')) : app.apply(...manifests));
     for (const { kind, metadata } of manifests) {
       if (kind === 'Deployment') await app.rolledOut(metadata.name);
       else if (kind.endsWith('Set')) await setRolledOut(app, `${kind.toLowerCase()}/${metadata.name}`);
     }
-    if (this.scenario.isNamed) await app.release('rolling --app shop', manifests);
+    if (this.scenario.isNamed && !hooks) await app.release('rolling --app shop', manifests);
     this.version = 'v1';
     this.footprint = await this.readFootprint();
   }
 
   /** What a failed trial left must not fail the next ones. */
   async redeploy() {
-    const kinds = 'deployments,statefulsets,daemonsets,services,configmaps,secrets,leases,replicasets,pods,cronjobs';
+    const kinds =
+      'deployments,statefulsets,daemonsets,services,configmaps,secrets,leases,replicasets,pods,cronjobs,jobs';
     await this.context.app.kubectl('delete', kinds, '--all');
     await this.deploy();
   }
@@ -67,7 +73,9 @@ export class Bench {
     // A generator's report does not say when a request failed, so each trial has its own.
     const traffic = losesNoRequest ? await app.traffic({ rate: REQUESTS_A_SECOND }) : undefined;
     try {
+      const [old, earlierRuns] = [this.version, await this.hookRuns()];
       this.version = await this.killAndFollowUp(trial);
+      await this.expectHooksRanOnce(earlierRuns, this.version !== old);
       await this.expectToRun(this.version);
       if (traffic) await app.expectNoLoss(traffic);
     } catch (error) {
@@ -92,6 +100,28 @@ export class Bench {
     expect(footprint, 'the footprint').toEqual(this.scenario.footprintAt?.(version, this.footprint) ?? this.footprint);
   }
 
+  private async hookRuns() {
+    const names = this.scenario.hooks?.map(({ metadata }) => metadata.name);
+    return names ? (await comingsAndGoings(this.context.app, names)).filter((each) => each.startsWith('create')) : [];
+  }
+
+  private async expectHooksRanOnce(earlier: string[], hasSucceeded: boolean) {
+    const { app, expect } = this.context;
+    const all = this.scenario.hooks?.map(({ metadata }) => `create ${metadata.name}`);
+    if (!all) return;
+    const runs = (await this.hookRuns()).slice(earlier.length);
+    expect(runs, 'the hooks').toEqual(hasSucceeded ? all : all.slice(0, runs.length));
+    // An abort leaves a hook that is running, and Helm's hooks are no part of the footprint.
+    await app.kubectl('delete', 'jobs', '--all', '--cascade=foreground');
+    await app.eventually(() => app.pods('job-name')).toEqual([]);
+  }
+
+  /** In the cluster's own folder, which goes with it. */
+  private chartAt(version: string) {
+    const { cluster, namespace } = this.context.app;
+    return join(dirname(cluster.kubeconfig), 'charts', namespace, version);
+  }
+
   /** The original, and all that the workloads refer to, holds the version. */
   private async expectSettings(version: string) {
     const { app, expect } = this.context;
@@ -113,7 +143,7 @@ export class Bench {
   }
 
   private get appliesManifests() {
-    return this.scenario.command.includes('-f -');
+    return /-f -|--chart/.test(this.scenario.command);
   }
 
   /** Resolves to the version that must be running afterwards. */
@@ -183,7 +213,10 @@ export class Bench {
 
   private start(template: string, env = {}) {
     // A release that hangs must fail its trial, and not use up the time of all the others.
-    const line = `${commandFor(template, this.version, this.otherVersion)} ${SHORT_LOCK} --timeout 60s`;
+    const command = commandFor(template, this.version, this.otherVersion).replace('CHART', () =>
+      this.chartAt(this.otherVersion),
+    );
+    const line = `${command} ${SHORT_LOCK} --timeout 60s`;
     const { child, ended } = this.context.app.start(line, env, asList(manifestsOf(this.scenario, this.otherVersion)));
     const noted = ended.then((end) => {
       this.transcript.push(`$ rollout ${line}\n${end.stderr}[${end.signal ?? `exit ${end.code}`}]`);

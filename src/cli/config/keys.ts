@@ -24,6 +24,8 @@ export type Catalog = Map<string, Key[]>;
 export const RIVALS = [
   ['target', 'selector'],
   ['filename', 'kustomize'],
+  ['filename', 'chart'],
+  ['kustomize', 'chart'],
   ['weight', 'steps'],
   ['weight', 'interval'],
 ] as const;

@@ -1,10 +1,13 @@
+import { chartOptions } from '../../manifests/charts/options.js';
+import { flagName } from '../../model/options.js';
 import { RIVALS, type Value } from './keys.js';
 
 /** Values by key, from one part of the file. */
 export type Layer = Record<string, Value>;
 
 const MANIFESTS = ['filename', 'kustomize', 'recursive'];
-const CHANGE = [...MANIFESTS, 'image', 'with'];
+const CHART = [...Object.keys(chartOptions.shape).map((key) => flagName(key).slice(2)), 'no-hooks', 'check-helm-test'];
+const CHANGE = [...MANIFESTS, ...CHART, 'image', 'with'];
 
 /**
  * A command line that says what to release must not release more. The file's change was written for the file's
@@ -15,6 +18,7 @@ const HIDDEN_BY_FLAG: Record<string, string[]> = {
   selector: CHANGE,
   filename: [...CHANGE, 'target', 'selector'],
   kustomize: [...CHANGE, 'target', 'selector'],
+  chart: [...MANIFESTS, 'image', 'with', 'target', 'selector'],
   app: ['target', 'selector', 'with'],
   with: [...CHANGE, 'app'],
   'all-namespaces': ['target', 'selector', 'app', 'id', 'watch'],
@@ -44,7 +48,7 @@ function hidesApp(typed: string[], file: Layer): boolean {
 }
 
 function hasManifests(layer: Layer): boolean {
-  return 'filename' in layer || 'kustomize' in layer;
+  return 'filename' in layer || 'kustomize' in layer || 'chart' in layer;
 }
 
 export function without(layer: Layer, names: string[]): Layer {
@@ -52,7 +56,7 @@ export function without(layer: Layer, names: string[]): Layer {
 }
 
 export function holdsChange(layer: Layer): boolean {
-  return ['filename', 'kustomize', 'image', 'with'].some((name) => name in layer);
+  return ['filename', 'kustomize', 'chart', 'image', 'with'].some((name) => name in layer);
 }
 
 function hiddenBy(names: string[]): string[] {

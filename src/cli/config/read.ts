@@ -1,9 +1,9 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { isMap } from '../../manifests/manifest.js';
-import { decode, isUrl, whyUnread } from '../../manifests/sources.js';
+import { decode, whyUnread } from '../../manifests/sources.js';
 import { MOST_FAULTS, splitDocuments } from '../../manifests/yaml.js';
 import { Refusal } from '../../refusal.js';
 import { problemsOf, textsOf } from './check.js';
@@ -62,12 +62,19 @@ function parseConfig(file: string, text: string, catalog: Catalog): unknown {
 
 function asTyped(key: Key, value: unknown, folder: string): Value {
   if (typeof value === 'boolean') return value;
-  const texts = textsOf(key, value).map((text) => (isPath(key) ? locate(text, folder) : text));
+  const texts = textsOf(key, value).map((text) =>
+    isPath(key) || isLocalChart(key, text, folder) ? locate(text, folder) : text,
+  );
   return key.isRepeatable ? texts : texts.join();
 }
 
+/** Only the disk tells a folder from `repo/name`. */
+function isLocalChart({ name }: Key, text: string, folder: string): boolean {
+  return name === 'chart' && (/^[.~]/.test(text) || existsSync(join(folder, text)));
+}
+
 export function locate(path: string, folder: string): string {
-  if (path === '-' || isUrl(path) || isAbsolute(path)) return path;
+  if (path === '-' || /^[a-z][\w+.-]+:\/\//i.test(path) || isAbsolute(path)) return path;
   // On the command line, the shell does this.
   return path.startsWith('~/') ? join(homedir(), path.slice(2)) : join(folder, path);
 }

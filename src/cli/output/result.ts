@@ -51,7 +51,13 @@ export function endingLines(ended: Ended, took = ''): string[] {
   const said = ended.failure && isRolledBack(ended) ? `${describeFailure(ended.failure)}\n` : '';
   const [first = '', ...rest] = ended.message.slice(ended.message.startsWith(said) ? said.length : 0).split('\n');
   const hint = ended.outcome === 'failed' && ended.failure?.hint ? [ended.failure.hint] : [];
-  return [`${markOf(ended)} ${first}${time}`, ...[...rest, ...hint].map((line) => `  ${line.trim()}`), ...next];
+  const notes = ended.notes ? ['NOTES:', ...ended.notes.trimEnd().split('\n')] : [];
+  return [
+    `${markOf(ended)} ${first}${time}`,
+    ...[...rest, ...hint].map((line) => `  ${line.trim()}`),
+    ...notes,
+    ...next,
+  ];
 }
 
 export function markOf(ended: Result): string {

@@ -1,18 +1,20 @@
 import { z } from 'zod';
+import { giveFieldsToHelm } from '../../apply/helm-fields.js';
 import {
   helmStatusOf,
   isPendingForRollout,
-  MOST_REVISIONS,
-  pendingRecord,
+  pendingSecret,
   revisionSelector,
-  secretFor,
   setHelmStatus,
   storedObjects,
   versionOf,
+  withLastRun,
 } from '../../apply/helm-release.js';
-import { type ConfigMap, RESOURCES, type Secret } from '../../kube/kinds.js';
+import { type ConfigMap, type ManagedFields, RESOURCES, type Secret } from '../../kube/kinds.js';
 import { keyOf, referenceTo, titleOf } from '../../kube/objects.js';
 import { create, edit, remove, type Write } from '../../kube/writes.js';
+import { MOST_REVISIONS } from '../../manifests/charts/options.js';
+import { valueAt } from '../../manifests/manifest.js';
 import { addressOfApp, type RolledBack, rolledBackAddress, rolledBackData, rolledBackIn } from '../../model/app.js';
 import { fail, ReconcileContext } from '../../model/reconcile-context.js';
 import {
@@ -29,7 +31,19 @@ import {
   type Report,
   WAVES,
 } from '../../model/reconciler.js';
-import { stringMap } from '../../model/stored.js';
+import { addressSchema, opaque, resourceSchema, stringMap } from '../../model/stored.js';
+
+const chartSchema = z.object({
+  record: opaque<Record<string, unknown>>(),
+  occasion: z.enum(['install', 'upgrade', 'rollback']),
+  /** Those whose hooks run. */
+  events: z.array(z.string()),
+  labels: stringMap,
+  secrets: z.array(z.string()),
+  /** The entries of `managedFields` that Helm gets once the release has succeeded. */
+  fields: z.array(z.object({ resource: resourceSchema, address: addressSchema, entry: opaque<ManagedFields>() })),
+});
+export type ChartSpec = z.infer<typeof chartSchema>;
 
 const specSchema = storedObjects.extend({
   name: z.string(),
@@ -41,6 +55,13 @@ const specSchema = storedObjects.extend({
   images: stringMap,
   /** What the manifests have dropped and pruning spares, each with the reason. */
   spared: z.array(z.object({ title: z.string(), why: z.string() })),
+  chart: chartSchema.optional(),
+  /** What Helm's history says of it once it is deployed, if that is not the cause. */
+  description: z.string().optional(),
+  /** How many revisions stay, or 0 for all. */
+  historyMax: z.int().optional(),
+  /** The revision that Helm has left pending, and that is marked as failed. */
+  takesOver: z.int().optional(),
 });
 export type RevisionSpec = z.infer<typeof specSchema>;
 
@@ -54,9 +75,11 @@ export const revisions: ReconcilerType<RevisionSpec> = {
     specs.flatMap((spec) => [
       { kind: 'Secret', namespace, labels: revisionSelector(spec.name) },
       { resource: RESOURCES.ConfigMap, address: rolledBackAddress(spec) },
+      ...(spec.chart?.fields.map(({ resource, address }) => ({ resource, address })) ?? []),
     ]),
   movesBy: () => 'apply',
   forecast: () => [],
+  secrets: ({ chart }) => chart?.secrets ?? [],
 };
 
 /**
@@ -98,18 +121,20 @@ class RevisionReconciler implements Reconciler<RevisionMemory> {
 
   finalize(observed: Observed, memory: RevisionMemory, now: number): Progress<RevisionMemory> {
     const ctx = new ReconcileContext(now, {});
+    const { cause, description, historyMax = MOST_REVISIONS } = this.spec;
     const all = this.history(observed);
     const ours = this.ours(observed, memory.saved.uid);
     const deploy = (secret: Secret): void => {
-      setHelmStatus(secret, 'deployed');
+      setHelmStatus(secret, 'deployed', description ?? cause);
       delete secret.metadata.ownerReferences;
     };
     const isDeployed = (secret: Secret): boolean => helmStatusOf(secret) === 'deployed';
-    const [tooOld, kept] = [all.slice(0, -MOST_REVISIONS), all.slice(-MOST_REVISIONS, -1)];
+    const [tooOld, kept] = [all.slice(0, -historyMax), all.slice(-historyMax, -1)];
     const superseding = (): Write[] =>
       kept.filter(isDeployed).flatMap((secret) => edit(secret, (draft) => setHelmStatus(draft, 'superseded')));
     const obstacle =
       this.conflict(observed, memory.saved.uid) ??
+      ctx.optionally(() => ctx.write('giving its fields to Helm', this.fieldTransfers(observed))) ??
       ctx.write('recording its revision', ours && !isDeployed(ours) ? edit(ours, deploy) : []) ??
       ctx.write('recording its revision', [...superseding(), ...tooOld.map(remove), ...this.adoptRollbacks(observed)]);
     return {
@@ -121,8 +146,21 @@ class RevisionReconciler implements Reconciler<RevisionMemory> {
   }
 
   report(): Report {
-    const { name, namespace, version, spared } = this.spec;
-    return { app: { name, namespace, revision: version }, spared };
+    const { name, namespace, version, spared, chart } = this.spec;
+    const notes = valueAt(chart?.record, ['info', 'notes']) as string | undefined;
+    return { app: { name, namespace, revision: version }, spared, notes };
+  }
+
+  /** A `helm rollback` that has failed has changed some objects at most, and what is left of ours is ours to undo. */
+  isOverruled(observed: Observed, { saved }: RevisionMemory): boolean {
+    return this.newer(observed, saved.uid).some((each) => helmStatusOf(each) !== 'failed');
+  }
+
+  private fieldTransfers({ read, rejections }: Observed): Write[] {
+    return (this.spec.chart?.fields ?? []).flatMap(({ resource, address, entry }) => {
+      const live = rejections?.[keyOf(address)] ? undefined : read?.get(keyOf(address));
+      return live ? giveFieldsToHelm(live, entry).map((write) => ({ ...write, resource })) : [];
+    });
   }
 
   /** The oldest first. */
@@ -138,12 +176,17 @@ class RevisionReconciler implements Reconciler<RevisionMemory> {
     );
   }
 
+  private newer(observed: Observed, uid: string | undefined): Secret[] {
+    const ours = this.ours(observed, uid);
+    return this.history(observed).filter(
+      (each) => each !== ours && versionOf(each) >= this.spec.version && !isPendingForRollout(each),
+    );
+  }
+
   /** A pending revision does not hold `helm rollback` off. */
   private conflict(observed: Observed, uid: string | undefined): Failed | undefined {
     const ours = this.ours(observed, uid);
-    const newer = this.history(observed).findLast(
-      (each) => each !== ours && versionOf(each) >= this.spec.version && !isPendingForRollout(each),
-    );
+    const newer = this.newer(observed, uid).at(-1);
     // A release that pauses before its first change has no revision yet, and so holds nothing off.
     const hasBase =
       this.spec.version === 1 || this.history(observed).some((each) => versionOf(each) < this.spec.version);
@@ -157,7 +200,16 @@ class RevisionReconciler implements Reconciler<RevisionMemory> {
   private begin(observed: Observed): Write[] {
     const orphans = this.history(observed).filter(isPendingForRollout);
     if (orphans.length > 0) return orphans.map(remove);
-    const secret = secretFor(pendingRecord(this.spec, this.release));
+    const { takesOver, chart, hooks } = this.spec;
+    const { id, startedAt } = this.release;
+    const stuck = this.history(observed).find((each) => versionOf(each) === takesOver);
+    if (stuck && helmStatusOf(stuck).startsWith('pending'))
+      return edit(stuck, (draft) => setHelmStatus(draft, 'failed', `Left pending, and taken over by release ${id}`));
+    // The revision stays only if they all succeed.
+    const withRuns = hooks.map((hook) =>
+      hook.events?.some((event) => chart?.events.includes(event)) ? withLastRun(hook, startedAt) : hook,
+    );
+    const secret = pendingSecret({ ...this.spec, hooks: withRuns }, this.release);
     secret.metadata.ownerReferences = [this.release.record];
     return [create(secret)];
   }

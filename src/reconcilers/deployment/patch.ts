@@ -136,6 +136,7 @@ export function noteOthersChanges(view: View): void {
   observe(saved.strategy, live.strategy);
   if (observeReplicas(saved.replicas, deployment, spec.before))
     ctx.tell(`it was scaled to ${live.replicas} meanwhile, and keeps that size`);
+  if (view.observed.isOverruled && template !== saved.template.own) saved.template.expected = [];
   if (observe(saved.template, template)) saved.disturbance ??= 'changed its pod template';
   if (observe(saved.paused, live.paused ?? false) && !live.paused && saved.pins.some(Boolean))
     saved.disturbance ??= 'unpaused it';

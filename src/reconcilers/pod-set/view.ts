@@ -101,7 +101,7 @@ export class View extends SetSnapshot implements WorkloadView {
 }
 
 /** Tells our own writes from everyone else's. Theirs are kept; those that a release cannot live with are noted. */
-function noteOthersChanges({ workload, saved, spec, kind, ctx }: View): void {
+function noteOthersChanges({ workload, saved, spec, kind, ctx, observed }: View): void {
   const template = fingerprint(workload.spec.template);
   const isFirstWrite =
     !saved.stored &&
@@ -112,6 +112,7 @@ function noteOthersChanges({ workload, saved, spec, kind, ctx }: View): void {
     saved.stored = template;
     saved.template.expected = [template];
   }
+  if (observed.isOverruled && template !== saved.template.own) saved.template.expected = [];
   if (observe(saved.template, template)) saved.disturbance ??= 'changed its pod template';
   observe(saved.strategy, kind.strategyOf(workload));
   const replicas = workload.spec.replicas;

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { groupBy } from '../../group-by.js';
-import { judgeJob } from '../../health/job.js';
 import { type AwaitedCondition, statusOf } from '../../health/object-status.js';
-import { type PodHistories, updateHistories } from '../../health/pod-history.js';
+import type { PodHistories } from '../../health/pod-history.js';
 import { eventsByPod } from '../../health/verdict.js';
 import { objectsOf } from '../../kube/cache.js';
 import type { Address, AnyObject, Job, Resource } from '../../kube/kinds.js';
@@ -23,7 +22,7 @@ import {
 import type { Settings } from '../../model/settings.js';
 import { opaque } from '../../model/stored.js';
 import { podEvents } from '../workload/watches.js';
-import { failureOfJob, JOB_NEEDS } from './job.js';
+import { awaitRun, failureOfJob, JOB_NEEDS } from './job.js';
 
 /** The least time that a controller gets to write its first word about a change. */
 const FIRST_WORD_MS = 2000;
@@ -156,28 +155,5 @@ function judgeRun(
   if (failure) return fail(failure);
   memory.saved.isComplete = job.status?.completionTime !== undefined || undefined;
   if (memory.saved.isComplete || valueAt(job, ['spec', 'suspend'])) return undefined;
-  memory.seen = updateHistories(memory.seen ?? {}, pods);
-  const { problems, fatal } = judgeJob(
-    { job, pods, events: observed.Event ?? [], histories: memory.seen, thresholds },
-    ctx,
-  );
-  if (fatal) {
-    const { fatal: when, ...cause } = fatal;
-    return { ...fail(cause), byTheClock: when === 'if-lasting' };
-  }
-  for (const { message, detail } of problems) ctx.warn([message, detail].filter(Boolean).join(': '));
-  const { message, detail, hint = 'If it is only slow, raise --timeout.' } = problems[0] ?? {};
-  const evidence = {
-    pod: pods[0] && nameOf(pods[0]),
-    container: pods[0]?.spec.containers[0]?.name,
-    logsFrom: 'current',
-  } as const;
-  const ifStuck = {
-    reason: 'JobTimeout',
-    message: 'it has not ended',
-    detail: [message, detail].filter(Boolean).join(': ') || undefined,
-    hint,
-    ...evidence,
-  };
-  return waitFor('pods', 'waiting for it to complete', ifStuck);
+  return awaitRun(job, pods, observed, memory, thresholds, ctx);
 }

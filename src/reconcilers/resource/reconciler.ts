@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { editSchema, includes, setFields, stateOf } from '../../apply/edits.js';
 import { type NextFieldManager, transferFields } from '../../apply/field-transfer.js';
+import { belongsTo, helmReleaseOf } from '../../apply/helm.js';
 import { isNeverDeleted } from '../../apply/order.js';
 import type { Address, AnyObject, Draft, ManagedFields } from '../../kube/kinds.js';
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../../kube/marks.js';
@@ -281,6 +282,10 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
         why,
         writes.map((write) => ({ ...write, optional: true })),
       );
+    if (observed.isOverruled) {
+      saved.wasDisturbed = true;
+      return attempt('cleaning up', returnFields(live, managedFields));
+    }
     if (this.spec.replaces) ctx.tell('the Job that it replaced is not run again');
     if (draft) return attempt('removing it', this.isOurs(live, saved) && !isNeverDeleted(live) ? [remove(live)] : []);
 
@@ -300,11 +305,13 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   }
 
   /** Before the answer to the creation is saved, only the content can tell. A copy has no annotation to go by. */
-  private isOurs(live: AnyObject, { uid = live.metadata.uid }: ObjectSaved): boolean {
+  private isOurs(live: AnyObject, { uid = live.metadata.uid, isSent = false }: ObjectSaved): boolean {
     const { metadata, ...content } = this.spec.draft as Draft;
     const manifest = metadata.annotations?.[LAST_APPLIED];
     if (uid !== live.metadata.uid || uid === this.spec.replaces) return false;
     if (manifest) return live.metadata.annotations?.[LAST_APPLIED] === manifest;
+    const release = helmReleaseOf(this.spec.draft as Draft);
+    if (release) return isSent && belongsTo(live, release);
     return includes(live, { ...content, metadata: { labels: metadata.labels ?? {} } });
   }
 

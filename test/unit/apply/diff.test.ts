@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { diffOf } from '../../../src/apply/diff.js';
+import { diffOf, hiddenIn } from '../../../src/apply/diff.js';
 import { check } from '../seeded.js';
 
 const [a, b] = [{ name: 'a' }, { name: 'b' }];
@@ -20,7 +20,7 @@ test.for([
   ],
   ['nothing of the status', { status: 1, metadata: { generation: 1 } }, { status: 2, metadata: { generation: 2 } }, []],
 ])('a diff shows %s', ([, before, after, lines]) => {
-  expect(diffOf(before, after, false)).toEqual(lines);
+  expect(diffOf(before, after, hiddenIn({ kind: 'Deployment' }))).toEqual(lines);
 });
 
 const password = fc.constantFrom('hunter2', 'hunter3', 'hunter\n4');
@@ -31,7 +31,7 @@ test("a Secret's changes are named, and its values never shown", () => {
   const secret = fc.record({ data: texts, metadata: fc.record({ annotations: texts }) });
   check(
     fc.property(secret, secret, (before, after) => {
-      const diff = diffOf(before, after, true);
+      const diff = diffOf(before, after, hiddenIn({ kind: 'Secret' }));
 
       expect(diff.join()).not.toContain('hunter');
       expect(diff.includes('@@ /data/a @@')).toBe(before.data?.a !== after.data?.a);
@@ -44,7 +44,7 @@ test('the values of variables are never shown, even in lists with repeated or mi
   const pod = fc.record({ containers: fc.array(fc.record({ name, env }), { maxLength: 2 }) });
   check(
     fc.property(pod, pod, (before, after) => {
-      expect(diffOf(before, after, false).join()).not.toContain('hunter');
+      expect(diffOf(before, after, hiddenIn({ kind: 'Deployment' })).join()).not.toContain('hunter');
     }),
   );
 });

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeRelease, pendingRecord, secretFor } from '../../../src/apply/helm-release.js';
+import { decodeRelease, pendingSecret } from '../../../src/apply/helm-release.js';
 import { readObjects, writeObjects } from '../../../src/apply/revision-manifest.js';
 import { MISREADABLE } from '../../support/misreadable.js';
 
@@ -39,7 +39,7 @@ test.for(['', btoa('hunter2'), btoa(btoa('{"hunter2"'))])(
   'the damaged record %j is named, and not quoted',
   (release) => {
     const revision = { name: 'shop', namespace: 'a', version: 3, manifest: '', hooks: [], cause: '' };
-    const secret = secretFor(pendingRecord(revision, { id: 'x', startedAt: '2026-01-01T00:00:00Z' }));
+    const secret = pendingSecret(revision, { id: 'x', startedAt: '2026-01-01T00:00:00Z' });
     expect(decodeRelease(secret).version).toBe(3);
     expect(() => decodeRelease({ ...secret, data: { release } })).toThrow(
       /^secret\/sh.helm.release.v1.shop.v3 should hold(?!.*hunter)/,

@@ -11,7 +11,7 @@ import { FIXTURES, storedIn } from '../../stored/fixtures.js';
 const entries = [
   ...Object.keys(drivers).map((kind) => ({ kind })),
   ...stateSchema.shape.members.element.shape.role.unwrap().options.map((role) => ({ role })),
-  ...['delete', 'record'].map((action) => ({ action })),
+  ...['delete', 'record', 'hook'].map((action) => ({ action })),
 ];
 const schemas = [
   ['state', stateSchema],
