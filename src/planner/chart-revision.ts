@@ -18,7 +18,7 @@ import { AT_ONCE, type DesiredObject, editsOf } from './desired-object.js';
 export function isDeployedAs({ record }: ChartRevision, deployed: HelmRecord): boolean {
   const contentOf = ({ manifest, hooks, config, chart, apply_method }: HelmRecord): unknown => [
     ...[manifest, hooks.map((hook) => hook.manifest), config ?? {}],
-    ...[chart.metadata, chart.values ?? {}, apply_method ?? 'csa'],
+    ...[chart.metadata, apply_method ?? 'csa'],
   ];
   return isDeepStrictEqual(contentOf(record), contentOf(deployed));
 }
