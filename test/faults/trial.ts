@@ -1,3 +1,4 @@
+import { writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { ExpectStatic } from 'vitest';
 import type { appIn } from '../support/app.js';
@@ -47,6 +48,7 @@ export class Bench {
     const manifests = manifestsOf(this.scenario, 'v1');
     const { hooks } = this.scenario;
     if (hooks) await writeChart([...manifestsOf(this.scenario, 'v2'), ...hooks], this.chartAt('v2'));
+    if (hooks) await this.writeHelmWrapper();
     await (hooks ? helmUpgrade(app, [...manifests, ...hooks], this.chartAt('v1')) : app.apply(...manifests));
     for (const { kind, metadata } of manifests) {
       if (kind === 'Deployment') await app.rolledOut(metadata.name);
@@ -114,6 +116,13 @@ export class Bench {
     // An abort leaves a hook that is running, and Helm's hooks are no part of the footprint.
     await app.kubectl('delete', 'jobs', '--all', '--cascade=foreground');
     await app.eventually(() => app.pods('job-name')).toEqual([]);
+  }
+
+  /** Helm sends no token over plain HTTP, which the proxy speaks. It only reads, so it has no write to be killed at. */
+  private async writeHelmWrapper() {
+    const { KUBECONFIG, PATH } = this.context.app.cluster.env;
+    const script = `#!/bin/sh\nKUBECONFIG='${KUBECONFIG}' PATH='${PATH}' exec helm "$@"\n`;
+    await writeFile(join(this.chartAt(''), 'helm'), script, { mode: 0o755 });
   }
 
   /** In the cluster's own folder, which goes with it. */
@@ -217,7 +226,7 @@ export class Bench {
       this.chartAt(this.otherVersion),
     );
     const line = `${command} ${SHORT_LOCK} --timeout 60s`;
-    const { child, ended } = this.context.app.start(line, env, asList(manifestsOf(this.scenario, this.otherVersion)));
+    const { child, ended } = this.context.app.start(line, { ...env, ...(this.scenario.hooks && { PATH: this.chartAt('') }) }, asList(manifestsOf(this.scenario, this.otherVersion)));
     const noted = ended.then((end) => {
       this.transcript.push(`$ rollout ${line}\n${end.stderr}[${end.signal ?? `exit ${end.code}`}]`);
       return end;
