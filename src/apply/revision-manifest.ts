@@ -1,5 +1,6 @@
 /** A revision's objects as YAML, which Helm and kubectl can apply. */
 import { stringify } from 'yaml';
+import { groupBy } from '../group-by.js';
 import type { Draft } from '../kube/kinds.js';
 import { annotate, nameOf } from '../kube/objects.js';
 import { isHook } from '../manifests/hooks.js';
@@ -85,7 +86,7 @@ function removePolicy({ metadata }: ManifestObject): void {
 /** The objects that a chart has rendered. Lines mean little there, so each is placed by the template that Helm names. */
 export function readChartObjects(text: string, template = 'the chart'): Manifest[] {
   let source = template;
-  return [...splitDocuments('', text)].flatMap((document) => {
+  const all = [...splitDocuments('', text)].flatMap((document) => {
     source = /^# Source: (.+)/m.exec(document.text)?.[1] ?? source;
     const place = source;
     const { value, faults } = document.read();
@@ -97,6 +98,8 @@ export function readChartObjects(text: string, template = 'the chart'): Manifest
       throw new Refusal('InvalidManifest', `${place}: an object lacks its apiVersion, kind or name`);
     });
   });
+  // Helm 4 lets a chart render the very same object twice.
+  return groupBy(all, ({ object }) => JSON.stringify(object)).map(([first]) => first);
 }
 
 function itemsOf(value: unknown): ManifestObject[] {

@@ -61,7 +61,7 @@ function describeRevision(revision: Revision, { deployed }: AppHistory): PastRel
 }
 
 function objectsIn(revision: Revision | undefined): Draft[] {
-  return revision?.objects.manifests.map(({ object }) => object as Draft) ?? [];
+  return revision?.manifests ?? [];
 }
 
 /** How a revision differs from the one before it. */

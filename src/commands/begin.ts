@@ -4,6 +4,7 @@ import { referencesOf } from '../kube/config-references.js';
 import type { Address, OwnerReference, Workload } from '../kube/kinds.js';
 import { addressOf, byNamespace, referenceTo } from '../kube/objects.js';
 import type { Result } from '../model/result.js';
+import { endsAtFirstWave } from '../model/steps.js';
 import { type ReleaseArgs, settingsOf } from '../planner/args.js';
 import { digestOf } from '../planner/change.js';
 import { alreadyThere, diffOf } from '../planner/dry-run.js';
@@ -47,7 +48,7 @@ export async function begin(
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {
     ...{
-      format: args.change.waits ? FORMAT : 1,
+      format: args.change.waits || plan.some(endsAtFirstWave) ? FORMAT : 1,
       id,
       key,
       strategy: args.strategy.name,

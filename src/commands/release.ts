@@ -8,7 +8,7 @@ import { hasStatus, messageOf } from '../kube/errors.js';
 import type { Address, Workload } from '../kube/kinds.js';
 import { addressOf, isWorkload, keyOf, titleOf } from '../kube/objects.js';
 import { createdPrerequisite, type Result, reasonFor, result } from '../model/result.js';
-import { isIdleAt, usesCandidate } from '../model/steps.js';
+import { endsAtFirstWave, isIdleAt, usesCandidate } from '../model/steps.js';
 import { withManifests } from '../planner/app-manifests.js';
 import type { ReleaseArgs } from '../planner/args.js';
 import { invalidManifests } from '../planner/desired-state.js';
@@ -176,7 +176,7 @@ async function forecast(
   if (proposal) return dryRunOf(proposal, record && `Release ${record.state.id} would be aborted first.`);
   const contents = await record?.loadContents();
   const entries = record && contents ? entriesOf(record, contents.specs) : [];
-  const plan = keepRouting(planOf(args), record?.state.plan ?? [], entries);
+  const plan = keepRouting(planOf(args, record?.state.plan.some(endsAtFirstWave)), record?.state.plan ?? [], entries);
   return dryRun(
     fitPlan(plan, entries, record && isIdleAt(record.state.plan, 0)),
     entries,
@@ -190,7 +190,11 @@ async function goOn(session: Session, args: ReleaseArgs, held: Held, record: Rel
   const { state } = record;
   const specs = requireSpecs(session, record, held);
   const entries = entriesOf(record, specs);
-  const plan = fitPlan(keepRouting(planOf(args), state.plan, entries), entries, isIdleAt(state.plan, 0));
+  const plan = fitPlan(
+    keepRouting(planOf(args, state.plan.some(endsAtFirstWave)), state.plan, entries),
+    entries,
+    isIdleAt(state.plan, 0),
+  );
   const isSamePlan = JSON.stringify(plan) === JSON.stringify(state.plan);
   const wasPaused = state.phase === 'paused';
   const lastShift = plan.findLastIndex(({ kind }, index) => kind === 'shift' && index < state.place);

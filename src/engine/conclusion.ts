@@ -101,12 +101,13 @@ export function conclude(
       const disturbed = reports.filter(({ wasDisturbed }) => wasDisturbed).map((report) => report.title);
       const gone = reports.filter(({ isGone }) => isGone).map((report) => report.title);
       const undone = objects.filter((object) => ![...left, ...disturbed, ...gone].includes(titleFor(object)));
-      const back = [
-        ...headline(`${workloads.length} workloads are rolled back`),
-        ...each(describeReturn),
-        ...listOf('as before:', undone),
-        ...describeLeft(left),
-      ].join('\n');
+      const back =
+        [
+          ...headline(`${workloads.length} workloads are rolled back`),
+          ...each(describeReturn),
+          ...listOf('as before:', undone),
+          ...describeLeft(left),
+        ].join('\n') || 'no object had been changed';
       const { abortedFor } = state;
       const reason = abortedFor?.reason ?? (isAbort && failure !== INTERRUPTED ? 'Aborted' : (failure?.reason ?? ''));
       const why = abortedFor ? `${abortedFor.message}\n` : '';

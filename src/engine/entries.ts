@@ -4,6 +4,7 @@ import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Reconciler, RecordEntry } from '../model/reconciler.js';
 import { typeOf } from '../reconcilers/registry.js';
+import { plainObjects, type ResourceSpec } from '../reconcilers/resource/reconciler.js';
 import type { ReleaseRecord } from '../store/record.js';
 
 /** All that a reconciler is made from. */
@@ -14,6 +15,11 @@ export interface EntryWithSpec {
 
 export function entriesOf({ state }: ReleaseRecord, specs: unknown[]): EntryWithSpec[] {
   return state.members.map((entry, index) => ({ entry, spec: specs[index] }));
+}
+
+/** Not those of an app's revision, its hooks and its pruning, which have the same role. */
+export function plainSpecsAmong(all: EntryWithSpec[]): ResourceSpec[] {
+  return all.flatMap(({ entry, spec }) => (typeOf(entry) === plainObjects ? (spec as ResourceSpec) : []));
 }
 
 export function writesPlainObjects({ state }: ReleaseRecord): boolean {

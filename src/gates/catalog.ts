@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { SHORT_NAMES, WORKLOAD_KINDS } from '../kube/kinds.js';
 import { addressOf, titleOf } from '../kube/objects.js';
+import { headerSecrets } from '../model/headers.js';
 import { flag, flagName, flagTextOf, parseOptions } from '../model/options.js';
 import { atLeast } from '../model/settings.js';
 import { Refusal } from '../refusal.js';
@@ -78,6 +79,11 @@ export class GateCatalog {
     return parsed.some(({ gate, options }) => gate.describe(options).length > 0);
   }
 
+  /** Whether any gate is asked for that runs at the verify steps. */
+  judgesPods(given: Given): boolean {
+    return this.parseForEach(given).some(({ gate, options }) => gate.verify && gate.describe(options).length > 0);
+  }
+
   filesIn(given: Given): { file: string; key: string }[] {
     const keys = Object.keys(given).filter((key) => this.traitsOf(key).isFile);
     return keys.flatMap((key) => this.valuesOf(given, key).map(({ value: file }) => ({ file, key })));
@@ -92,7 +98,10 @@ export class GateCatalog {
     const variables = this.parseForEach(given).flatMap(({ gate, options }) => gate.environment?.(options) ?? []);
     const secrets = [
       ...Object.keys(given).flatMap((key) => this.secretsOf(given, key)),
-      ...variables.map((name) => process.env[name]?.trim() ?? ''),
+      // A variable may hold a header on each line, or a user and a password.
+      ...variables
+        .flatMap((name) => process.env[name]?.split('\n') ?? [])
+        .flatMap((line) => headerSecrets(line.trim())),
     ]
       .filter((secret) => secret.length >= SHORTEST_SECRET)
       .sort((a, b) => b.length - a.length);

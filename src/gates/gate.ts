@@ -78,6 +78,8 @@ export interface BeforeContext extends GateContext {
 export interface VerifyContext extends BeforeContext {
   /** As they are at this moment: pods may be replaced while a gate works. */
   sides(): Sides;
+  /** Puts these lines under the gate in the live view, until it has its answer. */
+  show(lines: string[]): void;
   /** A watcher runs the gate, and will again and again, so the chances of a false alarm add up. */
   isRepeat: boolean;
 }

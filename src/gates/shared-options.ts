@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import { RESOURCES } from '../kube/kinds.js';
 import { type Need, needsOf } from '../kube/permissions.js';
+import { headerSecrets } from '../model/headers.js';
 import { flag, querySecrets, reader } from '../model/options.js';
 import { checks, list } from './gate.js';
-
-const HEADER = /^([\w!#$%&'*+.^`|~-]+):[ \t]*([\t -~]*?)[ \t]*$/;
 
 export const JOBS = RESOURCES.Job;
 export const RUNNING_JOBS: Need[] = [
@@ -33,11 +32,28 @@ export const requestOptions = {
     help: 'send requests for this path to the new pods (repeatable)',
     secretsIn: querySecrets,
   }),
+  checkGrpc: checks({
+    value: 'port[/service]',
+    help: "call gRPC's health service at this port of the new pods, by name or number (repeatable)",
+  }),
   checkPort,
+  checkTls: flag(z.boolean().optional(), { help: 'speak TLS to the pods, whose certificates are not verified' }),
+  checkHttpMethod: flag(
+    z
+      .string()
+      .regex(/^[A-Z]{3,20}$/, 'is not a method such as POST')
+      .refine((method) => method !== 'CONNECT', 'asks for no response')
+      .optional(),
+    {
+      value: 'method',
+      help: 'the method of those requests (default: GET, or POST with --check-http-data)',
+    },
+  ),
+  checkHttpData: flag(z.string().optional(), { value: 'text', help: 'their body', secretsIn: (text) => [text] }),
   checkHttpHeader: list({
     value: 'name: value',
     help: 'a header for those requests (repeatable)',
-    secretsIn: (header) => [headerOf(header)?.[1] ?? header].flatMap((value) => [value, value.replace(/^\w+ /, '')]),
+    secretsIn: headerSecrets,
   }),
   checkHttpStatus: flag(
     z
@@ -50,11 +66,6 @@ export const requestOptions = {
   checkHttpBody: flag(z.string().optional(), { value: 'text', help: 'text that every response must contain' }),
 };
 export type RequestOptions = z.output<z.ZodObject<typeof requestOptions>>;
-
-export function headerOf(text: string): [name: string, value: string] | undefined {
-  const [, name, value = ''] = HEADER.exec(text) ?? [];
-  return name ? [name, value] : undefined;
-}
 
 export function withoutQuery(path: string): string {
   return path.replace(/\?.*/s, '?…');

@@ -4,9 +4,11 @@ import https from 'node:https';
 import type { Duplex } from 'node:stream';
 import { FIELD_MANAGER } from './marks.js';
 
-export interface Exchange extends Pick<RequestOptions, 'method' | 'path'> {
+export interface Exchange extends Pick<RequestOptions, 'method' | 'path' | 'insecureHTTPParser'> {
   headers: Record<string, string>;
   body?: string;
+  /** The authorities to trust, in place of Node's own. */
+  ca?: string;
   /** A connection that is open already, and that stays open if it can. */
   over?: Duplex;
   timeoutMs: number;
@@ -18,6 +20,8 @@ export interface Exchange extends Pick<RequestOptions, 'method' | 'path'> {
 export interface Reply {
   status: number;
   body: string;
+  /** When its last byte came. */
+  receivedAt: number;
   /** The connection can take another request. */
   isReusable: boolean;
 }
@@ -46,14 +50,15 @@ export async function exchange(
   try {
     const [response] = (await once(request.end(body), 'response')) as [IncomingMessage];
     const chunks: Buffer[] = [];
-    let bytes = 0;
+    let [bytes, receivedAt] = [0, performance.now()];
     for await (const chunk of response) {
+      receivedAt = performance.now();
       bytes += chunk.length;
       chunks.push(chunk);
       if (bytes > mostBytes) break;
     }
     const isReusable = bytes <= mostBytes && request.shouldKeepAlive;
-    return { status: response.statusCode ?? 0, body: Buffer.concat(chunks).toString(), isReusable };
+    return { status: response.statusCode ?? 0, body: Buffer.concat(chunks).toString(), receivedAt, isReusable };
   } catch (error) {
     throw cause ?? over?.errored ?? error;
   }

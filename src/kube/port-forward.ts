@@ -1,6 +1,7 @@
-import { addAbortListener } from 'node:events';
+import { addAbortListener, once } from 'node:events';
 import { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import { type ConnectionOptions, connect } from 'node:tls';
 import WebSocket from 'ws';
 import { collectionPath } from './client.js';
 import { type Connection, statusMessage } from './connection.js';
@@ -98,4 +99,23 @@ function errorFrom(words: string): Error {
   if (/connection reset|broken pipe/.test(words)) return new Error('connection reset');
   const port = /^error forwarding port (\d+).*connection refused/s.exec(words)?.[1];
   return new ForwardFailed(port ? `nothing listens on localhost:${port} in the pod` : words);
+}
+
+/** The same connection with TLS. A failure of the way there stays what it was. */
+export async function secured(stream: Duplex, options: ConnectionOptions, signal: AbortSignal): Promise<Duplex> {
+  const socket = connect({ ...options, socket: stream }).on('error', () => undefined);
+  socket.once('close', () => stream.destroy());
+  using _deadline = setTimeout(
+    () => socket.destroy(new Error(`no TLS handshake within ${HANDSHAKE_MS / 1000}s`)),
+    HANDSHAKE_MS,
+  );
+  try {
+    if (stream.destroyed) throw new Error('socket hang up');
+    await once(socket, 'secureConnect', { signal });
+    return socket;
+  } catch (error) {
+    const cause = stream.errored ?? error;
+    socket.destroy();
+    throw cause;
+  }
 }

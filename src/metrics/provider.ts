@@ -3,6 +3,8 @@ import type { Client } from '../kube/client.js';
 import type { Labels } from '../kube/kinds.js';
 import type { Need } from '../kube/permissions.js';
 
+const PLACEHOLDER = /\{\{\s*([\w-]*)\s*\}\}/g;
+
 export interface Series {
   labels: Labels;
   value: number;
@@ -32,9 +34,12 @@ export interface QueryLanguage {
   placeholderFault(query: string, lists: string[]): string | undefined;
   /** Puts the workload and the lists of pods in for their placeholders, as text. */
   fill(query: string, workload: { name: string; namespace: string }, lists: Record<string, string[]>): string;
-  isRate(query: string): boolean;
-  /** One query for the series of several, so that they are read at one moment. Each has its key as this label. */
-  union(queries: Record<string, string>, label: string): string;
+  /** Absent if it has no counters by pod, and so cannot serve `--compare`. */
+  counters?: {
+    isRate(query: string): boolean;
+    /** One query for the series of several, so that they are read at one moment. Each has its key as this label. */
+    union(queries: Record<string, string>, label: string): string;
+  };
 }
 
 /** A system that keeps metrics. */
@@ -50,4 +55,13 @@ export interface MetricProvider<Options extends z.ZodRawShape = z.ZodRawShape> {
   needs(options: z.output<z.ZodObject<Options>>): (Need & { namespace: string })[];
   /** One try. It throws a `Refusal` for what can never work, which for the query's own fault is `InvalidQuery`. */
   ask(query: Query, options: z.output<z.ZodObject<Options>>, context: QueryContext): Promise<Series[]>;
+}
+
+export function placeholdersIn(query: string): { written: string; name: string; index: number }[] {
+  return [...query.matchAll(PLACEHOLDER)].map(({ 0: written, 1: name = '', index }) => ({ written, name, index }));
+}
+
+/** A placeholder without a text stays as it is. */
+export function fillIn(query: string, textOf: (name: string) => string | undefined): string {
+  return query.replace(PLACEHOLDER, (written, name: string) => textOf(name) ?? written);
 }

@@ -1,8 +1,9 @@
 import { duration, flag, flagName } from '../model/options.js';
+import { jsonApi } from './json-api/provider.js';
 import { prometheus } from './prometheus/provider.js';
 import type { MetricProvider } from './provider.js';
 
-const providers = [prometheus] as const;
+const providers = [prometheus, jsonApi] as const;
 
 type Merged<Each> = (Each extends unknown ? (each: Each) => void : never) extends (all: infer All) => void
   ? All
@@ -22,6 +23,11 @@ export const PROVIDER_FLAGS = providers.map(({ name }) => flagName(name)).join('
 
 export function hasProvider(options: Record<string, unknown>): boolean {
   return providers.some(({ name }) => options[name] !== undefined);
+}
+
+export function providerFault(options: Record<string, unknown>): string | undefined {
+  const chosen: MetricProvider[] = providers.filter(({ name }) => options[name] !== undefined);
+  return chosen.length > 1 ? `Give only one of ${PROVIDER_FLAGS}.` : chosen[0]?.fault(options);
 }
 
 /** Where none is chosen, queries are checked in the language of the first. */

@@ -48,7 +48,7 @@ export class MetricSource {
         if (error instanceof Refusal && error.reason === 'InvalidQuery') throw error;
         if (performance.now() >= deadline) {
           throw new NoAnswer({
-            reason: `${provider.title}Unavailable`,
+            reason: `${provider.name.replace(/^./, (first) => first.toUpperCase())}Unavailable`,
             message: `${provider.title} gave no answer for ${formatDuration(timeoutMs)}`,
             detail: messageOf(error),
             hint: `Check ${flagName(provider.name)}, and that ${provider.title} is up. The new version may well be sound.`,

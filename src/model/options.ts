@@ -18,6 +18,10 @@ export function querySecrets(url: string): string[] {
   return query ? [query, ...new URLSearchParams(query).values()] : [];
 }
 
+export function urlSecrets(url: string): string[] {
+  return [...(/\/\/(.*)@/s.exec(url)?.[1]?.split(':') ?? []), ...querySecrets(url)];
+}
+
 const flagTexts = z.registry<FlagText>();
 
 /** Gives an option's schema its place in `--help`. The flag's name comes from the option's key. */

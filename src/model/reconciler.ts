@@ -181,6 +181,7 @@ export interface ReleaseFacts {
  */
 export const WAVES = {
   revision: -7,
+  forHooks: -6.75,
   preHooks: -6.5,
   prerequisite: -6,
   permissions: -5,

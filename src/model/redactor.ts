@@ -8,7 +8,10 @@ export class Redactor {
   private secrets: string[] = [];
 
   learn(secrets: string[]): void {
-    const forms = secrets.flatMap((text) => [text, JSON.stringify(text).slice(1, -1)]);
+    const forms = secrets.flatMap((text) => {
+      const inDoubleQuotes = JSON.stringify(text).slice(1, -1);
+      return [text, inDoubleQuotes, inDoubleQuotes.replaceAll('\\"', '"').replaceAll("'", "\\'")];
+    });
     this.secrets = [...new Set([...this.secrets, ...forms])].sort((a, b) => b.length - a.length);
   }
 

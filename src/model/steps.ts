@@ -22,12 +22,21 @@ const percent = z.int().min(0).max(100);
 /** The events, such as `pre-upgrade`, whose hooks run at a step. Only the planner sets them. */
 const hooks = z.array(z.string()).optional();
 
+/** The step ends once the first new pods are ready, for the gates to judge them. Only the planner sets it. */
+const isFirstWave = z.literal(true).optional();
+
 /** Every step is a state to reach and not an action, so doing one again is safe. */
 export const stepSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('apply'), hooks }),
   z.object({ kind: z.literal('stage'), preview: z.boolean(), via: viaSchema.optional() }),
-  z.object({ kind: z.literal('shift'), percent, limits: limitsSchema.optional(), via: viaSchema.optional() }),
-  z.object({ kind: z.literal('replace'), method: methodSchema, limits: limitsSchema }),
+  z.object({
+    kind: z.literal('shift'),
+    percent,
+    limits: limitsSchema.optional(),
+    via: viaSchema.optional(),
+    isFirstWave,
+  }),
+  z.object({ kind: z.literal('replace'), method: methodSchema, limits: limitsSchema, isFirstWave }),
   z.object({ kind: z.literal('verify'), holdMs: z.number().min(0).max(LONGEST_DURATION_MS), hooks }),
   z.object({ kind: z.literal('pause') }),
   z.object({ kind: z.literal('commit'), hooks }),
@@ -97,6 +106,10 @@ export function isIdleAt(plan: Plan, place: number): boolean {
   return plan.slice(0, place + 1).every(({ kind }) => kind === 'pause');
 }
 
+export function endsAtFirstWave(step: Step): boolean {
+  return 'isFirstWave' in step && step.isFirstWave === true;
+}
+
 export function describeStep(step: Step): string {
   if (!('hooks' in step && step.hooks)) return describeState(step);
   const running = `run the ${step.hooks.join(' and ')} hooks`;
@@ -104,6 +117,7 @@ export function describeStep(step: Step): string {
 }
 
 function describeState(step: Step): string {
+  if (endsAtFirstWave(step)) return 'start the first new pods';
   switch (step.kind) {
     case 'apply':
       return 'apply the manifests';

@@ -82,7 +82,8 @@ export async function withRevision(
 
   const isProvisional = state.desiredObjects.some(isPrerequisite);
   const [hooks = [], chartSpec] = await Promise.all([
-    chart && planHooks({ client, app: change, chart, history, key, isProvisional }),
+    chart &&
+      planHooks({ client, app: change, chart, history, key, isProvisional, objects: new Set(objects.map(keyOf)) }),
     chart && chartSpecOf(client, change, chart, history, state.desiredObjects),
   ]);
   const spec: RevisionSpec = {

@@ -1,10 +1,10 @@
 import pMap from 'p-map';
 import { deletePoliciesOf, type HelmHook, type HelmRecord } from '../apply/helm-release.js';
-import { isNeverDeleted } from '../apply/order.js';
+import { isCustom, isNeverDeleted } from '../apply/order.js';
 import { readChartObjects } from '../apply/revision-manifest.js';
 import type { Client } from '../kube/client.js';
 import { derivedName } from '../kube/marks.js';
-import { isKind, titleOf } from '../kube/objects.js';
+import { isKind, keyOf, titleOf } from '../kube/objects.js';
 import { needsOf } from '../kube/permissions.js';
 import type { HookSpec } from '../reconcilers/app/hook.js';
 import { isRun } from '../reconcilers/app/hook-run.js';
@@ -12,7 +12,7 @@ import { JOB_NEEDS } from '../reconcilers/resource/job.js';
 import { Refusal } from '../refusal.js';
 import type { AppHistory } from '../store/app-history.js';
 import type { AppChange, ChartRevision } from './change.js';
-import { AT_ONCE, check, type DesiredObject } from './desired-object.js';
+import { AT_ONCE, check, type DesiredObject, describeDropped } from './desired-object.js';
 import { invalidManifests } from './desired-state.js';
 import { locate } from './locate.js';
 import type { PlannedChange } from './planned-changes.js';
@@ -26,6 +26,8 @@ interface Terms {
   app: AppChange;
   chart: ChartRevision;
   history: AppHistory;
+  /** The keys of the revision's other objects. */
+  objects: Set<string>;
   /** The release's own. */
   key: string;
   /** Its definitions and namespaces have yet to be created, and it is planned again once they are. */
@@ -83,6 +85,8 @@ async function planEvent(
     if (!isProvisional && !isForRollback) faults.push(...unserved);
     if (!place) return [];
     const { resource, object: draft } = place;
+    // It would delete or overwrite the release's own object.
+    if (terms.objects.has(keyOf(draft)) && !isRun(draft)) return [];
     const deletePolicies = deletePoliciesOf(hook);
     const desired: DesiredObject = {
       resource,
@@ -94,7 +98,8 @@ async function planEvent(
       dropped: [],
     };
     if (!isForRollback) {
-      faults.push(...(await check(client, desired)));
+      // The release may have yet to write the schema of a custom kind.
+      if (!isCustom(draft)) faults.push(...(await check(client, desired)));
       const isInTheWay =
         !deletePolicies.includes('before-hook-creation') &&
         !isNeverDeleted(draft) &&
@@ -102,7 +107,13 @@ async function planEvent(
       if (isInTheWay) throw hookExists(desired, event);
     }
     const spec: HookSpec = { resource, draft, event, rank, deletePolicies, ...(isForRollback && { isForRollback }) };
-    return [changeFor(spec)];
+    const warnings = [
+      ...(desired.dropped ?? []).map(describeDropped),
+      ...(isNeverDeleted(draft) && hook.delete_policies?.length && !isForRollback
+        ? ['deleting it could lose data, so its delete policy is not followed']
+        : []),
+    ];
+    return [{ ...changeFor(spec), warnings: async () => warnings }];
   };
   const changes = (await pMap(found, plan, AT_ONCE)).flat();
   if (faults.length > 0) throw invalidManifests(faults);

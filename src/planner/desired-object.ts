@@ -174,6 +174,10 @@ function dropUnknownFields({ wanted, asNew, source, dropped }: DesiredObject, me
   return found.length > 0;
 }
 
+export function describeDropped(field: string): string {
+  return `the cluster knows no field ${field}, so it is left out`;
+}
+
 function isJob(object: Draft): boolean {
   return typeOf(object) === 'batch/Job';
 }

@@ -15,6 +15,7 @@ import {
   type DesiredInput,
   type DesiredObject,
   type DesiredWorkload,
+  describeDropped,
   desiredObjectFor,
   editsOf,
   type Findings,
@@ -81,7 +82,7 @@ export async function gatherDesiredState(reader: ClusterReader, request: Desired
     notes.push(
       ...dropped.map((field) => ({
         workload: titleOf(wanted),
-        text: `the cluster knows no field ${field}, so it is left out`,
+        text: describeDropped(field),
       })),
     );
   if (faults.length === 0 && request.keepsVersionsApart) faults.push(...checkServicesStay(plain, workloads));

@@ -1,3 +1,4 @@
+import { entriesOf, plainSpecsAmong } from '../engine/entries.js';
 import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
@@ -23,7 +24,7 @@ export async function proposeGates(
   const files = await readFiles(session, given);
   const { checkGates, gatedAmongChanges } = await import('./gate-preflight.js');
   const found = await gatedAmongChanges(session, args, changes);
-  const objects = changes.filter(({ entry }) => entry.role === 'object').map(({ spec }) => spec);
+  const objects = plainSpecsAmong(changes);
   const gating = { ...gatingOf(session.gates, firstState(found, 0), given, files, files), objects };
   await checkGates(session, home, gating, found);
   return gating;
@@ -74,7 +75,7 @@ export async function inheritGates(
   const found = await gatedInRecord(session, record);
   // What comes before any pod changes cannot be made up for.
   const begun = state.gates ?? firstState(found, isIdleAt(state.plan, state.place) ? 0 : 1);
-  const objects = specs.filter((_, at) => state.members[at]?.role === 'object');
+  const objects = plainSpecsAmong(entriesOf(record, specs));
   const gating = { ...gatingOf(session.gates, begun, given, files, stored), objects };
   if (triesThemOut) await checkGates(session, record.namespace, gating, found);
   for (const warning of gating.warnings) session.emit({ type: 'notice', level: 'warning', ...warning });

@@ -14,12 +14,13 @@ import { isNeverDeleted, typeOf } from '../apply/order.js';
 import { groupBy } from '../group-by.js';
 import type { Client } from '../kube/client.js';
 import type { AnyObject } from '../kube/kinds.js';
-import { annotate, titleOf } from '../kube/objects.js';
+import { annotate, nameOf, titleOf } from '../kube/objects.js';
 import { missingPermissions } from '../kube/permissions.js';
 import type { App } from '../model/app.js';
+import { WAVES } from '../model/reconciler.js';
 import { Refusal } from '../refusal.js';
 import type { ChartRevision } from './change.js';
-import { type DesiredObject, type Findings, isForWorkload } from './desired-object.js';
+import { type DesiredObject, type Findings, isForWorkload, isPrerequisite } from './desired-object.js';
 
 const INSTANCE = 'app.kubernetes.io/instance';
 
@@ -107,6 +108,11 @@ export async function adoptInto(app: App, client: Client, desiredObjects: Desire
 export function adoptIntoChart(app: App, chart: ChartRevision, all: DesiredObject[], allowGitops: boolean): void {
   const desiredObjects = all.filter(({ isOfChart }) => isOfChart);
   for (const { wanted, asNew = wanted } of desiredObjects) for (const draft of [wanted, asNew]) markForHelm(draft, app);
+  // An object that is a hook too, such as a migration's account, is created in that hook's place.
+  const early = chart.record.hooks.filter(({ events }) => events?.includes(`pre-${chart.occasion}`));
+  for (const desired of desiredObjects.filter((each) => !each.live && !isForWorkload(each) && !isPrerequisite(each)))
+    if (early.some(({ kind, name }) => kind === desired.wanted.kind && name === nameOf(desired.wanted)))
+      desired.wave = WAVES.forHooks;
   const found = desiredObjects.flatMap(({ live }) => live ?? []);
   // Flux would upgrade over our revision, even one that changes no object of its own.
   if (!allowGitops) found.forEach(checkNotManaged);

@@ -1,14 +1,26 @@
 import type { EntryWithSpec } from '../engine/entries.js';
 import { parseOptions } from '../model/options.js';
 import { checkPlan } from '../model/plan-check.js';
-import { commit, type Plan, replace, usesCandidate, verify } from '../model/steps.js';
+import { commit, type Plan, replace, type Step, usesCandidate, verify } from '../model/steps.js';
 import { typeOf } from '../reconcilers/registry.js';
 import { type ReleaseArgs, settingsOf } from './args.js';
 
-export function planOf(args: ReleaseArgs): Plan {
+/** `isGated` says that gates will judge the new pods. */
+export function planOf(args: ReleaseArgs, isGated = false): Plan {
   settingsOf(args);
   const { strategy, options } = args;
-  return checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name);
+  const plan = checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name);
+  return isGated ? withFirstWave(plan) : plan;
+}
+
+/** A rolling update would replace every old pod before the first gate runs. */
+function withFirstWave(plan: Plan): Plan {
+  const [first] = plan;
+  const isRolling =
+    first?.kind === 'replace'
+      ? first.method === 'rolling'
+      : first?.kind === 'shift' && first.percent === 100 && first.limits;
+  return isRolling ? [{ ...first, isFirstWave: true } as Step, verify(), ...plan] : plan;
 }
 
 /** Fits a strategy's plan to what is released. */

@@ -74,7 +74,7 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
       'NoChange',
       'No release is under way, so say what to release: --image [CONTAINER=]REF, -f FILE, -k DIR, --chart CHART, or --with deploy/NAME.',
     );
-  const asked = planOf(args);
+  const asked = planOf(args, session.gates.judgesPods(session.gates.givenAmong(args.options)));
   const key = randomBytes(5).toString('hex');
   const { app, manifests } = args.change;
   const history = app && (await AppHistory.read(session.client, { name: app.name, namespace: app.namespace }));
@@ -113,7 +113,11 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
   const addresses = changes.map(({ address }) => address);
   const home = app?.namespace ?? homeOf(addresses, session.namespace);
   const [warnings] = await Promise.all([
-    pMap(all, (planned) => warningsOf(planned, changes.includes(planned), plan), AT_ONCE),
+    pMap(
+      [...new Set([...all, ...changes])],
+      (planned) => warningsOf(planned, changes.includes(planned), plan),
+      AT_ONCE,
+    ),
     changes.length > 0 && checkPermissions(session, home, changes),
   ]);
   const gating = await proposeGates(session, args, home, changes);

@@ -2,7 +2,7 @@ import { belongsTo, helmReleaseOf } from '../apply/helm.js';
 import type { Session } from '../engine/session.js';
 import type { Client } from '../kube/client.js';
 import { hasStatus, ignoring } from '../kube/errors.js';
-import { type Address, type Draft, WORKLOAD_KINDS, type Workload } from '../kube/kinds.js';
+import { type Address, WORKLOAD_KINDS, type Workload } from '../kube/kinds.js';
 import { addressOf, isWorkload, keyOf, nameOf, titleOf } from '../kube/objects.js';
 import { readMany } from '../kube/readings.js';
 import { type Target, targetFor } from '../manifests/target.js';
@@ -73,7 +73,7 @@ async function resolveApp(session: Session, target: Target, app: App): Promise<R
     listWorkloads(session),
     AppHistory.read(client, app).catch(ignoring(403)),
   ]);
-  const listed = history?.base?.objects.manifests.map(({ object }) => object as Draft) ?? [];
+  const listed = history?.base?.manifests ?? [];
   const workloads = distinct([
     ...here.filter((each) => belongsTo(each, app)),
     ...(await readWorkloads(client, listed)),

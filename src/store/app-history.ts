@@ -56,13 +56,17 @@ export class Revision {
     return ownLabelsOf(this.secret);
   }
 
-  /** With those that are not pruned yet. A chart leaves the namespace out, so even a cluster-wide object gets one here. */
-  get drafts(): Draft[] {
-    const { manifests, notPruned } = this.objects;
-    return [...manifests, ...notPruned].map(({ object }) => {
+  /** A chart leaves the namespace out, so even a cluster-wide object gets one here. */
+  get manifests(): Draft[] {
+    return this.objects.manifests.map(({ object }) => {
       const namespace = object.metadata.namespace || this.record.namespace;
       return (this.isOfChart ? { ...object, metadata: { ...object.metadata, namespace } } : object) as Draft;
     });
+  }
+
+  /** With those that are not pruned yet. */
+  get drafts(): Draft[] {
+    return [...this.manifests, ...this.objects.notPruned.map(({ object }) => object as Draft)];
   }
 }
 

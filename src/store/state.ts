@@ -37,6 +37,8 @@ const gateFinding = z.object({
   workload: z.string(),
   /** What it has found, once it has passed. */
   passed: z.string().nullable(),
+  /** What it has found so far. */
+  progress: z.array(z.string()).optional(),
 });
 export type GateFinding = z.infer<typeof gateFinding>;
 

@@ -1,19 +1,9 @@
-import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { modelTest } from '../support/app.js';
+import { cronJob, failingJob } from '../support/apps.js';
 import { webDeployment, webService } from '../support/manifests.js';
-import { temporaryFolder } from '../support/roles.js';
 import { webStatefulSet } from '../support/sets.js';
 
 const ROLLED_BACK = { reason: 'JobFailed', restored: true };
-
-/** The model runs no script, so this Job fails by its image. */
-async function failingJob(onTestFinished) {
-  const file = join(await temporaryFolder(onTestFinished), 'job.json');
-  const spec = { template: { spec: { containers: [{ name: 'check', image: 'lab/web:crash' }] } } };
-  await writeFile(file, JSON.stringify({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'check' }, spec }));
-  return file;
-}
 
 modelTest.for(['rolling', 'recreate', 'rolling --drain 1s', 'canary --weight 50 --drain 0'])(
   'a failed gate rolls back %s',
@@ -52,5 +42,19 @@ modelTest(
     expect((await app.writes()).filter(({ objectRef }) => objectRef.resource === 'jobs')).toEqual([]);
 
     expect((await app.rollout('promote web', 1)).json.reason).toBe('JobFailed');
+  },
+);
+
+modelTest(
+  "gates run in an app's release, beside its revision and its pruning",
+  async ({ app, expect, onTestFinished }) => {
+    await app.release('rolling --app shop', [webDeployment(), webService(), cronJob('report')]);
+    await app.release('canary --app shop --weight 50 --check-job test/fixtures/passing-job.yaml', [
+      webDeployment({ image: 'lab/web:v2' }),
+      webService(),
+    ]);
+
+    const { json } = await app.rollout(`promote --app shop --check-job ${await failingJob(onTestFinished)}`, 1);
+    expect(json).toMatchObject(ROLLED_BACK);
   },
 );

@@ -145,3 +145,21 @@ test.for(
     expect(await history()).toEqual(['1 superseded', '2 deployed']);
   },
 );
+
+further(test)('an object that is a hook too is there for the other hooks, and stays', async ({ app, expect }) => {
+  const { release } = helmUser(app, 4);
+  const events = 'pre-install,pre-upgrade';
+  const hooks = {
+    settings: { kind: 'ConfigMap', events, policy: 'hook-succeeded' },
+    task: { kind: 'Secret', events, weight: 1 },
+  };
+
+  for (const tag of ['v1', 'v2']) await release('rolling --settle 0', { replicas: 0, hooks, tag });
+
+  expect(await comingsAndGoings(app, Object.keys(hooks))).toEqual([
+    'create settings',
+    'create task',
+    'delete task',
+    'create task',
+  ]);
+});

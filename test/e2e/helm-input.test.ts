@@ -8,6 +8,7 @@ import { revisionsOf } from '../support/apps.js';
 import { helmUser, SHOP_CHART, scratchFolder } from '../support/charts.js';
 import { startCommand } from '../support/command.js';
 import { andFurther } from '../support/further.js';
+import { writeChart } from '../support/helm.js';
 import { AWKWARD } from '../support/manifests.js';
 
 const IDLE = { replicas: 0 };
@@ -181,3 +182,33 @@ test('what cannot work is refused with its cause, and nothing is written', async
   await refuses('rolling CHART --set tag=v2', 'ManagedByGitOps', 'Flux manages service/web');
   expect(await revisionsOf(app)).toEqual({ 1: 'superseded', 2: 'deployed' });
 });
+
+test.for(andFurther([4], [3]))(
+  "Helm %s's errors quote no value, however it was given",
+  async (major, { app, expect, onTestFinished }) => {
+    const chart = await scratchFolder(onTestFinished);
+    const strict = { type: 'string', pattern: '^x$' };
+    await writeChart([], chart);
+    await writeFile(
+      join(chart, 'values.schema.json'),
+      JSON.stringify({ properties: { a: strict, b: strict, c: strict } }),
+    );
+    await writeFile(join(chart, 'word'), 'hunter2-in-a-file\n');
+    const values = [
+      '--set-file',
+      `a=${join(chart, 'word')}`,
+      '--set',
+      'b=hunter2\\,escaped',
+      '--set-literal',
+      `c=hunter2's"A\\B`,
+    ];
+
+    const { json } = await app.rollout(
+      ['rolling', '--app', 'shop', '--chart', chart, ...values],
+      2,
+      helmUser(app, major).env,
+    );
+
+    expect(json.message.match(/'\*\*\*' does not match/g), json.message).toHaveLength(3);
+  },
+);

@@ -7,6 +7,7 @@ import { revisionsOf } from '../support/apps.js';
 import { helmUser, SHOP_CHART, scratchFolder } from '../support/charts.js';
 import { andFurther } from '../support/further.js';
 import { PODINFO } from '../support/public-manifests.js';
+import { withRole } from '../support/roles.js';
 
 const ONE = { replicas: 1 };
 const withImage = (tag: string) => ({ replicaCount: 2, 'image.repository': 'lab/web', 'image.tag': tag });
@@ -95,14 +96,15 @@ test.for(
 
 test.for(andFurther([4], [3]))(
   'during a canary Helm %s is held off, and afterwards it goes on from there',
-  async (major, { app, expect }) => {
+  async (major, { app, expect, onTestFinished }) => {
     const { upgrade, release, helm, history } = helmUser(app, major);
     await upgrade(ONE);
     await app.rolledOut();
-    const canary = `canary --weight 50 ${NO_WAITS} --reuse-values`;
+    const canary = `canary --weight 50 ${NO_WAITS} --reuse-values --check-http /`;
+    const edit = await withRole(app, 'edit', onTestFinished);
 
-    await release(canary, { tag: 'v3' });
-    await app.rollout('abort --app shop');
+    await release(canary, { tag: 'v3' }, 0, edit);
+    await app.rollout('abort --app shop', 0, edit);
     expect(await history(), 'nothing that `helm rollback` could pick').toEqual(['1 deployed']);
 
     const values = { tag: 'v2', random: true };
@@ -112,7 +114,7 @@ test.for(andFurther([4], [3]))(
     expect((await release(canary, values)).json.outcome, 'a retried job, whose rendering differs').toBe('unchanged');
     expect((await release(canary, { tag: 'v3' }, 2)).json.reason).toBe('ReleaseUnderWay');
 
-    const promoted = await app.rollout('promote --app shop', 0, { PATH: '' });
+    const promoted = await app.rollout('promote --app shop', 0, { ...edit, PATH: '' });
     expect(promoted.json).toMatchObject({ app: { revision: 2 }, notes: 'Revision 2 of shop runs v2.\n' });
     expect(promoted.stderr).toContain('NOTES:\nRevision 2 of shop runs v2.');
     expect(await app.pods()).toEqual([tested]);
@@ -196,7 +198,7 @@ test.for(andFurther([], [3, 4]))(
   'Helm %s can install again after a first install has failed, and so can we after its own',
   async (major, { app, expect }) => {
     const { upgrade, release, helm, history } = helmUser(app, major);
-    await release('rolling', { ...ONE, tag: 'typo', kept: false }, 1);
+    expect((await release('rolling', { ...ONE, tag: 'typo' }, 1)).json.left).toContain('configmap/kept');
     expect(await revisionsOf(app)).toEqual({});
     await expect(
       upgrade({ ...ONE, report: true, hooks: { task: { events: 'post-install', script: 'false' } } }),

@@ -52,7 +52,7 @@ further(test)('gates judge a StatefulSet, a first install and a second Deploymen
     webService('app', { app: 'app', version: 'blue' }),
   ]);
   const pair = await app.release(
-    `blue-green app-blue --compare --drain 0 ${gate}`,
+    `blue-green app-blue --compare --compare-window 500ms --drain 0 ${gate}`,
     [side('green', 'lab/web:errors')],
     1,
   );
@@ -120,7 +120,7 @@ test('--compare stops a canary that is worse, and passes one that is as bad as t
   expect,
 }) => {
   await app.deploy({ replicas: 1 });
-  const compared = `--check-http / --compare ${NO_WAITS}`;
+  const compared = `--check-http / --compare --compare-window 500ms ${NO_WAITS}`;
   const worse = await app.rollout(`canary web --image lab/web:errors --weight 50 ${compared}`, 1);
   expect(worse.json).toMatchObject({ reason: 'WorseThanOld', restored: true });
   expect(worse.json.failure.detail).toMatch(/the new pods fail [1-9]\d* of \d+ requests .* the old 0 of/);

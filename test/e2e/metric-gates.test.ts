@@ -16,7 +16,7 @@ const OPTIONS = '--settle 0 --drain 0 --prometheus-interval 500ms';
 const requests = (more = '') => `sum(rate(http_requests_total{pod=~"{{new}}"${more}}[10s]))`;
 const FEW_ERRORS = ['--check-metric', `(${requests(',code="500"')} or vector(0)) / ${requests()} < 0.02`];
 const COUNTERS = [
-  ...['--compare', '--compare-margin', '5%'],
+  ...['--compare', '--compare-margin', '5%', '--compare-window', '1s'],
   ...['--compare-requests', 'http_requests_total{pod=~"{{pods}}"}'],
   ...['--compare-errors', 'http_requests_total{pod=~"{{pods}}",code="500"}'],
 ];

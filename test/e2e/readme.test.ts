@@ -24,7 +24,10 @@ test.for(blocks.map((lines) => [lines[0], lines]))(
     await Promise.all([app.deploy(), ...tags.map((image) => cluster.publishImage(image))]);
     const routes = routesIn(app, expect);
     if (lines.join().includes('--route')) await routes.apply(routes.manifest());
-    await writeFile(join(user.cwd, 'rollout.yaml'), '{ settle: 0, drain: 0, hold: 0, compare-margin: 20% }');
+    await writeFile(
+      join(user.cwd, 'rollout.yaml'),
+      '{ settle: 0, drain: 0, hold: 0, compare-margin: 20%, compare-window: 300ms }',
+    );
     await mkdir(join(user.cwd, 'k8s'));
     await writeFile(join(user.cwd, 'k8s/web.json'), asList([webDeployment({ image: 'lab/web:v2' }), webService()]));
     await cp(join(user.cwd, 'k8s'), join(user.cwd, 'overlays/prod'), { recursive: true });

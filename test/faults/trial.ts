@@ -226,7 +226,11 @@ export class Bench {
       this.chartAt(this.otherVersion),
     );
     const line = `${command} ${SHORT_LOCK} --timeout 60s`;
-    const { child, ended } = this.context.app.start(line, { ...env, ...(this.scenario.hooks && { PATH: this.chartAt('') }) }, asList(manifestsOf(this.scenario, this.otherVersion)));
+    const { child, ended } = this.context.app.start(
+      line,
+      { ...env, ...(this.scenario.hooks && { PATH: this.chartAt('') }) },
+      asList(manifestsOf(this.scenario, this.otherVersion)),
+    );
     const noted = ended.then((end) => {
       this.transcript.push(`$ rollout ${line}\n${end.stderr}[${end.signal ?? `exit ${end.code}`}]`);
       return end;

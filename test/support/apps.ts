@@ -1,5 +1,8 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { run } from '../cluster/run.js';
 import { cluster } from './app.js';
+import { temporaryFolder } from './roles.js';
 
 export const SHOP = '--app shop --settle 0';
 
@@ -65,3 +68,11 @@ export const pruned = ({ objects }) =>
     .filter(({ action }) => action === 'delete')
     .map(({ kind, name }) => `${kind.toLowerCase()}/${name}`)
     .sort();
+
+/** The model runs no script, so this Job fails by its image. */
+export async function failingJob(onTestFinished) {
+  const file = join(await temporaryFolder(onTestFinished), 'job.json');
+  const spec = { template: { spec: { containers: [{ name: 'check', image: 'lab/web:crash' }] } } };
+  await writeFile(file, JSON.stringify({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'check' }, spec }));
+  return file;
+}

@@ -37,7 +37,8 @@ export function helmUser(app, major: 3 | 4, chart = SHOP_CHART) {
     helm,
     upgrade: (values = {}, flags = '') => helm(`upgrade --install shop ${flags}`, chart, ...asFlags(values)),
     /** `rollout LINE --app shop --chart …` with these values. */
-    release: (line: string, values = {}, code = 0) => app.rollout(argsFor(line, values), code, env),
+    release: (line: string, values = {}, code = 0, more = {}) =>
+      app.rollout(argsFor(line, values), code, { ...env, ...more }),
     start: (line: string, values = {}) => app.start(argsFor(line, values), env),
     /** Such as `['1 superseded', '2 deployed']`. */
     history: async () =>

@@ -1,8 +1,15 @@
 import { type appIn, cluster } from './app.js';
 import { webDeployment, webService } from './manifests.js';
 
-const IMAGE = 'lab/prometheus:1';
-let published: Promise<string> | undefined;
+const SERVERS = {
+  prometheus: '--config.file=/settings/prometheus.yaml --storage.tsdb.path=/tmp/data',
+  // By default it hides the last 30 seconds, and looks for new targets twice a minute.
+  'victoria-metrics': [
+    '-promscrape.config=/settings/prometheus.yaml -storageDataPath=/tmp/data -httpListenAddr=:9090',
+    '-search.latencyOffset=1s -promscrape.fileSDCheckInterval=1s',
+  ].join(' '),
+};
+const published: Record<string, Promise<string>> = {};
 
 /** For the container of a `lab/web` whose requests are to be counted. */
 export const COUNTED = { env: [{ name: 'METRICS', value: '1' }] };
@@ -22,13 +29,13 @@ account=/var/run/secrets/kubernetes.io/serviceaccount
     printf '[{"targets": ["%s:80"], "labels": {"pod": "%s"}}]' "$address" "$pod" >/tmp/next
     if [ "$deleted" = null ]; then mv /tmp/next "/tmp/$pod.json"; else rm -f "/tmp/$pod.json"; fi
   done &
-exec /usr/bin/prometheus --config.file=/settings/prometheus.yaml --storage.tsdb.path=/tmp/data
 `;
 
-/** Starts a Prometheus in the namespace, which scrapes the pods of `web`. Resolves to the value for `--prometheus`. */
-export async function startPrometheus(app: ReturnType<typeof appIn>) {
-  published ??= cluster.publishImage(IMAGE, { WITH: 'prometheus' });
-  await published;
+/** Starts a Prometheus or a VictoriaMetrics in the namespace, which scrapes the pods of `web`. Resolves to the value for `--prometheus`. */
+export async function startPrometheus(app: ReturnType<typeof appIn>, server = 'prometheus') {
+  const image = `lab/${server}:1`;
+  published[server] ??= cluster.publishImage(image, { WITH: server });
+  await published[server];
   const metadata = { name: 'prometheus' };
   await app.apply(
     { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { 'prometheus.yaml': JSON.stringify(settings) } },
@@ -42,9 +49,9 @@ export async function startPrometheus(app: ReturnType<typeof appIn>) {
     webDeployment({
       ...metadata,
       replicas: 1,
-      image: IMAGE,
+      image,
       container: {
-        command: ['sh', '-c', SCRIPT],
+        command: ['sh', '-c', `${SCRIPT}exec /usr/bin/${server} ${SERVERS[server]}`],
         readinessProbe: { httpGet: { path: '/-/ready', port: 9090 }, periodSeconds: 1, timeoutSeconds: 10 },
         volumeMounts: [{ name: 'settings', mountPath: '/settings' }],
       },

@@ -61,14 +61,15 @@ function planLines(release: ReleaseStatus, { rows, now, isFinished }: Setting): 
 function gateLines({ gates, failure, phase }: ReleaseStatus): Line[] {
   const isSummed = gates.length > MOST_GATES;
   const isForOne = gates.every(({ workload }) => workload === gates[0]?.workload);
-  const lines = groupBy(gates, (finding) => (isSummed ? finding.gate : finding)).map((group): Line => {
-    const [{ gate, workload, passed }] = group;
+  const lines = groupBy(gates, (finding) => (isSummed ? finding.gate : finding)).flatMap((group): Line[] => {
+    const [{ gate, workload, passed, progress = [] }] = group;
     const passes = group.filter((each) => each.passed !== null).length;
     const hasFailed = failure?.gate === gate && group.some((each) => each.workload === failure.workload);
     const mark = hasFailed ? span(' ✖ ', 'red') : passes === group.length ? span(' ✔ ', 'green') : span(' … ', 'cyan');
     const pending = hasFailed ? failure.message : phase === 'running' ? 'running' : 'stopped';
     const text = isSummed ? `${passes} of ${group.length} workloads have passed` : (passed ?? pending);
-    return [mark, span(isForOne || isSummed ? gate : `${workload} ${gate}`), span(`  ${text}`, 'dim')];
+    const evidence = isSummed ? [] : progress.map((line): Line => [span(`     ${line}`, 'dim')]);
+    return [[mark, span(isForOne || isSummed ? gate : `${workload} ${gate}`), span(`  ${text}`, 'dim')], ...evidence];
   });
   return lines.length > 0 ? [[], ...lines] : [];
 }

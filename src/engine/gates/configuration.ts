@@ -15,12 +15,9 @@ import type { ResourceSpec } from '../../reconcilers/resource/reconciler.js';
 export class NewConfiguration {
   private readonly changes: Map<string, ResourceSpec>;
 
-  /** `specs` are those of the release's plain objects. */
-  constructor(specs: unknown[]) {
+  constructor(specs: ResourceSpec[]) {
     // Sealing an object is a change of its own, which leaves the content alone.
-    const changed = (specs as ResourceSpec[]).filter(
-      ({ edits, isIrreversible }) => edits.length > 0 && !isIrreversible,
-    );
+    const changed = specs.filter(({ edits, isIrreversible }) => edits.length > 0 && !isIrreversible);
     this.changes = new Map(changed.map((spec) => [keyOf(spec.address), spec]));
   }
 

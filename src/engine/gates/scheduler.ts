@@ -8,7 +8,8 @@ import { excerpt } from '../../manifests/manifest.js';
 import { NoAnswer } from '../../model/no-answer.js';
 import { parseOptions } from '../../model/options.js';
 import type { Failure, Notice, Sides } from '../../model/reconciler.js';
-import type { Plan } from '../../model/steps.js';
+import { endsAtFirstWave, type Plan, pause, type Step } from '../../model/steps.js';
+import type { ResourceSpec } from '../../reconcilers/resource/reconciler.js';
 import type { GateFinding, GateState } from '../../store/state.js';
 import type { Wait } from '../reconciler-set.js';
 import { NewConfiguration } from './configuration.js';
@@ -24,7 +25,7 @@ export interface Gating {
   files: Record<string, unknown>;
   assignments: Assignment[];
   /** The specs of the release's plain objects. */
-  objects: unknown[];
+  objects: ResourceSpec[];
   warnings: { workload: string; text: string }[];
 }
 
@@ -165,6 +166,7 @@ export class GateScheduler {
 
   private begin(verification: Verification): void {
     const { signal } = verification.cancel;
+    const { plan, place } = this.run.record.state;
     verification.hasBegun = true;
     const findings = new Map<Assignment, GateFinding>(
       [...verification.sides.keys()].map((each) => [
@@ -178,7 +180,10 @@ export class GateScheduler {
       try {
         const finding = assignment.gate.verify?.(assignment.options, {
           ...this.contextOf(assignment, signal),
+          ...(endsAtFirstWave(lastMove(plan, place) ?? pause()) && { weight: shareAmong(sides()) }),
           sides,
+          show: (lines) =>
+            Object.assign(findings.get(assignment) ?? {}, { progress: lines.map((line) => this.fit(line)) }),
           isRepeat: verification.isRepeat,
         });
         const failure = await this.report(assignment, finding, findings.get(assignment));
@@ -210,7 +215,7 @@ export class GateScheduler {
     if (finding?.state === 'passed') {
       const text = this.fit(finding.text);
       this.run.session.emit({ type: 'passed', workload: assignment.title, gate: assignment.gate.name, text });
-      if (noted) noted.passed = text;
+      if (noted) Object.assign(noted, { passed: text, progress: undefined });
     }
     if (finding?.state !== 'failed') return undefined;
     const { message, detail, logs } = finding.failure;
@@ -292,7 +297,16 @@ export class GateScheduler {
 
 /** The percentage that the steps before this place give the new version. A first install has all there is. */
 function weightAt(plan: Plan, place: number): number {
-  const last = plan.slice(0, place).findLast(({ kind }) => kind === 'stage' || kind === 'shift' || kind === 'replace');
+  const last = lastMove(plan, place);
   if (last) return last.kind === 'shift' ? last.percent : last.kind === 'stage' ? 0 : 100;
   return plan[place]?.kind === 'verify' ? 100 : 0;
+}
+
+function lastMove(plan: Plan, place: number): Step | undefined {
+  return plan.slice(0, place).findLast(({ kind }) => kind === 'stage' || kind === 'shift' || kind === 'replace');
+}
+
+/** The plan cannot say how large a first wave is. */
+function shareAmong({ new: fresh, old }: Sides): number {
+  return Math.ceil((100 * fresh.length) / Math.max(1, fresh.length + old.length));
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { nameOf } from '../../kube/objects.js';
 import { type Condition, conditionOf } from '../../metrics/condition.js';
 import type { Series } from '../../metrics/provider.js';
-import { hasProvider, metricOptions, PROVIDER_FLAGS, providerOf } from '../../metrics/registry.js';
+import { hasProvider, metricOptions, PROVIDER_FLAGS, providerFault, providerOf } from '../../metrics/registry.js';
 import { MetricSource } from '../../metrics/source.js';
 import { formatDuration } from '../../model/duration.js';
 import { count, flag } from '../../model/options.js';
@@ -17,7 +17,7 @@ const options = z.object({
   ...metricOptions,
   checkMetric: checks({
     value: 'query < number',
-    help: 'a bound on PromQL while the new pods have traffic; pod=~"{{new}}" selects them (repeatable)',
+    help: 'a bound on a query while the new pods have traffic; pod=~"{{new}}" selects them (repeatable)',
   }),
   checkIdleMetric: checks({ value: 'query < number', help: 'the same, judged also before they have any (repeatable)' }),
   checkMetricReadings: flag(count.prefault(3), {
@@ -36,11 +36,11 @@ export const metric = defineGate({
   environment: (options) => providerOf(options).environment,
   faults: (options) => [
     hasProvider(options)
-      ? providerOf(options).fault(options)
+      ? providerFault(options)
       : textsOf(options).length > 0 && `--check-metric needs ${PROVIDER_FLAGS}.`,
     ...textsOf(options).map((text) => {
       const fault = conditionOf(text)
-        ? providerOf(options).language.placeholderFault(text, ['new', 'old'])
+        ? providerOf(options).language.placeholderFault(conditionOf(text)?.query ?? '', ['new', 'old'])
         : 'does not end in a bound, such as < 0.05; the signs are <, <=, >, >=, == and !=';
       return fault && `The metric '${text}' ${fault}.`;
     }),

@@ -2,22 +2,19 @@ import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
 import { messageOf } from '../../kube/errors.js';
-import { exchange, type Reply } from '../../kube/exchange.js';
 import type { Pod } from '../../kube/kinds.js';
 import { nameOf } from '../../kube/objects.js';
 import { isLive } from '../../kube/pods.js';
-import { ForwardFailed, forward } from '../../kube/port-forward.js';
+import { ForwardFailed, forward, secured } from '../../kube/port-forward.js';
 import { excerpt } from '../../manifests/manifest.js';
 import { formatDuration } from '../../model/duration.js';
 import { NoAnswer } from '../../model/no-answer.js';
 import { portOf } from '../../services/ports.js';
 import type { BeforeContext } from '../gate.js';
-import { headerOf, type RequestOptions } from '../shared-options.js';
+import type { Check } from './check.js';
 
 const AT_ONCE = 4;
-const RESPONSE_MS = 10_000;
 const RETRY_MS = 500;
-const MOST_BYTES = 2 ** 20;
 const MOST_IDLE = 32;
 /** A server may close a connection that is idle for longer, and that must not count as its error. */
 const IDLE_MS = 1000;
@@ -45,7 +42,7 @@ export class Prober {
   private readonly signal: AbortSignal;
 
   constructor(
-    private readonly options: RequestOptions,
+    private readonly check: Check,
     private readonly context: BeforeContext,
     private readonly pods: () => Pod[],
   ) {
@@ -53,8 +50,8 @@ export class Prober {
   }
 
   /** It throws `NoAnswer` once no pod has been reached for the gate's timeout. */
-  send(path: string, count: number): Promise<Sample[]> {
-    return pMap(Array.from({ length: count }), () => this.sample(path, this.turn++), { concurrency: AT_ONCE });
+  send(count: number): Promise<Sample[]> {
+    return pMap(Array.from({ length: count }), () => this.sample(this.turn++), { concurrency: AT_ONCE });
   }
 
   [Symbol.dispose](): void {
@@ -63,13 +60,13 @@ export class Prober {
   }
 
   /** It keeps to its pod, so that one which cannot be reached is not covered for by the others. */
-  private async sample(path: string, turn: number): Promise<Sample> {
+  private async sample(turn: number): Promise<Sample> {
     for (;;) {
       const pods = this.pods().toSorted((a, b) => nameOf(a).localeCompare(nameOf(b)));
       const pod = pods[turn % pods.length];
       try {
         if (!pod) throw new ForwardFailed('no pod is ready');
-        const sample = await this.ask(pod, path);
+        const sample = await this.ask(pod);
         this.answeredAt = performance.now();
         return sample;
       } catch (error) {
@@ -89,23 +86,23 @@ export class Prober {
     }
   }
 
-  private async ask(pod: Pod, path: string): Promise<Sample> {
+  private async ask(pod: Pod): Promise<Sample> {
     const { client, workload } = this.context;
-    const { signal } = this;
-    const port = portOf(pod.spec, workload.ports, this.options.checkPort);
+    const { signal, check } = this;
+    const port = portOf(pod.spec, workload.ports, check.ports);
     if (!port) throw new ForwardFailed(`pod ${nameOf(pod)} lacks the port`);
-    const stream = this.reuse(pod) ?? (await forward(client.connection, pod, port, signal));
-    const headers = Object.fromEntries(this.options.checkHttpHeader.flatMap((each) => [headerOf(each) ?? []]));
-    const request = { path, headers, over: stream, timeoutMs: RESPONSE_MS, mostBytes: MOST_BYTES, signal };
-    const began = performance.now();
+    const reused = this.reuse(pod);
+    let stream = reused ?? (await forward(client.connection, pod, port, signal));
+    let began = performance.now();
     try {
-      const reply = await exchange(new URL(`http://localhost:${port}`), request);
-      const usedAt = performance.now();
-      if (reply.isReusable && !signal.aborted) this.idle.push({ stream, pod, usedAt });
+      // As with the kubelet's probes, no certificate is for this name. The API server vouches for the pod.
+      if (check.tls && !reused) stream = await secured(stream, { ...check.tls, rejectUnauthorized: false }, signal);
+      began = performance.now();
+      const { receivedAt, isReusable, fault, body } = await check.ask(stream, port, signal);
+      if (isReusable && !signal.aborted) this.idle.push({ stream, pod, usedAt: receivedAt });
       else stream.destroy();
       if (this.idle.length > MOST_IDLE) this.idle.shift()?.stream.destroy();
-      const fault = this.faultOf(reply);
-      return { pod, ms: usedAt - began, fault, body: fault && reply.body.slice(0, 4096) };
+      return { pod, ms: receivedAt - began, fault, body };
     } catch (error) {
       const ms = performance.now() - began;
       stream.destroy();
@@ -123,13 +120,6 @@ export class Prober {
     const link = open.find((each) => each.pod.metadata.uid === pod.metadata.uid);
     this.idle = open.filter((each) => each !== link);
     return link?.stream;
-  }
-
-  private faultOf({ status, body }: Reply): string | undefined {
-    const { checkHttpStatus = '2xx', checkHttpBody = '' } = this.options;
-    const isExpected = checkHttpStatus.split(',').some((code) => String(status).startsWith(code.replace('xx', '')));
-    if (!isExpected) return `status ${status}`;
-    return body.includes(checkHttpBody) ? undefined : 'the body lacks the expected text';
   }
 }
 

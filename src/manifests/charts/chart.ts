@@ -33,7 +33,8 @@ export async function readChart(reference: string, options: ChartOptions, signal
   const switches = SWITCHES.filter((key) => options[key]).map(flagName);
   if (switches.length > 1) throw new Refusal('InvalidOption', `Give only one of ${switches.join(' and ')}.`);
   const files = await Promise.all(options.values.map((source) => readValues(source, signal)));
-  const pairs = SETTERS.flatMap((key) => options[key].flatMap((text) => [text, ...text.split(',')]));
+  const pairs = SETTERS.flatMap((key) => options[key].flatMap((text) => [text, ...pairsIn(text)]));
+  const inFiles = await Promise.all(options.setFile.flatMap(pairsIn).map(withContent));
   return {
     ...{ reference, createNamespace, skipCrds, takeOwnership },
     flags: [
@@ -45,7 +46,7 @@ export async function readChart(reference: string, options: ChartOptions, signal
     values: files.map(({ source, content, isPipe }) => ({ source, content: isPipe ? content : undefined })),
     given: [
       ...files.map(({ content }) => quietly(() => parse(String(content ?? ''), { logLevel: 'error' }))),
-      ...[...pairs, ...helmFlag.filter((each) => each.startsWith('--password'))].map(asValue),
+      ...[...pairs, ...inFiles, ...helmFlag.filter((each) => each.startsWith('--password'))].map(asValue),
     ],
     subcharts: await digestOfSubcharts(reference),
   };
@@ -57,6 +58,20 @@ function checkHelmFlag(text: string): void {
   const given = name.startsWith('-') ? name : 'a word without dashes';
   const known = HELM_FLAGS.map((each) => `--${each}`).join(', ');
   throw new Refusal('InvalidOption', `--helm-flag does not take ${given}. It takes --NAME[=VALUE] for ${known}.`);
+}
+
+/** A backslash takes the next character as it is. */
+function pairsIn(text: string): string[] {
+  return (text.match(/(\\.|[^,])+/gs) ?? []).map((pair) => pair.replace(/\\(.)/gs, '$1'));
+}
+
+/** Helm says so if the file cannot be read. A pipe is left for it. */
+async function withContent(pair: string): Promise<string> {
+  const [key, path] = [pair.slice(0, pair.indexOf('=')), pair.slice(pair.indexOf('=') + 1)];
+  const found = await stat(path).catch(() => undefined);
+  return found?.isFile() && found.size <= MOST_VALUES_BYTES
+    ? `${key}=${await readFile(path, 'utf8').catch(() => '')}`
+    : '';
 }
 
 function asValue(pair: string): Record<string, unknown> {

@@ -1,6 +1,5 @@
-import type { QueryLanguage } from '../provider.js';
+import { fillIn, placeholdersIn, type QueryLanguage } from '../provider.js';
 
-const PLACEHOLDER = /\{\{\s*(\w*)\s*\}\}/g;
 /** No pod has this name, while an empty pattern would match every series that lacks the label. */
 const NO_POD = '-';
 
@@ -8,7 +7,7 @@ export const promql: QueryLanguage = {
   trivial: '1',
   placeholderFault(query, lists): string | undefined {
     const known = [...lists, 'namespace', 'workload'];
-    for (const { 0: written, 1: name = '', index } of query.matchAll(PLACEHOLDER)) {
+    for (const { written, name, index } of placeholdersIn(query)) {
       if (!known.includes(name))
         return `has ${written}, which is none of ${known.map((each) => `{{${each}}}`).join(', ')}`;
       if (lists.includes(name) && !/[=!]~\s*["'`][^"'`]*$/.test(query.slice(0, index)))
@@ -20,14 +19,16 @@ export const promql: QueryLanguage = {
     const texts: Record<string, string> = { namespace: quoted(namespace), workload: quoted(name) };
     for (const [key, pods] of Object.entries(lists))
       texts[key] = `(?:${[...new Set(pods)].sort().map(pattern).join('|') || NO_POD})`;
-    return query.replace(PLACEHOLDER, (written, key: string) => texts[key] ?? written);
+    return fillIn(query, (key) => texts[key]);
   },
-  isRate: (query) => /\b(i?rate|increase|i?delta)\s*\(/.test(query),
-  // The line break ends a comment that the query may end in.
-  union: (queries, label) =>
-    Object.entries(queries)
-      .map(([key, query]) => `label_replace((${query}\n), "${label}", "${key}", "", "")`)
-      .join(' or '),
+  counters: {
+    isRate: (query) => /\b(i?rate|increase|i?delta|histogram_quantile)\s*\(/.test(query),
+    // The line break ends a comment that the query may end in.
+    union: (queries, label) =>
+      Object.entries(queries)
+        .map(([key, query]) => `label_replace((${query}\n), "${label}", "${key}", "", "")`)
+        .join(' or '),
+  },
 };
 
 /** A dot is all that a valid name needs escaped, and `[.]` reads the same within each kind of quotes. */

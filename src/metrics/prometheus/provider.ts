@@ -1,18 +1,25 @@
 import { z } from 'zod';
 import { FORWARDING, type Need, needsOf } from '../../kube/permissions.js';
-import { flag, querySecrets } from '../../model/options.js';
+import { headerOf, headerSecrets } from '../../model/headers.js';
+import { flag, urlSecrets } from '../../model/options.js';
 import type { MetricProvider, Series } from '../provider.js';
+import { VARIABLES } from './access.js';
 import type { Server } from './api.js';
 import { promql } from './promql.js';
 
-const TOKEN_VARIABLE = 'ROLLOUT_PROMETHEUS_TOKEN';
 const SERVICE = /^(?:svc|service)\/([a-z\d-]+)\/([a-z\d-]+):([a-z\d-]+)(\/[!-~]*)?$/;
 
 const options = {
   prometheus: flag(z.string().optional(), {
     value: 'url',
-    help: `a URL, or svc/NAMESPACE/NAME:PORT; a bearer token is read from $${TOKEN_VARIABLE}`,
-    secretsIn: (url) => [...(/\/\/(.*)@/s.exec(url)?.[1]?.split(':') ?? []), ...querySecrets(url)],
+    help: `a URL, or svc/NAMESPACE/NAME:PORT; a bearer token is read from $${VARIABLES.token}`,
+    secretsIn: urlSecrets,
+  }),
+  prometheusHeader: flag(z.union([z.array(z.string()), z.string().transform((one) => [one])]).prefault([]), {
+    value: 'name: value',
+    help: "a header for it, such as 'X-Scope-OrgID: shop' (repeatable)",
+    repeatable: true,
+    secretsIn: headerSecrets,
   }),
 };
 
@@ -21,20 +28,23 @@ export const prometheus: MetricProvider<typeof options> = {
   name: 'prometheus',
   title: 'Prometheus',
   options,
-  environment: [TOKEN_VARIABLE],
+  environment: Object.values(VARIABLES),
   language: promql,
-  fault: ({ prometheus }) =>
-    serverAt(prometheus)
+  fault({ prometheus, prometheusHeader }): string | undefined {
+    if (!serverAt(prometheus))
+      return '--prometheus takes a URL such as https://prometheus.example, or svc/NAMESPACE/NAME:PORT.';
+    return prometheusHeader.every(headerOf)
       ? undefined
-      : '--prometheus takes a URL such as https://prometheus.example, or svc/NAMESPACE/NAME:PORT.',
+      : "--prometheus-header takes 'NAME: VALUE', in printable ASCII.";
+  },
   needs({ prometheus }): (Need & { namespace: string })[] {
     const namespace = serverAt(prometheus)?.service?.namespace;
     const needs = [FORWARDING, ...needsOf({ Service: ['get'], Pod: ['list'] })];
     return namespace ? needs.map((need) => ({ ...need, namespace })) : [];
   },
-  async ask(query, { prometheus }, context): Promise<Series[]> {
+  async ask(query, { prometheus, prometheusHeader }, context): Promise<Series[]> {
     const { instantQuery } = await import('./api.js');
-    return instantQuery(query, serverAt(prometheus) as Server, TOKEN_VARIABLE, context);
+    return instantQuery(query, serverAt(prometheus) as Server, prometheusHeader, context);
   },
 };
 

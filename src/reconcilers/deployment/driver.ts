@@ -5,8 +5,8 @@ import { type Need, needsOf } from '../../kube/permissions.js';
 import { CHANGE_CAUSE, withoutHash } from '../../kube/pod-template.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import type { Split } from '../../model/reconciler.js';
-import { type Plan, type Step, usesCandidate, viaOf } from '../../model/steps.js';
-import { roomForShift, splitBeside, splitFor, splitsAlong } from '../../model/weights.js';
+import { endsAtFirstWave, type Plan, type Step, usesCandidate, viaOf } from '../../model/steps.js';
+import { limitsOf, roomFor, roomForShift, splitBeside, splitFor, splitsAlong } from '../../model/weights.js';
 import { Refusal } from '../../refusal.js';
 import { listRoutes, routeNeeds, routesIn, routeWatchSpecs } from '../../routers/registry.js';
 import { previewName } from '../../services/preview.js';
@@ -17,6 +17,7 @@ import { reconcilerOf } from '../workload/reconciler.js';
 import type { WorkloadStatus } from '../workload/status.js';
 import { FOLLOW, listSelected, orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
 import { writeFinalTemplateOfNew } from './commit.js';
+import { firstWaveOf } from './first-wave.js';
 import { rescue } from './lost-record.js';
 import { prepare } from './prepare.js';
 import { deploymentMachine } from './reconciler.js';
@@ -122,6 +123,9 @@ export function needsFor(plan: Plan): Need[] {
 function splitAfter(spec: Spec, step: Step, earlier: Split): Split {
   const { before, candidate, addOnly, replicas = before.spec.replicas } = spec;
   const { strategy } = before.spec;
+  const isOwnMove = step.kind === (candidate ? 'shift' : 'replace') && 'limits' in step;
+  if (isOwnMove && endsAtFirstWave(step) && !spec.mayNotPause && replicas > 1)
+    return firstWaveOf(replicas, roomFor(limitsOf(strategy, step.limits), replicas));
   if (step.kind === 'commit' || (step.kind === 'replace' && !candidate)) return { old: 0, new: replicas };
   if (!candidate) return earlier;
   if (step.kind === 'stage') return { old: earlier.old, new: replicas };

@@ -7,7 +7,15 @@ import { derivedName, HASH_LABEL, shortHash } from '../../kube/marks.js';
 import { isObserved, nameOf, titleOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
-import { keepsVersionsApart, type Limits, type Plan, usesCandidate, type Via, viaOf } from '../../model/steps.js';
+import {
+  endsAtFirstWave,
+  keepsVersionsApart,
+  type Limits,
+  type Plan,
+  usesCandidate,
+  type Via,
+  viaOf,
+} from '../../model/steps.js';
 import { limitsOf, roomFor, roomForShift } from '../../model/weights.js';
 import { Refusal } from '../../refusal.js';
 import { checkRoute, findRoutes, routingFor } from '../../routers/preflight.js';
@@ -157,9 +165,10 @@ async function dryRunRest(client: Client, spec: Spec, plan: Plan, isRouted: bool
     candidate ? undefined : dryRunReplacement(client, spec, plan),
     keepsOldPods ? undefined : dryRunOldPods(client, spec),
   ]);
-  // A template that goes on naming a copy is better than no release.
-  if (!candidate && finalTemplate && (await denialOf(client, patching(before, { paused: true }))))
-    spec.finalTemplate = undefined;
+  // A template that goes on naming a copy, or gates that come late, are better than no release.
+  const wouldPause = !candidate && (finalTemplate || plan.some(endsAtFirstWave));
+  if (wouldPause && (await denialOf(client, patching(before, { paused: true }))))
+    Object.assign(spec, { finalTemplate: undefined, mayNotPause: plan.some(endsAtFirstWave) || undefined });
 }
 
 function isSettled(deployment: Deployment, revisions: ReplicaSet[], pods: Pod[]): boolean {

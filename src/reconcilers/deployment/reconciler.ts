@@ -117,5 +117,6 @@ function judgeNewPods(view: View, step: Step, hasOurTemplate: boolean): Verdict 
   if (hasCandidate(view)) return view.judge('new', view.candidate, view.candidate?.spec.replicas ?? 1, mustStayReady);
   // What the controller made of an earlier template says nothing about ours.
   if (!hasOurTemplate || !isObserved(view.deployment)) return noVerdict(CONTROLLER_BEHIND);
-  return view.judge('new', view.newSet, view.replicas, mustStayReady);
+  const isPartial = step.kind === 'replace' ? step.isFirstWave && view.saved.isAtFirstWave : view.saved.isAtFirstWave;
+  return view.judge('new', view.newSet, (isPartial && view.newSet?.spec.replicas) || view.replicas, mustStayReady);
 }

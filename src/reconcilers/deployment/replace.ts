@@ -9,6 +9,7 @@ import { limitsOf, roomFor } from '../../model/weights.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
 import { once, stuckStopping } from '../workload/view.js';
 import { forgetDesiredReplicas } from './commit.js';
+import { startFirstWave, stopsAtFirstWave } from './first-wave.js';
 import { patchDeployment } from './patch.js';
 import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
@@ -22,10 +23,12 @@ export function replace(view: View, step: StepOf<'replace'>, verdict: Verdict): 
   const limits = limitsOf(view.saved.strategy.own, step.limits);
   view.saved.limits = step.limits;
   view.saved.method = step.method;
+  if (isNew && stopsAtFirstWave(view, step, verdict)) return startFirstWave(view, step, verdict);
+  view.saved.isAtFirstWave = undefined;
   const strategy = strategyFor(step.method, limits);
   const write = (): Obstacle | undefined =>
     once(view, 'pulled', () => proveImages(view, step.method, limits, verdict)) ??
-    patchDeployment(view, WRITING, { version: spec, strategy, replicas: view.replicas });
+    patchDeployment(view, WRITING, { version: spec, strategy, replicas: view.replicas, paused: view.saved.paused.own });
   return (
     (isNew ? write() : patchDeployment(view, `scaling it to ${pods(view.replicas)}`, { replicas: view.replicas })) ??
     view.awaitController() ??
@@ -47,7 +50,7 @@ function proveImages(view: View, method: Method, limits: Required<Limits>, verdi
   if (unavailable === 0 && view.replicas >= view.deployment.spec.replicas) return undefined;
   const strategy = strategyFor(method, { ...limits, maxUnavailable: 0 });
   return (
-    patchDeployment(view, WRITING, { version: view.spec, strategy }) ??
+    patchDeployment(view, WRITING, { version: view.spec, strategy, paused: view.saved.paused.own }) ??
     view.awaitController() ??
     awaitImages(view, verdict)
   );

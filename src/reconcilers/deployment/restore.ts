@@ -32,7 +32,7 @@ export function restore(view: View): Obstacle | undefined {
 function writeBack(view: View): Waiting | undefined {
   const { saved, replicas } = view;
   if (!saved.method || saved.templateGeneration === undefined || isSuperseded(view))
-    return patchDeployment(view, 'scaling it back', { replicas });
+    return patchDeployment(view, 'scaling it back', { replicas, paused: saved.paused.own });
   // The guard against typos may still be on, or the Deployment's own strategy back already.
   const strategy = view.holdsTemplate
     ? strategyFor(saved.method, limitsOf(saved.strategy.own, saved.limits))

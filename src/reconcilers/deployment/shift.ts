@@ -8,6 +8,7 @@ import { awaitEndpoints, pinOf } from '../../services/services.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
 import { once } from '../workload/view.js';
 import { type CandidateView, grow, keepApart, listServices } from './candidate.js';
+import { firstWaveOf, stopsAtFirstWave } from './first-wave.js';
 import { awaitUnpublished, patchDeployment, pinTo, unpinAll } from './patch.js';
 import { isScaledUp } from './revisions.js';
 import { shrink } from './shrinking.js';
@@ -16,9 +17,10 @@ import { CONTROLLER_BEHIND, type View } from './view.js';
 export function shift(view: CandidateView, step: StepOf<'shift'>, verdict: Verdict): Obstacle | undefined {
   view.saved.limits = step.limits;
   if (view.routes) return shiftByRouter(view, step.percent, verdict);
-  if (step.percent === 100) return takeAllTraffic(view, verdict);
-  const split = chooseSplit(view, step.percent);
-  announce(view, step.percent, split);
+  const isWave = stopsAtFirstWave(view, step, verdict);
+  if (step.percent === 100 && !isWave) return takeAllTraffic(view, verdict);
+  const split = isWave ? firstWaveOf(view.replicas, view.room) : chooseSplit(view, step.percent);
+  if (!isWave) announce(view, step.percent, split);
   return (
     resizeApart(view, split.new, verdict) ??
     serveFromBothSides(view, split) ??

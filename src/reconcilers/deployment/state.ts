@@ -31,6 +31,8 @@ export const specSchema = z.object({
   addOnly: z.boolean(),
   /** The Services keep to one side whenever pods of the other start or stop. */
   resizesApart: z.literal(true).optional(),
+  /** The cluster denies the pause that would hold its controller at the first wave. */
+  mayNotPause: z.literal(true).optional(),
   /** Label keys that NetworkPolicies select on, which a draining pod should keep. */
   policyKeys: z.array(z.string()),
   /** The routes that were asked for and point at its Services. */
@@ -40,6 +42,7 @@ export type Spec = z.infer<typeof specSchema>;
 
 const milestone = z.enum([
   'pulled',
+  'waved',
   'drained',
   'adopted',
   'retired',
@@ -63,6 +66,8 @@ export const savedSchema = workloadSavedSchema.extend({
   /** The candidate has had no traffic, so it needs no drain. */
   staged: z.boolean().optional(),
   limits: limitsSchema.optional(),
+  /** Only the pods of the first wave are there to be judged. */
+  isAtFirstWave: z.boolean().optional(),
   /** How the controller was told to replace the pods, which is also the way back. */
   method: methodSchema.optional(),
   routing: routerMemorySchema.optional(),

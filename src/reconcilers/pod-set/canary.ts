@@ -6,12 +6,14 @@ import { isLive } from '../../kube/pods.js';
 import { remove } from '../../kube/writes.js';
 import { pods } from '../../model/reconcile-context.js';
 import type { Obstacle, Waiting } from '../../model/reconciler.js';
+import { endsAtFirstWave, type Step } from '../../model/steps.js';
 import { announceShare } from '../../model/weights.js';
 import { ON_DELETE, partitionAt, partitionOf, type Slot } from './kind.js';
 import { awaitSlots, podsToStop } from './pacing.js';
 import { alignRevisions, patchWorkload } from './patch.js';
 import { replaceSlots, WRITING } from './replace.js';
 import { isUp, livePodsOf } from './snapshot.js';
+import type { Spec } from './state.js';
 import type { View } from './view.js';
 
 const LOWERING = 'taking pods back to the old version';
@@ -24,6 +26,12 @@ export function canarySize(percent: number, slots: number, partition: number): n
   const open = Math.max(0, slots - partition);
   if (percent === 100 || slots < 2) return open;
   return Math.min(open, slots - 1, Math.max(1, Math.ceil((percent * slots - 50) / 100)));
+}
+
+/** The first wave of a set is a canary of one pod, where it can have a canary. */
+export function percentAt(step: Step, { avoids, wereFresh, size }: Spec): number {
+  if (endsAtFirstWave(step)) return step.kind === 'replace' && !avoids && wereFresh.length === 0 && size > 1 ? 0 : 100;
+  return step.kind === 'shift' ? step.percent : 100;
 }
 
 /** Moves the canary, up or down, to exactly this share of the slots. */
@@ -60,7 +68,7 @@ export function shiftShare(view: View, percent: number, verdict: Verdict): Obsta
     awaitRest(wereUp.filter(({ name }) => !spec.wereDown.includes(name)));
   const isCapped = size < canarySize(percent, view.replicas, 0);
   const remedy = isCapped ? 'its partition holds the other pods' : `more ${kind.unit} allow a finer share`;
-  if (!obstacle && size > 0) announceShare(view.ctx, percent, { old: saved.kept, new: size }, remedy);
+  if (!obstacle && size > 0 && percent > 0) announceShare(view.ctx, percent, { old: saved.kept, new: size }, remedy);
   return obstacle;
 }
 

@@ -8,7 +8,7 @@ import type { CurrentPods, Driver, Revision } from '../workload/driver.js';
 import { reconcilerOf } from '../workload/reconciler.js';
 import type { WorkloadStatus } from '../workload/status.js';
 import { FOLLOW, listSelected, orphanWatchSpec, podWatchSpecs } from '../workload/watches.js';
-import { canarySize } from './canary.js';
+import { canarySize, percentAt } from './canary.js';
 import { freeingWrites } from './free.js';
 import { claimsOf, type PodSet, partitionOf, type SetKind } from './kind.js';
 import { prepare, readPods } from './prepare.js';
@@ -81,7 +81,7 @@ function forecast(kind: SetKind, spec: Spec, plan: Plan): Split[] {
   const { before, size, replicas = size, movesBy, strategy = kind.strategyOf(before) } = spec;
   return splitsAlong(plan, size, (step, earlier) => {
     if (step.kind !== movesBy && step.kind !== 'commit') return earlier;
-    const percent = step.kind === 'shift' ? step.percent : 100;
+    const percent = percentAt(step, spec);
     const total = percent === 100 ? replicas : size;
     const fresh = canarySize(percent, total, partitionOf(strategy));
     return { old: total - fresh, new: fresh };

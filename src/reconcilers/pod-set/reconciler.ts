@@ -7,7 +7,7 @@ import { checkPull, removePullCheck } from '../workload/pull-check.js';
 import type { Machine } from '../workload/reconciler.js';
 import { shareAmong, summaryOf } from '../workload/status.js';
 import { findLive, hasPassed, mustStayReadyAt, once, rememberVerified, verify } from '../workload/view.js';
-import { canarySize, holdShare, shiftShare } from './canary.js';
+import { canarySize, holdShare, percentAt, shiftShare } from './canary.js';
 import { claimsOf, type SetKind } from './kind.js';
 import { finish } from './patch.js';
 import { replaceAll } from './replace.js';
@@ -79,17 +79,20 @@ function advance(view: View, step: Step): Obstacle | undefined {
 }
 
 /** Nothing until its own kind of step has come: it sits out those that move the other reconcilers. */
-function targetAt({ saved: { course }, spec: { movesBy } }: View, step: Step): Target | undefined {
+function targetAt({ saved: { course }, spec }: View, step: Step): Target | undefined {
+  const { movesBy } = spec;
   if (step.kind === 'shift' && movesBy === 'shift')
     return { percent: step.percent, method: 'rolling', limits: step.limits ?? {} };
   if (step.kind === 'replace' && movesBy === 'replace')
-    return { percent: 100, method: step.method, limits: step.limits };
+    return { percent: percentAt(step, spec), method: step.method, limits: step.limits };
   return step.kind === 'commit' ? { method: 'rolling', limits: {}, ...course, percent: 100 } : course;
 }
 
 function move(view: View, step: Step, { percent }: Target, verdict: Verdict): Obstacle | undefined {
   if (percent === 100) return replaceAll(view, step, verdict);
-  return step.kind === 'shift' ? shiftShare(view, percent, verdict) : holdShare(view, percent, verdict);
+  return step.kind === 'shift' || step.kind === 'replace'
+    ? shiftShare(view, percent, verdict)
+    : holdShare(view, percent, verdict);
 }
 
 /** An old pod stops before its successor starts, so a typo would cost that pod. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { editSchema, includes, setFields, stateOf } from '../../apply/edits.js';
 import { type NextFieldManager, transferFields } from '../../apply/field-transfer.js';
-import { belongsTo, helmReleaseOf } from '../../apply/helm.js';
+import { belongsTo, helmReleaseOf, isKept } from '../../apply/helm.js';
 import { isNeverDeleted } from '../../apply/order.js';
 import type { Address, AnyObject, Draft, ManagedFields } from '../../kube/kinds.js';
 import { KUBECTL_MANAGER, LAST_APPLIED } from '../../kube/marks.js';
@@ -155,7 +155,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
 
   report(observed: Observed, { saved }: ObjectMemory): Report {
     const live = this.find(observed);
-    const isLeft = live && saved.isSent && this.spec.draft && isNeverDeleted(live);
+    const isLeft = live && saved.isSent && this.spec.draft && outlastsRollback(live);
     return {
       left: isLeft ? [this.title] : [],
       isGone: this.spec.replaces !== undefined && !live,
@@ -287,7 +287,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
       return attempt('cleaning up', returnFields(live, managedFields));
     }
     if (this.spec.replaces) ctx.tell('the Job that it replaced is not run again');
-    if (draft) return attempt('removing it', this.isOurs(live, saved) && !isNeverDeleted(live) ? [remove(live)] : []);
+    if (draft) return attempt('removing it', this.isOurs(live, saved) && !outlastsRollback(live) ? [remove(live)] : []);
 
     for (const { path } of edits.filter((each) => stateOf(live, each) === 'theirs')) {
       saved.wasDisturbed = true;
@@ -328,6 +328,11 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   private find({ read }: Observed): AnyObject | undefined {
     return read?.get(keyOf(this.address));
   }
+}
+
+/** An app's kept object may be the password of a volume that stays too. */
+function outlastsRollback(live: AnyObject): boolean {
+  return isNeverDeleted(live) || (isKept(live) && helmReleaseOf(live) !== undefined);
 }
 
 function awaitSchema({ kind }: AnyObject, ctx: ReconcileContext): Obstacle | undefined {

@@ -2,7 +2,7 @@
 # Makes test images and pushes them to the cluster's registry, without an image builder.
 #   images.sh stock                               builds the layer, and publishes stock-images.txt
 #   images.sh publish NAME[:TAG] [VAR=VALUE...]   makes that image pullable, and prints its digest
-# It needs Debian's nginx-light, busybox-static, prometheus, curl and jq, Node, and these variables:
+# It needs Debian's nginx-light, busybox-static, prometheus, victoria-metrics, curl and jq, Node, and these variables:
 : "${REGISTRY:?the HOST:PORT of the registry}"
 : "${REGISTRY_HOSTS:?the folder that containerd has as its config_path}"
 : "${IMAGE_DIR:?a folder for the layer}"
@@ -34,9 +34,12 @@ build_layer() {
 }
 
 # These are large, so only an image with WITH=NAME gets the layer of build_NAME_layer.
-build_prometheus_layer() {
-  ldd /usr/bin/{prometheus,curl,jq} | grep -o '/[^ :]*' | cut -c2- | sort -u |
-    tar --dereference -C / -cf "$IMAGE_DIR/prometheus.tar" -T -
+build_prometheus_layer() { build_scraper_layer prometheus; }
+build_victoria-metrics_layer() { build_scraper_layer victoria-metrics; }
+
+build_scraper_layer() {
+  ldd /usr/bin/{"$1",curl,jq} | grep -o '/[^ :]*' | cut -c2- | sort -u |
+    tar --dereference -C / -cf "$IMAGE_DIR/$1.tar" -T -
 }
 
 build_node_layer() {
@@ -86,7 +89,8 @@ publish() {
 
   layers=$(push_blob "$name" "$IMAGE_DIR/layer.tar" "$LAYER_TYPE")
   for extra in $(printf '%s\n' "$@" | sed -n 's/^WITH=grpc$/node grpc/p; s/^WITH=//p'); do
-    [[ -e $IMAGE_DIR/$extra.tar ]] || "build_${extra}_layer"
+    # Another test may be publishing an image with the same layer.
+    (flock 9; [[ -e $IMAGE_DIR/$extra.tar ]] || "build_${extra}_layer") 9>"$IMAGE_DIR/$extra.lock"
     layers+=,$(push_blob "$name" "$IMAGE_DIR/$extra.tar" "$LAYER_TYPE")
   done
   # Of two values for a variable the last wins, so VERSION is the tag unless it is given.

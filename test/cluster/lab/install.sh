@@ -12,7 +12,8 @@ check_machine() {
 
 install_programs() {
   local debs=(containerd crun containernetworking-plugins docker-registry etcd-server busybox-static
-    nginx-light prometheus iptables iproute2 conntrack socat jq curl openssl procps git tmux zsh fish)
+    nginx-light prometheus victoria-metrics iptables iproute2 conntrack
+    socat jq curl openssl procps git tmux zsh fish)
   if [[ $(dpkg-query -W -f '${db:Status-Status}\n' "${debs[@]}" 2>/dev/null | grep -c '^installed') -ne ${#debs[@]} ]]; then
     say "installing Debian packages"
     apt-get update -q >&2

@@ -22,6 +22,7 @@ const steps = fc
 const canary = fc.oneof(weight(), steps);
 const blueGreen = fc.boolean().map((isSwitched) => ({ switch: isSwitched, hold: '2s', drain }));
 const routed = (options) => joined(options, oneOf({ route: 'web' }, { route: 'web', routeHeader: 'X-Canary: 1' }));
+const gated = fc.constant({ checkJob: 'test/fixtures/passing-job.yaml' });
 const none = fc.constant({});
 const minReadySeconds = oneOf(0, 1);
 
@@ -73,6 +74,8 @@ export const RELEASES = {
   deployment: {
     'a rolling update': ['rolling', givenLimits, 16],
     'a drained rolling update': ['rolling', joined(givenLimits, record({ drain: oneOf(drain) })), 60],
+    'a gated rolling update': ['rolling', joined(givenLimits, gated), 30],
+    'a gated and drained rolling update': ['rolling', joined(givenLimits, gated, record({ drain: oneOf(drain) })), 70],
     'a recreate': ['recreate', none, 18],
     'a canary at one weight': ['canary', weight(), 60],
     'a canary in steps': ['canary', steps, 60],
@@ -82,11 +85,13 @@ export const RELEASES = {
   },
   statefulSet: {
     'a rolling update': ['rolling', someOf({ maxUnavailable: oneOf(1, 2, '50%') }), 24],
+    'a gated rolling update': ['rolling', gated, 36],
     'a recreate': ['recreate', none, 22],
     'a canary': ['canary', canary, 32],
   },
   daemonSet: {
     'a rolling update': ['rolling', oneOf({}, { maxUnavailable: 2 }, { maxSurge: 1 }, { maxSurge: '50%' }), 24],
+    'a gated rolling update': ['rolling', gated, 36],
     'a recreate': ['recreate', none, 22],
     'a canary': ['canary', canary, 32],
   },

@@ -1,79 +1,87 @@
 import { describe, expect, test } from 'vitest';
-import { type Comparison, compareRates } from '../../../src/gates/comparison/sequential.js';
+import { intervalOf } from '../../../src/gates/comparison/counts.js';
+import { histogramOf, merged, percentileOf, slowerThan } from '../../../src/gates/comparison/histogram.js';
+import { SequentialTest } from '../../../src/gates/comparison/sequential.js';
 import { allowedErrors, percentile95, requestsNeeded } from '../../../src/gates/requests/sample-size.js';
-import { seeded } from '../../faults/seeded.js';
+import { simulate } from './simulation.js';
 
-const MARGIN = 0.02;
-const RUNS = Number(process.env.RUNS ?? 400);
+const RUNS = Number(process.env.RUNS ?? 200);
+const [ERRORS, LATENCY] = [{ judges: ['errors'] }, { judges: ['latency'] }];
+const BUCKETS = { hasBuckets: true };
 
-/** Lehmer's generator, since a hash for each of millions of draws is slow. */
-function randomOf(name: string) {
-  const modulus = 2 ** 31 - 1;
-  let state = 1 + seeded(name).below(modulus - 1);
-  return () => {
-    state = (state * 48271) % modulus;
-    return state / modulus;
+describe('the judge, with bursts, noisy pods and a warm-up', { timeout: 1_800_000 }, () => {
+  test.for([{}, BUCKETS, { ...BUCKETS, readsOn: true }, { ...ERRORS, burstWindows: 10, readsOn: true }])(
+    'fails at most 1%% of equal versions, and leaves at most 5%% undecided: %j',
+    (world) => {
+      const { worse, undecided } = simulate(world, RUNS);
+      expect(worse).toBeLessThanOrEqual(0.01);
+      expect(undecided).toBeLessThanOrEqual(0.05);
+    },
+  );
+
+  test('catches 30% of errors within two windows', () => {
+    expect(simulate({ ...ERRORS, errors: [0.3, 0.005] }, RUNS)).toMatchObject({ worse: 1, p99: 2 });
+  });
+
+  test.for([
+    { ...ERRORS, errors: [0.05, 0.01] },
+    { ...LATENCY, slowness: 2 },
+    { ...LATENCY, ...BUCKETS, slowness: 2 },
+  ])('catches 99 in 100 of %j', (world) => {
+    expect(simulate(world, RUNS).worse).toBeGreaterThanOrEqual(0.99);
+  });
+
+  // These are outside what it assumes, and the manual gives their figures.
+  test.runIf(process.env.RUNS).for([
+    { ...BUCKETS, pods: [1, 1] },
+    { ...BUCKETS, pods: [1, 9], burstWindows: 10 },
+    { ...LATENCY, ...BUCKETS, spread: 0.1 },
+    { ...ERRORS, errors: [0.05, 0.05] },
+  ])('passes most equal versions of %j', (world) => {
+    expect(simulate(world, RUNS).notWorse).toBeGreaterThan(0.5);
+  });
+});
+
+describe('the sequential test', () => {
+  const failing = (errors: number) => ({ requests: 100, errors });
+  const windowOf = (...errors: number[]) => ({
+    fresh: new Map(errors.map((each, pod) => [`${pod}`, failing(each)])),
+    old: [failing(0), failing(0)],
+  });
+  const windowsUntilWorse = (window, test = new SequentialTest(0.02)) => {
+    let windows = 0;
+    for (; test.answer !== 'worse' && windows < 100; windows++) test.add(window);
+    return windows;
   };
-}
 
-/** Reads the test after every 20 requests a side, as the gate does, until it gives one of these answers. */
-function simulate(rates: { fresh: number; old: number }, endsAt: Comparison[], { most = 5000, ratio = 1 } = {}) {
-  const random = randomOf(JSON.stringify(rates));
-  const runs = Array.from({ length: RUNS }, () => {
-    const counts = { fresh: { requests: 0, errors: 0 }, old: { requests: 0, errors: 0 } };
-    while (counts.fresh.requests < most) {
-      for (const [side, batch] of [
-        ['fresh', 20],
-        ['old', 20 * ratio],
-      ] as const) {
-        counts[side].requests += batch;
-        for (let sent = 0; sent < batch; sent++) if (random() < rates[side]) counts[side].errors++;
-      }
-      const answer = compareRates(counts.fresh, counts.old, MARGIN);
-      if (endsAt.includes(answer)) return { answer, requests: counts.fresh.requests };
-    }
-    return { answer: 'undecided', requests: most };
-  });
-  const share = (answer: Comparison) => runs.filter((run) => run.answer === answer).length / RUNS;
-  const median = runs.map(({ requests }) => requests).sort((a, b) => a - b)[Math.floor(RUNS / 2)];
-  const figures = { worse: share('worse'), notWorse: share('not worse'), median };
-  if (process.env.RUNS) process.stdout.write(`${JSON.stringify({ ...rates, ratio, endsAt, ...figures })}\n`);
-  return figures;
-}
-
-describe('the sequential test', { timeout: 600_000 }, () => {
-  test.for([0.001, 0.01, 0.05, 0.3])('raises at most 1%% false alarms at equal rates of %s, read on and on', (rate) => {
-    expect(simulate({ fresh: rate, old: rate }, ['worse']).worse).toBeLessThanOrEqual(0.01);
+  test('outlasts a burst in one of two pods, and not a pod that stays broken', () => {
+    expect(windowsUntilWorse(windowOf(30, 0))).toBe(11);
   });
 
-  test('and no more when the old pods have nine times the traffic', () => {
-    expect(simulate({ fresh: 0.01, old: 0.01 }, ['worse'], { most: 2000, ratio: 9 }).worse).toBeLessThanOrEqual(0.01);
+  test('catches a version that turns bad after hours, and asks more of a watcher', () => {
+    const test = new SequentialTest(0.02);
+    for (let window = 0; window < 1000; window++) test.add(windowOf(0, 0));
+    expect(windowsUntilWorse(windowOf(30, 30), test)).toBe(4);
+    expect(windowsUntilWorse(windowOf(30, 30), new SequentialTest(0.02, true))).toBe(4);
   });
 
-  test('catches a rise from 1% to 5% in a median of at most 600 requests a side', () => {
-    const { worse, median } = simulate({ fresh: 0.05, old: 0.01 }, ['worse', 'not worse']);
-    expect(median).toBeLessThanOrEqual(600);
-    expect(worse).toBeGreaterThanOrEqual(0.99);
+  test('does not blame the new version for what hits both, nor decide without the old', () => {
+    expect(windowsUntilWorse({ ...windowOf(30, 30), old: [failing(30)] })).toBe(100);
+    expect(windowsUntilWorse({ ...windowOf(100), old: [] })).toBe(100);
   });
 
-  test('passes at most 1% of the versions that are worse by the margin', () => {
-    expect(simulate({ fresh: 0.03, old: 0.01 }, ['not worse']).notWorse).toBeLessThanOrEqual(0.01);
+  test('gives a wider interval to errors that come in a burst', () => {
+    const widthOf = (errors: number[]) => intervalOf(errors.map(failing)).reduce((low, high) => high - low);
+    expect(widthOf([50, 0, 0, 0, 0])).toBeGreaterThan(3 * widthOf([10, 10, 10, 10, 10]));
   });
+});
 
-  test.for([0, 0.01])('passes equal versions at a rate of %s', (rate) => {
-    expect(simulate({ fresh: rate, old: rate }, ['worse', 'not worse']).notWorse).toBeGreaterThanOrEqual(0.98);
-  });
-
-  test('decides nothing while one side has no requests', () => {
-    const [none, broken] = [
-      { requests: 0, errors: 0 },
-      { requests: 1000, errors: 1000 },
-    ];
-    expect([compareRates(none, broken, MARGIN), compareRates(broken, none, MARGIN)]).toEqual([
-      'undecided',
-      'undecided',
-    ]);
-  });
+test('a histogram gives back the percentiles of its times, within its 5%', () => {
+  const seconds = Array.from({ length: 1000 }, (_, index) => (index + 1) / 1000);
+  const whole = merged([histogramOf(seconds.slice(0, 300)), histogramOf(seconds.slice(300))]);
+  expect(percentileOf(whole, 0.5)).toBeCloseTo(0.5, 2);
+  expect(percentileOf(whole, 0.9)).toBeCloseTo(0.9, 2);
+  expect(slowerThan(whole, 0.75).errors).toBeCloseTo(250, -1);
 });
 
 test.for([

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Tally } from '../../../src/gates/comparison/tally.js';
+import { answersByPod, Tally } from '../../../src/gates/comparison/tally.js';
 import { conditionOf } from '../../../src/metrics/condition.js';
 import { promql } from '../../../src/metrics/prometheus/promql.js';
 
@@ -32,11 +32,39 @@ test('a placeholder must be known, and a list of pods must be in a pattern', () 
   expect(placeholderFault('a{pod=~"{{canary}}"}', ['new'])).toContain('none of {{new}}');
 });
 
-test('counters count from their first reading, through restarts and new series', () => {
-  const series = (what, pod, value) => ({ labels: { rollout_counts: what, pod }, value });
-  const tally = new Tally()
-    .add([series('requests', 'a', 1000), series('errors', 'a', 50)])
-    .add([series('requests', 'a', 1100), series('errors', 'a', 52), series('requests', 'b', 10)])
-    .add([series('requests', 'a', 7), series('errors', 'a', Number.NaN), series('errors', 'b', 1)]);
-  expect(tally.counts).toEqual({ requests: 117, errors: 3 });
+const series = (what, pod, value) => ({ labels: { rollout_counts: what, pod_name: pod }, value });
+
+/** Each reading is given with how often pod `a` has restarted by then. */
+function counted(...readings) {
+  const tally = new Tally();
+  const podsAt = (restarts) =>
+    new Map([
+      ['a', restarts],
+      ['b', 0],
+    ]);
+  const rises = readings.flatMap(([restarts, ...reading]) => tally.add(reading, podsAt(restarts)));
+  return Object.fromEntries([...answersByPod(rises, podsAt(0))].map(([pod, { counts }]) => [pod, counts]));
+}
+
+test("counters count from their pod's first reading, through restarts and new series", () => {
+  const counts = counted(
+    [0, series('requests', 'a', 1000), series('errors', 'a', 50)],
+    [1, series('requests', 'a', 1100), series('errors', 'a', 52), series('requests', 'b', 2_000_000)],
+    [
+      1,
+      series('requests', 'a', 7),
+      series('errors', 'a', Number.NaN),
+      series('requests', 'b', 2_000_010),
+      series('errors', 'b', 1),
+    ],
+  );
+  expect(counts).toEqual({ a: { requests: 107, errors: 2 }, b: { requests: 10, errors: 1 } });
+});
+
+test('a replica that lags is no reset', () => {
+  const readings = [2_000_000, 2_000_100, 2_000_090, 2_000_200, 2_000_190].map((value) => [
+    0,
+    series('requests', 'a', value),
+  ]);
+  expect(counted(...readings)).toEqual({ a: { requests: 200, errors: 0 } });
 });
