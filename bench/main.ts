@@ -7,6 +7,7 @@ import { Stage } from './stage.js';
 import { tableOf } from './table.js';
 import { chartRelease } from './works/charts.js';
 import { crash, missingTag, peersOnMissingTag } from './works/failures.js';
+import { falseAlarms } from './works/judge.js';
 import { goodRelease, manyDeployments } from './works/releases.js';
 import { apiRequests } from './works/requests.js';
 import { crowdedNamespace, manyPods } from './works/scale.js';
@@ -22,6 +23,7 @@ const WORKS = {
   chart: chartRelease,
   'switch-back': switchBack,
   'lost-requests': lostRequests,
+  'false-alarms': falseAlarms,
   'api-requests': apiRequests,
   'many-deployments': manyDeployments,
   'many-pods': manyPods,

@@ -209,6 +209,6 @@ test.for(andFurther([4], [3]))(
       helmUser(app, major).env,
     );
 
-    expect(json.message.match(/'\*\*\*' does not match/g), json.message).toHaveLength(3);
+    expect(json.message.match(/'\*{3}(\\n)?' does not match/g), json.message).toHaveLength(3);
   },
 );

@@ -28,10 +28,10 @@ export function canarySize(percent: number, slots: number, partition: number): n
   return Math.min(open, slots - 1, Math.max(1, Math.ceil((percent * slots - 50) / 100)));
 }
 
-/** The first wave of a set is a canary of one pod, where it can have a canary. */
-export function percentAt(step: Step, { avoids, wereFresh, size }: Spec): number {
-  if (endsAtFirstWave(step)) return step.kind === 'replace' && !avoids && wereFresh.length === 0 && size > 1 ? 0 : 100;
-  return step.kind === 'shift' ? step.percent : 100;
+/** A set's first wave is the smallest canary, which is one pod. */
+export function percentAt(step: Step, { hasFirstWave }: Spec): number {
+  if (step.kind === 'shift') return step.percent;
+  return hasFirstWave && endsAtFirstWave(step) ? 0 : 100;
 }
 
 /** Moves the canary, up or down, to exactly this share of the slots. */

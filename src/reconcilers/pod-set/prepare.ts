@@ -9,7 +9,7 @@ import { nameOf, titleOf } from '../../kube/objects.js';
 import { fingerprint, probeWarnings, versionIn } from '../../kube/pod-template.js';
 import { isLive, isReady } from '../../kube/pods.js';
 import { remove, type Write } from '../../kube/writes.js';
-import { keepsVersionsApart, type Limits, type Plan, usesCandidate } from '../../model/steps.js';
+import { endsAtFirstWave, keepsVersionsApart, type Limits, type Plan, usesCandidate } from '../../model/steps.js';
 import { shareOf } from '../../model/weights.js';
 import { Refusal } from '../../refusal.js';
 import { isHeadless, servicesFor, unreadyWarnings } from '../../services/services.js';
@@ -73,6 +73,8 @@ export async function prepare(
   const isSettled = set.isCaughtUp && openAndUpdated.filter(isUp).length - set.notYetAvailable === open.length;
   const heldPods = isSame ? set.heldBack(held) : undefined;
   if (!isSame || !isSettled) spec.avoids = await dryRunPodSet(reader.client, set, spec, intent, pace);
+  const canStop = !spec.avoids && !pace.surge && wereFresh.length === 0 && slots.length > 1;
+  if (canStop && intent.plan.some(endsAtFirstWave)) spec.hasFirstWave = true;
   return {
     spec,
     entry: { memory: initialMemory(kind, spec), previousRevision: spec.revision },

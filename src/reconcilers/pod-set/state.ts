@@ -24,6 +24,8 @@ export const specSchema = version.extend({
   /** The update strategies that the cluster does not let it have. */
   avoids: z.object({ onDelete: z.boolean(), partition: z.boolean() }).optional(),
   movesBy: z.enum(['shift', 'replace']),
+  /** It can stop after one pod, as a canary does. That rules a surge out. */
+  hasFirstWave: z.literal(true).optional(),
   /** The number of its slots. */
   size: z.number(),
   /** The slots that had no ready pod. A rollback does not wait for them. */

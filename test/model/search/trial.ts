@@ -84,6 +84,8 @@ export class Trial {
         args = typeof choice === 'number' ? [...named('canary'), '--weight', `${choice}`] : named(choice);
       } else if (outcome === 'unchanged' && !this.record.specs && args[0] === 'resume') args = this.release;
       else if (ended.json.reason === 'NotPromotable' && this.record.hasTurnedBack) args = named('abort');
+      // The signal came before this run had taken the release over.
+      else if (outcome === 'refused' && ended.json.reason === 'Interrupted' && this.record.specs) args = named('abort');
       else return checkEnding(this, ended);
     }
     this.broken('ending', `${MOST_COMMANDS} commands have not ended it`);
