@@ -1,6 +1,7 @@
 // Bundles the command and the library: loading client-node file by file takes several times as long.
 import { rm } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 
 /** Leaves out what is imported and never run, since every start has to parse it. */
@@ -71,6 +72,34 @@ const keepTogether = {
   },
 };
 
+/** The guard's program: one CommonJS file, which travels to the cluster in a ConfigMap. */
+async function buildGuard() {
+  const { outputFiles } = await build({
+    entryPoints: ['src/cli/guard.ts'],
+    write: false,
+    bundle: true,
+    format: 'cjs',
+    platform: 'node',
+    target: 'node20',
+    minify: true,
+    // It is compiled from a string, where `import()` does not work.
+    supported: { 'dynamic-import': false },
+    plugins: [leaveOutUnused, deferRarelyCalled],
+    logLevel: 'warning',
+  });
+  return gzipSync(outputFiles[0].contents);
+}
+
+/** Puts the guard into the command and the library, which then need no file beside them. */
+const carryGuard = {
+  name: 'carry-guard',
+  setup(bundler) {
+    bundler.onLoad({ filter: /src.guard.bundle\.ts$/ }, async () => ({
+      contents: `export const BUNDLE = '${(await buildGuard()).toString('base64')}';`,
+    }));
+  },
+};
+
 await rm('dist', { recursive: true, force: true });
 await build({
   entryPoints: { rollout: 'src/cli/main.ts', index: 'src/index.ts' },
@@ -82,7 +111,7 @@ await build({
   target: 'node20',
   minifySyntax: true,
   minifyWhitespace: true,
-  plugins: [leaveOutUnused, deferRarelyCalled, keepTogether],
+  plugins: [leaveOutUnused, deferRarelyCalled, keepTogether, carryGuard],
   // The CommonJS packages in the bundle need a require for Node's own modules.
   banner: {
     js: "import { createRequire as __requireFrom } from 'node:module'; const require = __requireFrom(import.meta.url);",

@@ -23,12 +23,13 @@ export function checkWebhook(url: string): URL {
 /** Posts a release's start, pause and end. Nothing waits for a post but the next one. */
 export class Notifier implements Reporter {
   private readonly places = new Set<string>();
-  private id?: string;
   private posting: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly url: URL,
     private readonly warn: (text: string) => void,
+    /** Of a release whose start another run has posted. */
+    private id?: string,
   ) {}
 
   hear(event: ReleaseEvent): void {
