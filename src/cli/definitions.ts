@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { Registry } from '../commands/registry.js';
 import { watchOptions } from '../commands/watch-options.js';
+import { guardOptions } from '../guard/options.js';
 import { settings } from '../model/settings.js';
 import type { Strategy } from '../plugin.js';
 import {
@@ -46,8 +47,14 @@ function forStrategy({ name, summary = '', examples = {}, options }: Strategy): 
     addSettingsFlags(command, ['drain']);
     addTargetFlags(command, NAMES_THE_RELEASE);
     addForwardFlags(command, registry.gates);
+    addGuardFlags(command);
   };
   return { name, summary, examples, group: 'Strategies:', addFlags };
+}
+
+function addGuardFlags(command: Command): void {
+  addSchemaFlags(command.optionsGroup('A guard in the cluster:'), guardOptions.shape);
+  command.optionsGroup('Options:');
 }
 
 function addFollowUpFlags(command: Command, without: Parameters<typeof addSettingsFlags>[1] = []): void {
@@ -72,6 +79,7 @@ function addRevisingFlags(command: Command, registry: Registry): void {
   addSettingsFlags(command, ['drain']);
   addTargetFlags(command, 'name the release, which also makes a retried job harmless (default: a random id)');
   addForwardFlags(command, registry.gates);
+  addGuardFlags(command);
 }
 
 function addDirectFlags(command: Command): void {
@@ -98,7 +106,12 @@ const OTHERS: Definition[] = [
       'promote web --now': 'ends the hold that a running release is in',
     },
     addFlags: (command, registry) =>
-      addOnwardFlags(command.option('--now', 'end the present wait; the gates must still pass'), registry),
+      addOnwardFlags(
+        command
+          .option('--now', 'end the present wait; the gates must still pass')
+          .option('--detach', 'leave the later holds to the guard of a detached release, and exit'),
+        registry,
+      ),
   },
   {
     name: 'pause',

@@ -15,6 +15,11 @@ import { ReleaseRecord } from '../store/record.js';
 import { FORMAT, type ReleaseState } from '../store/state.js';
 import { scopeFor } from './holding.js';
 
+/** It carries the guard's whole program, so only a command with `--detach` loads it. */
+export async function detaching({ options }: ReleaseArgs): Promise<typeof import('./detach.js') | undefined> {
+  return options.detach === true ? import('./detach.js') : undefined;
+}
+
 /** Records a release, and runs it. `prerequisites` are those that were created for it. */
 export async function begin(
   session: Session,
@@ -44,6 +49,7 @@ export async function begin(
   const copiesIn = changes
     .filter(({ templates }) => templates.some((template) => referencesOf(template).length > 0))
     .map(({ address }) => address.metadata.namespace);
+  const detach = await detaching(args);
   const id = args.id ?? session.newId ?? key;
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {
@@ -59,6 +65,7 @@ export async function begin(
     members: changes.map(({ entry }) => entry),
     command: args.change.undo ? 'undo' : args.change.restart ? 'restart' : undefined,
     gates: gating?.state,
+    guard: detach?.guardOf(proposal),
     ...{ anchors, foundations: prerequisites, copiesIn: [...new Set(copiesIn)] },
   };
   const specs = changes.map(({ spec }) => spec);
@@ -67,7 +74,8 @@ export async function begin(
   await lock.open(record);
   // The record has its own copy of the state, and gates write to theirs.
   record.state.gates = gating?.state;
-  const ended = await drive(session, { lock, record, specs, gating });
+  const run = { lock, record, specs, gating };
+  const ended = await (detach?.driveDetached(session, args, run) ?? drive(session, run));
   const wasThere = ended.outcome === 'succeeded' && changes.every((change) => change.state === 'unsettled');
   return wasThere ? { ...ended, outcome: 'unchanged', reason: 'AlreadyReleased' } : ended;
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describePods, titleFor } from '../engine/conclusion.js';
+import { describeFailure, describePods, titleFor } from '../engine/conclusion.js';
 import { describeState, type LiveStatus, type ReleaseStatus } from '../engine/live-status.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
@@ -98,8 +98,9 @@ export function ending(
   release: Pick<ReleaseStatus, 'id'> & Partial<ReleaseStatus>,
   workloads: Status['workloads'],
 ): Result {
-  const { id, phase, failure } = release;
-  const noted = workloads.find(({ lastRelease }) => lastRelease?.id === id)?.lastRelease?.outcome;
+  const { id, phase } = release;
+  const { outcome: noted, cause } = workloads.find(({ lastRelease }) => lastRelease?.id === id)?.lastRelease ?? {};
+  const failure = (noted === 'failed' && cause) || release.failure;
   const outcome =
     noted ?? (failure ? 'failed' : ({ aborting: 'aborted', pruning: 'succeeded' } as const)[phase as string]);
   const lines = workloads.map((one) => `${titleFor(one)} is at revision ${one.revision}; ${describePods(one)}`);
@@ -109,7 +110,8 @@ export function ending(
     failed: [failure?.reason ?? 'ReleaseFailed', 'has failed, and was rolled back'],
     unknown: ['EndUnknown', 'has ended, and left no note of how'],
   }[outcome ?? 'unknown'] as [string, string];
-  return result(outcome ?? 'failed', reason, [`Release ${id} ${words}.`, ...lines].join('\n'), {
+  const why = cause ? [describeFailure(cause)] : [];
+  return result(outcome ?? 'failed', reason, [`Release ${id} ${words}.`, ...why, ...lines].join('\n'), {
     ...{ id, workloads, failure: failure ?? undefined },
     restored: outcome === 'aborted' || outcome === 'failed',
   });

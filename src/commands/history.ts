@@ -7,6 +7,7 @@ import { type Result, result } from '../model/result.js';
 import type { CommandArgs } from '../planner/args.js';
 import { resolveTarget, targetRequired } from '../planner/target.js';
 import { historyOf, type PastRevision, revisionNumbered } from '../reconcilers/history.js';
+import { type LastRelease, lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { AppHistory } from '../store/app-history.js';
 import { changesIn, type PastRelease, releasesOfApp } from './app-history.js';
 
@@ -15,6 +16,8 @@ export interface WorkloadHistory {
   name: string;
   namespace: string;
   revisions: PastRelease[];
+  /** A detached release that was rolled back, if it was the last. A canary leaves no revision to tell of that. */
+  rolledBack?: Pick<LastRelease, 'id' | 'outcome' | 'startedAt' | 'cause'>;
   /** With `--revision`: how it differs from the one before it. */
   changes?: { since: number | null; diff: string[] };
 }
@@ -36,7 +39,8 @@ export async function history(
     const all = await historyOf(session.client, workload);
     const { name, namespace } = workload.metadata;
     const common = { kind: workload.kind, name, namespace };
-    if (revision === undefined) return { ...common, revisions: all.map(describeRevision) };
+    if (revision === undefined)
+      return { ...common, revisions: all.map(describeRevision), rolledBack: rolledBackAmong([workload]) };
     const asked = revisionNumbered(revision, all, workload);
     const before = all[all.indexOf(asked) - 1];
     const diff = diffOf(before?.template, asked.template, hiddenIn(workload));
@@ -55,11 +59,17 @@ async function historyOfApp(session: Session, name: string, number?: number): Pr
     number === undefined
       ? { revisions: all }
       : { changes: changesIn(known, number), revisions: all.filter(({ revision }) => revision === number) };
+  const rolledBack = rolledBackAmong((await resolveTarget(session, { app: name })).workloads);
   const more = { app: { ...app, revision: known.deployed?.number ?? null } };
   return {
     ...result('unchanged', 'History', `The releases of app "${name}".`, more),
-    history: [{ kind: 'App', ...app, ...shown }],
+    history: [{ kind: 'App', ...app, ...shown, rolledBack }],
   };
+}
+
+function rolledBackAmong(workloads: Workload[]): WorkloadHistory['rolledBack'] {
+  const last = workloads.map(lastReleaseOf).find((each) => each?.cause);
+  return last && { id: last.id, outcome: last.outcome, startedAt: last.startedAt, cause: last.cause };
 }
 
 function describeRevision(past: PastRevision): PastRelease {

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { checkTimeout } from '../gates/catalog.js';
 import type { gates } from '../gates/checks/index.js';
 import type { Gate } from '../gates/gate.js';
+import { guardOptions } from '../guard/options.js';
 import { quietly } from '../kube/errors.js';
 import { SILENT } from '../kube/log.js';
 import { chartOptions, revisionOptions } from '../manifests/charts/options.js';
@@ -34,7 +35,7 @@ const what = z
 
 /** By command, the options that no other has. */
 const OWN_OPTIONS: Record<string, z.ZodObject | undefined> = {
-  promote: z.object({ now: z.boolean().optional() }),
+  promote: z.object({ now: z.boolean().optional(), detach: z.boolean().optional() }),
   status: z.object({ check: z.boolean().optional() }),
   watch: watchOptions,
 };
@@ -67,7 +68,7 @@ export type RunOptions<Gates extends readonly Gate[] = []> = Options &
 export type ReleaseOptions<Own extends z.ZodObject, Gates extends readonly Gate[] = []> = RunOptions<Gates> &
   z.input<typeof what> &
   Partial<z.input<typeof chartOptions> & z.input<typeof revisionOptions>> &
-  Partial<z.input<Own>>;
+  Partial<z.input<typeof guardOptions> & z.input<Own>>;
 
 /** Runs a release to its end or its first pause. Like the functions below, it never rejects, prints or exits. */
 export function release<Own extends z.ZodObject, const Gates extends readonly Gate[] = []>(
@@ -78,7 +79,7 @@ export function release<Own extends z.ZodObject, const Gates extends readonly Ga
 }
 
 export function promote<const Gates extends readonly Gate[] = []>(
-  options: RunOptions<Gates> & { now?: boolean },
+  options: RunOptions<Gates> & { now?: boolean; detach?: boolean },
 ): Promise<Result> {
   return call('promote', options);
 }
@@ -117,7 +118,7 @@ async function call(command: string | Strategy, options: Options & { gates?: rea
     const schemas = [where, settings, clusterOptions, registry.gates.options, ofCommand];
     checkKnown(
       Object.keys(given),
-      strategy ? [...schemas, what, chartOptions, revisionOptions, strategy.options] : schemas,
+      strategy ? [...schemas, what, chartOptions, revisionOptions, guardOptions, strategy.options] : schemas,
     );
     parseOptions(ofCommand, given);
     const { target, ...common } = parseOptions(where.extend(what.shape), given);

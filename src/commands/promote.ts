@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { drive } from '../engine/drive.js';
 import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
@@ -26,6 +27,9 @@ import { describeWorkloads } from './status.js';
 export async function proceed(session: Session, args: CommandArgs, verb: 'promote' | 'resume'): Promise<Result> {
   const { waitForLock } = settingsOf(args);
   const now = verb === 'promote' && args.options.now === true;
+  const detaches = verb === 'promote' && args.options.detach === true;
+  const isForGuard = (record: ReleaseRecord): boolean =>
+    verb === 'promote' && waitForLock === 0 && hasLiveGuard(record) && !bringsOtherGates(session, args, record);
   const check = (record: ReleaseRecord): void => {
     checkId(record, args.id);
     if (record.state.phase === 'halted' || (verb === 'promote' && isGoingBack(record.state)))
@@ -43,8 +47,10 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
   const first = await resolveTarget(session, args.target, args.id);
   if (first.record) {
     check(first.record);
+    if (detaches && !isForGuard(first.record)) throw noGuard(session, first.record);
     // A run that is asked has what the gates need.
-    if (!isRunToBeAsked(first.record.state, now)) checkGatesGiven(args, first.record, session);
+    if (!isRunToBeAsked(first.record.state, now) && !isForGuard(first.record))
+      checkGatesGiven(args, first.record, session);
     await checkMayDrive(session, first.record);
   } else if (!(await isLocked(session, first))) return idle(first);
 
@@ -73,16 +79,36 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
     ...{ verb, now },
     suits(record): boolean {
       check(record);
-      return isRunToBeAsked(record.state, now);
+      return isRunToBeAsked(record.state, now) || (isForGuard(record) && record.state.phase === 'paused');
     },
-    suitsWatcher: ({ state }) => now && isWaiting(state),
+    suitsWatcher: (record) =>
+      (now && isWaiting(record.state)) || (isForGuard(record) && record.state.phase === 'paused'),
     isAnswered: (state, asked) =>
       asked.phase === 'paused'
-        ? state.phase === 'paused' && state.pausedAt?.time !== asked.pausedAt?.time
+        ? (state.phase === 'paused' && state.pausedAt?.time !== asked.pausedAt?.time) ||
+          (detaches && isWaiting(state) && state.isIdle === true)
         : state.phase === 'paused' || (state.phase === 'running' && state.place !== asked.place && !isEnding(state)),
     answer: asAnotherRunsResult,
   };
   return asking(session, args, first, question, work);
+}
+
+function hasLiveGuard({ state, stored }: ReleaseRecord): boolean {
+  return watchersOn(stored).some(({ name }) => name === `job/${state.guard?.job?.name}`);
+}
+
+/** A guard would pass over a gate that it was not started with. */
+function bringsOtherGates({ gates }: Session, { options }: CommandArgs, { state }: ReleaseRecord): boolean {
+  return Object.entries(gates.givenAmong(options)).some(
+    ([key, value]) => !state.gates?.withheld.includes(key) && !isDeepStrictEqual(state.gates?.options[key], value),
+  );
+}
+
+function noGuard(session: Session, record: ReleaseRecord): Refusal {
+  const why = hasLiveGuard(record)
+    ? 'The guard takes neither other gates nor --wait-for-lock'
+    : `No guard has release ${record.state.id}`;
+  return new Refusal('InvalidOption', `${why}, so promote it without --detach.`, [command('promote', record, session)]);
 }
 
 function isWaiting({ phase, plan, place }: ReleaseState): boolean {

@@ -24,7 +24,7 @@ import { Refusal } from '../refusal.js';
 import { homeOf, type ReleaseRecord } from '../store/record.js';
 import { abortHeld } from './abort.js';
 import { asking, type Question } from './asking.js';
-import { begin } from './begin.js';
+import { begin, detaching } from './begin.js';
 import { type Held, holding, isLocked, requireSpecs, scopeOf } from './holding.js';
 import { createPrerequisites } from './prerequisites.js';
 
@@ -54,6 +54,7 @@ async function preflight(session: Session, args: ReleaseArgs): Promise<{ first: 
     if (first.workloads.length === 0 && !first.record && !manifests && !args.target.app)
       throw await targetRequired(session);
     const early = await consider(session, args, first);
+    if (early) await (await detaching(args))?.checkDetach(session, args, early);
     if (first.record && !early && !args.dryRun) checkGatesGiven(args, first.record, session);
     // Workloads that only read changed configuration are locked too.
     const readers = early?.changes.flatMap(({ live }) => live ?? []) ?? [];
@@ -215,6 +216,8 @@ async function goOn(session: Session, args: ReleaseArgs, held: Held, record: Rel
     state.place = hasShifted ? Math.max(0, firstShift) : 0;
   }
   const gating = await inheritGates(session, args, record, specs);
-  const ended = await drive(session, { lock, record, specs, gating });
+  const [run, detach] = [{ lock, record, specs, gating }, await detaching(args)];
+  await detach?.checkDetachAgain(session, args, run);
+  const ended = await (detach?.driveDetached(session, args, run) ?? drive(session, run));
   return isSamePlan && wasPaused && ended.outcome === 'paused' ? { ...ended, outcome: 'unchanged' } : ended;
 }

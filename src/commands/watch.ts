@@ -31,10 +31,16 @@ const LEAVING_MS = 3000;
 export interface WatchArgs extends CommandArgs {
   everyMs: number;
   once?: boolean;
-  /** What `status` calls the watcher. */
-  name?: string;
-  /** False leaves out the trial of the gates that comes before a run. */
-  checksGates?: boolean;
+  /** Set if the watcher is a guard. */
+  guard?: {
+    /** Its place among the watchers, and what `status` calls it. */
+    id: string;
+    name: string;
+    /** Of its release, whose id a later one may have too. */
+    key: string;
+    /** It has yet to take the release over, and tries the gates out first. */
+    isNew: boolean;
+  };
 }
 
 /**
@@ -45,15 +51,22 @@ export async function watch(session: Session, args: WatchArgs): Promise<Result> 
   settingsOf(args);
   const first = await resolveTarget(session, args.target, args.id);
   const { record } = first;
+  const { guard } = args;
   if (!record) return withoutRecord(session, args, first);
+  if (guard && guard.key !== record.state.key)
+    throw new Refusal('WrongRelease', `Release ${args.id} has been replaced.`);
   checkId(record, args.id);
   if (args.once && record.state.phase !== 'paused') return whereItIs(session, record);
   await checkMayDrive(session, record);
   using feed = new RecordFeed(session.client, record);
   const [contents] = await Promise.all([record.loadContents(), feed.start()]);
-  if (contents) await inheritGates(session, args, record, contents.specs, args.checksGates);
+  if (contents) await inheritGates(session, args, record, contents.specs, guard?.isNew);
 
-  const leave = await announce(session, feed, args.name ?? (await whoAmI(session)));
+  const leave = await announce(
+    session,
+    feed,
+    guard ?? { id: randomBytes(5).toString('hex'), name: await whoAmI(session) },
+  );
   try {
     // Whichever workload was named may be deleted meanwhile.
     const target = { objects: [...record.addresses('workloads'), ...record.addresses('objects')] };
@@ -94,7 +107,8 @@ async function lookAfter(
     const resign = (): void => void (isGoingBack(record.state) || lock.resign());
     session.signal.throwIfAborted();
     session.signal.addEventListener('abort', resign);
-    lock.setIdle(needsNoLock(record.state));
+    // A guard saves the record once it has judged the pods, by which the run that started it knows.
+    lock.setIdle(needsNoLock(record.state) && !args.guard);
     const ended = await drive(session, { lock, record, specs: contents.specs, gating, watching });
     session.signal.removeEventListener('abort', resign);
     return ended;
@@ -102,7 +116,8 @@ async function lookAfter(
 
   const onRivals = async (): Promise<boolean> => {
     if (feed.isGone) throw new LockLost();
-    return false;
+    // That run is about to give the lock up.
+    return needsNoLock(feed.record.state) && feed.record.state.pausedBy === undefined;
   };
 
   while (!feed.isGone) {
@@ -143,8 +158,12 @@ async function standBy(session: Session, found: ResolvedTarget, feed: RecordFeed
 }
 
 /** Says in the record that it is watched, and goes on saying so. Resolves to a function that takes that back. */
-async function announce({ client }: Session, feed: RecordFeed, name: string): Promise<() => Promise<void>> {
-  const [id, since] = [randomBytes(5).toString('hex'), new Date().toISOString()];
+async function announce(
+  { client }: Session,
+  feed: RecordFeed,
+  { id, name }: { id: string; name: string },
+): Promise<() => Promise<void>> {
+  const since = new Date().toISOString();
   const leaving = new AbortController();
   const say = (): Promise<unknown> =>
     writeNotes(

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { recreate } from '../../strategies/recreate.js';
 import { rolling } from '../../strategies/rolling.js';
 import type { Session } from '../engine/session.js';
+import { guardOptions } from '../guard/options.js';
 import { type Kind, RESOURCES } from '../kube/kinds.js';
 import { chartOptions, revisionOptions } from '../manifests/charts/options.js';
 import { parseImageChange } from '../manifests/image.js';
@@ -176,6 +177,8 @@ export function checkFlags(flags: Options): void {
     if ([flags[key]].flat().includes(''))
       throw new Refusal('InvalidOption', `${flagName(key)} is empty; is a variable unset?`);
   }
+  if (flags.detach && (flags.context?.length ?? 0) > 1)
+    throw new Refusal('InvalidOption', '--detach takes one --context, since a guard cannot undo another cluster.');
   if (flags.app !== undefined) checkAppName(flags.app);
   if (flags.id !== undefined && !ID.test(flags.id))
     throw new Refusal('InvalidOption', `--id ${JSON.stringify(flags.id)} is not up to 63 letters, digits and _ . -`);
@@ -252,6 +255,7 @@ function starting(
   change: Change,
   start: (session: Session, args: Omit<ReleaseArgs, 'strategy'>) => Promise<Result>,
 ): Work {
+  parseOptions(guardOptions, args.options);
   const given = { ...args, change, services, message, replace, dryRun, allowGitops };
   return {
     run: (session) => start(session, given),

@@ -26,7 +26,7 @@ export function conclude(
   const spared = reports.flatMap((report) => report.spared ?? []);
   // Until the release has succeeded nothing is pruned, and only a pause says what will be.
   const isPruned = (object: ObjectChange): boolean =>
-    (stop.at === 'end' || stop.at === 'pause') &&
+    ['end', 'pause', 'handover'].includes(stop.at) &&
     !reports.some(({ entry, spared }) => spared?.length && isSame(entry, object));
   const objects = planned.filter((object) => object.action !== 'delete' || isPruned(object));
   const app = reports.find((report) => report.app)?.app;
@@ -81,6 +81,14 @@ export function conclude(
         ...common,
         next: [command('promote', record, session), abort],
       });
+    }
+    case 'handover': {
+      const isPaused = state.phase === 'paused';
+      const describe = (one: Summary): string =>
+        isPaused ? describePause(one) : `has ${one.actualWeight}% on the new version`;
+      const message = isIdleAt(state.plan, state.place) ? IDLE : each(describe).join('\n');
+      const next = [...(isPaused ? [command('promote', record, session)] : []), abort];
+      return result(isPaused ? 'paused' : 'detached', 'Detached', message, { ...common, next });
     }
     case 'halt':
       return failed(`${cause}Not rolled back, as asked. To undo the release, run \`${abort}\`.`, { next: [abort] });

@@ -2,7 +2,7 @@ import { groupBy } from '../group-by.js';
 import type { OwnerReference } from '../kube/kinds.js';
 import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
-import type { Reconciler, RecordEntry } from '../model/reconciler.js';
+import type { Failure, Reconciler, RecordEntry } from '../model/reconciler.js';
 import { typeOf } from '../reconcilers/registry.js';
 import { plainObjects, type ResourceSpec } from '../reconcilers/resource/reconciler.js';
 import type { ReleaseRecord } from '../store/record.js';
@@ -40,9 +40,10 @@ export function reconcilersOf(
 ): Reconciler[] {
   const { id, key, startedAt, settings } = record.state;
   const writesObjects = writesPlainObjects(record) || undefined;
+  const cause = (): Failure | undefined => record.state.guard && (record.state.failure ?? record.state.abortedFor);
   return all.map(({ entry, spec }) => {
     const owner = owners.get(entry.namespace ?? record.namespace) ?? (owners.get(record.namespace) as OwnerReference);
-    return typeOf(entry).reconciler(spec, { id, key, startedAt, settings, record: owner, writesObjects });
+    return typeOf(entry).reconciler(spec, { id, key, startedAt, settings, record: owner, writesObjects, cause });
   });
 }
 

@@ -39,6 +39,14 @@ export class Inbox {
     return this.hurriedAt === this.record.state.place;
   }
 
+  /** Whether a run has taken in a promotion of the pause that the release is at, and was killed before it was past. */
+  get owesPromotion(): boolean {
+    const { plan, place, pausedAt, answered } = this.record.state;
+    const request = requestOn(this.feed.stored, 'promote');
+    const isForThisPause = plan[place]?.kind === 'pause' && pausedAt?.place === place && request?.place === place;
+    return isForThisPause && request.id === answered?.promote;
+  }
+
   hurry(): void {
     this.hurriedAt = this.record.state.place;
   }

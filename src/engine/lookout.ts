@@ -59,16 +59,28 @@ export class Lookout {
     return this.keepWatch(() => (inbox.isHurried || state.pausedBy !== undefined ? 0 : Date.parse(until)));
   }
 
+  /** Judges the pods and keeps the share, without the gates, until a failure or until it is told to end. */
+  watchUntil(isOver: () => boolean): Promise<Failure | undefined> {
+    return this.run.pursue(this.share, { ...this.options, until: () => (isOver() ? 0 : Number.POSITIVE_INFINITY) });
+  }
+
   postponeGates(): void {
     this.watching.dueAt = Date.now() + this.watching.everyMs;
   }
 
+  private get share(): Goal {
+    const { plan, place } = this.run.state;
+    const last = plan.slice(0, place).findLast(({ kind }) => ['stage', 'shift', 'replace'].includes(kind));
+    return last && last.kind !== 'replace' ? last : pause();
+  }
+
+  private get options(): PursuitOptions {
+    return { isWatched: true, asksNone: isIdleAt(this.run.state.plan, this.run.state.place) };
+  }
+
   private async keepWatch(endsAt: () => number): Promise<Failure | undefined> {
-    const { state, gates, pursue, tell } = this.run;
-    const { watching } = this;
-    const last = state.plan.slice(0, state.place).findLast(({ kind }) => ['stage', 'shift', 'replace'].includes(kind));
-    const share = last && last.kind !== 'replace' ? last : pause();
-    const options = { isWatched: true, asksNone: isIdleAt(state.plan, state.place) };
+    const { gates, pursue, tell } = this.run;
+    const { watching, share, options } = this;
     const runGates = async (): Promise<Failure | undefined> =>
       options.asksNone ? undefined : gates.during(() => pursue(verify(), { ...options, isHurried: true }), 'again');
 

@@ -7,7 +7,7 @@ import { onlyMovesTraffic } from '../kube/writes.js';
 import type { ReleaseEvent } from '../model/events.js';
 import type { Failure, Goal, Notice, Reconciler } from '../model/reconciler.js';
 import { reasonFor } from '../model/result.js';
-import { describeStep, isIdleAt, pause, type Step, type StepOf, verify } from '../model/steps.js';
+import { describeStep, handOverPlace, isIdleAt, pause, type Step, type StepOf, verify } from '../model/steps.js';
 import { keepFailedPod } from '../services/isolation.js';
 import { type Lock, LockLost } from '../store/lock.js';
 import { RecordLost, type ReleaseRecord } from '../store/record.js';
@@ -33,7 +33,8 @@ export const INTERRUPTED: Failure = { reason: 'Interrupted', message: 'the relea
 
 /** Where a run stopped. `stuck` is a rollback that could not end, and `unpruned` a release whose last work could not. */
 export type Stop =
-  { at: 'end' | 'pause' | 'halt' | 'restored'; obstacle?: undefined } | { at: 'stuck' | 'unpruned'; obstacle: Failure };
+  | { at: 'end' | 'pause' | 'handover' | 'halt' | 'restored'; obstacle?: undefined }
+  | { at: 'stuck' | 'unpruned'; obstacle: Failure };
 
 /** What a run is to do, beside following the plan. */
 export interface Orders {
@@ -46,11 +47,13 @@ export interface Orders {
   isHurried?: boolean;
   /** It ends at a pause that someone has asked for. Any other run stays, since it has not done as it was told. */
   endsAtAnyPause?: boolean;
+  /** Starts the watcher that goes on after the first step, and resolves when that stands ready, or to why it cannot. */
+  successor?(signal: AbortSignal): Promise<Failure | undefined>;
 }
 
 /** The only writer: it asks the reconcilers what comes next, saves their intent, and then acts on it. */
 export class Runner {
-  /** With the log lines, which the record does not keep. */
+  /** With the log lines, which the record keeps only for a guard. */
   failure?: Failure;
   /** What it waits for just now. */
   why?: string;
@@ -129,8 +132,10 @@ export class Runner {
   /** Returns nothing if the release has to be rolled back. */
   private async goForward(): Promise<Stop | undefined> {
     const { state, orders } = this;
+    const passes = orders.pausesToPass ?? Number(state.phase === 'running' && this.inbox.owesPromotion);
     let stop: Stop | undefined =
-      orders.watching && state.phase === 'paused' ? { at: 'pause' } : await this.takeSteps(orders.pausesToPass ?? 0);
+      orders.watching && state.phase === 'paused' ? { at: 'pause' } : await this.takeSteps(passes);
+    if (orders.successor && (stop?.at === 'pause' || stop?.at === 'handover')) return this.handOver(orders.successor);
     while (stop?.at === 'pause' && this.staysAtPause) {
       const failure = await this.lookout.watchPause();
       if (failure || state.abortedFor) return this.turnBack(failure ?? INTERRUPTED);
@@ -139,6 +144,26 @@ export class Runner {
       stop = await this.takeSteps(promoting(state));
     }
     return stop;
+  }
+
+  /** The pods are judged while the successor starts, which may take as long as the pull of an image. */
+  private async handOver(successor: NonNullable<Orders['successor']>): Promise<Stop | undefined> {
+    const { state } = this;
+    const over = new AbortController();
+    const starting = successor(over.signal).finally(() => {
+      over.abort();
+      this.cache.announce();
+    });
+    const watching = this.lookout.watchUntil(() => over.signal.aborted).finally(() => over.abort());
+    await Promise.allSettled([starting, watching]);
+    const failure = (await watching) ?? (await starting);
+    if (failure) return this.turnBack(failure);
+    if (this.inbox.isHurried) state.holdsUntil = { place: state.place, time: new Date().toISOString() };
+    // The successor is to hear a promotion that came meanwhile.
+    if (this.inbox.isPromoted) state.answered = { ...state.answered, promote: undefined };
+    if (state.phase === 'running') state.isIdle = true;
+    await this.save();
+    return { at: 'handover' };
   }
 
   private get staysAtPause(): boolean {
@@ -153,6 +178,7 @@ export class Runner {
     if (state.phase === 'paused') this.beBusy();
     state.phase = 'running';
     const start = state.place;
+    const handsOverAt = this.orders.successor && handOverPlace(state.plan, start);
     let passes = pausesToPass;
     const staysIdle = isIdleAt(state.plan, start + passes);
     const unprepared = staysIdle ? undefined : await this.prepare().catch(asFailure);
@@ -166,9 +192,12 @@ export class Runner {
       const step = isPassed ? verify() : planned;
       state.place = place;
       this.emit({ type: 'step', number: place + 1, of: state.plan.length, description: describeStep(step) });
-      const failure = isIdle ? undefined : await this.take(step).catch(asFailure);
+      const leavesHold = step.kind === 'verify' && place === handsOverAt;
+      if (leavesHold) holding(state, step.holdMs);
+      const failure = isIdle ? undefined : await this.take(leavesHold ? verify() : step).catch(asFailure);
       if (failure) return this.turnBack(failure);
       if (step.kind === 'pause' || (step.kind === 'verify' && state.pausedBy !== undefined)) return this.pause(isIdle);
+      if (leavesHold) return { at: 'handover' };
     }
     return { at: 'end' };
   }
@@ -180,7 +209,7 @@ export class Runner {
     await this.save();
     this.lookout.postponeGates();
     const message = `paused at step ${place + 1} of ${plan.length}${pausedBy ? ` by ${pausedBy}` : ''}, until promoted or aborted`;
-    if (this.staysAtPause) this.emit({ type: 'paused', id, message });
+    if (this.staysAtPause && !this.orders.successor) this.emit({ type: 'paused', id, message });
     return { at: 'pause' };
   }
 
@@ -268,6 +297,7 @@ export class Runner {
       rollback && keepFailed ? keepFailedPod(client, failure, this.lock.fence) : undefined,
     ]);
     this.failure = { ...failure, logs, kept: keeping?.kept };
+    if (this.state.guard) this.state.failure = this.failure;
     emit({ type: 'failure', failure: this.failure });
     if (keeping) emit({ type: 'notice', level: keeping.kept ? 'info' : 'warning', text: keeping.text });
   }

@@ -100,6 +100,8 @@ export interface Gate<Options extends z.ZodObject = z.ZodObject> {
   name: string;
   /** Each becomes a flag, and a key of rollout.yaml. Gates that share an option share its schema. */
   options: Options;
+  /** It works on the machine that runs the command, so no guard can run it. */
+  isLocal?: boolean;
   /** Variables with credentials that it reads. One that the first run had, a later run must have too. */
   environment?(options: z.output<Options>): string[];
   /** What is wrong with the options taken together. */

@@ -2,15 +2,15 @@ import { z } from 'zod';
 import { flag } from '../model/options.js';
 import { atLeast } from '../model/settings.js';
 
-const IMAGE = 'docker.io/library/node:24-alpine';
+export const GUARD_IMAGE = 'docker.io/library/node:24-alpine';
 
 export const guardOptions = z.object({
   detach: flag(z.boolean().default(false), {
     help: 'hand the release to a Job in the cluster once its first step has passed, and exit',
   }),
-  guardImage: flag(z.string().regex(/^\S+$/, 'is not an image reference').default(IMAGE), {
+  guardImage: flag(z.string().regex(/^\S+$/, 'is not an image reference').default(GUARD_IMAGE), {
     value: 'ref',
-    help: `that Job's image, with Node.js 20.19 or later on its PATH (default: ${IMAGE})`,
+    help: `that Job's image, with Node.js 20.19 or later on its PATH (default: ${GUARD_IMAGE})`,
   }),
   guardAccount: flag(
     z

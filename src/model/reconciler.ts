@@ -173,6 +173,8 @@ export interface ReleaseFacts {
   /** It writes plain objects, which only its record can bring back. */
   writesObjects?: true;
   settings: Settings;
+  /** Why it is being rolled back, if that is to be kept for `status` and `history`. */
+  cause?(): Failure | undefined;
 }
 
 /**

@@ -6,7 +6,7 @@ import { Refusal } from '../refusal.js';
 import type { App } from './app.js';
 import type { Failure, RecordEntry, Summary } from './reconciler.js';
 
-export type Outcome = 'succeeded' | 'unchanged' | 'paused' | 'aborted' | 'failed' | 'refused';
+export type Outcome = 'succeeded' | 'unchanged' | 'paused' | 'detached' | 'aborted' | 'failed' | 'refused';
 
 export interface ObjectChange {
   kind: string;
@@ -79,7 +79,7 @@ export function result(outcome: Outcome, reason: string, message: string, more: 
 }
 
 export function isDone({ outcome }: Result): boolean {
-  return outcome === 'succeeded' || outcome === 'paused' || outcome === 'unchanged';
+  return outcome === 'succeeded' || outcome === 'paused' || outcome === 'detached' || outcome === 'unchanged';
 }
 
 export function reasonFor(error: unknown): string {

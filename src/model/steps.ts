@@ -110,6 +110,17 @@ export function endsAtFirstWave(step: Step): boolean {
   return 'isFirstWave' in step && step.isFirstWave === true;
 }
 
+/**
+ * The step at which a run that starts at `from` can hand over: its first verify step, or the pause that directly
+ * follows that. Nothing if only the commit would be left.
+ */
+export function handOverPlace(plan: Plan, from: number): number | undefined {
+  const place = plan.findIndex(({ kind }, at) => at >= from && (kind === 'verify' || kind === 'pause'));
+  const [step, next] = [plan[place], plan[place + 1]];
+  if (step?.kind !== 'verify' || step.holdMs > 0) return step && place;
+  return next?.kind === 'commit' ? undefined : next?.kind === 'pause' ? place + 1 : place;
+}
+
 export function describeStep(step: Step): string {
   if (!('hooks' in step && step.hooks)) return describeState(step);
   const running = `run the ${step.hooks.join(' and ')} hooks`;

@@ -147,7 +147,7 @@ export class ReleaseRecord {
     await Promise.all(secrets.map((secret) => this.client.delete(secret, { fence })));
   }
 
-  private get secretNames(): string[] {
+  get secretNames(): string[] {
     return Array.from({ length: this.state.chunks }, (_, index) => `${this.configMap.metadata.name}-${index}`);
   }
 

@@ -66,6 +66,24 @@ const gateState = z.object({
 });
 export type GateState = z.infer<typeof gateState>;
 
+/** A permission of a guard. Without `names` it is for every object of the resource. */
+const grant = z.object({
+  resource: resourceSchema,
+  namespace: z.string(),
+  verbs: z.array(z.string()),
+  names: z.array(z.string()).optional(),
+  /** The release can do without it. */
+  isOptional: z.boolean().optional(),
+});
+export type Grant = z.infer<typeof grant>;
+
+const guardState = z.object({
+  /** What the reconcilers need. */
+  grants: z.array(grant),
+  /** The Job that was given the release, and where it has Roles outside its namespace. */
+  job: z.object({ name: z.string(), elsewhere: z.array(z.string()) }).optional(),
+});
+
 /** A release under way. Anyone who may view the namespace can read this, so whole objects stay out of it. */
 export const stateSchema = z.object({
   format: z.literal([1, FORMAT]),
@@ -110,6 +128,8 @@ export const stateSchema = z.object({
   answered: z.object({ pause: z.string().optional(), promote: z.string().optional() }).optional(),
   /** It is running, and its run has given up the lock on purpose. */
   isIdle: z.boolean().optional(),
+  /** Set if it was begun with `--detach`. Nobody sees its output then, so it keeps the evidence of a failure. */
+  guard: guardState.optional(),
   /** The number of Secrets that hold the specs. */
   chunks: z.int().min(1).max(1000),
 });

@@ -40,7 +40,7 @@ export class LiveView implements Reporter {
 
   end({ outcome }: Result): void {
     clearInterval(this.timer);
-    const isKept = this.keepsLastFrame && (outcome === 'succeeded' || outcome === 'paused');
+    const isKept = this.keepsLastFrame && ['succeeded', 'paused', 'detached'].includes(outcome);
     const frame = isKept ? this.frame(outcome === 'succeeded') : [];
     this.replace(frame.length > 0 ? [...frame, ''] : []);
     this.liveStatuses.clear();

@@ -13,6 +13,7 @@ const MARKS: Record<Outcome, string> = {
   succeeded: '✔',
   unchanged: '✔',
   paused: '⏸',
+  detached: '▸',
   aborted: '↩',
   failed: '✖',
   refused: '✖',

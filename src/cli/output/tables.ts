@@ -7,6 +7,7 @@ import { roughly } from '../../model/duration.js';
 import type { Split } from '../../model/reconciler.js';
 import type { DryRun } from '../../planner/dry-run.js';
 import type { WorkloadStatus } from '../../reconcilers/workload/status.js';
+import { failureLines } from './events.js';
 
 const MOST_COLUMNS = 3;
 
@@ -16,7 +17,7 @@ export function statusLines(status: Status): string[] {
   return [
     ...message.split('\n'),
     ...driftLines(status),
-    ...(release ? releaseLines(release) : []),
+    ...(release ? releaseLines(release) : causeLines(workloads.find((each) => each.lastRelease?.cause)?.lastRelease)),
     ...workloads.flatMap(workloadLines),
     ...table(
       ['ISOLATED POD', 'FROM', 'STATE', 'RESTARTS', 'NODE'],
@@ -24,6 +25,13 @@ export function statusLines(status: Status): string[] {
     ),
     ...(next.length > 0 ? ['', ...next.map((command) => `next: ${command}`)] : []),
   ];
+}
+
+function causeLines(last: WorkloadHistory['rolledBack'] | null): string[] {
+  if (!last?.cause) return [];
+  const [first = '', ...evidence] = failureLines(last.cause);
+  const how = last.outcome === 'failed' ? 'failed, and was rolled back' : 'was aborted';
+  return ['', `Release ${last.id} ${how}: ${first.replace(/^✖ /, '')}`, ...evidence];
 }
 
 function inventoryLines({ message, apps, workloads }: Status): string[] {
@@ -143,7 +151,7 @@ function workloadLines(workload: WorkloadStatus): string[] {
 }
 
 export function historyLines({ history }: History): string[] {
-  const linesOf = ({ revisions, changes, ...workload }: WorkloadHistory, index: number): string[] => {
+  const linesOf = ({ revisions, changes, rolledBack, ...workload }: WorkloadHistory, index: number): string[] => {
     const isApp = workload.kind === 'App';
     const rows = revisions.map((each) => [
       `${each.revision ?? '-'}${each.current ? ' (current)' : ''}`,
@@ -160,6 +168,7 @@ export function historyLines({ history }: History): string[] {
       ...(index > 0 ? [''] : []),
       titleFor(workload),
       ...table(['REVISION', ...(isApp ? ['ID'] : []), 'CREATED', 'OUTCOME', 'IMAGES', 'CAUSE'], rows),
+      ...causeLines(rolledBack),
       ...(changes ? ['', since, ...changes.diff] : []),
     ];
   };

@@ -49,8 +49,10 @@ export class Notifier implements Reporter {
   async end(ended: Result): Promise<void> {
     const { outcome, reason, restored, message } = ended;
     if (this.id === undefined || outcome === 'unchanged') return;
-    const event = outcome === 'paused' ? 'paused' : 'ended';
-    const words = { paused: 'is paused', aborted: 'was aborted' }[outcome as string] ?? `has ${outcome}`;
+    const event = outcome === 'paused' || outcome === 'detached' ? outcome : 'ended';
+    const words =
+      { paused: 'is paused', detached: 'goes on in the cluster', aborted: 'was aborted' }[outcome as string] ??
+      `has ${outcome}`;
     this.post(`${markOf(ended)} Release ${this.id} ${words}`, message.split('\n'), {
       event,
       outcome,

@@ -12,6 +12,7 @@ import type { Ending } from '../shell.js';
 /** Runs the team's own test on this machine. Its text may hold a secret, so messages call it by its number. */
 export const command = defineGate({
   name: 'check-cmd',
+  isLocal: true,
   options: z.object({
     checkCmd: checks({
       value: 'command',

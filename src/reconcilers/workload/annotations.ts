@@ -13,7 +13,8 @@ import { annotate, isDeleted, titleOf } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { annotating, edit, type Write } from '../../kube/writes.js';
 import { targetFor } from '../../manifests/target.js';
-import type { Ending, ReleaseFacts } from '../../model/reconciler.js';
+import type { Ending, Failure, ReleaseFacts } from '../../model/reconciler.js';
+import { opaque } from '../../model/stored.js';
 import { Refusal } from '../../refusal.js';
 
 const MOST_VERSIONS = 20;
@@ -46,6 +47,8 @@ const lastRelease = z.object({
   id: z.string(),
   outcome,
   startedAt: z.string().optional(),
+  /** Why it was rolled back. Only a detached release says, since nobody has seen its output. */
+  cause: opaque<Failure>({ reason: z.string(), message: z.string(), logs: z.array(z.string()).optional() }).optional(),
   /** How recent templates fared, by fingerprint, oldest first. The `edit` role cannot mark every kind of revision. */
   versions: z.array(z.tuple([z.string(), outcome])).optional(),
   /** The last release that gave it another template, and that template's fingerprint. Null if none has. */
@@ -102,7 +105,7 @@ export function lastReleaseOf(workload: AnyObject): LastRelease | undefined {
 
 /** The value of the one annotation that stays. `before` is the workload as the release found it. */
 export function describeEnding(
-  { id, startedAt }: Pick<ReleaseFacts, 'id'> & Partial<ReleaseFacts>,
+  { id, startedAt, cause }: Pick<ReleaseFacts, 'id'> & Partial<ReleaseFacts>,
   ending: Ending,
   { before, template }: { before: Workload; template?: PodTemplate },
 ): string {
@@ -118,7 +121,7 @@ export function describeEnding(
   }
   const isChange = version && ending === 'succeeded' && version !== fingerprint(before.spec.template);
   return JSON.stringify({
-    ...{ id, outcome: ending, startedAt },
+    ...{ id, outcome: ending, startedAt, cause: cause?.() },
     versions: [...versions].slice(-MOST_VERSIONS),
     changedBy: isChange ? { id, startedAt, version } : (releaseBehind(before) ?? null),
   } satisfies LastRelease);
