@@ -8,6 +8,7 @@ import { tableOf } from './table.js';
 import { chartRelease } from './works/charts.js';
 import { crash, missingTag, peersOnMissingTag } from './works/failures.js';
 import { falseAlarms } from './works/judge.js';
+import { guardedCrash, guardInChurn } from './works/guard.js';
 import { goodRelease, manyDeployments } from './works/releases.js';
 import { apiRequests } from './works/requests.js';
 import { crowdedNamespace, manyPods } from './works/scale.js';
@@ -22,6 +23,8 @@ const WORKS = {
   good: goodRelease,
   chart: chartRelease,
   'switch-back': switchBack,
+  'guard-crash': guardedCrash,
+  'guard-churn': guardInChurn,
   'lost-requests': lostRequests,
   'false-alarms': falseAlarms,
   'api-requests': apiRequests,

@@ -12,6 +12,8 @@ routes: false
 portForward: false
 # -f and --app with workloads, Services, ConfigMaps and Secrets, and --with.
 manifests: false
+# --detach with --guard-account NAME-guard, a second account with the same Role in each namespace.
+detach: false
 
 # For further kinds in your manifests, each with get, create, patch and delete, and with list and watch if it is waited for.
 extraRules: []

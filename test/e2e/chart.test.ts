@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { run } from '../cluster/run.js';
 import { cluster, NO_WAITS, test } from '../support/app.js';
 import { further } from '../support/further.js';
+import { guardHasGone, publishNode } from '../support/guard.js';
 import { asList, webDeployment, webService } from '../support/manifests.js';
 import { asAccount, temporaryFolder } from '../support/roles.js';
 import { routesIn } from '../support/routes.js';
@@ -77,4 +78,15 @@ further(test)('each switch of the chart allows what it names', async ({ app, exp
     `canary web --image lab/web:v3 --route web --steps 100 --interval 0 --check-http / --check-job ${job} ${NO_WAITS}`,
   );
   expect(await app.versions('app')).toEqual({ v2: 3, v3: 1 });
+});
+
+further(test)('with `detach`, the chart makes an account for a guard', async ({ app, expect, onTestFinished }) => {
+  await Promise.all([app.deploy({ replicas: 1 }), publishNode(cluster)]);
+  const rollout = await underChart(app, ['detach'], onTestFinished);
+  const line = `canary web --image lab/web:v2 --steps 50:5 --detach ${NO_WAITS}`;
+  expect((await rollout(line, 2)).json.message).toContain('--guard-account');
+
+  await rollout(`${line} --guard-account releaser-guard`);
+
+  expect((await guardHasGone(app)).outcome).toBe('succeeded');
 });

@@ -3,7 +3,8 @@ import { beforeEach, describe } from 'vitest';
 import { run } from '../cluster/run.js';
 import { needsShared } from '../cluster/third-party.js';
 import { cluster, deleteAfter, QUICK, test } from '../support/app.js';
-import { andFurther } from '../support/further.js';
+import { andFurther, further } from '../support/further.js';
+import { guardHasGone, publishNode } from '../support/guard.js';
 import { AWKWARD } from '../support/manifests.js';
 import { fitToStandIns, objectsIn, PODINFO, volumeFor } from '../support/public-manifests.js';
 
@@ -88,4 +89,17 @@ describe('podinfo in ../shared/podinfo', () => {
         expect(Object.keys((await app.expectNoLoss(client)).versions).sort()).toEqual(['v1', 'v2', 'v3']);
     },
   );
+
+  further(test)('a guard takes its chart through a canary as an app, and loses no request', async ({ app, expect }) => {
+    const [text] = await Promise.all([SOURCES['rendered chart'].render(app.namespace), publishNode(cluster)]);
+    await app.release('rolling --app shop --settle 0', atTag(text, 'v1'));
+    const client = await app.traffic({ service: 'shop-podinfo', port: 9898, rate: 10 });
+
+    await app.release(`canary --app shop --steps 50:5,pause --check-http / --detach ${QUICK}`, atTag(text, 'v2'));
+    await app.eventually(async () => (await app.rollout('status --app shop')).json.outcome).toBe('paused');
+    await app.rollout('promote --app shop');
+
+    expect((await guardHasGone(app, 'deployment/shop-podinfo')).outcome).toBe('succeeded');
+    expect(Object.keys((await app.expectNoLoss(client)).versions).sort()).toEqual(['v1', 'v2']);
+  });
 });

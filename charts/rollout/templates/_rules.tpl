@@ -43,10 +43,10 @@
   resources: [controllerrevisions]
   verbs: [list, watch]
 {{- end }}
-{{- if .jobs }}
+{{- if or .jobs .detach }}
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [get, list, watch, create, delete]
+  verbs: [get, list, watch, create, delete{{ if .detach }}, patch{{ end }}]
 {{- end }}
 {{- if .routes }}
 - apiGroups: [gateway.networking.k8s.io]

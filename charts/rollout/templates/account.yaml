@@ -21,4 +21,13 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $.Release.Name | quote }} }
 subjects:
   - { kind: ServiceAccount, name: {{ $.Release.Name | quote }}, namespace: {{ $.Release.Namespace | quote }} }
+{{- if $.Values.detach }}
+  - { kind: ServiceAccount, name: "{{ $.Release.Name }}-guard", namespace: {{ . | quote }} }
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "{{ $.Release.Name }}-guard"
+  namespace: {{ . | quote }}
+{{- end }}
 {{- end }}
