@@ -43,7 +43,9 @@ export async function guardedCrash(bench: Bench): Promise<Figure[]> {
     ]);
     const exec = stage.peer(`kubectl exec -i ${name} -- sh`, {
       input: 'echo >&2; killall sleep',
-      onProgress: () => void (at.crashed ??= performance.now()),
+      onProgress() {
+        at.crashed ??= performance.now();
+      },
     });
     // The container may end under the exec, which then fails.
     await exec.catch(() => undefined);

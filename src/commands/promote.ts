@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { drive } from '../engine/drive.js';
 import type { Session } from '../engine/session.js';
 import { command, commandFor } from '../engine/suggestions.js';
@@ -7,7 +6,7 @@ import { titleOf } from '../kube/objects.js';
 import type { Ending } from '../model/reconciler.js';
 import { type Result, result } from '../model/result.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
-import { checkGatesGiven, inheritGates } from '../planner/gating.js';
+import { checkGatesGiven, checkGuardKeepsGates, inheritGates } from '../planner/gating.js';
 import { checkPermissions, demandOf } from '../planner/permissions.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget, targetRequired } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
@@ -29,7 +28,7 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
   const now = verb === 'promote' && args.options.now === true;
   const detaches = verb === 'promote' && args.options.detach === true;
   const isForGuard = (record: ReleaseRecord): boolean =>
-    verb === 'promote' && waitForLock === 0 && hasLiveGuard(record) && !bringsOtherGates(session, args, record);
+    verb === 'promote' && waitForLock === 0 && hasLiveGuard(record);
   const check = (record: ReleaseRecord): void => {
     checkId(record, args.id);
     if (record.state.phase === 'halted' || (verb === 'promote' && isGoingBack(record.state)))
@@ -47,7 +46,11 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
   const first = await resolveTarget(session, args.target, args.id);
   if (first.record) {
     check(first.record);
-    if (detaches && !isForGuard(first.record)) throw noGuard(session, first.record);
+    checkGuardKeepsGates(args, first.record, session);
+    if (detaches && !isForGuard(first.record)) {
+      const why = waitForLock > 0 ? '--wait-for-lock asks no guard' : `No guard has release ${first.record.state.id}`;
+      throw new Refusal('InvalidOption', `${why}, so promote it without --detach.`);
+    }
     // A run that is asked has what the gates need.
     if (!isRunToBeAsked(first.record.state, now) && !isForGuard(first.record))
       checkGatesGiven(args, first.record, session);
@@ -95,20 +98,6 @@ export async function proceed(session: Session, args: CommandArgs, verb: 'promot
 
 function hasLiveGuard({ state, stored }: ReleaseRecord): boolean {
   return watchersOn(stored).some(({ name }) => name === `job/${state.guard?.job?.name}`);
-}
-
-/** A guard would pass over a gate that it was not started with. */
-function bringsOtherGates({ gates }: Session, { options }: CommandArgs, { state }: ReleaseRecord): boolean {
-  return Object.entries(gates.givenAmong(options)).some(
-    ([key, value]) => !state.gates?.withheld.includes(key) && !isDeepStrictEqual(state.gates?.options[key], value),
-  );
-}
-
-function noGuard(session: Session, record: ReleaseRecord): Refusal {
-  const why = hasLiveGuard(record)
-    ? 'The guard takes neither other gates nor --wait-for-lock'
-    : `No guard has release ${record.state.id}`;
-  return new Refusal('InvalidOption', `${why}, so promote it without --detach.`, [command('promote', record, session)]);
 }
 
 function isWaiting({ phase, plan, place }: ReleaseState): boolean {

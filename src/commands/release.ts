@@ -13,7 +13,7 @@ import { withManifests } from '../planner/app-manifests.js';
 import type { ReleaseArgs } from '../planner/args.js';
 import { invalidManifests } from '../planner/desired-state.js';
 import { alreadyThere, dryRun, dryRunOf } from '../planner/dry-run.js';
-import { checkGatesGiven, inheritGates } from '../planner/gating.js';
+import { checkGatesGiven, checkGuardKeepsGates, inheritGates } from '../planner/gating.js';
 import { withSecond } from '../planner/pairing.js';
 import { checkPermissions, demandOf } from '../planner/permissions.js';
 import { fitPlan, planOf } from '../planner/plan.js';
@@ -56,6 +56,7 @@ async function preflight(session: Session, args: ReleaseArgs): Promise<{ first: 
     const early = await consider(session, args, first);
     if (early) await (await detaching(args))?.checkDetach(session, args, early);
     if (first.record && !early && !args.dryRun) checkGatesGiven(args, first.record, session);
+    if (first.record && !early && !args.options.detach) checkGuardKeepsGates(args, first.record, session);
     // Workloads that only read changed configuration are locked too.
     const readers = early?.changes.flatMap(({ live }) => live ?? []) ?? [];
     const objects = manifests && distinct([...readers, ...(first.target.objects ?? [])]);

@@ -8,7 +8,7 @@ import { command } from '../engine/suggestions.js';
 import type { Target } from '../manifests/target.js';
 import { type Result, result } from '../model/result.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
-import { inheritGates } from '../planner/gating.js';
+import { checkGuardKeepsGates, inheritGates } from '../planner/gating.js';
 import { checkId, listWorkloads, type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
@@ -56,6 +56,7 @@ export async function watch(session: Session, args: WatchArgs): Promise<Result> 
   if (guard && guard.key !== record.state.key)
     throw new Refusal('WrongRelease', `Release ${args.id} has been replaced.`);
   checkId(record, args.id);
+  checkGuardKeepsGates(args, record, session);
   if (args.once && record.state.phase !== 'paused') return whereItIs(session, record);
   await checkMayDrive(session, record);
   using feed = new RecordFeed(session.client, record);

@@ -1,4 +1,5 @@
 import { entriesOf, plainSpecsAmong } from '../engine/entries.js';
+import { isDeepStrictEqual } from 'node:util';
 import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';
@@ -54,6 +55,18 @@ export function checkGatesGiven({ options }: CommandArgs, record: ReleaseRecord,
     throw new Refusal('GateOptionMissing', message, [command('abort', record, session)]);
   }
   session.gates.check({ ...gates?.options, ...session.gates.givenAmong(options) });
+}
+
+/** A guard has the credentials and the permissions for the gates that it was started with, and for no others. */
+export function checkGuardKeepsGates({ options }: CommandArgs, { state }: ReleaseRecord, { gates }: Session): void {
+  const others = Object.entries(gates.givenAmong(options))
+    .filter(
+      ([key, value]) => !state.gates?.withheld.includes(key) && !isDeepStrictEqual(state.gates?.options[key], value),
+    )
+    .map(([key]) => key);
+  if (!state.guard?.job || others.length === 0) return;
+  const message = `The guard of release ${state.id} was not started with this ${describeWithheld(others)}. To change its gates, run the release's command again with --detach.`;
+  throw new Refusal('InvalidOption', message);
 }
 
 /** The gates of a release under way: those of its record, and the options that are given now in place of the saved ones. */

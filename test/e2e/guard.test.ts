@@ -9,7 +9,7 @@ import { cluster, deleteAfter, NO_WAITS, QUICK, test } from '../support/app.js';
 import { revisionsOf } from '../support/apps.js';
 import { andFurther, further } from '../support/further.js';
 import { crashCanary, guardHasGone, guardObjects, guardPod, OF_GUARDS, publishNode } from '../support/guard.js';
-import { MORTAL, webDeployment, webService } from '../support/manifests.js';
+import { asList, MORTAL, webDeployment, webService } from '../support/manifests.js';
 import { configMap, inNamespace, secret, single } from '../support/objects.js';
 import { COUNTED, startPrometheus } from '../support/prometheus.js';
 import { temporaryFolder, withRole } from '../support/roles.js';
@@ -270,7 +270,7 @@ further(test)(
     expect(await release()).toMatchObject({ waiting, watchers: [expect.anything()] });
     await app.rollout('promote web --now');
     expect((await app.rollout('promote web --detach')).json.reason).toBe('UnderWay');
-    expect(await app.versions()).toEqual({ v2: 2 });
+    expect((await app.rollout('status web')).json.workloads[0].actualWeight).toBe(100);
     await app.rollout('promote web --now');
     expect((await guardHasGone(app)).outcome).toBe('succeeded');
     expect(await app.footprint()).toEqual(before);
@@ -282,6 +282,9 @@ further(test)('the same command again replaces the guard, and --expire works fro
   const before = await app.footprint();
   await app.rollout(PAUSING);
   const first = await guardPod(app);
+  expect((await app.rollout('promote web --check-http /', 2)).json.message).toContain(
+    'not started with this --check-http',
+  );
 
   await app.rollout(PAUSING);
   await app.eventually(async () => (await app.pods(OF_GUARDS)).map(({ name }) => name === first)).toEqual([false]);
@@ -344,6 +347,20 @@ further(test)(
     await app.eventually(() => guardObjects(app)).toEqual([]);
     expect((await app.get('service/web')).spec.selector).toEqual({ app: 'web' });
     expect((await app.footprint()).marks).toEqual([]);
+  },
+);
+
+further(test)(
+  'under --no-rollback a guard leaves a failed release as it is, and goes when that is aborted',
+  async ({ app, expect }) => {
+    await app.deploy({ replicas: 1, container: MORTAL });
+    await app.rollout(`${PAUSING} --no-rollback`);
+
+    await crashCanary(app);
+
+    await app.eventually(async () => (await app.rollout('status web')).json.release.phase).toBe('halted');
+    await app.rollout('abort web');
+    expect((await guardHasGone(app)).cause.reason).toBe('ContainerCrashed');
   },
 );
 
@@ -418,7 +435,9 @@ further(test.for(Object.keys(RELEASES)))(
     expect(
       (await app.requests())
         .filter((each) => byGuard(each) && each.responseStatus.code === 403)
-        .map(({ requestURI }) => requestURI),
+        .map(({ requestURI }) => requestURI)
+        // Only a Deployment can have left a candidate, so nothing rests on this look.
+        .filter((path) => !(/set\//.test(workload) && path.includes('/replicasets?'))),
     ).toEqual([]);
     await app
       .eventually(async () => (await app.footprint()).marks.filter((title) => !/-rollout-\w{10}$/.test(title)))
@@ -433,8 +452,16 @@ further(test)(
     onTestFinished(() => emptyNamespace(cluster.api, other));
     const priority = { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: other }, value: 0 };
     deleteAfter(onTestFinished, `/apis/scheduling.k8s.io/v1/priorityclasses/${other}`);
-    const release = (line, image, ...more) =>
-      app.release(`${line} --app shop`, shop(image, inNamespace(other, single({ image })), ...more));
+    // With `--namespace`, no manifest may name another.
+    const env = { KUBECONFIG: join(await temporaryFolder(onTestFinished), 'config') };
+    const config = JSON.parse(await app.kubectl('config', 'view', '--minify', '--flatten', '-o', 'json'));
+    config.contexts[0].context.namespace = app.namespace;
+    await writeFile(env.KUBECONFIG, JSON.stringify(config));
+    const release = async (line, image, ...more) => {
+      const items = asList(shop(image, inNamespace(other, single({ image })), ...more));
+      const { code, stderr } = await app.cluster.start(`${line} --app shop -f -`.split(' '), env, items).ended;
+      expect(code, stderr).toBe(0);
+    };
     const expectEnding = async (outcome) => {
       expect((await guardHasGone(app)).outcome).toBe(outcome);
       await app.eventually(() => guardObjects(app, other)).toEqual([]);

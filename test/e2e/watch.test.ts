@@ -2,6 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { matrix, modelTest, NO_WAITS, QUICK, test } from '../support/app.js';
 import { further } from '../support/further.js';
+import { crashCanary } from '../support/guard.js';
 import { expectNothingLeft, locksIn, WATCHING } from '../support/locks.js';
 import { MORTAL, webDeployment, webService } from '../support/manifests.js';
 import { configMap } from '../support/objects.js';
@@ -12,7 +13,6 @@ import { deploySet, webDaemonSet, webStatefulSet } from '../support/sets.js';
 const CANARY = `canary web --image lab/web:v2 --weight 50 ${NO_WAITS}`;
 const GREEN = `blue-green web --image lab/web:v2 --no-switch ${NO_WAITS}`;
 const verbsOf = ({ next }) => next.map((command) => command.split(' ')[1]);
-const crashCanary = async (app) => app.crash((await app.pods()).find(({ image }) => image.endsWith('v2')).name);
 
 /** Resolves once it watches, and has given up the lock. */
 async function startWatch(app, words: string | string[] = 'web', env = {}) {
