@@ -18,7 +18,7 @@ inputs:
 
 outputs:
   outcome:
-    description: succeeded, unchanged, paused, aborted, failed or refused
+    description: succeeded, unchanged, paused, detached, aborted, failed or refused
     value: ${{ steps.rollout.outputs.outcome }}
   reason:
     description: A stable word, such as ImagePullFailed

@@ -297,7 +297,7 @@ export class Runner {
       rollback && keepFailed ? keepFailedPod(client, failure, this.lock.fence) : undefined,
     ]);
     this.failure = { ...failure, logs, kept: keeping?.kept };
-    if (this.state.guard) this.state.failure = this.failure;
+    if (this.state.guard) this.state.failure = this.session.redactor.redact(this.failure);
     emit({ type: 'failure', failure: this.failure });
     if (keeping) emit({ type: 'notice', level: keeping.kept ? 'info' : 'warning', text: keeping.text });
   }

@@ -20,6 +20,9 @@ const FOR_ANY_RUN = [
   { resource: { apiVersion: 'v1', plural: 'pods/log' }, verbs: ['get'] },
 ];
 
+/** An app's revisions are Secrets, and the planner counts on these being there for the record's. */
+const FOR_HISTORY = needsOf({ Secret: ['get', 'delete'] });
+
 /** To find and delete the copies of configuration that nothing reads any more. */
 const FOR_COPIES = needsOf({
   ...{ Secret: ['list', 'delete'], Deployment: ['list'], StatefulSet: ['list'], DaemonSet: ['list'] },
@@ -45,6 +48,7 @@ export function grantsFor(changes: PlannedChange[], home: string): Grant[] {
           names: isOwn && BY_NAME.includes(verb) ? names : undefined,
         }));
       }),
+      ...(entry.action === 'record' ? FOR_HISTORY.map((need) => ({ ...need, namespace })) : []),
       ...(usesCopies ? FOR_COPIES.map((need) => ({ ...need, namespace, isOptional: true })) : []),
     ];
   });

@@ -32,7 +32,7 @@ export function checkNoRolesToWrite(plan: Plan, entries: RecordEntry[]): void {
   const entry = entries.find(
     ({ apiVersion = '', action }) =>
       groupOf(apiVersion) === 'rbac.authorization.k8s.io' &&
-      (action === 'update' || (action === 'create' && isIdleAt(plan, 0))),
+      (action === 'update' || action === 'hook' || (action === 'create' && isIdleAt(plan, 0))),
   );
   if (!entry) return;
   const title = titleOf(addressOf(entry.kind, '', entry.name));
