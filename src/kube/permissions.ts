@@ -11,6 +11,8 @@ export interface Need {
   verbs: string[];
   /** Left out, it is that of the object for which the permission is needed. */
   namespace?: string;
+  /** It is needed only for the objects of these names. */
+  names?: string[];
 }
 
 /** A WebSocket is opened with a GET, and newer servers ask for `create` as well. */
@@ -29,9 +31,9 @@ export async function missingPermissions(client: Client, namespace: string, need
   const allows = (list: string[] | undefined, value: string): boolean =>
     list?.some((each) => each === '*' || each === value) ?? false;
   const wanted = new Map(
-    needs.flatMap(({ resource: { apiVersion, plural: resource, isClusterWide }, verbs }) => {
+    needs.flatMap(({ resource: { apiVersion, plural: resource, isClusterWide }, verbs, names }) => {
       const group = groupOf(apiVersion);
-      const where = { group, resource, namespace: isClusterWide ? undefined : namespace };
+      const where = { group, resource, name: names?.[0], namespace: isClusterWide ? undefined : namespace };
       return verbs.map((verb) => [`${verb} ${resource}${group && '.'}${group}`, { ...where, verb }] as const);
     }),
   );

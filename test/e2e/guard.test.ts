@@ -7,6 +7,7 @@ import { beforeAll } from 'vitest';
 import { createNamespace, emptyNamespace } from '../cluster/namespaces.js';
 import { cluster, deleteAfter, NO_WAITS, QUICK, test } from '../support/app.js';
 import { revisionsOf } from '../support/apps.js';
+import { helmUser } from '../support/charts.js';
 import { andFurther, further } from '../support/further.js';
 import { crashCanary, guardHasGone, guardObjects, guardPod, OF_GUARDS, publishNode } from '../support/guard.js';
 import { asList, MORTAL, webDeployment, webService } from '../support/manifests.js';
@@ -417,6 +418,13 @@ const RELEASES = {
     );
     return [await app.release(`canary --check-job ${file} ${HOLDING}`, shop('lab/web:v2'))];
   },
+  async 'a chart with hooks and a test'(app) {
+    const { upgrade, release } = helmUser(app, 4);
+    await upgrade({ replicas: 1 });
+    await app.rolledOut();
+    const hooks = { announce: { events: 'post-upgrade', policy: 'hook-succeeded' }, smoke: { events: 'test' } };
+    return [await release(`canary --check-helm-test ${HOLDING}`, { replicas: 1, tag: 'v2', hooks })];
+  },
   async Prometheus(app) {
     await app.deploy({ replicas: 1, container: COUNTED });
     const gate = ['--prometheus', await startPrometheus(app), '--check-metric', 'vector(1) > 0'];
@@ -440,7 +448,7 @@ further(test.for(Object.keys(RELEASES)))(
         .filter((path) => !(/set\//.test(workload) && path.includes('/replicasets?'))),
     ).toEqual([]);
     await app
-      .eventually(async () => (await app.footprint()).marks.filter((title) => !/-rollout-\w{10}$/.test(title)))
+      .eventually(async () => (await app.footprint()).marks.filter((title) => !/-rollout-\w{10}$|sh\.helm\.|smoke/.test(title)))
       .toEqual([]);
   },
 );
