@@ -30,6 +30,9 @@ export async function begin(
 ): Promise<Result> {
   const { key, home, plan, changes, warnings, gating } = proposal;
   if (changes.length === 0) return alreadyThere(session, proposal);
+  const detach = await detaching(args);
+  // A release that has queued behind another was planned only under the lock.
+  await detach?.checkDetach(session, args, proposal);
   const workloads = changes.filter(({ entry }) => entry.role !== 'object');
   const claims = workloads.map(
     ({ live, address: { kind, metadata } }) => live ?? addressOf(kind, metadata.namespace, metadata.name),
@@ -49,7 +52,6 @@ export async function begin(
   const copiesIn = changes
     .filter(({ templates }) => templates.some((template) => referencesOf(template).length > 0))
     .map(({ address }) => address.metadata.namespace);
-  const detach = await detaching(args);
   const id = args.id ?? session.newId ?? key;
   const now = new Date().toISOString();
   const state: Omit<ReleaseState, 'chunks'> = {

@@ -19,19 +19,17 @@ export async function guard(
   orders: GuardOrders,
   listeners: Omit<Environment, 'gates'>,
 ): Promise<{ ended: Result; isOver: boolean }> {
-  const { name, namespace, release, objects, options, everyMs } = orders;
+  const { name, namespace, release, startedBy, objects, options, everyMs } = orders;
   const args = { target: { objects }, id: release.id, options, everyMs };
   let isOver = false;
   const ended = await inSession({ ...listeners, namespace, gates: builtIn.gates }, async (session) => {
     const record = await recordOf(session, orders);
-    // Later, a gate that cannot be tried out must fail the release, and not leave it without a guard.
-    const isNew = record?.savedBy === orders.startedBy;
-    if (record && isNew) await checkAccount(session, record);
+    if (record?.savedBy === startedBy) await checkAccount(session, record);
     try {
       if (!record) await removeOwnLock(session, orders);
       // A container that is started again takes its own place among the watchers.
       const id = shortHash(`${name} ${hostname()}`);
-      return await watch(session, { ...args, guard: { id, name: `job/${name}`, key: release.key, isNew } });
+      return await watch(session, { ...args, guard: { id, name: `job/${name}`, key: release.key, startedBy } });
     } finally {
       if (!(await isUnderWay(session, orders))) {
         await removeRolesElsewhere(session.client, orders);

@@ -14,6 +14,7 @@ import { lastReleaseOf } from '../reconcilers/workload/annotations.js';
 import { Refusal } from '../refusal.js';
 import { findHolds, LockLost } from '../store/lock.js';
 import { HEARTBEAT_MS, watcherNote, writeNotes } from '../store/notes.js';
+import type { ReleaseRecord } from '../store/record.js';
 import { RecordFeed } from '../store/record-feed.js';
 import { isGoingBack, needsNoLock } from '../store/state.js';
 import { abort, abortHeld } from './abort.js';
@@ -38,8 +39,8 @@ export interface WatchArgs extends CommandArgs {
     name: string;
     /** Of its release, whose id a later one may have too. */
     key: string;
-    /** It has yet to take the release over, and tries the gates out first. */
-    isNew: boolean;
+    /** The run that hands the release over. */
+    startedBy: string;
   };
 }
 
@@ -61,7 +62,8 @@ export async function watch(session: Session, args: WatchArgs): Promise<Result> 
   await checkMayDrive(session, record);
   using feed = new RecordFeed(session.client, record);
   const [contents] = await Promise.all([record.loadContents(), feed.start()]);
-  if (contents) await inheritGates(session, args, record, contents.specs, guard?.isNew);
+  // A guard that comes back must not leave the release unwatched because a gate cannot be tried out.
+  if (contents) await inheritGates(session, args, record, contents.specs, !guard || isHandedOver(record, args));
 
   const leave = await announce(
     session,
@@ -89,6 +91,10 @@ export async function watch(session: Session, args: WatchArgs): Promise<Result> 
   }
 }
 
+function isHandedOver({ savedBy }: ReleaseRecord, { guard }: WatchArgs): boolean {
+  return guard !== undefined && savedBy === guard.startedBy;
+}
+
 /** Resolves to nothing if the record has gone without this command's doing. */
 async function lookAfter(
   session: Session,
@@ -108,8 +114,8 @@ async function lookAfter(
     const resign = (): void => void (isGoingBack(record.state) || lock.resign());
     session.signal.throwIfAborted();
     session.signal.addEventListener('abort', resign);
-    // A guard saves the record once it has judged the pods, by which the run that started it knows.
-    lock.setIdle(needsNoLock(record.state) && !args.guard);
+    // A new guard saves the record once it has judged the pods, and the run that started it waits for that.
+    lock.setIdle(needsNoLock(record.state) && !isHandedOver(record, args));
     const ended = await drive(session, { lock, record, specs: contents.specs, gating, watching });
     session.signal.removeEventListener('abort', resign);
     return ended;
