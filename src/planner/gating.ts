@@ -1,5 +1,5 @@
-import { entriesOf, plainSpecsAmong } from '../engine/entries.js';
 import { isDeepStrictEqual } from 'node:util';
+import { entriesOf, plainSpecsAmong } from '../engine/entries.js';
 import type { Gating } from '../engine/gates/scheduler.js';
 import type { Session } from '../engine/session.js';
 import { command } from '../engine/suggestions.js';

@@ -7,13 +7,14 @@ import { MORTAL } from '../support/manifests.js';
 /** Each makes fewer writes than `most`, which the last trial checks. It makes more than `least`. */
 const SCENARIOS = {
   promotion: {
-    ...{ least: 20, most: 45, outcome: 'succeeded', version: 'v2' },
-    line: 'canary web --weight 50',
+    ...{ least: 25, most: 36, outcome: 'succeeded', version: 'v2' },
+    // The gates run again at the pause, and a guard that is killed in them must not forget the promotion.
+    line: 'canary web --weight 50 --check-http / --check-http-requests 5',
     act: (app) => app.rollout('promote web'),
   },
   // No client reaches the pod that crashes, so none may lose a request.
   rollback: {
-    ...{ least: 10, most: 25, outcome: 'failed', version: 'v1' },
+    ...{ least: 15, most: 24, outcome: 'failed', version: 'v1' },
     line: 'blue-green web --no-switch',
     act: crashCanary,
   },

@@ -425,6 +425,10 @@ const RELEASES = {
     const hooks = { announce: { events: 'post-upgrade', policy: 'hook-succeeded' }, smoke: { events: 'test' } };
     return [await release(`canary --check-helm-test ${HOLDING}`, { replicas: 1, tag: 'v2', hooks })];
   },
+  async 'a rolling update whose gates come after its first pods'(app) {
+    await app.deploy({ replicas: 3 });
+    return [await app.rollout('rolling web --image lab/web:v2 --check-http / --detach --settle 3')];
+  },
   async Prometheus(app) {
     await app.deploy({ replicas: 1, container: COUNTED });
     const gate = ['--prometheus', await startPrometheus(app), '--check-metric', 'vector(1) > 0'];
@@ -448,7 +452,9 @@ further(test.for(Object.keys(RELEASES)))(
         .filter((path) => !(/set\//.test(workload) && path.includes('/replicasets?'))),
     ).toEqual([]);
     await app
-      .eventually(async () => (await app.footprint()).marks.filter((title) => !/-rollout-\w{10}$|sh\.helm\.|smoke/.test(title)))
+      .eventually(async () =>
+        (await app.footprint()).marks.filter((title) => !/-rollout-\w{10}$|sh\.helm\.|smoke/.test(title)),
+      )
       .toEqual([]);
   },
 );
