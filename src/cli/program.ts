@@ -6,6 +6,7 @@ import { COMPLETIONS } from './completion.js';
 import { definitionsOf, type Invocation } from './definitions.js';
 import { EXIT_CODES_HELP } from './exit-codes.js';
 import { addClusterFlags, addPluginFlag, type Flags, givenFlags } from './flags.js';
+import { configureHelp } from './help.js';
 import { loadRegistry, mayBeExtended } from './plugins.js';
 
 const EXAMPLES = {
@@ -53,6 +54,7 @@ export async function runProgram(words: string[]): Promise<number> {
     program = defineProgram(onParsed, builtIn, needsFlags);
     registry = isExtended ? await loadRegistry(words, program) : builtIn;
     if (registry !== builtIn) program = withPluginCommands(onParsed, registry);
+    for (const command of program.commands) configureHelp(command, words.includes('-h'));
     program.parse(words, { from: 'user' });
   } catch (error) {
     if (error instanceof CommanderError && error.exitCode === 0) return 0;

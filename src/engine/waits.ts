@@ -14,7 +14,7 @@ const SLOW_PODS_MS = 8000;
 export class ProgressDeadline {
   private readonly reasons = new Set<string>();
   private progressAt: number;
-  private hasChecked = false;
+  private checkedAt = 0;
   private doubt?: { since: number; afterMs: number };
 
   /** `now` must not count the time during which the API server was away. */
@@ -44,16 +44,16 @@ export class ProgressDeadline {
   untilDoubt(waits: Waiting[]): number {
     if (!waits.some(({ on }) => on === 'controller')) {
       this.doubt = undefined;
-      // Pods may well be slow, so asking again and again would be polling. Once shows a watch that never spoke.
-      const isWorthOneLook = !this.hasChecked && waits.some(({ on }) => on === 'pods');
-      return isWorthOneLook ? this.progressAt + SLOW_PODS_MS - this.now() : Number.POSITIVE_INFINITY;
+      // Only a request tells slow pods from a watch that has gone silent.
+      const quietSince = Math.max(this.progressAt, this.checkedAt);
+      return waits.some(({ on }) => on === 'pods') ? quietSince + SLOW_PODS_MS - this.now() : Number.POSITIVE_INFINITY;
     }
     this.doubt ??= { since: this.now(), afterMs: FIRST_DOUBT_MS };
     return this.doubt.since + this.doubt.afterMs - this.now();
   }
 
   checked(): void {
-    this.hasChecked = true;
+    this.checkedAt = this.now();
     this.doubt &&= { since: this.now(), afterMs: Math.min(LONGEST_DOUBT_MS, this.doubt.afterMs * 2) };
   }
 }

@@ -64,6 +64,20 @@ modelTest.for([
   expect(await app.footprint()).toEqual(before);
 });
 
+modelTest('a watch of pods that stays silent delays a verdict by seconds', async ({ app, proxy, expect }) => {
+  await app.deploy({ replicas: 1 });
+  proxy.inject(({ isWatch, resource }) => (isWatch && resource === 'pods' ? 'silence' : undefined));
+  const run = app.start('rolling web --image lab/web:crash', proxy.env);
+  const crashes = async () =>
+    (await app.get('pods')).items.map(({ status }) => status.containerStatuses?.[0].restartCount ?? 0);
+  await app.eventually(async () => Math.max(...(await crashes()))).toBeGreaterThanOrEqual(2);
+
+  // The third crash follows the second restart at once, and the next one half a minute later.
+  await app.sleep(12_000);
+  expect(run.output.stderr).toContain('rolling back');
+  expect((await run.ended).json.reason).toBe('ContainerCrashed');
+});
+
 modelTest('an outage that outlasts the lock but not --timeout fails nothing', async ({ app, proxy, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();

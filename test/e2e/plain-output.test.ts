@@ -55,3 +55,11 @@ modelTest(
     expect((await app.rollout('rolling web --image lab/web:v2')).json.outcome).toBe('succeeded');
   },
 );
+
+test('the log of a good release has no line for each count of pods', async ({ app, expect }) => {
+  await app.deploy({ replicas: 3 });
+  const { stderr } = await app.rollout('rolling web --image lab/web:v2 --settle 1s');
+  expect(stderr.match(/of \d+ new pods? (is|are) ready/g), stderr).toHaveLength(1);
+  expect(stderr.trim().split('\n').length, stderr).toBeLessThanOrEqual(12);
+  expect(stderr).toContain('3 of 3 pods are ready');
+});

@@ -8,12 +8,16 @@ import { printLines } from './text.js';
 /** CI runners end a job that is silent for long. */
 const SIGN_OF_LIFE_MS = 30_000;
 
-/** Progress for a log: a line for each event. */
+/** Progress for a log: a line for each event, but not for each count of pods. */
 export class LineView implements Reporter {
   private readonly liveStatuses = new Map<string | undefined, () => LiveStatus>();
+  /** By context, those of the step under way, without their numbers. */
+  private readonly waits = new Map<string | undefined, Set<string>>();
   private readonly silence = setInterval(() => this.sayAlive(), SIGN_OF_LIFE_MS).unref();
 
   hear(event: ReleaseEvent): void {
+    if (event.type === 'step' || event.type === 'rollback') this.waits.delete(event.context);
+    if (event.type === 'waiting' && this.isRepeated(event)) return;
     const lines = eventLines(event);
     printLines(lines);
     if (lines.length > 0) this.silence.refresh();
@@ -25,6 +29,14 @@ export class LineView implements Reporter {
 
   end(): void {
     clearInterval(this.silence);
+  }
+
+  private isRepeated({ context, workload, why }: ReleaseEvent & { type: 'waiting' }): boolean {
+    const told = this.waits.get(context) ?? new Set<string>();
+    const wait = `${workload} ${why.replace(/(?<=^| )\d+(?= )|(?<=\bpod)s\b/g, '')}`;
+    const isRepeated = told.has(wait);
+    this.waits.set(context, told.add(wait));
+    return isRepeated;
   }
 
   private sayAlive(): void {

@@ -54,3 +54,20 @@ test.for(['', 'rolling', 'recreate', 'canary', 'blue-green', 'promote', 'abort',
     expect(stdout).toContain(`Examples:\n  rollout ${name}`);
   },
 );
+
+test('-h shows about a dozen flags and the examples, and --help the rest', async ({ expect }) => {
+  const flagsIn = async (...args: string[]) => {
+    const { stdout } = await startCommand(args, {}).ended;
+    expect(stdout).toContain('Examples:');
+    return stdout.match(/(?<=^ {2}(-\w, )?)--[\w-]+/gm);
+  };
+  const [usual, all, ofRecreate] = await Promise.all([
+    flagsIn('canary', '-h'),
+    flagsIn('canary', '--help'),
+    flagsIn('recreate', '--help'),
+  ]);
+  expect(usual.length).toBeLessThanOrEqual(14);
+  expect(usual).toContain('--weight');
+  expect(all).toEqual(expect.arrayContaining([...usual, '--crash-limit', '--with']));
+  expect(ofRecreate).not.toContain('--with');
+});
