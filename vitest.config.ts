@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { availableParallelism, devNull } from 'node:os';
-import { basename } from 'node:path';
+import { basename, join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
@@ -80,6 +80,8 @@ export default defineConfig({
         test: {
           ...last,
           name: 'model',
+          // For the example of a plugin, since the model needs no build.
+          alias: { 'kube-rollout': join(import.meta.dirname, 'src/plugin.ts') },
           include: ['test/model/**/*.test.ts', ...withModelTests],
           env: { ...env, ON_MODEL: 'true' },
           isolate: false,

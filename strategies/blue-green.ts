@@ -11,6 +11,7 @@ import {
   routeHeader,
   shift,
   stage,
+  trustRoute,
   verify,
   via,
   z,
@@ -33,9 +34,11 @@ export const blueGreen = defineStrategy({
       switch: flag(z.boolean().default(true), { help: 'stop before the switch, until `promote` or `abort`' }),
       route,
       routeHeader,
+      trustRoute,
       drain,
     })
-    .refine(({ route, routeHeader }) => route || !routeHeader, HEADER_NEEDS_ROUTE),
+    .refine(({ route, routeHeader }) => route || !routeHeader, HEADER_NEEDS_ROUTE)
+    .refine(({ route, trustRoute }) => route || !trustRoute, '--trust-route goes with --route.'),
   plan: (options) => {
     const plan = [
       stage({ preview: !options.switch }),

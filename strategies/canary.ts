@@ -12,6 +12,7 @@ import {
   routed,
   routeHeader,
   shift,
+  trustRoute,
   verify,
   via,
   z,
@@ -41,9 +42,11 @@ export const canary = defineStrategy({
       }),
       route,
       routeHeader,
+      trustRoute,
       drain,
     })
     .refine(({ route, routeHeader }) => route || !routeHeader, HEADER_NEEDS_ROUTE)
+    .refine(({ route, trustRoute }) => route || !trustRoute, '--trust-route goes with --route.')
     .refine(({ weight, steps }) => (weight === undefined) !== !steps, 'A canary takes either --weight or --steps.')
     .refine(
       ({ weight, interval }) => weight === undefined || interval === undefined,

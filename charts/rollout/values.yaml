@@ -6,8 +6,10 @@ statefulSets: false
 daemonSets: false
 # --check-job and --before-job.
 jobs: false
-# --route.
+# --route with an HTTPRoute or a GRPCRoute of the same namespace.
 routes: false
+# --route ingress/NAME. A Role cannot read IngressClasses, so that takes --trust-route too.
+ingresses: false
 # --check-http, --check-cmd and --prometheus svc/...
 portForward: false
 # -f and --app with workloads, Services, ConfigMaps and Secrets, and --with.

@@ -129,7 +129,7 @@ export function addClusterFlags(command: Command, isReadOnly = false): void {
 }
 
 export function addPluginFlag(command: Command): void {
-  command.option('--plugin <file>', 'load a strategy or a gate from this module (repeatable)', repeated);
+  command.option('--plugin <file>', 'load a strategy, a gate or a router from this module (repeatable)', repeated);
 }
 
 export function givenFlags(command: Command): Flags {

@@ -4,9 +4,8 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { Command, type Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { builtIn, type Registry, withPlugins } from '../commands/registry.js';
+import { builtIn, type Plugin, type Registry, withPlugins } from '../commands/registry.js';
 import { quietly } from '../kube/errors.js';
-import type { Gate, Strategy } from '../plugin.js';
 import { Refusal } from '../refusal.js';
 import { type Flags, USUAL_CONFIG } from './flags.js';
 
@@ -28,7 +27,7 @@ export async function loadRegistry(words: string[], known: Command): Promise<Reg
   if (files.length === 0) return builtIn;
   const data = { name: packageJson.name, url: new URL('index.js', import.meta.url).href };
   register(`data:text/javascript,${encodeURIComponent(RESOLVER)}`, { data });
-  const plugins: (Strategy | Gate)[] = [];
+  const plugins: Plugin[] = [];
   for (const file of files) {
     try {
       plugins.push(...[(await import(pathToFileURL(file).href)).default].flat());

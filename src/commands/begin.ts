@@ -10,6 +10,7 @@ import { digestOf } from '../planner/change.js';
 import { alreadyThere, diffOf } from '../planner/dry-run.js';
 import { withGateFiles } from '../planner/gating.js';
 import type { Proposal } from '../planner/proposal.js';
+import { typeOf } from '../reconcilers/registry.js';
 import type { Lock } from '../store/lock.js';
 import { ReleaseRecord } from '../store/record.js';
 import { FORMAT, type ReleaseState } from '../store/state.js';
@@ -54,9 +55,13 @@ export async function begin(
     .map(({ address }) => address.metadata.namespace);
   const id = args.id ?? session.newId ?? key;
   const now = new Date().toISOString();
+  const needsFormat2 =
+    args.change.waits ||
+    plan.some(endsAtFirstWave) ||
+    changes.some(({ entry, spec }) => typeOf(entry).needsFormat2?.(spec));
   const state: Omit<ReleaseState, 'chunks'> = {
     ...{
-      format: args.change.waits || plan.some(endsAtFirstWave) ? FORMAT : 1,
+      format: needsFormat2 ? FORMAT : 1,
       id,
       key,
       strategy: args.strategy.name,

@@ -11,7 +11,7 @@ import type { Placement } from '../guard/manifests.js';
 import { guardOptions } from '../guard/options.js';
 import type { GuardOrders } from '../guard/orders.js';
 import { allGrants, grantsFor, rulesOf } from '../guard/permissions.js';
-import { checkGatesTravel, checkMayCreate, checkNoRolesToWrite } from '../guard/preflight.js';
+import { checkGatesTravel, checkMayCreate, checkNoRolesToWrite, checkRoutersTravel } from '../guard/preflight.js';
 import { messageOf } from '../kube/errors.js';
 import type { ConfigMap, PodSpec } from '../kube/kinds.js';
 import { parseOptions } from '../model/options.js';
@@ -32,6 +32,7 @@ import { builtIn } from './registry.js';
 export async function checkDetach(session: Session, args: CommandArgs, proposal: Proposal): Promise<void> {
   const { plan, changes, home, gating } = proposal;
   checkGatesTravel(gating, isBuiltIn);
+  checkRoutersTravel(plan);
   if (changes.length === 0 || handOverPlace(plan, 0) === undefined) return;
   const placement = placementOf(args);
   const entries = changes.map(({ entry }) => entry);

@@ -17,12 +17,12 @@ import { watch } from './watch.js';
 /** What a guard's Job does: it watches its release. Unless that `isOver`, the guard has to be started again. */
 export async function guard(
   orders: GuardOrders,
-  listeners: Omit<Environment, 'gates'>,
+  listeners: Omit<Environment, 'gates' | 'routers'>,
 ): Promise<{ ended: Result; isOver: boolean }> {
   const { name, namespace, release, startedBy, objects, options, everyMs } = orders;
   const args = { target: { objects }, id: release.id, options, everyMs };
   let isOver = false;
-  const ended = await inSession({ ...listeners, namespace, gates: builtIn.gates }, async (session) => {
+  const ended = await inSession({ ...listeners, namespace, gates: builtIn.gates, routers: [] }, async (session) => {
     const record = await recordOf(session, orders);
     if (record?.savedBy === startedBy) await checkAccount(session, record);
     try {

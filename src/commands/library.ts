@@ -9,6 +9,7 @@ import { chartOptions, revisionOptions } from '../manifests/charts/options.js';
 import type { ReleaseEvent } from '../model/events.js';
 import { parseOptions } from '../model/options.js';
 import { type Result, refused } from '../model/result.js';
+import type { RouterPlugin } from '../model/router-plugin.js';
 import { settings } from '../model/settings.js';
 import type { Strategy } from '../model/strategy.js';
 import { Refusal, suggest } from '../refusal.js';
@@ -54,6 +55,8 @@ export interface Options extends z.input<typeof where> {
   signal?: AbortSignal;
   /** What it throws is ignored, since it must not stop a release half-way. */
   onEvent?(event: ReleaseEvent): void;
+  /** Routers of your own, for `route`. */
+  routers?: readonly RouterPlugin[];
 }
 
 type Settings = Partial<z.input<typeof settings>>;
@@ -108,12 +111,12 @@ export function status(options: Options & { check?: boolean }): Promise<Result &
 }
 
 async function call(command: string | Strategy, options: Options & { gates?: readonly Gate[] }): Promise<Result> {
-  const { signal = new AbortController().signal, onEvent, gates: own = [], ...given } = options ?? {};
+  const { signal = new AbortController().signal, onEvent, gates: own = [], routers = [], ...given } = options ?? {};
   const emit = (event: ReleaseEvent): void => quietly(() => onEvent?.(structuredClone(event)));
   try {
     const strategy = typeof command === 'string' ? undefined : command;
     const isPlugin = typeof command !== 'string' && !builtIn.strategies.includes(command);
-    const registry = withPlugins([...own, ...(isPlugin ? [command] : [])]);
+    const registry = withPlugins([...own, ...routers, ...(isPlugin ? [command] : [])]);
     const ofCommand = (typeof command === 'string' && OWN_OPTIONS[command]) || z.object({});
     const schemas = [where, settings, clusterOptions, registry.gates.options, ofCommand];
     checkKnown(

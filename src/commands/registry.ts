@@ -4,29 +4,35 @@ import { gates } from '../gates/checks/index.js';
 import type { Gate } from '../gates/gate.js';
 import { guarded } from '../gates/guarded.js';
 import { flagName } from '../model/options.js';
+import type { RouterPlugin } from '../model/router-plugin.js';
 import type { Strategy } from '../model/strategy.js';
 import { Refusal } from '../refusal.js';
+import { withRouter } from '../routers/registry.js';
 
-/** The strategies and gates that a run can use. */
+/** The strategies, gates and plugins' routers that a run can use. */
 export interface Registry {
   strategies: Strategy[];
   gates: GateCatalog;
+  routers: RouterPlugin[];
 }
 
-export const builtIn: Registry = { strategies, gates: new GateCatalog([...gates]) };
+export type Plugin = Strategy | Gate | RouterPlugin;
+
+export const builtIn: Registry = { strategies, gates: new GateCatalog([...gates]), routers: [] };
 
 /** Each is checked, since it may be written in plain JavaScript. */
-export function withPlugins(plugins: (Strategy | Gate)[]): Registry {
+export function withPlugins(plugins: Plugin[]): Registry {
   return plugins.reduce(withPlugin, builtIn);
 }
 
-function withPlugin(known: Registry, plugin: Strategy | Gate): Registry {
+function withPlugin(known: Registry, plugin: Plugin): Registry {
+  if ('divert' in Object(plugin)) return { ...known, routers: withRouter(known.routers, plugin as RouterPlugin) };
   const { name, options, plan, describe, before, verify } = Object(plugin) as Partial<Strategy & Gate>;
   const isGate = typeof describe === 'function' && typeof (verify ?? before) === 'function';
   if (!/^[a-z][a-z\d-]{0,39}$/.test(name ?? '') || !options?.shape || !(isGate || typeof plan === 'function')) {
     throw new Refusal(
       'InvalidPlugin',
-      'A plugin is a strategy (name, options, plan) or a gate (name, options, describe, verify), with a lower-case name.',
+      'A plugin is a strategy (name, options, plan), a gate (name, options, describe, verify) or a router (name, kind, resource, services, divert), with a lower-case name.',
     );
   }
   if ([...known.strategies, ...known.gates.gates].some((each) => each.name === name))

@@ -21,7 +21,7 @@ export async function run(request: Request, registry: Registry, listeners: Liste
   try {
     const work = await workFor(request, registry, listeners.signal);
     const emit: Emit = (event) => listeners.emit(namespace === undefined ? inNamespacesOf(work, event) : event);
-    const environment = { ...listeners, emit, kubeconfig, namespace, gates: registry.gates };
+    const environment = { ...listeners, emit, kubeconfig, namespace, gates: registry.gates, routers: registry.routers };
     const { parallel, undoOthers } = parseOptions(clusterOptions, request.options);
     if (contexts.length <= 1) return await inSession({ ...environment, context: contexts[0] }, work.run);
 

@@ -258,9 +258,9 @@ function starting(
   parseOptions(guardOptions, args.options);
   const given = { ...args, change, services, message, replace, dryRun, allowGitops };
   return {
-    run: (session) => start(session, given),
+    run: (session) => start(session, { ...given, routers: session.routers }),
     across: dryRun ? 'each' : 'all',
-    dryRun: (session) => start(session, { ...given, dryRun: true }),
+    dryRun: (session) => start(session, { ...given, routers: session.routers, dryRun: true }),
     namespaces: change.input?.manifests.flatMap(({ object }) => namespaceOf(object)),
   };
 }

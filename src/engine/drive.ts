@@ -46,7 +46,7 @@ export async function drive(session: Session, { lock, record, specs, ...orders }
   let runner: Runner | undefined;
   try {
     const [owners] = await Promise.all([record.owners(lock.fence), cache.start(), inbox.feed.start()]);
-    const reconcilers = reconcilersOf(record, all, owners);
+    const reconcilers = reconcilersOf(record, all, owners, session.routers);
     const running = new Runner({ ...session, signal }, record, lock, cache, inbox, reconcilers, orders);
     runner = running;
     session.show?.(() => liveStatusOf(record, cache, running.why));

@@ -3,6 +3,8 @@ import type { OwnerReference } from '../kube/kinds.js';
 import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Failure, Reconciler, RecordEntry } from '../model/reconciler.js';
+import type { RouterPlugin } from '../model/router-plugin.js';
+import { viaOf } from '../model/steps.js';
 import { typeOf } from '../reconcilers/registry.js';
 import { plainObjects, type ResourceSpec } from '../reconcilers/resource/reconciler.js';
 import type { ReleaseRecord } from '../store/record.js';
@@ -37,13 +39,25 @@ export function reconcilersOf(
   record: ReleaseRecord,
   all: EntryWithSpec[],
   owners: Map<string, OwnerReference>,
+  routers: RouterPlugin[],
 ): Reconciler[] {
-  const { id, key, startedAt, settings } = record.state;
+  const { id, key, startedAt, settings, plan } = record.state;
+  const via = viaOf(plan);
   const writesObjects = writesPlainObjects(record) || undefined;
   const cause = (): Failure | undefined => record.state.guard && (record.state.failure ?? record.state.abortedFor);
   return all.map(({ entry, spec }) => {
     const owner = owners.get(entry.namespace ?? record.namespace) ?? (owners.get(record.namespace) as OwnerReference);
-    return typeOf(entry).reconciler(spec, { id, key, startedAt, settings, record: owner, writesObjects, cause });
+    return typeOf(entry).reconciler(spec, {
+      id,
+      key,
+      startedAt,
+      settings,
+      record: owner,
+      writesObjects,
+      cause,
+      via,
+      routers,
+    });
   });
 }
 

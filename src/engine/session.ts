@@ -7,6 +7,7 @@ import { checkNamespace } from '../manifests/target.js';
 import type { Emit } from '../model/events.js';
 import { Redactor } from '../model/redactor.js';
 import { type Result, refused } from '../model/result.js';
+import type { RouterPlugin } from '../model/router-plugin.js';
 import type { LiveStatus } from './live-status.js';
 import { withScope } from './suggestions.js';
 
@@ -21,6 +22,7 @@ export interface Environment {
   /** Rolls a release back. */
   signal: AbortSignal;
   gates: GateCatalog;
+  routers: RouterPlugin[];
   /** Gets a way to see the release at any later moment. */
   show?(liveStatus: () => LiveStatus, context?: string): void;
   /** For a new release that is given none, where several clusters should have the same. */

@@ -7,7 +7,7 @@ import { addressOf, groupOf, titleOf } from '../kube/objects.js';
 import { missingPermissions, needsOf } from '../kube/permissions.js';
 import { send } from '../kube/writes.js';
 import type { RecordEntry } from '../model/reconciler.js';
-import { isIdleAt, type Plan } from '../model/steps.js';
+import { isIdleAt, type Plan, viaOf } from '../model/steps.js';
 import { Refusal } from '../refusal.js';
 import { ACCOUNTS, accountOf, bindingOf, jobOf, type Manifest, type Placement, roleOf } from './manifests.js';
 
@@ -24,6 +24,13 @@ export function checkGatesTravel(gating: Gating | undefined, isOurs: (name: stri
   if (!gate) return;
   const what = gate.isLocal ? `--${gate.name} runs on this machine` : `The gate "${gate.name}" is a plugin`;
   const message = `${what}, so it cannot go along with --detach. Use --check-job, or leave out --detach and run \`rollout watch\`.`;
+  throw new Refusal('InvalidOption', message);
+}
+
+export function checkRoutersTravel(plan: Plan): void {
+  const [router] = viaOf(plan)?.routers ?? [];
+  if (!router) return;
+  const message = `The router "${router.name}" is a plugin, so it cannot go along with --detach. Leave out --detach and run \`rollout watch\`.`;
   throw new Refusal('InvalidOption', message);
 }
 

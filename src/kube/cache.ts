@@ -55,7 +55,9 @@ export class Cache {
 
   /** The same, for an onlooker: what it sees is still news to `changed`. */
   peek(namespace?: string): Snapshot {
-    const watches = this.watches.filter(({ watchSpec }) => watchSpec.namespace === (namespace ?? watchSpec.namespace));
+    const watches = this.watches.filter(
+      ({ watchSpec }) => namespace === undefined || namespace === (watchSpec.shownIn ?? watchSpec.namespace),
+    );
     // A pod that moves from one watch to another is in both for a moment; the newer state counts.
     const newest = new Map<string, AnyObject>();
     for (const [uid, object] of watches.flatMap((watch) => [...watch.objects])) {

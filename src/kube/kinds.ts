@@ -67,6 +67,8 @@ export type HttpRoute = {
   spec: { parentRefs?: RouteParent[]; rules?: RouteRule[] };
   status?: { parents?: { parentRef: RouteParent; conditions?: RouteCondition[] }[] };
 };
+/** A GRPCRoute has the same parents, backends and matches on headers. */
+export type GatewayRoute = Omit<HttpRoute, 'kind'> & { kind: string };
 type RouteReference = { group?: string; kind?: string; namespace?: string; name: string; port?: number };
 export type RouteParent = RouteReference & { sectionName?: string };
 export type RouteBackend = RouteReference & { weight?: number };

@@ -20,6 +20,8 @@ const TOMBSTONE_MS = 600_000;
 export type WatchSpec = ({ kind: Kind; resource?: undefined } | { kind: string; resource: Resource }) & {
   /** For a cluster-wide resource, the namespace whose snapshots show it. */
   namespace: string;
+  /** The namespace whose snapshots show the objects, if that is not their own. */
+  shownIn?: string;
   name?: string;
   labels?: LabelSelector;
   fields?: string;

@@ -5,8 +5,9 @@ import type { Reading } from '../kube/readings.js';
 import type { WatchSpec } from '../kube/watch.js';
 import type { Write } from '../kube/writes.js';
 import type { App } from './app.js';
+import type { RouterPlugin } from './router-plugin.js';
 import type { Settings } from './settings.js';
-import type { Plan, Step } from './steps.js';
+import type { Plan, Step, Via } from './steps.js';
 import { stringMap } from './stored.js';
 
 export type Ending = 'succeeded' | 'aborted' | 'failed';
@@ -175,6 +176,10 @@ export interface ReleaseFacts {
   settings: Settings;
   /** Why it is being rolled back, if that is to be kept for `status` and `history`. */
   cause?(): Failure | undefined;
+  /** The routes that share out its traffic. */
+  via?: Via;
+  /** The plugins' routers that this run was given. A rollback needs none. */
+  routers?: RouterPlugin[];
 }
 
 /**
@@ -272,6 +277,8 @@ export interface ReconcilerType<Spec = unknown> {
   movesBy(spec: Spec): 'shift' | 'replace' | 'apply';
   /** The routes that move its traffic. Absent if `--route` cannot serve this sort of reconciler. */
   routes?(spec: Spec): string[];
+  /** Whether version 0.1.0 would misread the spec, or what is written for it. */
+  needsFormat2?(spec: Spec): boolean;
   /** The pods on each side at the end of each step. Nothing for a reconciler without pods. */
   forecast(spec: Spec, plan: Plan): Split[];
   /** The plan, with a word at the step where it has work of its own. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { formatDuration, LONGEST_DURATION_MS } from './duration.js';
+import { storedRouterSchema } from './router-plugin.js';
 
 /** A number of pods, or a percentage of the replicas such as `25%`. */
 const amountSchema = z.union([z.int().min(0), z.string().regex(/^\d+%$/)]);
@@ -13,6 +14,10 @@ export type Limits = z.infer<typeof limitsSchema>;
 export const viaSchema = z.object({
   routes: z.array(z.string()),
   header: z.object({ name: z.string(), value: z.string() }).optional(),
+  /** The user vouches that the routes' controllers follow weights. */
+  isTrusted: z.literal(true).optional(),
+  /** The routers among them that plugins supply. Only the planner sets them. */
+  routers: z.array(storedRouterSchema).optional(),
 });
 export type Via = z.infer<typeof viaSchema>;
 
@@ -80,7 +85,7 @@ export function routed(plan: Plan, via: Via | undefined): Plan {
   return plan.map((step) => (via && (step.kind === 'stage' || step.kind === 'shift') ? { ...step, via } : step));
 }
 
-/** Such as `httproute/web`. A plan stores a route as `KIND/NAME`, and a bare name is of the first kind there was. */
+/** Such as `httproute/web`. A plan stores a route as `KIND/[NAMESPACE/]NAME`, and a bare name is of the first kind there was. */
 export function routeTitle(name: string): string {
   return name.includes('/') ? name : `httproute/${name}`;
 }

@@ -1,5 +1,6 @@
 import type { Target } from '../manifests/target.js';
 import { parseOptions } from '../model/options.js';
+import type { RouterPlugin } from '../model/router-plugin.js';
 import { type Settings, settings as settingsSchema } from '../model/settings.js';
 import type { Strategy } from '../model/strategy.js';
 import type { ReleaseRecord } from '../store/record.js';
@@ -14,6 +15,7 @@ export interface CommandArgs {
 
 export interface ReleaseArgs extends CommandArgs {
   strategy: Strategy;
+  routers: RouterPlugin[];
   change: Change;
   message?: string;
   services: string[];

@@ -12,6 +12,7 @@ import { type GateState, isGoingBack } from '../store/state.js';
 import type { CommandArgs, ReleaseArgs } from './args.js';
 import type { Found } from './gate-preflight.js';
 import type { PlannedChange } from './planned-changes.js';
+import { checkRoutersGiven } from './routing.js';
 
 /** The gates of a release that has not begun. It refuses those that cannot work. */
 export async function proposeGates(
@@ -40,6 +41,7 @@ export function withGateFiles(specs: unknown[], gating: Gating | undefined): unk
 export function checkGatesGiven({ options }: CommandArgs, record: ReleaseRecord, session: Session): void {
   const { gates, id } = record.state;
   if (isGoingBack(record.state)) return;
+  checkRoutersGiven(record, session);
   const unknown = [...Object.keys(gates?.options ?? {}), ...(gates?.withheld ?? [])].filter(
     (name) => !name.startsWith('$') && !session.gates.knows(name),
   );

@@ -1,16 +1,24 @@
 import type { EntryWithSpec } from '../engine/entries.js';
 import { parseOptions } from '../model/options.js';
 import { checkPlan } from '../model/plan-check.js';
-import { commit, type Plan, replace, type Step, usesCandidate, verify } from '../model/steps.js';
+import { commit, type Plan, replace, routed, type Step, usesCandidate, verify, viaOf } from '../model/steps.js';
 import { typeOf } from '../reconcilers/registry.js';
+import { pluginsFor } from '../routers/registry.js';
 import { type ReleaseArgs, settingsOf } from './args.js';
 
 /** `isGated` says that gates will judge the new pods. */
 export function planOf(args: ReleaseArgs, isGated = false): Plan {
   settingsOf(args);
   const { strategy, options } = args;
-  const plan = checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name);
+  const plan = withRouters(checkPlan(strategy.plan(parseOptions(strategy.options, options)), strategy.name), args);
   return isGated ? withFirstWave(plan) : plan;
+}
+
+/** The plan describes the plugins' routers that it uses, so that a run without those plugins can free their routes. */
+function withRouters(plan: Plan, args: ReleaseArgs): Plan {
+  const via = viaOf(plan);
+  const routers = pluginsFor(via?.routes ?? [], args.routers);
+  return via && routers.length > 0 ? routed(plan, { ...via, routers }) : plan;
 }
 
 /** A rolling update would replace every old pod before the first gate runs. */

@@ -91,7 +91,14 @@ export async function propose(session: Session, args: ReleaseArgs, found: Resolv
   await checkReadersFree(session, found, desiredObjects);
 
   const isAmongOthers = desiredObjects.filter(isForWorkload).length > 1;
-  const terms = { key, plan: asked, services: args.services, isAmongOthers, isReplacing: found.record !== undefined };
+  const terms = {
+    key,
+    routers: args.routers,
+    plan: asked,
+    services: args.services,
+    isAmongOthers,
+    isReplacing: found.record !== undefined,
+  };
   const changesOf = async (desired: DesiredObject): Promise<PlannedChange[]> => {
     const first = pairing && keyOf(desired.wanted) === keyOf(pairing.second) ? pairing.first : undefined;
     const changes = await (first

@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { titleFor } from '../engine/conclusion.js';
 import type { EntryWithSpec } from '../engine/entries.js';
+import type { Session } from '../engine/session.js';
+import { command } from '../engine/suggestions.js';
 import { type Plan, routed, routeTitle, viaOf } from '../model/steps.js';
 import { typeOf } from '../reconcilers/registry.js';
 import { Refusal } from '../refusal.js';
-import { routerOf } from '../routers/registry.js';
+import type { ReleaseRecord } from '../store/record.js';
 
 /** What no single workload can tell. `all` has the release's `entries`, and the workloads that are already as wanted. */
 export function checkRouting(plan: Plan, entries: EntryWithSpec[], all: EntryWithSpec[]): void {
@@ -23,7 +25,7 @@ export function checkRouting(plan: Plan, entries: EntryWithSpec[], all: EntryWit
   if (unused) {
     throw new Refusal(
       'RouteMismatch',
-      `No ${routerOf(unused).kind} "${unused}" points at a Service of these workloads, in their own namespace.`,
+      `There is no ${routeTitle(unused)} that points at a Service of these workloads.`,
     );
   }
   checkShares(plan, entries);
@@ -47,11 +49,20 @@ export function keepRouting(plan: Plan, earlier: Plan, entries: EntryWithSpec[])
   if (asked && !isDeepStrictEqual({ ...kept, ...asked }, kept)) {
     throw new Refusal(
       'ReleaseUnderWay',
-      'The release under way began with another --route or --route-header, or none. To change them, abort it first.',
+      'The release under way began with another --route, --route-header or --trust-route, or none. To change them, abort it first.',
     );
   }
   checkShares(plan, entries);
   return routed(plan, kept);
+}
+
+/** Refuses a run that lacks the plugin of one of the release's routers. */
+export function checkRoutersGiven(record: ReleaseRecord, session: Session): void {
+  const { id, plan } = record.state;
+  const missing = viaOf(plan)?.routers?.find(({ name }) => !session.routers.some((each) => each.name === name));
+  if (!missing) return;
+  const message = `Release ${id} moves its traffic by a plugin's router, "${missing.name}". Give its --plugin again.`;
+  throw new Refusal('RouterMissing', message, [command('abort', record, session)]);
 }
 
 export function routesOf({ entry, spec }: EntryWithSpec): string[] {

@@ -1,15 +1,16 @@
 import { z } from 'zod';
 import { flag, reader } from '../model/options.js';
 import type { Via } from '../model/steps.js';
-import { routerOf, routers } from './registry.js';
+import { routers, storedName } from './registry.js';
 
 /** HTTP allows backticks too, but a gateway may quote with them in a rule language of its own. */
 const HEADER = /^([\w!#$%&'*+.^|~-]{1,256}): *([!-_a-~][ -_a-~]{0,4095})$/;
 
-const routeName = reader(
-  (text) => routerOf(text).parse(text),
-  `is not the name of ${routers.map(({ help }) => help.expects).join(', or of ')}`,
-);
+const KINDS = routers
+  .map(({ name, crossesNamespaces }) => `${name}/${crossesNamespaces ? '[NAMESPACE/]' : ''}NAME`)
+  .join(', ');
+
+const routeName = reader(storedName, `is not the name of an HTTPRoute, or KIND/NAME as in ${KINDS}`);
 
 function readHeader(text: string): Via['header'] {
   const [, name, value] = HEADER.exec(text) ?? [];
@@ -18,7 +19,7 @@ function readHeader(text: string): Via['header'] {
 
 export const route = flag(z.preprocess((given) => [given].flat(), z.array(routeName).min(1)).optional(), {
   value: 'name',
-  help: `move the traffic by the weights of this ${routers.map(({ help }) => help.takes).join(' or ')} (repeatable)`,
+  help: `move the traffic by the weights of this HTTPRoute, or of ${KINDS} (repeatable)`,
   repeatable: true,
 });
 
@@ -27,8 +28,13 @@ export const routeHeader = flag(
   { value: 'name: value', help: 'with --route, send requests that have this header to the new version' },
 );
 
+export const trustRoute = flag(z.boolean().optional(), {
+  help: 'with --route, go on even if the controller of an Ingress is not known to follow its weights',
+});
+
 export const HEADER_NEEDS_ROUTE = '--route-header goes with --route.';
 
-export function via({ route, routeHeader }: { route?: string[]; routeHeader?: Via['header'] }): Via | undefined {
-  return route && { routes: [...new Set(route)].sort(), ...(routeHeader && { header: routeHeader }) };
+export function via(options: { route?: string[]; routeHeader?: Via['header']; trustRoute?: boolean }): Via | undefined {
+  const { route, routeHeader: header, trustRoute: isTrusted } = options;
+  return route && { routes: [...new Set(route)].sort(), ...(header && { header }), ...(isTrusted && { isTrusted }) };
 }

@@ -1,9 +1,9 @@
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { managerOf } from '../apply/gitops.js';
-import type { Client } from '../kube/client.js';
 import type { AnyObject, Service } from '../kube/kinds.js';
 import { derivedName } from '../kube/marks.js';
 import { nameOf, titleOf } from '../kube/objects.js';
+import type { RouterPlugin } from '../model/router-plugin.js';
 import { routeTitle, type Via } from '../model/steps.js';
 import { listChoices, Refusal, suggest } from '../refusal.js';
 import { listRoutes, routerOf } from './registry.js';
@@ -18,19 +18,21 @@ interface Backend {
 /** The named routes that point at any of its Services. A workload that is alone in its release must have them all. */
 export async function findRoutes(
   reader: ClusterReader,
-  names: string[],
+  via: Via | undefined,
+  plugins: RouterPlugin[],
   { workload, selecting, isAlone }: Backend & { isAlone: boolean },
 ): Promise<Route[]> {
-  const all = await listRoutes(reader, names, workload.metadata.namespace);
+  if (!via) return [];
+  const all = await listRoutes(reader, [via], workload.metadata.namespace, plugins);
   const fitting = all.filter((route) => servedAmong(selecting, route).length > 0);
   const namesOf = (routes: Route[]): string[] => routes.map(({ name }) => name);
-  return names.flatMap((name) => {
+  return via.routes.flatMap((name) => {
     const found = fitting.filter((route) => route.name === name);
     if (found.length > 0 || !isAlone) return found;
     if (!namesOf(all).includes(name))
       throw new Refusal(
         'RouteNotFound',
-        `There is no ${routerOf(name).kind} "${name}". ${suggest(name, namesOf(all))}`,
+        `There is no ${routerOf(name, via).kind} "${name}". ${suggest(name, namesOf(all))}`,
       );
     const remedy = fitting.length > 0 ? listChoices(namesOf(fitting)) : 'No route in its namespace does.';
     const problem = `${routeTitle(name)} sends nothing to a Service of ${titleOf(workload)}`;
@@ -39,15 +41,16 @@ export async function findRoutes(
 }
 
 /** `suffix` makes the names of the canary Services this release's own. */
-export function routingFor(routes: Route[], header: Via['header'], switched: Service[], suffix: string): Routing {
+export function routingFor(routes: Route[], via: Via, switched: Service[], suffix: string): Routing {
   const served = routes.flatMap((route) => servedAmong(switched, route)).map(nameOf);
   const twins = Object.fromEntries(served.map((name) => [name, derivedName(name, `new-${suffix}`, 63)]));
-  return { routes: routes.map(({ name }) => name), twins, ...(header && { header }) };
+  const needsFormat2 = routes.some(({ fitsFormat1 }) => !fitsFormat1);
+  return { ...via, routes: routes.map(({ name }) => name), twins, ...(needsFormat2 && { needsFormat2 }) };
 }
 
 /** Refuses a route that could not move the workload's traffic. Resolves to warnings. */
 export async function checkRoute(
-  client: Client,
+  reader: ClusterReader,
   route: Route,
   routing: Routing,
   { workload, selecting }: Backend,
@@ -62,8 +65,10 @@ export async function checkRoute(
   }
   const manager = managerOf(route.object);
   return [
-    ...(await routerOf(route.name).check(client, route, titleOf(workload), routing)),
-    ...(manager ? [`${manager.controller} manages ${title}; if it reverts the weights, the release fails`] : []),
+    ...(await route.check(reader, titleOf(workload), routing)),
+    ...(manager && routerOf(route.name, routing).borrows
+      ? [`${manager.controller} manages ${title}; if it reverts the weights, the release fails`]
+      : []),
   ];
 }
 

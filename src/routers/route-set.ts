@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AnyObject, Draft, Labels, Pod, Service } from '../kube/kinds.js';
 import { RELEASE_LABEL } from '../kube/marks.js';
-import { nameOf, referenceTo, titleOf } from '../kube/objects.js';
-import { create, remove } from '../kube/writes.js';
+import { keyOf, nameOf, referenceTo, titleOf } from '../kube/objects.js';
+import { create, remove, type Write } from '../kube/writes.js';
 import { formatDuration } from '../model/duration.js';
 import { fail, type ReconcileContext, waitFor } from '../model/reconcile-context.js';
 import type { Observed, Obstacle, ReleaseFacts, Waiting } from '../model/reconciler.js';
@@ -41,7 +41,7 @@ export class RouteSet {
     private readonly view: RoutedWorkload,
   ) {
     const { Service = [] } = view.observed;
-    this.routes = routesIn(view.observed).filter(({ name }) => routing.routes.includes(name));
+    this.routes = routesIn(view.observed, routing, view.workload.metadata.namespace, view.release.routers);
     this.canaries = Service.filter((each) => Object.values(routing.twins).includes(nameOf(each)));
     this.title = routing.routes.map(routeTitle).join(' and ');
     this.workload = titleOf(view.workload);
@@ -75,6 +75,10 @@ export class RouteSet {
     return (
       view.ctx.write(why, writes) ??
       (mayBeInUse ? (this.awaitRestored(why) ?? this.awaitDrain('the restored route')) : undefined) ??
+      view.ctx.write(
+        why,
+        this.canaries.flatMap((canary) => this.routes.flatMap((route) => route.revoke?.(canary) ?? [])),
+      ) ??
       view.ctx.write(why, this.canaries.map(remove))
     );
   }
@@ -122,18 +126,31 @@ export class RouteSet {
     const why = `putting ${names.join(' and ')} in front of the new pods`;
     const missing = Object.entries(this.routing.twins).flatMap(([own, canary]) => {
       const service = observed.Service?.find((each) => nameOf(each) === own);
-      return service && !this.canaries.map(nameOf).includes(canary) ? [this.canaryOf(service, canary)] : [];
+      return service && !this.canaries.map(nameOf).includes(canary) ? [this.creating(service, canary)] : [];
     });
+    const grants = this.canaries.flatMap((canary) => this.routes.flatMap((route) => route.grant?.(canary) ?? []));
     const isListed = this.canaries.every((canary) => endpointsAgree(canary, observed.EndpointSlice ?? [], newPods));
     const isKnown = (): boolean => this.memory.percent !== undefined || ctx.lasted(why, release.settings.drain);
     return (
-      ctx.write(why, missing.map(create)) ??
+      ctx.write(why, [...missing, ...grants]) ??
       (isListed ? undefined : waitFor('controller', why)) ??
       (isKnown() ? undefined : waitFor('timer', why))
     );
   }
 
-  /** It never takes a node port or a load balancer, and so has none of the annotations that could ask for one. */
+  /** A load balancer that sends requests to the nodes needs node ports. A quota or a policy may forbid more of those. */
+  private creating(service: Service, name: string): Write {
+    const { observed, ctx } = this.view;
+    const canary = this.canaryOf(service, name);
+    if (!service.spec.ports?.some(({ nodePort }) => nodePort)) return create(canary);
+    const denial = observed.rejections?.[keyOf(canary)];
+    if (!denial)
+      return { ...create({ ...canary, spec: { ...canary.spec, type: 'NodePort' } } as Draft), optional: true };
+    ctx.warn(`service/${name} gets no node ports, which some load balancers need: ${denial}`);
+    return create(canary);
+  }
+
+  /** It never takes a load balancer of its own, and so has none of the annotations that could ask for one. */
   private canaryOf(service: Service, name: string): Draft<'Service'> {
     const { release, newLabels, workload } = this.view;
     const { clusterIP, ipFamilies, ipFamilyPolicy, ports = [] } = service.spec;
@@ -184,7 +201,8 @@ export class RouteSet {
   /** A gateway's controller accepts a route before its proxies have it. */
   private awaitDrain(what: string): Waiting | undefined {
     const { ctx, release } = this.view;
-    const why = `giving the gateway ${formatDuration(release.settings.drain)} to follow ${what}`;
+    const unconfirmed = this.routes.every(({ isConfirmed }) => isConfirmed) ? '' : ', which no status confirms';
+    const why = `giving the gateway ${formatDuration(release.settings.drain)} to follow ${what}${unconfirmed}`;
     return ctx.lasted(why, release.settings.drain) ? undefined : waitFor('timer', why);
   }
 }

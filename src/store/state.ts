@@ -8,7 +8,7 @@ import type { Settings } from '../model/settings.js';
 import { stepSchema } from '../model/steps.js';
 import { addressSchema, opaque, resourceSchema } from '../model/stored.js';
 
-/** A release of a named app, or one that waits for plain objects, has format 2. Any other has 1, which 0.1.0 can end. */
+/** A release that 0.1.0 would misread, such as one of a named app, has format 2. Any other has 1, which 0.1.0 can end. */
 export const FORMAT = 2;
 export const STATE_KEY = 'release.json';
 

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import pRetry from 'p-retry';
+import type { Api } from './api.js';
 import type { CommandLine } from './provider.js';
 import { run, succeeds } from './run.js';
 import { MissingFiles, sharedPath } from './third-party.js';
@@ -15,6 +16,8 @@ const RELEASED_DEFINITIONS =
 /** What a route's `parentRefs` names. */
 export const GATEWAY = { name: 'lab', namespace: 'default' };
 export const GATEWAY_PORT = 8000;
+/** Where Ingresses and Traefik's own kinds are served. */
+export const INGRESS_PORT = 8001;
 
 async function findDefinitions() {
   if (existsSync(LOCAL_DEFINITIONS)) return LOCAL_DEFINITIONS;
@@ -23,11 +26,34 @@ async function findDefinitions() {
   throw new MissingFiles(`it needs the Gateway API's CRDs, from ../shared/lab/gateway-api or ${RELEASED_DEFINITIONS}.`);
 }
 
+/** Traefik reads its own kinds only once all of them exist. Their schemas do not matter to it. */
+const TRAEFIK_KINDS = [
+  ...['IngressRoute', 'IngressRouteTCP', 'IngressRouteUDP', 'Middleware', 'MiddlewareTCP', 'TraefikService'],
+  ...['ServersTransport', 'ServersTransportTCP', 'TLSOption', 'TLSStore'],
+];
+
+function definitionOf(kind: string) {
+  const plural = `${kind.toLowerCase()}s`;
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const versions = [{ name: 'v1alpha1', served: true, storage: true, schema }];
+  return {
+    metadata: { name: `${plural}.traefik.io` },
+    spec: { group: 'traefik.io', scope: 'Namespaced', names: { kind, plural }, versions },
+  };
+}
+
 /** Every step is safe to repeat, so test files that run side by side need not know of each other. */
-export async function startGateway(startController: CommandLine, env: NodeJS.ProcessEnv) {
+export async function startGateway(startController: CommandLine, env: NodeJS.ProcessEnv, api: Api) {
   const kubectl = (...args: string[]) => run(['kubectl', ...args], env);
   const gateway = [`gateway/${GATEWAY.name}`, '-n', GATEWAY.namespace];
-  if (!(await succeeds(['kubectl', 'get', ...gateway], env))) {
+  if (!(await succeeds(['kubectl', 'get', 'ingressclass/nginx'], env))) {
+    for (const kind of TRAEFIK_KINDS) {
+      await api('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', definitionOf(kind)).catch(
+        (error) => {
+          if (error.status !== 409) throw error;
+        },
+      );
+    }
     await kubectl('apply', '--server-side', '-f', await findDefinitions());
     // The new kinds are served a moment after they are defined.
     await pRetry(() => kubectl('apply', '--server-side', '-f', source('common/gateway.yaml')), { retries: 5 });

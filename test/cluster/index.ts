@@ -70,7 +70,7 @@ export function connectCluster(handle: ClusterHandle): TestCluster {
     publishImage: (name, variables = {}) =>
       run([...commands.publishImage, name, ...Object.entries(variables).map(([key, value]) => `${key}=${value}`)]),
     gateway() {
-      gateway ??= startGateway(commands.startGateway, env);
+      gateway ??= startGateway(commands.startGateway, env, api);
       return gateway;
     },
     startTraffic: (options) => startTraffic(handle, api, options),

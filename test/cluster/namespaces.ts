@@ -9,7 +9,9 @@ const BUSY = {
   '/apis/apps/v1': ['deployments', 'statefulsets', 'daemonsets', 'replicasets'],
   '/apis/batch/v1': ['cronjobs', 'jobs'],
   '/apis/autoscaling/v2': ['horizontalpodautoscalers'],
-  '/apis/gateway.networking.k8s.io/v1': ['httproutes'],
+  '/apis/gateway.networking.k8s.io/v1': ['httproutes', 'grpcroutes'],
+  '/apis/networking.k8s.io/v1': ['ingresses'],
+  '/apis/traefik.io/v1alpha1': ['ingressroutes', 'traefikservices'],
   '/api/v1': ['pods', 'services', 'configmaps'],
 };
 

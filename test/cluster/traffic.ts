@@ -10,7 +10,7 @@ import type { ClusterHandle } from './provider.js';
 const LONGEST_RUN_SECONDS = 300;
 
 /** A Service, or the host name of a route on the gateway. */
-type Destination = { namespace: string; service: string; port?: number } | { host: string };
+type Destination = { namespace: string; service: string; port?: number } | { host: string; port?: number };
 
 export type TrafficOptions = Destination & {
   path?: string;
@@ -19,6 +19,8 @@ export type TrafficOptions = Destination & {
   rate?: number;
   /** Reuse connections, where the default is a new one for each request. */
   keepAlive?: boolean;
+  /** Call `/lab.Web/Version` of an image with `WITH=grpc`, all on one connection. */
+  grpc?: boolean;
 };
 
 export interface TrafficReport {
@@ -41,10 +43,10 @@ export interface Traffic {
 
 async function locate(destination: Destination, { gatewayAddress }: ClusterHandle, api: Api) {
   if ('host' in destination) {
-    const { host } = destination;
+    const { host, port = GATEWAY_PORT } = destination;
     // Until it has the route and its endpoints, the gateway answers by itself.
     const flags = [`--header=Host:${host}`, '--await-success'];
-    return { title: host, origin: `http://${gatewayAddress}:${GATEWAY_PORT}`, flags };
+    return { title: host, origin: `http://${gatewayAddress}:${port}`, flags };
   }
   const { namespace, service, port = 80 } = destination;
   const title = `service ${namespace}/${service}`;
@@ -54,7 +56,7 @@ async function locate(destination: Destination, { gatewayAddress }: ClusterHandl
 }
 
 export async function startTraffic(handle: ClusterHandle, api: Api, options: TrafficOptions): Promise<Traffic> {
-  const { path = '/', headers = {}, rate = 200, keepAlive = false } = options;
+  const { grpc, path = grpc ? '/lab.Web/Version' : '/', headers = {}, rate = 200, keepAlive = false } = options;
   const { title, origin, flags } = await locate(options, handle, api);
   const [program, ...programArgs] = handle.commands.sendTraffic;
   const generator = spawn(
@@ -68,6 +70,7 @@ export async function startTraffic(handle: ClusterHandle, api: Api, options: Tra
       `--seconds=${LONGEST_RUN_SECONDS}`,
       '--until-stdin-ends',
       ...(keepAlive ? ['--keep-alive'] : []),
+      ...(grpc ? ['--grpc'] : []),
     ],
     { env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined } },
   );

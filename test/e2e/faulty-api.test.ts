@@ -3,6 +3,7 @@ import { commandFor, exitCodeOf, manifestsOf, SHORT_LOCK, scenarios } from '../f
 import { Bench } from '../faults/trial.js';
 import { modelTest, QUICK, test } from '../support/app.js';
 import { asList } from '../support/manifests.js';
+import { throughRouter } from '../support/routers.js';
 
 const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 --settle 0`;
 
@@ -14,12 +15,14 @@ for (const scenario of scenarios) {
   run(`${name} ends right with faults in a tenth of all requests`, async ({ app, proxy, expect }) => {
     const bench = new Bench({ app, proxy, expect }, scenario);
     await bench.deploy();
-    const traffic = losesNoRequest ? await app.traffic({ rate: 20 }) : undefined;
-    if (setUp) await app.rollout(commandFor(setUp, 'v1', 'v2'));
+    const lineOf = (template: string) =>
+      throughRouter(commandFor(template, 'v1', 'v2'), app.namespace, scenario.router);
+    const traffic = losesNoRequest ? await bench.traffic({ rate: 20 }) : undefined;
+    if (setUp) await app.rollout(lineOf(setUp));
 
     proxy.inject(randomFaults(0.1, name));
     const manifests = asList(manifestsOf(scenario, 'v2'));
-    const { json } = await app.rollout(commandFor(command, 'v1', 'v2'), exitCodeOf(scenario), proxy.env, manifests);
+    const { json } = await app.rollout(lineOf(command), exitCodeOf(scenario), proxy.env, manifests);
 
     expect(proxy.calls.filter(({ fault }) => fault)).not.toEqual([]);
     expect(json.outcome).toBe(outcome);

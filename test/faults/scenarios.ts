@@ -1,5 +1,6 @@
 import { annotated, cronJob, job } from '../support/apps.js';
 import { awkward, webDeployment, webService } from '../support/manifests.js';
+import { GRPC_IMAGE, grpcApp, type RouterName } from '../support/routers.js';
 import { webDaemonSet, webStatefulSet } from '../support/sets.js';
 
 /** A command to put faults in the way of. `OLD` stands for the version that is running, and `NEW` for the other. */
@@ -9,8 +10,8 @@ export interface Scenario {
   replicas: number;
   /** Its objects at a version, which `-f -` reads. By default the Deployment and Service `web`. */
   manifests?: (version: string) => object[];
-  /** An HTTPRoute `web` points at its Service. */
-  isRouted?: boolean;
+  /** Its routes point at the Service, and `ROUTE` stands for its flags. */
+  router?: RouterName;
   /** Its objects are those of the app `shop`, and it has a CronJob of its own at each version. */
   isNamed?: boolean;
   /** With these hooks, its objects are the templates of the chart that `CHART` stands for. The model has no Helm. */
@@ -31,7 +32,26 @@ export interface Scenario {
 
 export const SHORT_LOCK = '--lock-duration 2s';
 export const DRAIN = `--drain ${process.env.FAULT_DRAIN ?? '3s'}`;
-const ROUTED = `--route web --route-header X-Canary:1 --settle 0 ${DRAIN}`;
+
+/** A canary through a router, and the abort of one. */
+function routed(router: RouterName, name: string = router): Scenario[] {
+  const isGrpc = router === 'grpcroute';
+  const header = router === 'plugin' ? '' : '--route-header X-Canary:1';
+  const canary = `canary web --image ${isGrpc ? GRPC_IMAGE : 'lab/web'}:NEW ROUTE ${header} --settle 0 ${DRAIN}`;
+  const manifests = isGrpc ? (version: string) => grpcApp(version, 1) : undefined;
+  const common = { router, manifests, replicas: 1, losesNoRequest: true };
+  const setUp = `${canary} --weight 50`;
+  return [
+    {
+      ...common,
+      name: `${name}-canary`,
+      command: `${canary} --steps 50 --interval 0`,
+      outcome: 'succeeded',
+      writes: 45,
+    },
+    { ...common, name: `${name}-abort`, setUp, command: 'abort web', outcome: 'aborted', writes: 20 },
+  ];
+}
 
 export const scenarios: Scenario[] = [
   {
@@ -147,25 +167,8 @@ export const scenarios: Scenario[] = [
     losesNoRequest: false,
     writes: 16,
   },
-  {
-    name: 'routed-canary',
-    replicas: 1,
-    isRouted: true,
-    command: `canary web --image lab/web:NEW --steps 50 --interval 0 ${ROUTED}`,
-    outcome: 'succeeded',
-    losesNoRequest: true,
-    writes: 45,
-  },
-  {
-    name: 'routed-abort',
-    replicas: 1,
-    isRouted: true,
-    setUp: `canary web --image lab/web:NEW --weight 50 ${ROUTED}`,
-    command: 'abort web',
-    outcome: 'aborted',
-    losesNoRequest: true,
-    writes: 20,
-  },
+  ...routed('httproute', 'routed'),
+  ...(['grpcroute', 'other-namespace', 'ingress', 'plugin'] as const).flatMap((router) => routed(router)),
   {
     name: 'paired-canary',
     replicas: 2,

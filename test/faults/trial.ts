@@ -6,7 +6,7 @@ import { expectSoundHistory, titlesIn } from '../support/apps.js';
 import { comingsAndGoings } from '../support/charts.js';
 import { helmUpgrade, writeChart } from '../support/helm.js';
 import { asList } from '../support/manifests.js';
-import { behindGateway } from '../support/routes.js';
+import { behindRouter, throughRouter } from '../support/routers.js';
 import { setRolledOut } from '../support/sets.js';
 import { type Call, type FaultProxy, isLock } from './proxy.js';
 import { commandFor, exitCodeOf, manifestsOf, type Scenario, SHORT_LOCK, settingsAt } from './scenarios.js';
@@ -40,7 +40,8 @@ export class Bench {
     context: Context,
     private readonly scenario: Scenario,
   ) {
-    this.context = scenario.isRouted ? { ...context, app: behindGateway(context.app, context.expect) } : context;
+    const { router } = scenario;
+    this.context = router ? { ...context, app: behindRouter(context.app, context.expect, router) } : context;
   }
 
   async deploy() {
@@ -57,6 +58,11 @@ export class Bench {
     if (this.scenario.isNamed && !hooks) await app.release('rolling --app shop', manifests);
     this.version = 'v1';
     this.footprint = await this.readFootprint();
+  }
+
+  /** Every kind of client that the scenario has. */
+  traffic(options: object) {
+    return this.context.app.traffic(options);
   }
 
   /** What a failed trial left must not fail the next ones. */
@@ -225,7 +231,7 @@ export class Bench {
     const command = commandFor(template, this.version, this.otherVersion).replace('CHART', () =>
       this.chartAt(this.otherVersion),
     );
-    const line = `${command} ${SHORT_LOCK} --timeout 60s`;
+    const line = `${throughRouter(command, this.context.app.namespace, this.scenario.router)} ${SHORT_LOCK} --timeout 60s`;
     const { child, ended } = this.context.app.start(
       line,
       { ...env, ...(this.scenario.hooks && { PATH: this.chartAt('') }) },

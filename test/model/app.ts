@@ -31,7 +31,11 @@ function asTestCluster(model) {
   return {
     ...{ api, watch, kubectl, sleep, eventually },
     nodes: model.store.list('Node').map(({ metadata }) => metadata.name),
-    gateway: async () => undefined,
+    async gateway() {
+      const nginx = { metadata: { name: 'nginx' }, spec: { controller: 'k8s.io/ingress-nginx' } };
+      if (!model.store.list('IngressClass').some(({ metadata }) => metadata.name === 'nginx'))
+        await api('POST', '/apis/networking.k8s.io/v1/ingressclasses', nginx);
+    },
     publishImage: async (name, variables = {}) => model.kubelets.images.set(name, variables),
     crash: async (namespace, pod) => model.kubelets.crash(model.store.get('Pod', namespace, pod)),
     startTraffic: (options) => startTraffic(model, options),

@@ -1,10 +1,11 @@
 import { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
+import traefikService from '../../examples/plugins/traefik-service.js';
 import { exitCodeOf } from '../../src/cli/exit-codes.js';
 import { eventLines } from '../../src/cli/output/events.js';
 import { answerLines, endingLines } from '../../src/cli/output/result.js';
 import { defineProgram } from '../../src/cli/program.js';
-import { builtIn } from '../../src/commands/registry.js';
+import { builtIn, withPlugins } from '../../src/commands/registry.js';
 import { run } from '../../src/commands/run.js';
 import { SILENT } from '../../src/kube/log.js';
 import { Network } from './network.js';
@@ -84,7 +85,9 @@ export class Command {
       this.print(eventLines(event));
     };
     const { transport } = this.network;
-    const result = await run(request, builtIn, { transport, log: SILENT, emit, signal: this.interruption.signal });
+    // It loads no file, and knows one plugin.
+    const registry = withPlugins(this.args.some((word) => word.endsWith('traefik-service.js')) ? [traefikService] : []);
+    const result = await run(request, registry, { transport, log: SILENT, emit, signal: this.interruption.signal });
     this.hasUnwound = true;
     if (this.ending) return;
     this.print([...('diff' in result ? answerLines(result) : []), ...endingLines(result)]);

@@ -1,4 +1,4 @@
-import { backendsInForce } from './controllers/gateway.js';
+import { servicesBehind } from './controllers/gateway.js';
 import { isActive, isReady, tagOf } from './objects.js';
 
 /** How far kube-proxy and the gateway are behind. A drain has to be longer, or requests are lost. */
@@ -16,10 +16,8 @@ export async function startTraffic(cluster, { namespace, service, host, headers,
 
   function servicesAsked() {
     if (!host) return [[store.get('Service', namespace, service), 1]];
-    const route = store.list('HTTPRoute').find(({ spec }) => spec.hostnames.includes(host));
     if (headers) throw new Error("The model's clients send no headers.");
-    const shares = [...backendsInForce(route)].filter(([, share]) => share > 0);
-    return shares.map(([name, share]) => [store.get('Service', route.metadata.namespace, name), share]);
+    return servicesBehind(store, host).filter(([, share]) => share > 0);
   }
 
   /** Each pod that gets requests, with its share. Where no endpoint is ready, the share has no pod. */

@@ -5,4 +5,5 @@ export const RUNS_FURTHER = process.env.MODEL_TESTS === 'on-cluster';
 export const andFurther = <T>(always: T[], further: T[]) => (RUNS_FURTHER ? [...always, ...further] : always);
 
 /** `further(test)(title, body)`. Other runs leave the test out, and do not count it as skipped. */
-export const further = <T>(test: T) => (RUNS_FURTHER ? test : ((() => undefined) as T));
+export const further = <T>(test: T) =>
+  RUNS_FURTHER ? test : (Object.assign(() => undefined, { for: () => () => undefined }) as T);

@@ -7,8 +7,8 @@ type App = ReturnType<typeof userIn>;
 export const backend = (name: string, weight?: number) => ({ name, port: 80, weight });
 export const underPath = (value: string) => [{ path: { type: 'PathPrefix', value } }];
 
-/** The routes of a test's namespace. Each has a host name of its own on the one gateway. */
-export function routesIn(app: App, expect) {
+/** The routes of a test's namespace. Each has a host name of its own. `gateway` and `clients` are options for their traffic. */
+export function routesIn(app: App, expect, { gateway = {}, clients = {} } = {}) {
   const { cluster } = app;
   const path = `/apis/gateway.networking.k8s.io/v1/namespaces/${app.namespace}/httproutes`;
   const hostOf = (name: string) => `${name}.${app.namespace}.test`;
@@ -57,14 +57,16 @@ export function routesIn(app: App, expect) {
       return { ...(await app.footprint()), routes: kept };
     },
 
-    traffic: ({ route = 'web', ...options } = {}) => app.traffic({ host: hostOf(route), ...options }),
+    traffic: ({ route = 'web', ...options } = {}) =>
+      app.traffic({ host: hostOf(route), ...gateway, ...clients, ...options }),
 
     /** New connections and kept-alive ones through the gateway, and clients of the Service itself, as one. */
     async everyClient({ rate = 20 } = {}) {
       const all = await Promise.all([
         routes.traffic({ rate }),
         routes.traffic({ rate, keepAlive: true }),
-        app.traffic({ rate }),
+        // A gRPC client of the Service itself keeps its one connection, which no release can move.
+        ...(clients.grpc ? [] : [app.traffic({ rate })]),
       ]);
       return { stop: async () => sumOf(await Promise.all(all.map((traffic) => traffic.stop()))) };
     },
@@ -87,19 +89,4 @@ function sumOf(reports: TrafficReport[]) {
     Object.entries(report.errors).map(([kind, count]) => [`${clients[index]}: ${kind}`, count]),
   );
   return { sent: Math.min(...reports.map(({ sent }) => sent)), errors: Object.fromEntries(errors) };
-}
-
-/** The app for a kill sweep's bench: asked by every kind of client, and with its route in its footprint. */
-export function behindGateway(app: App, expect): App {
-  const routes = routesIn(app, expect);
-  return {
-    ...app,
-    async apply(...manifests) {
-      await Promise.all([app.apply(...manifests), app.cluster.gateway()]);
-      await app.kubectl('delete', 'httproutes', '--all');
-      await routes.apply(routes.manifest());
-    },
-    traffic: routes.everyClient,
-    footprint: routes.footprint,
-  };
 }

@@ -50,8 +50,13 @@
 {{- end }}
 {{- if .routes }}
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [httproutes]
+  resources: [httproutes, grpcroutes]
   verbs: [get, list, watch, patch]
+{{- end }}
+{{- if .ingresses }}
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [get, list, watch, create, patch, delete]
 {{- end }}
 {{- if .portForward }}
 - apiGroups: [""]

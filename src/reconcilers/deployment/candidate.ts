@@ -6,6 +6,7 @@ import { create } from '../../kube/writes.js';
 import { fail, pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle, ReleaseFacts, Waiting } from '../../model/reconciler.js';
 import type { StepOf } from '../../model/steps.js';
+import { routeNamesOf } from '../../routers/router.js';
 import { previewName, previewService } from '../../services/preview.js';
 import { endpointsAgree, pinOf } from '../../services/services.js';
 import { describeHold } from '../workload/annotations.js';
@@ -70,7 +71,7 @@ export function setApart(
   candidate.metadata.ownerReferences = [{ ...referenceTo(controller), controller: true }, referenceTo(before)];
   candidate.metadata.labels = { ...candidate.metadata.labels, [RELEASE_LABEL]: key };
   annotate(candidate, {
-    [HELD_ANNOTATION]: describeHold(id, before, { services: switched, routes: routing?.routes, writesObjects }),
+    [HELD_ANNOTATION]: describeHold(id, before, { services: switched, ...routeNamesOf(routing), writesObjects }),
   });
 }
 

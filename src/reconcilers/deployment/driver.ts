@@ -33,12 +33,13 @@ export const deploymentDriver: Driver<Deployment, Spec> = {
   movesBy: ({ candidate }) => (candidate ? 'shift' : 'replace'),
   forecast: (spec, plan) => splitsAlong(plan, spec.before.spec.replicas, (...at) => splitAfter(spec, ...at)),
   routes: ({ routing }) => routing?.routes ?? [],
+  needsFormat2: ({ routing }) => routing?.needsFormat2 ?? false,
   needs: needsFor,
   prepare,
   rescue,
 
   describe(deployment, snapshot, entry): WorkloadStatus {
-    const routes = routesIn(snapshot);
+    const routes = routesIn(snapshot, routingOf(entry), deployment.metadata.namespace);
     return statusOf(deployment, snapshot, entry, routes.length > 0 ? routes : undefined);
   },
 
@@ -59,12 +60,12 @@ export const deploymentDriver: Driver<Deployment, Spec> = {
 
   async status(reader, deployments, entryOf): Promise<WorkloadStatus[]> {
     const namespace = deployments[0]?.metadata.namespace ?? '';
-    const names = deployments.flatMap((deployment) => routingOf(entryOf(deployment))?.routes ?? []);
+    const routings = deployments.flatMap((deployment) => routingOf(entryOf(deployment)) ?? []);
     const [ReplicaSet, Pod, Service, routes] = await Promise.all([
       listSelected(reader.client, 'ReplicaSet', deployments),
       listSelected(reader.client, 'Pod', deployments),
       reader.services(namespace),
-      listRoutes(reader, names, namespace).catch((error) =>
+      listRoutes(reader, routings, namespace).catch((error) =>
         error instanceof Refusal ? undefined : ignoring(403)(error),
       ),
     ]);
@@ -96,14 +97,14 @@ function watchSpecsOf(specs: Spec[], namespace: string, key: string, isNew: bool
     previewName(nameOf(before)),
   ]);
   const deployments = specs.map(({ before }) => before);
-  const routes = withCandidate.flatMap(({ routing }) => routing?.routes ?? []);
+  const routings = withCandidate.flatMap(({ routing }) => routing ?? []);
   // Without a candidate no pod is drained, and most releases need no pull check either.
   const isEmptyUntilWritten = isNew && withCandidate.length === 0;
   return [
     ...podWatchSpecs('Deployment', 'ReplicaSet', deployments, namespace),
     { ...orphanWatchSpec(namespace, key), ...(isEmptyUntilWritten && { isEmptyUntilWritten }) },
     ...(services.length > 0 ? [{ kind: 'Service', namespace } as const, slicesOf(services, namespace)] : []),
-    ...routeWatchSpecs(routes, namespace),
+    ...routeWatchSpecs(routings, namespace),
   ];
 }
 
@@ -111,7 +112,7 @@ export function needsFor(plan: Plan): Need[] {
   const all = [...FOLLOW, 'create', 'patch', 'delete'];
   return [
     ...needsOf({ Deployment: [...FOLLOW, 'patch'], Event: ['list', 'watch'] }),
-    ...routeNeeds(viaOf(plan)?.routes),
+    ...routeNeeds(viaOf(plan)),
     ...needsOf(
       usesCandidate(plan)
         ? { ReplicaSet: all, Pod: all, Service: all, EndpointSlice: ['list', 'watch'] }

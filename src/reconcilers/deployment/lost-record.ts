@@ -25,14 +25,14 @@ import { View } from './view.js';
 
 export const rescue: Rescue<Deployment> = {
   hold: lostHold,
-  watchSpecs: ({ metadata: { name, namespace, uid }, spec }, { routes = [] }) => [
+  watchSpecs: ({ metadata: { name, namespace, uid }, spec }, hold) => [
     { kind: 'Deployment', namespace, name },
     { kind: 'ReplicaSet', namespace, labels: spec.selector },
     { kind: 'Pod', namespace, labels: spec.selector },
     { kind: 'Pod', namespace, labels: { matchLabels: { [WORKLOAD_LABEL]: uid } } },
     { kind: 'Service', namespace },
     { kind: 'EndpointSlice', namespace },
-    ...routeWatchSpecs(routes, namespace),
+    ...routeWatchSpecs([hold], namespace),
   ],
   withdrawal: (hold, settings) => new StrandedRelease(hold, settings),
   free: freeingWrites,
@@ -102,7 +102,7 @@ class StrandedRelease {
 
   /** The next writes: none while it waits, and `undefined` when done. */
   reconcile(deployment: Deployment, snapshot: Snapshot, now: number): Write[] | undefined {
-    const routes = routesIn(snapshot);
+    const routes = routesIn(snapshot, this.hold, deployment.metadata.namespace);
     const unrouting = routes.flatMap((route) => route.free(titleOf(deployment)));
     if (unrouting.length > 0 || routes.some(({ isAwaited }) => isAwaited)) return unrouting;
     this.unroutedAt ??= now;
@@ -152,6 +152,9 @@ class StrandedRelease {
       services: services.map((each) => ({ name: nameOf(each), switched: switched.includes(nameOf(each)) })),
       addOnly: false,
       policyKeys: [],
+      ...(routesIn(snapshot, this.hold, deployment.metadata.namespace).some((each) => each.usesStoppingPods) && {
+        usesStoppingPods: true,
+      }),
     };
     const saved = initialMemory(spec);
     saved.replicas.expected = [live.replicas];

@@ -7,6 +7,7 @@ import { isStopping } from '../../kube/pods.js';
 import { edit } from '../../kube/writes.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Ending, Waiting } from '../../model/reconciler.js';
+import { routeNamesOf } from '../../routers/router.js';
 import { awaitEndpoints, pin, pinOf, publishesUnready, selects, servicesFor, unpin } from '../../services/services.js';
 import { describeEnding, describeHold, holdOn, releasing } from '../workload/annotations.js';
 import { hasPassed } from '../workload/view.js';
@@ -35,7 +36,7 @@ export function patchDeployment(view: View, why: string, desired: DesiredFields)
     replicas: isLowered ? view.replicas : undefined,
     writesObjects: view.release.writesObjects,
     strategy: saved.strategy.own,
-    routes: saved.routing?.routes,
+    ...routeNamesOf(saved.routing),
     template: version ? fingerprint(version.template) : holdOn(deployment)?.template,
   });
   return view.ctx.write(why, edit(deployment, change, { [HELD_ANNOTATION]: hold }));
@@ -89,7 +90,7 @@ function recordIntent({ deployment: { spec, metadata }, saved }: View, desired: 
  */
 export function pinTo(view: View, hash: string, why: string): Waiting | undefined {
   if (view.switched.length === 0) return undefined;
-  const note = describeHold(view.release.id, view.deployment, { routes: view.saved.routing?.routes });
+  const note = describeHold(view.release.id, view.deployment, routeNamesOf(view.saved.routing));
   const setPins = (): Waiting | undefined => {
     const writes = view.switched.flatMap((service) => pin(service, hash, note));
     if (writes.length > 0) expectPin(view, hash);
@@ -108,9 +109,12 @@ export function unpinAll(view: View, why: string): Waiting | undefined {
   return view.ctx.write(why, writes);
 }
 
-/** A Service that publishes unready pods would, once unpinned, send requests to those of the losing side that are stopping. */
-export function awaitUnpublished({ switched, observed, ctx, release }: View): Waiting | undefined {
-  const pinned = switched.filter((service) => publishesUnready(service) && pinOf(service));
+/**
+ * A Service that publishes unready pods would, once unpinned, send requests to those of the losing side that are
+ * stopping. So would some controllers of routes.
+ */
+export function awaitUnpublished({ spec, switched, observed, ctx, release }: View): Waiting | undefined {
+  const pinned = switched.filter((service) => (spec.usesStoppingPods || publishesUnready(service)) && pinOf(service));
   const isHidden = (pod: Pod): boolean =>
     servicesFor(pinned, pod.metadata.labels ?? {}).some((service) => !selects(service, pod.metadata.labels));
   const stopping = (observed.Pod ?? []).filter((pod) => isStopping(pod) && isHidden(pod));

@@ -67,7 +67,7 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
   }
 
   const via = viaOf(intent.plan);
-  const routes = await findRoutes(reader, via?.routes ?? [], {
+  const routes = await findRoutes(reader, via, intent.routers, {
     workload: before,
     selecting,
     isAlone: !intent.isAmongOthers,
@@ -100,7 +100,7 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
   if (!hasCandidate) chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
   const moveWarnings = hasCandidate ? await addCandidate(reader, spec, { ...intent, services: named }, found) : [];
   if (!isSame) await dryRunRest(client, spec, intent.plan, routes.length > 0);
-  const routeWarnings = via ? await addRouting(client, spec, via, found) : [];
+  const routeWarnings = via ? await addRouting(reader, spec, via, found) : [];
 
   return {
     spec,
@@ -148,14 +148,20 @@ async function addCandidate(reader: ClusterReader, spec: Spec, intent: Intent, f
 }
 
 /** Gives the spec its routes, once its Services are chosen. Resolves to warnings. */
-async function addRouting(client: Client, spec: Spec, via: Via, { routes, selecting }: Found): Promise<string[]> {
+async function addRouting(
+  reader: ClusterReader,
+  spec: Spec,
+  via: Via,
+  { routes, selecting }: Found,
+): Promise<string[]> {
   const { candidate, before: workload } = spec;
   if (routes.length === 0)
     return candidate ? ['no --route points at its Services, so its share is the ratio of pods'] : [];
-  const routing = routingFor(routes, via.header, switchedServices(spec, { Service: selecting }), candidate?.hash ?? '');
+  const routing = routingFor(routes, via, switchedServices(spec, { Service: selecting }), candidate?.hash ?? '');
   spec.routing = routing;
+  if (routes.some((route) => route.usesStoppingPods)) spec.usesStoppingPods = true;
   if (!candidate) return [];
-  return (await Promise.all(routes.map((route) => checkRoute(client, route, routing, { workload, selecting })))).flat();
+  return (await Promise.all(routes.map((route) => checkRoute(reader, route, routing, { workload, selecting })))).flat();
 }
 
 async function dryRunRest(client: Client, spec: Spec, plan: Plan, isRouted: boolean): Promise<void> {

@@ -37,6 +37,8 @@ export const specSchema = z.object({
   policyKeys: z.array(z.string()),
   /** The routes that were asked for and point at its Services. */
   routing: routingSchema.optional(),
+  /** One of them would send requests to pods that are stopping, if a Service selected those. */
+  usesStoppingPods: z.literal(true).optional(),
 });
 export type Spec = z.infer<typeof specSchema>;
 
@@ -94,6 +96,7 @@ export function initialMemory({ before: { spec }, replicas = spec.replicas, cand
     paused: untouched(false),
     template: untouched(fingerprint(spec.template)),
     pins: [''],
-    ...(candidate && routing && { routing: { routes: routing.routes, twins: routing.twins } }),
+    ...(candidate &&
+      routing && { routing: { routes: routing.routes, routers: routing.routers, twins: routing.twins } }),
   };
 }

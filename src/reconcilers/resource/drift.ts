@@ -5,13 +5,14 @@ import type { Address, AnyObject, Draft } from '../../kube/kinds.js';
 import { LAST_APPLIED, shortHash } from '../../kube/marks.js';
 import { isKind, isWorkload } from '../../kube/objects.js';
 import { isMap, valueAt } from '../../manifests/manifest.js';
+import type { Via } from '../../model/steps.js';
 import { routerFor } from '../../routers/registry.js';
 
 /** Whether the release itself may set the field for a while, to move pods or traffic. */
-export function isBorrowed(object: Address, [top, field]: string[]): boolean {
+export function isBorrowed(object: Address, [top, field]: string[], via?: Via): boolean {
   if (top !== 'spec') return false;
   if (isKind(object, 'Service')) return field === 'selector';
-  return isWorkload(object) || (field !== undefined && field === routerFor(object)?.borrowedField);
+  return isWorkload(object) || (field !== undefined && routerFor(object, via)?.borrows?.(field) === true);
 }
 
 /** The edits that were written, and no longer stand. */

@@ -20,6 +20,7 @@ import {
   type Report,
   WAVES,
 } from '../../model/reconciler.js';
+import type { Via } from '../../model/steps.js';
 import { addressSchema, opaque, resourceSchema } from '../../model/stored.js';
 import { routerFor } from '../../routers/registry.js';
 import { digestOf, isBorrowed, lostAmong } from './drift.js';
@@ -76,9 +77,9 @@ type ObjectMemory = Memory<ObjectSaved>;
 
 export const plainObjects: ReconcilerType<ResourceSpec> = {
   stored: { spec: resourceSpecSchema, saved: objectSavedSchema },
-  reconciler(spec, { settings }): Reconciler {
+  reconciler(spec, { settings, via }): Reconciler {
     const { wait } = spec;
-    const object = new ResourceReconciler(spec);
+    const object = new ResourceReconciler(spec, via);
     if (wait) return awaiting(object, { ...spec, wait }, settings);
     return isNewJob(spec) ? followingJob(object, spec.address) : object;
   },
@@ -112,7 +113,10 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   /** The address, with its API group. */
   private readonly address: Address;
 
-  constructor(private readonly spec: ResourceSpec) {
+  constructor(
+    private readonly spec: ResourceSpec,
+    private readonly via?: Via,
+  ) {
     this.title = titleOf(spec.address);
     this.namespace = spec.address.metadata.namespace;
     this.address = { ...spec.address, apiVersion: spec.resource.apiVersion };
@@ -126,11 +130,12 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   wave(goal: Goal): number {
     const { wave, draft, edits, followsSchema, isUndoneFirst, isIrreversible } = this.spec;
     if (goal.kind === 'commit' && isIrreversible) return WAVES.irreversible;
-    const isReviewed = (this.spec.heir && this.isWorkload) || edits.some(({ path }) => isBorrowed(this.address, path));
+    const isReviewed =
+      (this.spec.heir && this.isWorkload) || edits.some(({ path }) => isBorrowed(this.address, path, this.via));
     if (goal.kind === 'commit' && isReviewed) return WAVES.review;
     if (goal.kind !== 'restore') return this.isHeldBack(goal) ? WAVES.other : wave;
     if (isUndoneFirst || wave === WAVES.late || (wave === WAVES.configuration && !draft)) return WAVES.other;
-    if (!draft && routerFor(this.address)) return WAVES.routesBack;
+    if (!draft && routerFor(this.address, this.via)?.borrows) return WAVES.routesBack;
     return draft || followsSchema || this.isWorkload ? WAVES.late : WAVES.workloads;
   }
 
@@ -220,7 +225,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
     const { edits, managedFields, wave } = this.spec;
     const written = edits.filter((_, index) => !saved.defaulted?.includes(index));
     const lost = lostAmong(written, live).filter(
-      ({ path }) => goal.kind === 'commit' || !isBorrowed(this.address, path),
+      ({ path }) => goal.kind === 'commit' || !isBorrowed(this.address, path, this.via),
     );
     const undone = lost.filter((each) => stateOf(live, each) === 'before');
     for (const each of lost.filter(({ path }) => path.at(-1) !== LAST_APPLIED)) {
@@ -228,7 +233,8 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
       // Pods may have started with the old configuration, and writing it again would not reach them.
       if (undone.includes(each) && wave !== WAVES.configuration)
         ctx.warn(`someone else changed its ${field} back, so it is written again`);
-      else if (isBorrowed(this.address, each.path)) ctx.warn(`someone else changed its ${field}; their change is kept`);
+      else if (isBorrowed(this.address, each.path, this.via))
+        ctx.warn(`someone else changed its ${field}; their change is kept`);
       else return changedByOthers(`changed its ${field}`);
     }
     const writes = edit(live, (draft) => setFields(draft, undone, 'wanted'));

@@ -14,6 +14,7 @@ import { fingerprint } from '../../kube/pod-template.js';
 import { annotating, edit, type Write } from '../../kube/writes.js';
 import { targetFor } from '../../manifests/target.js';
 import type { Ending, Failure, ReleaseFacts } from '../../model/reconciler.js';
+import { viaSchema } from '../../model/steps.js';
 import { opaque } from '../../model/stored.js';
 import { Refusal } from '../../refusal.js';
 
@@ -35,6 +36,7 @@ const hold = z.object({
   template: z.string().optional(),
   /** The routes that it may have changed. */
   routes: z.array(z.string()).optional(),
+  routers: viaSchema.shape.routers,
   /** The release writes plain objects too. */
   writesObjects: z.literal(true).optional(),
   /** On a candidate: the Services that it may pin. */

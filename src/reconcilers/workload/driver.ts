@@ -7,6 +7,7 @@ import type { Need } from '../../kube/permissions.js';
 import type { WatchSpec } from '../../kube/watch.js';
 import type { Write } from '../../kube/writes.js';
 import type { Observed, ReconcilerType, RecordEntry, Summary, Waiting } from '../../model/reconciler.js';
+import type { RouterPlugin } from '../../model/router-plugin.js';
 import type { Settings } from '../../model/settings.js';
 import type { Plan } from '../../model/steps.js';
 import type { Hold, LastRelease } from './annotations.js';
@@ -20,6 +21,7 @@ import type { WorkloadView } from './view.js';
 export interface Intent {
   key: string;
   plan: Plan;
+  routers: RouterPlugin[];
   /** With the server's defaults and its webhooks' changes. */
   template: PodTemplate;
   /** The template after the commit, if until then it names copies of configuration. */

@@ -1,9 +1,10 @@
 #!/usr/bin/env node
 // Steady requests to one address, from inside the test cluster.
-//   traffic.mjs URL [--seconds 60] [--rate 200] [--keep-alive] [--header NAME:VALUE]... [--await-success] [--until-stdin-ends]
+//   traffic.mjs URL [--seconds 60] [--rate 200] [--keep-alive] [--grpc] [--header NAME:VALUE]... [--await-success] [--until-stdin-ends]
 // It waits for steady answers (ending in a 200, if asked), prints the line "counting", and prints a JSON report when it ends:
 // after --seconds, at SIGTERM or SIGINT, or, if asked, when its standard input ends.
 import http from 'node:http';
+import http2 from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 
@@ -20,6 +21,7 @@ const { values, positionals } = parseArgs({
     seconds: { type: 'string', default: '60' },
     rate: { type: 'string', default: '200' },
     'keep-alive': { type: 'boolean', default: false },
+    grpc: { type: 'boolean', default: false },
     header: { type: 'string', multiple: true, default: [] },
     'await-success': { type: 'boolean', default: false },
     'until-stdin-ends': { type: 'boolean', default: false },
@@ -40,6 +42,7 @@ const oneClient = anyClient();
 
 /** Resolves to `{ status, body }`, or to `{ error }` when there was no whole answer. */
 function get(timeout) {
+  if (values.grpc) return call(timeout);
   const localAddress = values['keep-alive'] ? oneClient : anyClient();
   return new Promise((resolve) => {
     const fail = (error) => resolve({ error: error.code });
@@ -54,6 +57,31 @@ function get(timeout) {
       resolve({ error: 'timeout' });
       request.destroy();
     });
+  });
+}
+
+let session;
+
+/** The same for a gRPC call with an empty message. All calls share one connection, as those of a real client do. */
+function call(timeout) {
+  if (!session || session.closed || session.destroyed) session = http2.connect(url.origin).on('error', () => undefined);
+  const { Host = url.host, ...metadata } = headers;
+  const opening = { ':method': 'POST', ':path': url.pathname, ':authority': Host, 'content-type': 'application/grpc' };
+  return new Promise((resolve) => {
+    const stream = session.request({ ...opening, te: 'trailers', ...metadata });
+    const [chunks, said] = [[], {}];
+    const note = (more) => Object.assign(said, more);
+    stream
+      .on('response', note)
+      .on('trailers', note)
+      .on('data', (chunk) => chunks.push(chunk));
+    stream.on('error', (error) => resolve({ error: error.message }));
+    stream.setTimeout(timeout, () => stream.destroy(new Error('timeout')));
+    stream.on('close', () => {
+      if (said['grpc-status'] !== '0') resolve({ error: `gRPC ${said['grpc-status']}, HTTP ${said[':status']}` });
+      else resolve({ status: 200, body: Buffer.concat(chunks).subarray(7).toString() });
+    });
+    stream.end(Buffer.alloc(5));
   });
 }
 
@@ -79,11 +107,13 @@ async function warmUp(signal) {
 }
 
 const report = { sent: 0, failed: 0, failedAt: [], errors: {}, versions: {}, slowestMs: 0 };
+let answered = 0;
 
 async function sendAndCount() {
   const at = Date.now();
   report.sent++;
   const { error, status, body } = await get(REQUEST_TIMEOUT_MS);
+  answered++;
   if (status !== 200) {
     const why = error ?? `HTTP ${status}`;
     report.failed++;
@@ -125,5 +155,8 @@ if (values['until-stdin-ends']) process.stdin.on('end', stop).resume();
 await warmUp(stopping.signal);
 await sendSteadily(stopping.signal);
 if (values['until-stdin-ends']) process.stdin.destroy();
+// Closing a session refuses the calls that it has not sent yet.
+while (session && answered < report.sent) await sleep(20);
+session?.close();
 // By then every request in flight has been answered or has timed out.
 process.once('beforeExit', () => console.log(JSON.stringify(report)));

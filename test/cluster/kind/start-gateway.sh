@@ -33,5 +33,9 @@ spec:
           image: $image
           args: [--configFile=/test-cluster/traefik.yaml]
           volumeMounts: [{ name: settings, mountPath: /test-cluster, readOnly: true }]
+        - name: traefik-ingress
+          image: $image
+          args: [--configFile=/test-cluster/traefik-ingress.yaml]
+          volumeMounts: [{ name: settings, mountPath: /test-cluster, readOnly: true }]
       volumes: [{ name: settings, hostPath: { path: /test-cluster } }]
 YAML

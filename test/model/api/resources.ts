@@ -6,8 +6,10 @@ const KINDS = {
   'policy/v1': 'PodDisruptionBudget',
   'coordination.k8s.io/v1': 'Lease',
   'discovery.k8s.io/v1': 'EndpointSlice',
-  'networking.k8s.io/v1': 'NetworkPolicy Ingress',
-  'gateway.networking.k8s.io/v1': 'HTTPRoute',
+  'networking.k8s.io/v1': 'NetworkPolicy Ingress IngressClass',
+  'gateway.networking.k8s.io/v1': 'HTTPRoute GRPCRoute',
+  'gateway.networking.k8s.io/v1beta1': 'ReferenceGrant',
+  'traefik.io/v1alpha1': 'IngressRoute TraefikService',
 };
 
 /** What the model serves, as discovery lists it. */
@@ -16,7 +18,7 @@ export const RESOURCES = Object.entries(KINDS).flatMap(([apiVersion, kinds]) =>
     apiVersion,
     kind,
     name: `${kind.toLowerCase().replace(/cy$/, 'cie').replace(/ss$/, 'sse')}s`,
-    namespaced: kind !== 'Namespace' && kind !== 'Node',
+    namespaced: !['Namespace', 'Node', 'IngressClass'].includes(kind),
   })),
 );
 

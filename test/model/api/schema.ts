@@ -62,10 +62,13 @@ const DEFAULTS = {
     secret.type ??= 'Opaque';
   },
   HTTPRoute({ spec }) {
-    for (const rule of spec.rules) {
-      rule.matches ??= [{ path: { type: 'PathPrefix', value: '/' } }];
-      for (const backend of rule.backendRefs ?? []) fill(backend, { group: '', kind: 'Service', weight: 1 });
-      for (const header of rule.matches.flatMap(({ headers = [] }) => headers)) header.type ??= 'Exact';
+    for (const rule of spec.rules) rule.matches ??= [{ path: { type: 'PathPrefix', value: '/' } }];
+    DEFAULTS.GRPCRoute({ spec });
+  },
+  GRPCRoute({ spec }) {
+    for (const { backendRefs = [], matches = [] } of spec.rules) {
+      for (const backend of backendRefs) fill(backend, { group: '', kind: 'Service', weight: 1 });
+      for (const header of matches.flatMap(({ headers = [] }) => headers)) header.type ??= 'Exact';
     }
   },
 };

@@ -4,7 +4,16 @@ import { ownersAfter } from './field-owners.js';
 import { RESOURCES, resourceOf, StatusError } from './resources.js';
 import { applyDefaults, validate } from './schema.js';
 
-const WITH_GENERATION = ['Deployment', 'ReplicaSet', 'StatefulSet', 'DaemonSet', 'Job', 'CronJob', 'HTTPRoute'];
+const WITH_GENERATION = [
+  'Deployment',
+  'ReplicaSet',
+  'StatefulSet',
+  'DaemonSet',
+  'Job',
+  'CronJob',
+  'HTTPRoute',
+  'GRPCRoute',
+];
 
 const keyOf = ({ namespace = '', name }) => `${namespace}/${name}`;
 const titleOf = ({ kind, metadata }) => `${resourceOf(kind).name} "${metadata.name}"`;

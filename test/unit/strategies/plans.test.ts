@@ -35,7 +35,11 @@ test.each([
   ['canary', { weight: '0', steps: '10' }, 'either --weight or --steps'],
   ['canary', { weight: '5', routeHeader: 'X-Canary: 1' }, '--route-header goes with --route'],
   ['blue-green', { routeHeader: 'X-Canary: 1' }, '--route-header goes with --route'],
-  ...['', 'Web', 'shop/web', '../web', 'web,'].map((route) => ['canary', { weight: 5, route }, 'name of an HTTPRoute']),
+  ...['', 'Web', 'ingress/shop/web', 'a/b/c/d', '../web', 'web,'].map((route) => [
+    'canary',
+    { weight: 5, route },
+    'name of an HTTPRoute',
+  ]),
   ...['X-Canary', 'X-Canary:', ': 1', 'X Canary: 1', 'X: 1\r\nY: 2', 'X: `) || Host(`a', 'X`: 1', 'X: é'].map(
     (routeHeader) => ['canary', { weight: 5, route: 'web', routeHeader }, 'is not a header'],
   ),

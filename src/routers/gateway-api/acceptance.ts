@@ -1,8 +1,30 @@
-import type { HttpRoute, RouteCondition, RouteParent } from '../../kube/kinds.js';
+import pRetry from 'p-retry';
+import type { Client } from '../../kube/client.js';
+import type { GatewayRoute, RouteCondition, RouteParent } from '../../kube/kinds.js';
+import { Refusal } from '../../refusal.js';
 import type { Objection } from '../router.js';
 
+/** A pipeline may have applied the route a moment ago. */
+const FOR_AN_ANSWER = { retries: 3, minTimeout: 500 };
+
+/** Resolves to the route once it is in force, and refuses one that is not about to be. */
+export function accepted(client: Client, found: GatewayRoute, title: string): Promise<GatewayRoute> {
+  let isRejected = false;
+  const look = async (attempt: number): Promise<GatewayRoute> => {
+    const route = (attempt > 1 && ((await client.get(found)) as GatewayRoute | undefined)) || found;
+    const objection = objectionTo(route);
+    if (!objection) return route;
+    isRejected = objection.isRejected;
+    throw new Refusal(
+      'RouteNotAccepted',
+      `${title} is not accepted: ${objection.text}. Its weights would move no traffic.`,
+    );
+  };
+  return pRetry(look, { ...FOR_AN_ANSWER, shouldRetry: ({ error }) => error instanceof Refusal && !isRejected });
+}
+
 /** Nothing once every parent has accepted the route's last change, and found all its backends. */
-export function objectionTo(route: HttpRoute): Objection | undefined {
+export function objectionTo(route: GatewayRoute): Objection | undefined {
   const { parentRefs = [] } = route.spec;
   if (parentRefs.length === 0) return { isRejected: true, text: 'it has no parentRefs' };
   const objections = parentRefs.flatMap((parent): Objection[] => {
@@ -18,14 +40,14 @@ export function objectionTo(route: HttpRoute): Objection | undefined {
 }
 
 /** Whether a gateway that accepted an earlier state of the route may still be serving that one. */
-export function isAwaited(route: HttpRoute): boolean {
+export function isAwaited(route: GatewayRoute): boolean {
   return (route.spec.parentRefs ?? []).some((parent) => {
     const answers = answersOf(route, parent);
     return answers.some(isAccepted) && !answers.some((conditions) => isCurrent(route, conditions));
   });
 }
 
-function answersOf({ metadata, status }: HttpRoute, parent: RouteParent): RouteCondition[][] {
+function answersOf({ metadata, status }: GatewayRoute, parent: RouteParent): RouteCondition[][] {
   const keyOf = ({ kind = 'Gateway', namespace = metadata.namespace, name }: RouteParent): string =>
     `${kind}/${namespace}/${name}`;
   const isSame = (other: RouteParent): boolean =>
@@ -34,7 +56,7 @@ function answersOf({ metadata, status }: HttpRoute, parent: RouteParent): RouteC
   return (status?.parents ?? []).filter(({ parentRef }) => isSame(parentRef)).map(({ conditions = [] }) => conditions);
 }
 
-function isCurrent({ metadata: { generation = 0 } }: HttpRoute, conditions: RouteCondition[]): boolean {
+function isCurrent({ metadata: { generation = 0 } }: GatewayRoute, conditions: RouteCondition[]): boolean {
   return conditions.some(({ type, observedGeneration = generation }) => {
     return type === 'Accepted' && observedGeneration >= generation;
   });

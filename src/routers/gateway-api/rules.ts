@@ -1,18 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../group-by.js';
-import type { RouteBackend, RouteRule } from '../../kube/kinds.js';
+import type { Address, RouteBackend, RouteRule } from '../../kube/kinds.js';
 import type { CanaryServices, Diversion } from '../router.js';
+import { within } from './weights.js';
 
 /** The Gateway API's limit. */
 const HEAVIEST = 1_000_000;
 
 type Header = NonNullable<Diversion['header']>;
 
-/** The rules of a route in one namespace, with and without diversions. */
+/** The rules of a route, with and without diversions. A Service of another namespace goes by `NAMESPACE/NAME`. */
 export class Rules {
-  constructor(private readonly namespace: string) {}
+  constructor(
+    private readonly route: Address,
+    private readonly maxWeight = HEAVIEST,
+  ) {}
 
-  /** The Services of this namespace that a rule sends requests to. */
+  /** The Services that a rule sends requests to. */
   servedBy(rule: RouteRule): string[] {
     return (rule.backendRefs ?? []).flatMap((backend) => (weightOf(backend) > 0 && this.serviceOf(backend)) || []);
   }
@@ -74,8 +78,7 @@ export class Rules {
     const diversionOf = (backend: RouteBackend): Diversion | undefined =>
       diversions.find(({ twins }) => weightOf(backend) > 0 && this.canaryOf(backend, twins));
     if (!backendRefs.some(diversionOf)) return rule;
-    const weights = backendRefs.map(weightOf);
-    const factor = Math.min(100 / weights.reduce(greatestDivisor), HEAVIEST / Math.max(...weights));
+    const factor = factorFor(backendRefs.map(weightOf));
     const divided = backendRefs.flatMap((backend) => {
       const weight = Math.round(weightOf(backend) * factor);
       const diversion = diversionOf(backend);
@@ -87,7 +90,8 @@ export class Rules {
         { ...backend, name, weight: diverted },
       ];
     });
-    return { ...rule, backendRefs: divided };
+    const small = within(this.maxWeight, divided.map(weightOf));
+    return { ...rule, backendRefs: divided.map((backend, place) => ({ ...backend, weight: small[place] })) };
   }
 
   /** A copy has no name, since names are unique. */
@@ -99,9 +103,12 @@ export class Rules {
       return name && weightOf(backend) > 0 ? [{ ...backend, name }] : [];
     });
     if (newSide.length === 0 || asksFor(rule, header)) return [];
-    const narrowed = (matches.length > 0 ? matches : [{ path: { type: 'PathPrefix', value: '/' }, headers: [] }]).map(
-      (match) => ({ ...match, headers: [...(match.headers ?? []), { type: 'Exact', ...header }] }),
-    );
+    // The API server would give an HTTPRoute's match this path, and the rule must be read back as it was written.
+    const all = { ...(this.route.kind === 'HTTPRoute' && { path: { type: 'PathPrefix', value: '/' } }), headers: [] };
+    const narrowed = (matches.length > 0 ? matches : [all]).map((match) => ({
+      ...match,
+      headers: [...(match.headers ?? []), { type: 'Exact', ...header }],
+    }));
     return [{ ...rest, matches: narrowed, backendRefs: newSide }];
   }
 
@@ -116,7 +123,8 @@ export class Rules {
     for (const backend of backends) {
       const name = this.originalOf(backend, canaries) ?? backend.name;
       const isOurs = this.originalOf(backend, canaries) ?? this.canaryOf(backend, canaries);
-      const same = merged.find((each) => isOurs && this.serviceOf(each) === name && each.port === backend.port);
+      const service = this.serviceOf({ ...backend, name });
+      const same = merged.find((each) => isOurs && this.serviceOf(each) === service && each.port === backend.port);
       if (same) same.weight = Math.min(HEAVIEST, weightOf(same) + weightOf(backend));
       else merged.push({ ...backend, name });
     }
@@ -124,16 +132,29 @@ export class Rules {
   }
 
   private serviceOf({ group = '', kind = 'Service', namespace, name }: RouteBackend): string | undefined {
-    return group === '' && kind === 'Service' && (namespace ?? this.namespace) === this.namespace ? name : undefined;
+    if (group !== '' || kind !== 'Service') return undefined;
+    return namespace && namespace !== this.route.metadata.namespace ? `${namespace}/${name}` : name;
   }
 
   private canaryOf(backend: RouteBackend, canaries: CanaryServices): string | undefined {
-    return Object.entries(canaries).find(([service]) => service === this.serviceOf(backend))?.[1];
+    return Object.entries(canaries)
+      .find(([service]) => service === this.serviceOf(backend))?.[1]
+      .split('/')
+      .at(-1);
   }
 
   private originalOf(backend: RouteBackend, canaries: CanaryServices): string | undefined {
-    return Object.entries(canaries).find(([, canary]) => canary === this.serviceOf(backend))?.[0];
+    return Object.entries(canaries)
+      .find(([, canary]) => canary === this.serviceOf(backend))?.[0]
+      .split('/')
+      .at(-1);
   }
+}
+
+/** Whether no share could give one of the rule's backends more than this weight. */
+export function staysWithin(max: number, { backendRefs = [] }: RouteRule): boolean {
+  const weights = backendRefs.map(weightOf).filter((weight) => weight > 0);
+  return weights.every((weight) => weight * factorFor(weights) <= max);
 }
 
 /** Whether the rule matches on a header of this name. */
@@ -149,6 +170,10 @@ function weightOf({ weight = 1 }: RouteBackend): number {
 
 function total(backends: RouteBackend[]): number {
   return backends.reduce((sum, backend) => sum + weightOf(backend), 0);
+}
+
+function factorFor(weights: number[]): number {
+  return Math.min(100 / weights.reduce(greatestDivisor), HEAVIEST / Math.max(...weights));
 }
 
 function greatestDivisor(a: number, b: number): number {
