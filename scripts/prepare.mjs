@@ -9,4 +9,3 @@ if (!existsSync('node_modules/esbuild') || !existsSync('node_modules/typescript'
   run('npm ci --no-global --include=dev --ignore-scripts --no-audit --no-fund');
 }
 run('npm run --silent --no-global build');
-run('npm run --silent --no-global build:types');

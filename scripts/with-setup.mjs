@@ -25,5 +25,5 @@ if (command.length === 0) {
 if (modifiedAt('node_modules/.package-lock.json') < modifiedAt('package-lock.json')) {
   runOrExit('npm', 'ci', '--include=dev');
 }
-runOrExit('npm', 'run', '--silent', 'build');
+runOrExit(process.execPath, 'scripts/build.mjs');
 runOrExit(...command);

@@ -10,18 +10,20 @@ permissions:
 
 jobs:
   kind:
-    name: ${{ matrix.script }} with Node ${{ matrix.node }} on kind
+    name: ${{ matrix.script }} with Node ${{ matrix.node }} on Kubernetes ${{ matrix.kubernetes }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
-        node: [20, 22, 24]
-        script: [test]
         include:
-          - { node: 22, script: "test:on-cluster" }
+          - { node: 20, kubernetes: 1.29.14, script: test }
+          - { node: 22, kubernetes: 1.31.12, script: test }
+          - { node: 24, kubernetes: 1.34.0, script: test }
+          - { node: 22, kubernetes: 1.34.0, script: "test:on-cluster" }
     env:
       ROLLOUT_TEST_CLUSTER: kind
+      KIND_IMAGE: kindest/node:v${{ matrix.kubernetes }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
@@ -30,7 +32,7 @@ jobs:
           cache: npm
       - uses: azure/setup-kubectl@v4
         with:
-          version: v1.34.3
+          version: v${{ matrix.kubernetes }}
       - uses: azure/setup-helm@v4
         with:
           version: v3.19.0

@@ -25,8 +25,8 @@ export async function loadRegistry(words: string[], known: Command): Promise<Reg
   const configured = config ? await (await import('./config/plugins.js')).pluginsIn(config) : [];
   const files = [...new Set([...configured, ...plugin].map((file) => resolve(file)))];
   if (files.length === 0) return builtIn;
-  const data = { name: packageJson.name, url: new URL('index.js', import.meta.url).href };
-  register(`data:text/javascript,${encodeURIComponent(RESOLVER)}`, { data });
+  const data = { name: packageJson.name, url: await ownExports() };
+  register(moduleOf(RESOLVER), { data });
   const plugins: Plugin[] = [];
   for (const file of files) {
     try {
@@ -38,6 +38,17 @@ export async function loadRegistry(words: string[], known: Command): Promise<Reg
     }
   }
   return withPlugins(plugins);
+}
+
+/** The single executable has no file that a plugin could import, so the exports are passed by a global. */
+async function ownExports(): Promise<string> {
+  const own = await import('../index.js');
+  Reflect.set(globalThis, Symbol.for(packageJson.name), own);
+  return moduleOf(`export const { ${Object.keys(own)} } = globalThis[Symbol.for('${packageJson.name}')];`);
+}
+
+function moduleOf(source: string): string {
+  return `data:text/javascript,${encodeURIComponent(source)}`;
 }
 
 /** It knows which flags take a value, so that the text of a `--message` is never taken for a plugin. */

@@ -7,6 +7,7 @@ import { command } from '../engine/suggestions.js';
 import { hasStatus, messageOf } from '../kube/errors.js';
 import type { Address, Workload } from '../kube/kinds.js';
 import { addressOf, isWorkload, keyOf, titleOf } from '../kube/objects.js';
+import { versionWarning } from '../kube/versions.js';
 import { createdPrerequisite, type Result, reasonFor, result } from '../model/result.js';
 import { endsAtFirstWave, isIdleAt, usesCandidate } from '../model/steps.js';
 import { withManifests } from '../planner/app-manifests.js';
@@ -34,8 +35,11 @@ export const MAYBE_ANOTHER_RUN = ['ReleaseUnderWay', 'RecordLost', 'ServicePinne
 /** Starts a release, or goes on with the same one if it is under way. */
 export async function release(session: Session, given: ReleaseArgs): Promise<Result> {
   planOf(given);
+  const untested = versionWarning(session.client);
   const args = withSecond(session, await withManifests(session, given));
   const { first, early } = await preflight(session, args);
+  const text = await untested;
+  if (text) session.emit({ type: 'notice', level: 'warning', text });
   if (early?.changes.length === 0 && !first.record && (args.dryRun || !(await isLocked(session, first))))
     return alreadyThere(session, early);
   if (args.dryRun) return forecast(args, first, early);

@@ -1,4 +1,4 @@
-import { cp, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { cp, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, delimiter, join } from 'node:path';
 import { afterAll, beforeAll, expect } from 'vitest';
@@ -65,6 +65,12 @@ test.for(
     folder,
   );
   expect(await app.versions()).toEqual({ v2: 1 });
+  const shipped = join(home, 'package');
+  expect(await readdir(shipped)).not.toContain('node_modules');
+  expect(await readFile(join(shipped, 'dist/THIRD-PARTY.txt'), 'utf8')).toMatch(
+    /^zod \d+\.\d+\.\d+ \(MIT\)\n\nMIT License/m,
+  );
+  expect(await readdir(join(shipped, 'dist'))).toEqual(expect.arrayContaining(['index.d.ts', 'rollout.js.map']));
   if (way.includes('globally')) return;
 
   // The manual's program, which must compile against the published types, and a misuse, which must not.
@@ -75,7 +81,7 @@ test.for(
     program.replace("'shop'", `'${app.namespace}', settle: 0, drain: 0`).replace('shop/web:2', 'lab/web:v3') + misuse,
   );
   await sh(
-    `${ROOT}/node_modules/.bin/tsc --strict --module nodenext --target es2022 --typeRoots ${ROOT}/node_modules/@types --types node --skipLibCheck program.ts && node program.js`,
+    `${ROOT}/node_modules/.bin/tsc --strict --module nodenext --target es2022 --typeRoots ${ROOT}/node_modules/@types --types node program.ts && node program.js`,
     folder,
   );
   expect(await app.versions()).toEqual({ v3: 1 });

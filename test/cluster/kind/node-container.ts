@@ -1,7 +1,7 @@
 import { GenericContainer, Wait } from 'testcontainers';
 
 // Keep in step with kubernetesVersion in kubeadm.yaml.
-const NODE_IMAGE = 'kindest/node:v1.34.0';
+const NODE_IMAGE = process.env.KIND_IMAGE || 'kindest/node:v1.34.0';
 
 /** kind's node image, run with the options that kind gives it, some of which testcontainers has no method for. */
 export class NodeContainer extends GenericContainer {

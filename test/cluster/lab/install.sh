@@ -22,7 +22,7 @@ install_programs() {
   if ! has_kubernetes; then
     say "installing Kubernetes and Helm from conda-forge"
     micromamba create -y -q -p "$LAB_TOOLS" -c conda-forge \
-      kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm=4 >&2
+      kubernetes-{server,node,client}="${LAB_KUBERNETES:-1.34}" kubernetes-helm="${LAB_HELM:-4}" >&2
   fi
   if [[ ! -x $LAB_TOOLS-helm3/bin/helm ]]; then
     say "installing Helm 3 from conda-forge"
