@@ -42,10 +42,11 @@ import https from 'node:https';
 const { request } = https;
 const FILE = '/dev/shm/kill-at';
 let writes = 0;
-https.request = (url, options, ...rest) => {
-  const sent = request(url, options, ...rest);
-  const isRenewal = options.method === 'PUT' && /leases|rollout-lock-/.test(url);
-  const isWrite = options.method !== 'GET' && !/reviews|dryRun/.test(url) && !isRenewal;
+https.request = (...args) => {
+  const sent = request(...args);
+  const { method, path } = sent;
+  const isRenewal = method === 'PUT' && /leases|rollout-lock-/.test(path);
+  const isWrite = method !== 'GET' && !/reviews|dryRun/.test(path) && !isRenewal;
   if (isWrite && fs.existsSync(FILE) && ++writes === Number(fs.readFileSync(FILE, 'utf8'))) {
     sent.prependListener('response', () => {
       fs.unlinkSync(FILE);
@@ -57,7 +58,7 @@ https.request = (url, options, ...rest) => {
 
 /** Resolves to an image for `--guard-image`, whose guard `killGuardAtWrite` can kill. */
 export async function publishKillable(cluster) {
-  const image = 'lab/node:killable';
+  const image = 'lab/node:mortal';
   const NODE_OPTIONS = `--import=data:text/javascript;base64,${Buffer.from(KILLER).toString('base64')}`;
   await cluster.publishImage(image, { WITH: 'node', NODE_OPTIONS });
   return image;
