@@ -19,4 +19,6 @@ const { output } = await build({
 });
 await rm(SEPARATE, { recursive: true });
 const { code } = output.find(({ fileName }) => fileName === 'index.d.ts');
-await writeFile('dist/index.d.ts', `/// <reference types="node" />\n${code}`);
+// zod overrides the variance of some type parameters, with comments that the bundler drops.
+const checked = code.replace(/^interface \S+<out /gm, '// @ts-ignore\n$&');
+await writeFile('dist/index.d.ts', `/// <reference types="node" />\n${checked}`);

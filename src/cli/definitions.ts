@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Registry } from '../commands/registry.js';
+import { besidePlugins, type Registry } from '../commands/registry.js';
 import { watchOptions } from '../commands/watch-options.js';
 import { guardOptions } from '../guard/options.js';
 import { settings } from '../model/settings.js';
@@ -39,21 +39,23 @@ export interface Invocation {
 const NAMES_THE_RELEASE = 'name the release, or insist on the one under way (default: a random id)';
 const INSISTS = 'refuse unless this is the release under way';
 
-function forStrategy({ name, summary = '', examples = {}, options }: Strategy): Definition {
-  const addFlags = (command: Command, registry: Registry): void => {
-    addChangeFlags(command);
+function forStrategy(strategy: Strategy): Definition {
+  const { name, summary = '', examples = {}, options } = strategy;
+  const addFlags = (command: Command, all: Registry): void => {
+    const registry = { ...all, strategies: [strategy] };
+    addChangeFlags(command, registry);
     addReleaseFlags(command);
     addSchemaFlags(command, options.shape);
     addSettingsFlags(command, ['drain']);
     addTargetFlags(command, NAMES_THE_RELEASE);
     addForwardFlags(command, registry.gates);
-    addGuardFlags(command);
+    addGuardFlags(command, registry);
   };
   return { name, summary, examples, group: 'Strategies:', addFlags };
 }
 
-function addGuardFlags(command: Command): void {
-  addSchemaFlags(command.optionsGroup('A guard in the cluster:'), guardOptions.shape);
+function addGuardFlags(command: Command, registry: Registry): void {
+  addSchemaFlags(command.optionsGroup('A guard in the cluster:'), besidePlugins(guardOptions.shape, registry));
   command.optionsGroup('Options:');
 }
 
@@ -79,7 +81,7 @@ function addRevisingFlags(command: Command, registry: Registry): void {
   addSettingsFlags(command, ['drain']);
   addTargetFlags(command, 'name the release, which also makes a retried job harmless (default: a random id)');
   addForwardFlags(command, registry.gates);
-  addGuardFlags(command);
+  addGuardFlags(command, registry);
 }
 
 function addDirectFlags(command: Command): void {
@@ -135,7 +137,7 @@ const OTHERS: Definition[] = [
     },
     onSignal: 'leaving the release as it is',
     addFlags: (command, registry) => {
-      addSchemaFlags(command, watchOptions.shape);
+      addSchemaFlags(command, besidePlugins(watchOptions.shape, { ...registry, strategies: [] }));
       addFollowUpFlags(command, ['waitForLock']);
       addGateFlags(command, registry.gates);
     },
@@ -200,7 +202,7 @@ const OTHERS: Definition[] = [
     addFlags: (command, registry) =>
       addRevisingFlags(
         addPruningFlags(
-          addRevisionFlags(command).option(
+          addRevisionFlags(command, registry).option(
             '--to-revision <number>',
             'the revision to go to (default: the last that worked)',
           ),

@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { z } from 'zod';
 import { clusterOptions } from '../commands/cluster-options.js';
+import { besidePlugins, type Registry } from '../commands/registry.js';
 import type { Options } from '../commands/request.js';
 import type { GateCatalog } from '../gates/catalog.js';
 import { chartOptions, revisionOptions } from '../manifests/charts/options.js';
@@ -34,7 +35,7 @@ function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-export function addChangeFlags(command: Command): void {
+export function addChangeFlags(command: Command, registry: Registry): void {
   command
     .option('--image <[container=]ref>', 'the new image (repeatable)', repeated)
     .option('-f, --filename <file|dir|url|->', 'manifests to release (repeatable)', repeated)
@@ -43,12 +44,12 @@ export function addChangeFlags(command: Command): void {
     .option('--with <deploy/name>', 'a second Deployment of your own, which runs the new version')
     .option('--wait', 'also wait for Jobs, claims, load balancers and custom objects, as --app does');
   addPruningFlags(command);
-  addSchemaFlags(command.optionsGroup(HELM_GROUP), chartOptions.shape);
-  addRevisionFlags(command);
+  addSchemaFlags(command.optionsGroup(HELM_GROUP), besidePlugins(chartOptions.shape, registry));
+  addRevisionFlags(command, registry);
 }
 
-export function addRevisionFlags(command: Command): Command {
-  addSchemaFlags(command.optionsGroup(HELM_GROUP), revisionOptions.shape);
+export function addRevisionFlags(command: Command, registry: Registry): Command {
+  addSchemaFlags(command.optionsGroup(HELM_GROUP), besidePlugins(revisionOptions.shape, registry));
   return command.optionsGroup('Options:');
 }
 

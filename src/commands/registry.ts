@@ -25,6 +25,18 @@ export function withPlugins(plugins: Plugin[]): Registry {
   return plugins.reduce(withPlugin, builtIn);
 }
 
+/**
+ * Leaves out what a plugin has an option of the same name for. The flags for charts and guards are everyday words, which
+ * a plugin may have had first. `strategies` are those whose options the command takes.
+ */
+export function besidePlugins<T extends object>(
+  all: T,
+  { strategies, gates }: Pick<Registry, 'strategies' | 'gates'>,
+): T {
+  const isTaken = (key: string): boolean => gates.knows(key) || strategies.some(({ options }) => key in options.shape);
+  return Object.fromEntries(Object.entries(all).filter(([key]) => !isTaken(key))) as T;
+}
+
 function withPlugin(known: Registry, plugin: Plugin): Registry {
   if ('divert' in Object(plugin)) return { ...known, routers: withRouter(known.routers, plugin as RouterPlugin) };
   const { name, options, plan, describe, before, verify } = Object(plugin) as Partial<Strategy & Gate>;

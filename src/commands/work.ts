@@ -26,7 +26,7 @@ import { isolate } from './isolate.js';
 import { overview } from './overview.js';
 import { pause } from './pause.js';
 import { proceed } from './promote.js';
-import type { Registry } from './registry.js';
+import { besidePlugins, type Registry } from './registry.js';
 import { release } from './release.js';
 import type { Options, Request } from './request.js';
 import { revise } from './revise.js';
@@ -52,9 +52,11 @@ export interface Work {
 }
 
 /** Checks all that needs no cluster, and returns the work that does. */
-export async function workFor(request: Request, { strategies }: Registry, signal: AbortSignal): Promise<Work> {
+export async function workFor(request: Request, { strategies, gates }: Registry, signal: AbortSignal): Promise<Work> {
   const { name, options: flags } = request;
-  checkFlags(flags);
+  const inUse = strategies.filter((each) => each.name === name || name === 'undo' || name === 'restart');
+  const own = besidePlugins(flags, { strategies: inUse, gates });
+  checkFlags(own);
   if (name === 'isolate' || name === 'switch') return { run: byHand(request), across: 'none' };
   const args: CommandArgs = { target: targetOf(request, strategies), id: flags.id, options: flags };
   const numbers = parseOptions(revisions, flags);
@@ -70,7 +72,7 @@ export async function workFor(request: Request, { strategies }: Registry, signal
     case 'pause':
       return { run: (session) => pause(session, args), across: 'each' };
     case 'watch': {
-      const { every: everyMs, once } = parseOptions(watchOptions, flags);
+      const { every: everyMs, once } = parseOptions(watchOptions, own);
       return {
         run: async (session) => watch(session, { ...(await withItsGates(session, args, flags)), everyMs, once }),
         across: 'each',
@@ -84,7 +86,7 @@ export async function workFor(request: Request, { strategies }: Registry, signal
     case 'restart': {
       const change =
         name === 'undo'
-          ? { undo: { revision: numbers.toRevision || undefined }, ...appChangeOf(flags) }
+          ? { undo: { revision: numbers.toRevision || undefined }, ...appChangeOf(own) }
           : { restart: true };
       const strategy = chosenStrategy(flags, strategies);
       return starting(args, flags, { images: [], ...change }, (session, given) =>
@@ -94,7 +96,7 @@ export async function workFor(request: Request, { strategies }: Registry, signal
   }
   const strategy = strategies.find((each) => each.name === name) as Strategy;
   parseOptions(strategy.options, flags);
-  const change = await readChange(flags, signal);
+  const change = await readChange(own, signal);
   return starting(args, flags, change, (session, given) => release(session, { ...given, strategy }));
 }
 
@@ -255,7 +257,7 @@ function starting(
   change: Change,
   start: (session: Session, args: Omit<ReleaseArgs, 'strategy'>) => Promise<Result>,
 ): Work {
-  parseOptions(guardOptions, args.options);
+  if (args.options.detach) parseOptions(guardOptions, args.options);
   const given = { ...args, change, services, message, replace, dryRun, allowGitops };
   return {
     run: (session) => start(session, { ...given, routers: session.routers }),

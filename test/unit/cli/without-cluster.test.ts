@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { test } from 'vitest';
 import { startCommand } from '../../support/command.js';
 
@@ -70,4 +70,19 @@ test('-h shows about a dozen flags and the examples, and --help the rest', async
   expect(usual).toContain('--weight');
   expect(all).toEqual(expect.arrayContaining([...usual, '--crash-limit', '--with']));
   expect(ofRecreate).not.toContain('--with');
+});
+
+test("a plugin's flags win over those for charts and guards", async ({ expect, onTestFinished }) => {
+  const plugin = join(await mkdtemp(join(tmpdir(), 'rollout-plugin-')), 'plugin.mjs');
+  onTestFinished(() => rm(dirname(plugin), { recursive: true }));
+  await writeFile(
+    plugin,
+    `import { defineStrategy, flag, z } from 'kube-rollout';
+    const word = () => flag(z.string(), { value: 'word', help: '' });
+    export default defineStrategy({ name: 'own', options: z.object({ set: word(), every: word(), chart: word() }), plan: () => [] });`,
+  );
+  const args = `own web --plugin ${plugin} --image x --set a --every b --chart c --kubeconfig ${plugin}.none -o json`;
+
+  // It gets as far as the cluster.
+  expect((await startCommand(args.split(' '), {}).ended).json.reason).toBe('NoKubeconfig');
 });
