@@ -15,10 +15,11 @@ const { output } = await build({
   input: { index: `${SEPARATE}/src/index.d.ts` },
   platform: 'node',
   plugins: [dts({ dtsInput: true, emitDtsOnly: true, tsconfig: false })],
+  checks: { pluginTimings: false },
   write: false,
 });
 await rm(SEPARATE, { recursive: true });
 const { code } = output.find(({ fileName }) => fileName === 'index.d.ts');
-// zod overrides the variance of some type parameters, with comments that the bundler drops.
-const checked = code.replace(/^interface \S+<out /gm, '// @ts-ignore\n$&');
+// zod has such comments for the line that follows, and the bundler joins the two.
+const checked = code.replace(/\/\*\* @ts-ignore .*?\*\//g, '\n$&\n');
 await writeFile('dist/index.d.ts', `/// <reference types="node" />\n${checked}`);

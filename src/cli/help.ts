@@ -27,7 +27,7 @@ const EVERYDAY = [
     'check',
     'all-namespaces',
   ],
-  ...['every', 'once', 'namespace', 'context', 'output', 'help'],
+  ...['detach', 'once', 'namespace', 'output', 'help'],
 ];
 
 /** These are taken, so that one rollout.yaml or script can serve every command, and they do nothing there. */
