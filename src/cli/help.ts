@@ -1,34 +1,9 @@
 import { type Command, Help, type Option } from 'commander';
 
 /** What `-h` shows, where a command has them. */
-const EVERYDAY = [
-  ...[
-    'image',
-    'filename',
-    'chart',
-    'app',
-    'weight',
-    'steps',
-    'route',
-    'hold',
-    'no-switch',
-    'max-surge',
-    'max-unavailable',
-  ],
-  ...[
-    'check-http',
-    'compare',
-    'dry-run',
-    'to-revision',
-    'strategy',
-    'revision',
-    'now',
-    'watch',
-    'check',
-    'all-namespaces',
-  ],
-  ...['detach', 'once', 'namespace', 'output', 'help'],
-];
+const EVERYDAY = `image filename chart app weight steps route hold no-switch max-surge max-unavailable
+  check-http compare dry-run to-revision strategy revision now watch check all-namespaces
+  detach once namespace output help`.split(/\s+/);
 
 /** These are taken, so that one rollout.yaml or script can serve every command, and they do nothing there. */
 const IDLE: Record<string, string[]> = {

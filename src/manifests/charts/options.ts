@@ -5,12 +5,10 @@ import { flag, reader } from '../../model/options.js';
 export const MOST_REVISIONS = 10;
 
 /** Helm's flags that say where a chart comes from or how it is rendered. Any other could write, or name another cluster. */
-export const HELM_FLAGS = [
-  ...['repo', 'devel', 'dependency-update', 'verify', 'keyring', 'username', 'password', 'pass-credentials'],
-  ...['ca-file', 'cert-file', 'key-file', 'insecure-skip-tls-verify', 'plain-http'],
-  ...['registry-config', 'repository-config', 'repository-cache', 'post-renderer', 'post-renderer-args'],
-  ...['skip-schema-validation', 'render-subchart-notes', 'enable-dns', 'server-side'],
-];
+export const HELM_FLAGS = `repo devel dependency-update verify keyring username password pass-credentials ca-file
+  cert-file key-file insecure-skip-tls-verify plain-http registry-config repository-config
+  repository-cache post-renderer post-renderer-args skip-schema-validation
+  render-subchart-notes enable-dns server-side`.split(/\s+/);
 
 const list = (value: string, help: string): z.ZodType<string[], string | string[] | undefined> =>
   flag(z.union([z.string().transform((one) => [one]), z.array(z.string())], 'is not text').default([]), {
