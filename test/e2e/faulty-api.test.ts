@@ -9,7 +9,8 @@ const BLUE_GREEN = `blue-green web --image lab/web:v2 --hold 0 --settle 0`;
 
 const GREEN_STARTS = /0 of 1 new pods are ready/;
 
-for (const scenario of scenarios) {
+// The model has no Helm.
+for (const scenario of scenarios.filter(({ hooks }) => !hooks)) {
   const { name, setUp, command, outcome, losesNoRequest } = scenario;
   const run = name === 'blue-green' ? test : modelTest;
   run(`${name} ends right with faults in a tenth of all requests`, async ({ app, proxy, expect }) => {
