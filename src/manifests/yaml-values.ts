@@ -60,7 +60,7 @@ export class ValueBuilder {
 
   private scalar(node: Scalar.Parsed, key: string): unknown {
     if (node.tag === 'tag:yaml.org,2002:binary') return Buffer.from(node.source, 'base64').toString();
-    if (node.tag === undefined ? node.type !== 'PLAIN' : !TYPED_TAG.test(node.tag)) return node.source;
+    if (node.tag === undefined ? node.type !== 'PLAIN' : !TYPED_TAG.test(node.tag)) return inOnePiece(node);
     const value = resolvePlain(node.source);
     if (typeof value === 'number' && !Number.isFinite(value)) this.fault(node, 'JSON has no such number; quote it');
     if (typeof value !== 'bigint') return value;
@@ -113,4 +113,9 @@ export class ValueBuilder {
   private fault(node: ParsedNode, cause: string): void {
     if (!this.alias) this.faults.push(new YamlFault(node.range[0], cause));
   }
+}
+
+/** The parser joins double-quoted text a character at a time, and until it is copied, V8 keeps some 30 bytes for each. */
+function inOnePiece({ type, source }: Scalar.Parsed): string {
+  return type === 'QUOTE_DOUBLE' ? structuredClone(source) : source;
 }
