@@ -7,7 +7,7 @@ import { type Result, result } from '../model/result.js';
 import { type CommandArgs, settingsOf } from '../planner/args.js';
 import { type ResolvedTarget, resolveTarget } from '../planner/target.js';
 import type { OnRivals } from '../store/lock.js';
-import { requestNote, type Verb, watchersOn, writeNotes } from '../store/notes.js';
+import { endingOn, requestNote, type Verb, watchersOn, writeNotes } from '../store/notes.js';
 import type { ReleaseRecord } from '../store/record.js';
 import { RecordFeed } from '../store/record-feed.js';
 import type { ReleaseState } from '../store/state.js';
@@ -125,6 +125,7 @@ class PendingRequest {
     const { feed } = this.sent;
     const end = performance.now() + forMs;
     for (;;) {
+      if (this.isVoid) return this[Symbol.dispose]();
       if (feed.isGone) throw new Answered(() => howItEnded(this.session, feed));
       this.check(feed.record);
       if (performance.now() >= end) return;
@@ -138,11 +139,18 @@ class PendingRequest {
     const { feed, asked } = this.sent;
     if (record?.state.key === asked.key) return this.check(record);
     await this.follow(CATCH_UP_MS);
-    throw new Answered(() => howItEnded(this.session, feed));
+    if (this.sent) throw new Answered(() => howItEnded(this.session, feed));
   }
 
   [Symbol.dispose](): void {
     this.sent?.feed[Symbol.dispose]();
+    this.sent = undefined;
+  }
+
+  /** The run died while it wrote its record, so there never was a release to ask about. */
+  private get isVoid(): boolean {
+    const feed = this.sent?.feed;
+    return feed?.isGone === true && feed.record.state.phase === 'new' && !endingOn(feed.stored);
   }
 
   private check(record: ReleaseRecord): void {

@@ -247,3 +247,16 @@ modelTest('promote passes one pause, also when it is run again after a kill', as
   expect(await app.versions()).toEqual({ v1: 1, v2: 3 });
   expect((await app.rollout('promote')).json.outcome).toBe('succeeded');
 });
+
+modelTest(
+  'abort finds nothing to undo after a run that died while it wrote its record',
+  async ({ app, proxy, expect }) => {
+    await app.deploy({ replicas: 1 });
+    const before = await app.footprint();
+    const writes = await proxy.killAtWrite(app.start('canary web --image lab/web:v2 --weight 50', proxy.env), 3, true);
+    expect(writes.at(-1)).toMatchObject({ method: 'POST', resource: 'configmaps' });
+
+    expect((await app.rollout('abort web')).json.outcome).toBe('unchanged');
+    expect(await app.footprint()).toEqual(before);
+  },
+);
