@@ -47,6 +47,7 @@ export async function exchange(
   using _deadline = setTimeout(() => cut(new Error(`no response within ${timeoutMs / 1000}s`)), timeoutMs);
   using _interruption = addAbortListener(signal, () => cut(signal.reason));
   request.on('error', cut);
+  const closed = new Promise((resolve) => request.once('close', resolve));
   try {
     const [response] = (await once(request.end(body), 'response')) as [IncomingMessage];
     const chunks: Buffer[] = [];
@@ -57,7 +58,10 @@ export async function exchange(
       chunks.push(chunk);
       if (bytes > mostBytes) break;
     }
-    const isReusable = bytes <= mostBytes && request.shouldKeepAlive;
+    const mayKeep = bytes <= mostBytes && request.shouldKeepAlive;
+    // Until then it has listeners on the connection, and as it removes them it would remove the next request's.
+    if (over && mayKeep) await closed;
+    const isReusable = mayKeep && cause === undefined;
     return { status: response.statusCode ?? 0, body: Buffer.concat(chunks).toString(), receivedAt, isReusable };
   } catch (error) {
     throw cause ?? over?.errored ?? error;

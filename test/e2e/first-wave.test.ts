@@ -81,3 +81,22 @@ further(test)(
     expect(await app.versions()).toEqual({ v2: 2 });
   },
 );
+
+modelTest(
+  'resuming the Deployment during its first wave fails the release, and scaling it down is warned of',
+  async ({ app, expect }) => {
+    await app.deploy({ replicas: 3 });
+    const line = `rolling web --image lab/web:v2 --settle 1m ${PASSING}`;
+
+    const resumed = app.start(line);
+    await resumed.said(/watching the new pods/);
+    await app.kubectl('rollout', 'resume', 'deployment/web');
+    expect((await resumed.ended).json).toMatchObject({ reason: 'ChangedByOthers', restored: true });
+    expect(await app.versions()).toEqual({ v1: 3 });
+
+    const scaled = app.start(line);
+    await scaled.said(/watching the new pods/);
+    await app.kubectl('scale', 'deployment/web', '--replicas=1');
+    expect((await scaled.ended).stderr).toContain('Kubernetes has stopped the old pods before the gates have passed');
+  },
+);

@@ -79,7 +79,7 @@ test('any server that answers JSON can be a gate', async ({ app, expect, onTestF
     ];
   });
   await app.deploy({ replicas: 1 });
-  const path = '/v1/query?from={{now-5m}}&to={{now}}&query=avg:errors{pod_name IN ({{new}})}';
+  const path = '/v1/query?api_key=hunter2-url&from={{now-5m}}&to={{now}}&query=avg:errors{pod_name IN ({{new}})}';
   const line = (selector: string) => [
     ...CANARY,
     '--metrics-api',
@@ -102,7 +102,7 @@ test('any server that answers JSON can be a gate', async ({ app, expect, onTestF
   expect(JSON.stringify(await app.get('configmaps'))).not.toContain('hunter2');
 
   last = 0.2;
-  expect((await app.rollout('promote web', 1, env)).json).toMatchObject({
+  expect((await app.rollout(['promote', 'web', ...latest.slice(-2)], 1, env)).json).toMatchObject({
     reason: 'MetricOutOfBounds',
     restored: true,
   });

@@ -12,14 +12,22 @@ import type { Failed } from '../../model/reconciler.js';
 import { checks, defineGate, type Finding, pass, podAndNode, type VerifyContext } from '../gate.js';
 
 const MOST_SHOWN = 10;
+/** The values of a URL's parameters such as `api_key`. */
+const KEYS = /(?<=[?&][\w-]*(?:key|token|secret|password|auth|signature)=)[^&\s]+/gi;
+const keysIn = (query: string): string[] => query.match(KEYS) ?? [];
 
 const options = z.object({
   ...metricOptions,
   checkMetric: checks({
     value: 'query < number',
     help: 'a bound on a query while the new pods have traffic; pod=~"{{new}}" selects them (repeatable)',
+    secretsIn: keysIn,
   }),
-  checkIdleMetric: checks({ value: 'query < number', help: 'the same, judged also before they have any (repeatable)' }),
+  checkIdleMetric: checks({
+    value: 'query < number',
+    help: 'the same, judged also before they have any (repeatable)',
+    secretsIn: keysIn,
+  }),
   checkMetricReadings: flag(count.prefault(3), {
     value: 'count',
     help: 'the fewest readings within bounds that pass a step (default: 3)',
@@ -45,7 +53,7 @@ export const metric = defineGate({
       return fault && `The metric '${text}' ${fault}.`;
     }),
   ],
-  describe: (options) => textsOf(options),
+  describe: (options) => textsOf(options).map((text) => text.replace(KEYS, '***')),
   needs: (options) => providerOf(options).needs(options),
   prepare(options, preparation) {
     const { fill } = providerOf(options).language;

@@ -7,6 +7,7 @@ import { limitsOf, type Room, roomFor } from '../../model/weights.js';
 import { checkPull } from '../workload/pull-check.js';
 import { hasPassed, once } from '../workload/view.js';
 import { patchDeployment } from './patch.js';
+import { isScaledUp } from './revisions.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
 
 /**
@@ -29,6 +30,12 @@ export function stopsAtFirstWave(view: View, step: StepOf<'replace' | 'shift'>, 
   ctx.warn('there is no room for new pods beside the old ones, so the gates run only once those are replaced');
   saved.passed.push('waved');
   return false;
+}
+
+/** Once its replicas are lowered to the size of the wave, even a paused controller stops the old pods. */
+export function warnOfLostOldPods({ saved, spec, oldSets, deployment, ctx }: View): undefined {
+  if (!saved.isAtFirstWave || !deployment.spec.paused || !spec.serving?.ready || oldSets.some(isScaledUp)) return;
+  ctx.warn('it was scaled down, and Kubernetes has stopped the old pods before the gates have passed');
 }
 
 /** The controller starts the pods, and is paused before any is ready. It would otherwise stop an old pod for each. */

@@ -142,7 +142,7 @@ export function noteOthersChanges(view: View): void {
     ctx.tell(`it was scaled to ${live.replicas} meanwhile, and keeps that size`);
   if (view.observed.isOverruled && template !== saved.template.own) saved.template.expected = [];
   if (observe(saved.template, template)) saved.disturbance ??= 'changed its pod template';
-  if (observe(saved.paused, live.paused ?? false) && !live.paused && saved.pins.some(Boolean))
+  if (observe(saved.paused, live.paused ?? false) && !live.paused && (saved.pins.some(Boolean) || saved.isAtFirstWave))
     saved.disturbance ??= 'unpaused it';
 
   const pins = view.switched.map((service) => pinOf(service) ?? '');

@@ -14,6 +14,7 @@ import { findLive, hasPassed, mustStayReadyAt, noVerdict, once, rememberVerified
 import { hasCandidate, isAdopted, stage } from './candidate.js';
 import { handOver, writeFinalTemplate } from './commit.js';
 import { finish } from './finish.js';
+import { warnOfLostOldPods } from './first-wave.js';
 import { awaitResumed, noteOthersChanges } from './patch.js';
 import { replace } from './replace.js';
 import { restore } from './restore.js';
@@ -90,7 +91,7 @@ function advance(view: View, step: Step): Obstacle | undefined {
     case 'replace':
       return hasCandidate(view) ? undefined : replace(view, step, verdict);
     case 'verify':
-      return verify(view, step.holdMs, verdict);
+      return warnOfLostOldPods(view) ?? verify(view, step.holdMs, verdict);
     case 'pause':
       return verdict.obstacle ?? awaitDetachedGone(view) ?? rememberVerified(view);
     case 'commit':
