@@ -5,11 +5,13 @@ import { connectCluster, startCluster } from '../test/cluster/index.js';
 import { type Summary, summarize } from './figure.js';
 import { Stage } from './stage.js';
 import { tableOf } from './table.js';
+import { deploymentsWithoutPods, manyDeployments, oneOfTwelve } from './works/applications.js';
 import { chartRelease } from './works/charts.js';
-import { crash, missingTag, peersOnMissingTag } from './works/failures.js';
+import { crash, missingTag, peersOnMissingTag, silentWatch } from './works/failures.js';
 import { guardedCrash, guardInChurn } from './works/guard.js';
 import { falseAlarms } from './works/judge.js';
-import { goodRelease, manyDeployments } from './works/releases.js';
+import { largeManifests } from './works/large-input.js';
+import { goodRelease } from './works/releases.js';
 import { apiRequests } from './works/requests.js';
 import { crowdedNamespace, manyPods } from './works/scale.js';
 import { startUp } from './works/start-up.js';
@@ -19,8 +21,10 @@ import { lostRequests, switchBack } from './works/traffic.js';
 const WORKS = {
   'start-up': startUp,
   'missing-tag': missingTag,
+  'silent-watch': silentWatch,
   crash,
   good: goodRelease,
+  'one-of-twelve': oneOfTwelve,
   chart: chartRelease,
   'switch-back': switchBack,
   'guard-crash': guardedCrash,
@@ -29,6 +33,8 @@ const WORKS = {
   'false-alarms': falseAlarms,
   'api-requests': apiRequests,
   'many-deployments': manyDeployments,
+  'no-pods': deploymentsWithoutPods,
+  'large-input': largeManifests,
   'many-pods': manyPods,
   crowded: crowdedNamespace,
 };

@@ -7,7 +7,7 @@ import type { TestCluster } from '../test/cluster/index.js';
 import { asList } from '../test/support/manifests.js';
 import { measureRollout, type Terms, time } from './measure.js';
 
-const TAGS = ['v2', 'v3', 'v1'];
+export const TAGS = ['v2', 'v3', 'v1'];
 /** The kubelets tidy up for a moment after the last pod has gone. */
 const CALM_MS = 1500;
 const LONGEST_WAIT_MS = 600_000;
@@ -35,8 +35,9 @@ export class Stage {
     return `lab/web:${TAGS[this.releases++ % TAGS.length]}`;
   }
 
-  rollout(line: string, terms?: Terms) {
-    return measureRollout([...line.split(' '), '-n', this.namespace, '-o', 'json'], this.cluster.env, terms);
+  rollout(line: string, terms?: Terms, variables = {}) {
+    const args = [...line.split(' '), '-n', this.namespace, '-o', 'json'];
+    return measureRollout(args, { ...this.cluster.env, ...variables }, terms);
   }
 
   /** Runs kubectl or Helm. */
@@ -69,7 +70,9 @@ export class Stage {
       const { items } = await this.cluster.api('GET', `/apis/apps/v1/namespaces/${this.namespace}/deployments`);
       const isDone = ({ metadata, spec, status }) =>
         status.observedGeneration === metadata.generation &&
-        [status.replicas, status.updatedReplicas, status.availableReplicas].every((count) => count === spec.replicas);
+        [status.replicas, status.updatedReplicas, status.availableReplicas].every(
+          (count = 0) => count === spec.replicas,
+        );
       if (!items.every(isDone)) return false;
       const pods = await this.cluster.api('GET', `${this.path('pods')}?limit=1`);
       const count = pods.items.length + (pods.metadata.remainingItemCount ?? 0);

@@ -1,3 +1,4 @@
+import { startProxy } from '../../test/faults/proxy.js';
 import { webDeployment, webService } from '../../test/support/manifests.js';
 import type { Figure } from '../figure.js';
 import { inTurn, pick } from '../measure.js';
@@ -12,8 +13,8 @@ const STRATEGIES = ['recreate', 'rolling', 'rolling --drain 5s', 'canary --weigh
 /** The crash that decides is the third, or the second where no old pod is serving. */
 const DECIDING_CRASH = { recreate: 2, rolling: 3, 'canary --weight 20': 3, 'blue-green': 3 };
 
-async function failingRelease(stage: Stage, strategy: string, image: string, reason: string) {
-  const run = await stage.calmAfter(stage.rollout(`${strategy} web --image ${image}`, { code: 1 }));
+async function failingRelease(stage: Stage, strategy: string, image: string, reason: string, variables = {}) {
+  const run = await stage.calmAfter(stage.rollout(`${strategy} web --image ${image}`, { code: 1 }, variables));
   if (run.result.reason !== reason || !run.result.restored) throw new Error(`${strategy}: ${run.result.message}`);
   return run;
 }
@@ -57,6 +58,33 @@ export async function missingTag({ cluster, runs, newStage }: Bench): Promise<Fi
     values: pick(results[strategy], 'seconds'),
     beside: { name: 'To `ErrImagePull`', values: limit },
     goal: GOAL,
+  }));
+}
+
+export async function silentWatch({ cluster, runs, newStage }: Bench): Promise<Figure[]> {
+  const stage = await newStage();
+  await stage.deploy(webDeployment({ replicas: REPLICAS }), webService());
+  const proxy = await startProxy(cluster.kubeconfig);
+  function release(silenced?: string) {
+    let isFirst = true;
+    proxy.inject(({ isWatch, resource }) => {
+      if (!isWatch || resource !== silenced || !isFirst) return undefined;
+      isFirst = false;
+      return 'silence';
+    });
+    return failingRelease(stage, 'rolling', MISSING, 'ImagePullFailed', proxy.env);
+  }
+  const kinds = { pods: 'pods', replicasets: 'ReplicaSets', deployments: 'Deployments' };
+  const { none, ...results } = await inTurn(runs, {
+    none: () => release(),
+    ...Object.fromEntries(Object.keys(kinds).map((resource) => [resource, () => release(resource)])),
+  }).finally(() => proxy.close());
+  return Object.entries(kinds).map(([resource, kind]) => ({
+    name: `Missing tag, silent watch of ${kind}`,
+    unit: 's',
+    values: pick(results[resource], 'seconds'),
+    beside: { name: 'Without', values: pick(none, 'seconds') },
+    goal: { times: 1, plus: 10 },
   }));
 }
 

@@ -1,17 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { webDeployment, webService } from '../../test/support/manifests.js';
+import { withRequests } from '../audit.js';
 import type { Figure } from '../figure.js';
 import type { Bench, Stage } from '../stage.js';
 
 /** Longer than any silence that a watch puts up with. */
 const LONG_WAIT_SECONDS = 160;
-/** An audit entry follows its response by a moment. */
-const AUDIT_LAG_MS = 1500;
-
-const isCounted = ({ userAgent, verb, stage, objectRef }) =>
-  userAgent === 'kube-rollout' &&
-  (verb !== 'watch' || stage === 'ResponseStarted') &&
-  !(verb === 'update' && (objectRef.resource === 'leases' || objectRef.name.startsWith('rollout-lock-')));
 
 /** Counts in the API server's audit log. A count does not depend on the machine's load, so the runs are side by side. */
 export async function apiRequests({ cluster, runs, newStage }: Bench): Promise<Figure[]> {
@@ -20,10 +13,9 @@ export async function apiRequests({ cluster, runs, newStage }: Bench): Promise<F
   await cluster.publishImage('bench/web:slow', { START_DELAY: LONG_WAIT_SECONDS });
 
   async function count(flags: string): Promise<number[]> {
-    const earlier = (await cluster.auditLog()).length;
-    await Promise.all(stages.map((stage) => stage.calmAfter(stage.rollout(`rolling web ${flags}`))));
-    await sleep(AUDIT_LAG_MS);
-    const requests = (await cluster.auditLog()).slice(earlier).filter(isCounted);
+    const { requests } = await withRequests(cluster, () =>
+      Promise.all(stages.map((stage) => stage.calmAfter(stage.rollout(`rolling web ${flags}`)))),
+    );
     const countIn = (stage?: Stage) =>
       requests.filter(({ objectRef }) => objectRef?.namespace === stage?.namespace).length;
     // Every run makes the same requests outside its namespace.

@@ -3,6 +3,7 @@ import { ignoring } from '../kube/errors.js';
 import {
   type Address,
   type Autoscaler,
+  type ClusterNode,
   type Kind,
   type ObjectOf,
   type Objects,
@@ -12,6 +13,7 @@ import {
   type Workload,
 } from '../kube/kinds.js';
 import { controllerOf, isWorkload, keyOf, nameOf, qualifiedKind } from '../kube/objects.js';
+import { formatSelector, widen } from '../kube/selectors.js';
 import { valueAt } from '../manifests/manifest.js';
 import type { Schema } from './irreversible.js';
 
@@ -28,8 +30,29 @@ export class ClusterReader {
 
   list<K extends string>(kind: K, namespace: string, resource?: Resource): Promise<ObjectOf<K>[]> {
     const key = `${qualifiedKind({ kind, ...resource })} ${namespace}`;
-    if (!this.lists.has(key)) this.lists.set(key, this.client.at(resource).list(kind, namespace));
-    return this.lists.get(key) as Promise<ObjectOf<K>[]>;
+    return this.once(key, () => this.client.at(resource).list(kind, namespace));
+  }
+
+  /** What the workload's selector matches, and perhaps more: the release's workloads of a kind share one request. */
+  selectedBy<K extends string>(workload: Workload, kind: K): Promise<ObjectOf<K>[]> {
+    const { namespace } = workload.metadata;
+    const list = (workloads: Workload[]): Promise<ObjectOf<K>[]> =>
+      this.client.list(kind, namespace, {
+        labelSelector: formatSelector(widen(workloads.map(({ spec }) => spec.selector))),
+      });
+    if (!this.expected.has(keyOf(workload))) return list([workload]);
+    return this.once(`${kind} ${namespace} of ${workload.kind}`, () =>
+      list(this.expectedIn(namespace).filter((each): each is Workload => each.kind === workload.kind)),
+    );
+  }
+
+  /** All nodes, or none if there are more than `most`. */
+  nodes(most?: number): Promise<ClusterNode[]> {
+    return this.once(`nodes ${most}`, async () => {
+      const request = { path: '/api/v1/nodes', query: { limit: most?.toString() } };
+      const { items, metadata } = await this.client.call<{ items: ClusterNode[]; metadata: object }>(request);
+      return 'continue' in metadata ? [] : items;
+    });
   }
 
   /** A Service or workload as the release will have it. */
@@ -80,9 +103,14 @@ export class ClusterReader {
   /** The schema of a custom kind. Unlike its definition, this is open to every account. */
   async schemaOf({ apiVersion = '', kind }: Address): Promise<Schema | undefined> {
     const path = `/openapi/v3/apis/${apiVersion}`;
-    if (!this.lists.has(path)) this.lists.set(path, this.client.call({ path }).catch(ignoring(403, 404)));
-    const schemas = Object.values(valueAt(await this.lists.get(path), ['components', 'schemas']) ?? {}) as Schema[];
+    const document = await this.once(path, () => this.client.call({ path }).catch(ignoring(403, 404)));
+    const schemas = Object.values(valueAt(document, ['components', 'schemas']) ?? {}) as Schema[];
     return schemas.find((schema) => schema['x-kubernetes-group-version-kind']?.some((each) => each.kind === kind));
+  }
+
+  private once<T>(key: string, read: () => Promise<T>): Promise<T> {
+    if (!this.lists.has(key)) this.lists.set(key, read());
+    return this.lists.get(key) as Promise<T>;
   }
 
   private expectedIn(namespace: string): (Service | Workload)[] {

@@ -80,7 +80,13 @@ export async function planChanges(
   };
   const changesMore = edits.some(({ path }) => path.at(-1) !== LAST_APPLIED || prepared.state === 'changed');
   const others = changesMore ? editParts(desired, edits, irreversibleAmong(edits, live)) : [];
-  return [...others.map((planned) => (prepared.state === 'changed' ? { ...planned, diff: [] } : planned)), pods];
+  return [...(prepared.state === 'changed' ? others.map(besidePods) : others), pods];
+}
+
+/** The part of the pods shows the whole diff, and returns all fields, unless this part needs them after it. */
+function besidePods(planned: PlannedChange): PlannedChange {
+  const spec = planned.spec as ResourceSpec;
+  return { ...planned, diff: [], spec: { ...spec, returnsFieldsLater: spec.wave <= WAVES.workloads && !spec.heir } };
 }
 
 async function planPlainChanges(reader: ClusterReader, desired: DesiredObject): Promise<PlannedChange[]> {

@@ -128,7 +128,8 @@ describe('the history', () => {
     await app.release(CANARY, [web('v2')]);
 
     await expect(helmUpgrade(app, [], await temporaryFolder(onTestFinished))).rejects.toThrow(/in progress/);
-    await helm(app, 'rollback', 'shop', '2');
+    // Helm 3.14 does not roll back to an object that exists and that the latest record lacks.
+    await helm(app, 'rollback', 'shop', '1');
 
     const { json } = await app.rollout('promote --app shop', 1);
     expect(json).toMatchObject({ reason: 'ChangedByOthers', restored: true });

@@ -121,7 +121,7 @@ further(test)(
   async ({ app, expect }) => {
     const rule = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: { app: 'web' } } };
     const pod = { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [rule] } } };
-    await app.deploy({ replicas: cluster.nodes.length, pod, container: { readinessProbe } });
+    await app.deploy({ replicas: cluster.nodes.length, pod, container: { readinessProbe, imagePullPolicy: 'Always' } });
 
     const { json, stderr } = await app.rollout('blue-green web --image lab/web:v2 --drain 0 --timeout 8', 1);
     expect(stderr).toMatch(

@@ -183,7 +183,7 @@ test("a quota with no room fails a release in the quota's words, unless the rele
   app,
   expect,
 }) => {
-  await app.deploy({ replicas: 1 }, quota({ pods: '1' }));
+  await app.deploy({ replicas: 1, container: { imagePullPolicy: 'Always' } }, quota({ pods: '1' }));
 
   const { json, stderr } = await app.rollout('rolling web --image lab/web:v2 --blocked-timeout 2', 1);
 

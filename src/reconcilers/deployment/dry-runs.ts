@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { type DryRunWrite, denialOf, dryRunWrites, overwrite, rejected } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
 import type { Deployment, DeploymentStrategy, Draft, Pod, PodTemplate, Service } from '../../kube/kinds.js';
@@ -39,7 +40,8 @@ export interface Moves extends Pick<Spec, 'addOnly' | 'resizesApart'> {
  * A pod leaves a Service either by a pin or by losing labels, and the old side either shrinks or stays whole. Where
  * a policy denies one way, the release takes the other, and it is refused only if none is left.
  */
-export async function chooseMoves(client: Client, spec: Spec, plan: Plan, found: Findings): Promise<Moves> {
+export async function chooseMoves(reader: ClusterReader, spec: Spec, plan: Plan, found: Findings): Promise<Moves> {
+  const { client } = reader;
   const { before, policyKeys } = spec;
   const { selecting, oldPod, isStaged, isRouted } = found;
   const { switched, warnings } = await pinnable(client, spec, found);
@@ -70,7 +72,7 @@ export async function chooseMoves(client: Client, spec: Spec, plan: Plan, found:
   }
   // Pods that find each other through a headless Service may need it in order to get ready.
   const publishing = selecting.find((service) => publishesUnready(service) && !isHeadless(service));
-  if (publishing && mayPin && (await lackOfRoom(client, spec, before.spec.replicas)).length === 0)
+  if (publishing && mayPin && (await lackOfRoom(reader, spec, before.spec.replicas)).length === 0)
     return beside(`${titleOf(publishing)} publishes pods that are not ready`, true);
   if (!loweringDenial) return { switched, addOnly: spec.addOnly, warnings };
   if (mayAdd) return beside('the cluster does not let the release lower its replicas');
@@ -150,9 +152,9 @@ export async function dryRunCandidate(client: Client, spec: Spec): Promise<void>
   await dryRunWrites(client, dryRuns, 'Plain `rollout rolling` leaves the pods to the Deployment, and may be allowed.');
 }
 
-/** A rollback has to start again the old pods that the release has stopped. */
-export async function dryRunOldPods(client: Client, { before, serving, template }: Spec): Promise<void> {
-  if (!serving?.ready) return;
+/** A rollback has to start again the old pods that the release has stopped. Resolves to whether it surely can. */
+export async function dryRunOldPods(client: Client, { before, serving, template }: Spec): Promise<boolean> {
+  if (!serving?.ready) return false;
   const denialFor = async ({ metadata, spec }: PodTemplate): Promise<string | undefined> => {
     const { name, namespace } = serving.replicaSet.metadata;
     const ownerReferences = [{ ...referenceTo(serving.replicaSet), controller: true }];
@@ -170,6 +172,7 @@ export async function dryRunOldPods(client: Client, { before, serving, template 
       denial,
       '`rollout blue-green` keeps them running until the new ones have passed.',
     );
+  return !denial;
 }
 
 function pinning(service: Service, deployment: Deployment, hash: string): Write {

@@ -25,10 +25,11 @@ import { checkPreviewName } from '../../services/preview.js';
 import { recordService, servicesFor } from '../../services/services.js';
 import { checkNotHeld, holdOn } from '../workload/annotations.js';
 import type { Intent, Prepared } from '../workload/driver.js';
-import { listSelected } from '../workload/watches.js';
 import { chooseMoves, dryRunCandidate, dryRunOldPods, dryRunReplacement, patching } from './dry-runs.js';
 import { lostHold } from './lost-record.js';
 import { findPolicyKeys, findShared } from './neighbours.js';
+import { needsNoPull } from './nodes.js';
+import { holdsOldPodsForPull } from './replace.js';
 import {
   candidateOf,
   hashOf,
@@ -47,7 +48,6 @@ import { warningsFor } from './warnings.js';
 type Found = { all: Service[]; selecting: Service[]; revisions: ReplicaSet[]; pods: Pod[]; routes: Route[] };
 
 export async function prepare(reader: ClusterReader, before: Deployment, intent: Intent): Promise<Prepared<Spec>> {
-  const { client } = reader;
   const { namespace } = before.metadata;
   const { template, replicas, cause } = intent;
   checkLimits(before, intent.plan);
@@ -55,8 +55,8 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
   // An autoscaler matters only to a release that sizes the sides itself.
   const isLeftToController = !usesCandidate(intent.plan) && intent.plan.some(({ kind }) => kind === 'replace');
   const [replicaSets, pods, all, autoscaler] = await Promise.all([
-    listSelected(client, 'ReplicaSet', [before]),
-    listSelected(client, 'Pod', [before]),
+    reader.selectedBy(before, 'ReplicaSet'),
+    reader.selectedBy(before, 'Pod'),
     reader.services(namespace),
     isLeftToController ? undefined : reader.autoscalerOf(before),
   ]);
@@ -99,12 +99,19 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
   const findings = { spec, services: selecting, addOnlyBecause: spec.addOnly ? othersScale : undefined };
   if (!hasCandidate) chooseServices({ workload: titleOf(before), all, selecting, shared: new Map() }, named, false);
   const moveWarnings = hasCandidate ? await addCandidate(reader, spec, { ...intent, services: named }, found) : [];
-  if (!isSame) await dryRunRest(client, spec, intent.plan, routes.length > 0);
+  const [canStartOldPods, hasImages] = isSame
+    ? []
+    : await Promise.all([
+        dryRunRest(reader.client, spec, intent.plan, routes.length > 0),
+        holdsOldPodsForPull(spec, intent.plan) && needsNoPull(reader, template.spec),
+      ]);
   const routeWarnings = via ? await addRouting(reader, spec, via, found) : [];
 
+  const memory = initialMemory(spec);
+  if (hasImages && canStartOldPods) memory.passed.push('pulled');
   return {
     spec,
-    entry: { memory: initialMemory(spec), candidate: spec.candidate?.name, previousRevision: revisionOf(before) },
+    entry: { memory, candidate: spec.candidate?.name, previousRevision: revisionOf(before) },
     state: isSame ? (isSettled(before, revisions, pods) ? 'unchanged' : 'unsettled') : 'changed',
     fallback,
     summary: {
@@ -113,7 +120,7 @@ export async function prepare(reader: ClusterReader, before: Deployment, intent:
       readyPods: before.status?.readyReplicas ?? 0,
     },
     templates: revisions.map(({ spec }) => spec.template),
-    warnings: async (plan) => [...moveWarnings, ...routeWarnings, ...(await warningsFor(client, findings, plan))],
+    warnings: async (plan) => [...moveWarnings, ...routeWarnings, ...(await warningsFor(reader, findings, plan))],
   };
 }
 
@@ -137,7 +144,7 @@ async function addCandidate(reader: ClusterReader, spec: Spec, intent: Intent, f
   spec.candidate = { name: derivedName(nameOf(before), hash), hash };
   spec.policyKeys = policyKeys;
   await dryRunCandidate(reader.client, spec);
-  const { switched, warnings, ...sizing } = await chooseMoves(reader.client, spec, intent.plan, {
+  const { switched, warnings, ...sizing } = await chooseMoves(reader, spec, intent.plan, {
     ...{ selecting, own, hash, isStaged, isRouted },
     oldPod: ready[0] ?? podsOf(live[0], pods)[0],
     hasOneRevision: live.length === 1,
@@ -164,17 +171,19 @@ async function addRouting(
   return (await Promise.all(routes.map((route) => checkRoute(reader, route, routing, { workload, selecting })))).flat();
 }
 
-async function dryRunRest(client: Client, spec: Spec, plan: Plan, isRouted: boolean): Promise<void> {
+/** Resolves to whether old pods that it stops can surely be started again. */
+async function dryRunRest(client: Client, spec: Spec, plan: Plan, isRouted: boolean): Promise<boolean> {
   const { candidate, addOnly, before, finalTemplate } = spec;
   const keepsOldPods = candidate && (addOnly || isRouted || plan.some(({ kind }) => kind === 'stage'));
-  await Promise.all([
+  const [, canStartOldPods] = await Promise.all([
     candidate ? undefined : dryRunReplacement(client, spec, plan),
-    keepsOldPods ? undefined : dryRunOldPods(client, spec),
+    !keepsOldPods && dryRunOldPods(client, spec),
   ]);
   // A template that goes on naming a copy, or gates that come late, are better than no release.
   const wouldPause = !candidate && (finalTemplate || plan.some(endsAtFirstWave));
   if (wouldPause && (await denialOf(client, patching(before, { paused: true }))))
     Object.assign(spec, { finalTemplate: undefined, mayNotPause: plan.some(endsAtFirstWave) || undefined });
+  return canStartOldPods;
 }
 
 function isSettled(deployment: Deployment, revisions: ReplicaSet[], pods: Pod[]): boolean {

@@ -4,7 +4,7 @@ import { fingerprint } from '../../kube/pod-template.js';
 import { isLive, isStopping } from '../../kube/pods.js';
 import { pods, waitFor } from '../../model/reconcile-context.js';
 import type { Obstacle } from '../../model/reconciler.js';
-import type { Limits, Method, StepOf } from '../../model/steps.js';
+import type { Limits, Method, Plan, StepOf } from '../../model/steps.js';
 import { limitsOf, roomFor } from '../../model/weights.js';
 import { awaitImages, checkPull } from '../workload/pull-check.js';
 import { once, stuckStopping } from '../workload/view.js';
@@ -12,6 +12,7 @@ import { forgetDesiredReplicas } from './commit.js';
 import { startFirstWave, stopsAtFirstWave } from './first-wave.js';
 import { patchDeployment } from './patch.js';
 import { isScaledUp } from './revisions.js';
+import type { Spec } from './state.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
 
 const WRITING = 'writing the new template';
@@ -40,6 +41,14 @@ export function replace(view: View, step: StepOf<'replace'>, verdict: Verdict): 
 
 export function strategyFor(method: Method, limits: Required<Limits>): DeploymentStrategy {
   return method === 'recreate' ? { type: 'Recreate' } : { type: 'RollingUpdate', rollingUpdate: limits };
+}
+
+/** Whether the wait for the images costs a rolling update time: without it, some old pods would stop at once. */
+export function holdsOldPodsForPull({ before, candidate }: Spec, plan: Plan): boolean {
+  const step = plan.find((each) => each.kind === 'replace');
+  if (candidate || step?.method !== 'rolling' || step.isFirstWave) return false;
+  const { surge, unavailable } = roomFor(limitsOf(before.spec.strategy, step.limits), before.spec.replicas);
+  return surge > 0 && unavailable > 0;
 }
 
 function proveImages(view: View, method: Method, limits: Required<Limits>, verdict: Verdict): Obstacle | undefined {

@@ -1,6 +1,7 @@
+import type { ClusterReader } from '../../apply/cluster-reader.js';
 import type { Client } from '../../kube/client.js';
 import { ignoring } from '../../kube/errors.js';
-import type { ClusterNode, PodTemplate, Quota, Service } from '../../kube/kinds.js';
+import type { PodTemplate, Quota, Service } from '../../kube/kinds.js';
 import { HASH_LABEL } from '../../kube/marks.js';
 import { addressOf, titleOf } from '../../kube/objects.js';
 import { probeWarnings } from '../../kube/pod-template.js';
@@ -11,6 +12,7 @@ import type { Plan, Step } from '../../model/steps.js';
 import { limitsOf, roomFor, roomForShift } from '../../model/weights.js';
 import { labelsToRemove } from '../../services/drain.js';
 import { isHeadless, publishesUnready, unreadyWarnings } from '../../services/services.js';
+import { usableBy } from './nodes.js';
 import type { Spec } from './state.js';
 
 interface Findings {
@@ -21,14 +23,14 @@ interface Findings {
 }
 
 /** What may go wrong, said beforehand. A warning that needs a permission which we lack is skipped. */
-export async function warningsFor(client: Client, findings: Findings, plan: Plan): Promise<string[]> {
+export async function warningsFor(reader: ClusterReader, findings: Findings, plan: Plan): Promise<string[]> {
   const { spec } = findings;
   if (spec.before.spec.replicas === 0) return [];
   const extra = extraPods(spec, plan);
   const overlaps = !plan.some((step) => step.kind === 'replace' && step.method === 'recreate');
   const found = await Promise.all([
-    lackOfRoom(client, spec, extra),
-    overlaps ? singleNodeVolumes(client, spec).catch(ignoring(403)) : [],
+    lackOfRoom(reader, spec, extra),
+    overlaps ? singleNodeVolumes(reader.client, spec).catch(ignoring(403)) : [],
   ]);
   return [...probeWarnings(spec.template), ...trafficWarnings(findings, plan), ...found.flatMap((each) => each ?? [])];
 }
@@ -47,8 +49,8 @@ function extraPods({ before, candidate, addOnly, routing }: Spec, plan: Plan): n
 }
 
 /** Why this many more pods would not fit. */
-export async function lackOfRoom(client: Client, spec: Spec, extra: number): Promise<string[]> {
-  const lookups = extra > 0 ? [tooFewNodes(client, spec, extra), tooLittleQuota(client, spec, extra)] : [];
+export async function lackOfRoom(reader: ClusterReader, spec: Spec, extra: number): Promise<string[]> {
+  const lookups = extra > 0 ? [tooFewNodes(reader, spec, extra), tooLittleQuota(reader, spec, extra)] : [];
   return (await Promise.all(lookups.map((lookup) => lookup.catch(ignoring(403))))).flatMap((each) => each ?? []);
 }
 
@@ -78,7 +80,7 @@ function trafficWarnings({ spec, services, addOnlyBecause }: Findings, plan: Pla
   return warnings;
 }
 
-async function tooFewNodes(client: Client, spec: Spec, extra: number): Promise<string[]> {
+async function tooFewNodes(reader: ClusterReader, spec: Spec, extra: number): Promise<string[]> {
   const { metadata, spec: pod } = spec.template;
   const rule = pod.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.find(
     (term) =>
@@ -87,13 +89,7 @@ async function tooFewNodes(client: Client, spec: Spec, extra: number): Promise<s
   const hasHostPort = pod.containers.some((container) => container.ports?.some((port) => port.hostPort));
   if (!rule && !hasHostPort) return [];
   const topology = rule?.topologyKey ?? 'kubernetes.io/hostname';
-  const { items } = await client.call<{ items: ClusterNode[] }>({ path: '/api/v1/nodes' });
-  const tolerated = (key: string): boolean => pod.tolerations?.some((each) => !each.key || each.key === key) ?? false;
-  const usable = items.filter(
-    (node) =>
-      matches({ matchLabels: pod.nodeSelector }, node.metadata?.labels) &&
-      (node.spec?.taints ?? []).every((taint) => taint.effect === 'PreferNoSchedule' || tolerated(taint.key)),
-  );
+  const usable = usableBy(pod, await reader.nodes());
   const places = new Set(usable.map((node) => node.metadata?.labels?.[topology])).size;
   const needed = spec.before.spec.replicas + extra;
   if (places >= needed) return [];
@@ -103,8 +99,8 @@ async function tooFewNodes(client: Client, spec: Spec, extra: number): Promise<s
   ];
 }
 
-async function tooLittleQuota(client: Client, spec: Spec, extra: number): Promise<string[]> {
-  const quotas = await client.list('ResourceQuota', spec.before.metadata.namespace);
+async function tooLittleQuota(reader: ClusterReader, spec: Spec, extra: number): Promise<string[]> {
+  const quotas = await reader.list('ResourceQuota', spec.before.metadata.namespace);
   // Whether a quota with scopes covers these pods is the server's to say.
   const general = quotas.filter(({ spec }) => !spec.scopes && !spec.scopeSelector);
   return general.flatMap((quota) => {

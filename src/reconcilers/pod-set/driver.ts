@@ -11,7 +11,7 @@ import { FOLLOW, listSelected, orphanWatchSpec, podWatchSpecs } from '../workloa
 import { canarySize, percentAt } from './canary.js';
 import { freeingWrites } from './free.js';
 import { claimsOf, type PodSet, partitionOf, type SetKind } from './kind.js';
-import { prepare, readPods } from './prepare.js';
+import { prepare } from './prepare.js';
 import { setMachine } from './reconciler.js';
 import { describeRevision, revisionsOf, SetSnapshot } from './snapshot.js';
 import { type Spec, savedSchema, specSchema } from './state.js';
@@ -67,7 +67,12 @@ export function setDriver(kind: SetKind): Driver<PodSet, Spec> {
 
     async status(reader, workloads, entryOf): Promise<WorkloadStatus[]> {
       const namespace = workloads[0]?.metadata.namespace ?? '';
-      const [snapshot, services] = await Promise.all([readPods(reader.client, workloads), reader.services(namespace)]);
+      const [ControllerRevision, Pod, services] = await Promise.all([
+        listSelected(reader.client, 'ControllerRevision', workloads),
+        listSelected(reader.client, 'Pod', workloads),
+        reader.services(namespace),
+      ]);
+      const snapshot = { ControllerRevision, Pod };
       return workloads.map((each) => statusOf(new SetSnapshot(kind, each, snapshot), services, entryOf(each)));
     },
 

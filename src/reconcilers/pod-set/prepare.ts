@@ -2,7 +2,6 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { type DryRunWrite, denialOf, dryRunWrites, rejected } from '../../apply/dry-run.js';
 import { groupBy } from '../../group-by.js';
-import type { Snapshot } from '../../kube/cache.js';
 import type { Client } from '../../kube/client.js';
 import type { ControllerRevision, Service } from '../../kube/kinds.js';
 import { nameOf, titleOf } from '../../kube/objects.js';
@@ -15,7 +14,6 @@ import { Refusal } from '../../refusal.js';
 import { isHeadless, servicesFor, unreadyWarnings } from '../../services/services.js';
 import { checkNotHeld, holding, holdOn } from '../workload/annotations.js';
 import type { Intent, Prepared } from '../workload/driver.js';
-import { listSelected } from '../workload/watches.js';
 import { canarySize } from './canary.js';
 import {
   deletesClaims,
@@ -40,7 +38,11 @@ export async function prepare(
   intent: Intent,
 ): Promise<Prepared<Spec>> {
   if (!intent.isReplacing) checkNotHeld(before, holdOn(before));
-  const set = new SetSnapshot(kind, before, await readPods(reader.client, [before]));
+  const [ControllerRevision, Pod] = await Promise.all([
+    reader.selectedBy(before, 'ControllerRevision'),
+    reader.selectedBy(before, 'Pod'),
+  ]);
+  const set = new SetSnapshot(kind, before, { ControllerRevision, Pod });
   const { template, replicas, cause } = intent;
   const { slots, current } = set;
   const version = fingerprint(template);
@@ -92,15 +94,6 @@ export async function prepare(
       ...(slots.length > 0 ? warningsFor(kind, spec, plan) : []),
     ],
   };
-}
-
-/** The revisions and pods of workloads of one namespace. */
-export async function readPods(client: Client, workloads: PodSet[]): Promise<Snapshot> {
-  const [ControllerRevision, Pod] = await Promise.all([
-    listSelected(client, 'ControllerRevision', workloads),
-    listSelected(client, 'Pod', workloads),
-  ]);
-  return { ControllerRevision, Pod };
 }
 
 /** A headless Service publishes unready pods on purpose, so that peers find each other. */

@@ -38,6 +38,8 @@ export const resourceSpecSchema = z.object({
   draft: (addressSchema as z.ZodType<Draft>).optional(),
   edits: z.array(editSchema),
   managedFields: z.array(opaque<ManagedFields>()).optional(),
+  /** The release changes its pods too, and gives its fields back when it has done that. */
+  returnsFieldsLater: z.boolean().optional(),
   /** The release changes its definition too, and only the old schema is sure to take its old fields back. */
   followsSchema: z.boolean().optional(),
   /** The old pods would read it, so a rollback deletes it before they start. */
@@ -263,7 +265,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
   }
 
   private update(live: AnyObject, saved: ObjectSaved, ctx: ReconcileContext): Obstacle | undefined {
-    const { edits, managedFields } = this.spec;
+    const { edits, managedFields, returnsFieldsLater } = this.spec;
     const due = edits.filter((each) => stateOf(live, each) === 'before');
     // The write is atomic. If it shows in one field, the server has set the others back to their defaults.
     const hasLanded = saved.isSent && saved.sentAt !== live.metadata.resourceVersion && due.length < edits.length;
@@ -271,7 +273,7 @@ export class ResourceReconciler implements Reconciler<ObjectMemory> {
     if (writes.length > 0) Object.assign(saved, { isSent: true, sentAt: live.metadata.resourceVersion });
     return (
       this.write(ctx, 'updating it', writes) ??
-      this.write(ctx, 'updating it', returnFields(live, managedFields)) ??
+      this.write(ctx, 'updating it', returnsFieldsLater ? [] : returnFields(live, managedFields)) ??
       awaitSchema(live, ctx)
     );
   }

@@ -14,3 +14,5 @@ eventBurst: 1000
 registryPullQPS: 500
 registryBurst: 1000
 serializeImagePulls: false
+# A node lists only its 50 largest images otherwise, and the tests make more.
+nodeStatusMaxImages: -1
