@@ -4,6 +4,7 @@ import { isKind } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
 
 const LONGEST_LINE = 300;
+const MOST_LINES = 1000;
 const UNSHOWN = ['/status', '/metadata/generation', '/metadata/resourceVersion', '/metadata/managedFields'];
 const BOOKKEEPING = /^\/metadata\/annotations\/.*\/(last-applied-configuration|change-cause)$/;
 
@@ -40,8 +41,11 @@ export function diffOf(before: unknown, after: unknown, isHidden: Hidden, path =
       `(${before === undefined ? 'added' : after === undefined ? 'removed' : 'changed'}; the value is not shown)`,
     ];
   const [old, fresh] = [linesOf(before, path), linesOf(after, path)];
-  const only = (lines: string[], others: Set<string>, sign: string): string[] =>
-    lines.filter((line) => !others.has(line)).map((line) => `${sign}${line}`.slice(0, LONGEST_LINE));
+  const only = (lines: string[], others: Set<string>, sign: string): string[] => {
+    const own = lines.filter((line) => !others.has(line));
+    const shown = own.slice(0, MOST_LINES).map((line) => `${sign}${line}`.slice(0, LONGEST_LINE));
+    return own.length > MOST_LINES ? [...shown, `${sign}(and ${own.length - MOST_LINES} more lines)`] : shown;
+  };
   const lines = [...only(old, new Set(fresh), '-'), ...only(fresh, new Set(old), '+')];
   return [header, ...(lines.length > 0 ? lines : ['(only the order, a repeated line or a hidden value changes)'])];
 }

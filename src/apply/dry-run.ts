@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Operation } from 'fast-json-patch';
+import { klona } from 'klona/json';
 import type { Client } from '../kube/client.js';
 import { hasStatus } from '../kube/errors.js';
 import type { AnyObject } from '../kube/kinds.js';
@@ -44,7 +45,7 @@ export async function denialOf(client: Client, write: Write): Promise<string | u
 
 /** A patch for a dry run. It sets whole fields of `metadata` and `spec`, so it fits whatever has changed since. */
 export function overwrite<T extends AnyObject>(object: T, change: (draft: T) => void): Write {
-  const draft = structuredClone(object);
+  const draft = klona(object);
   change(draft);
   const operations = ['metadata', 'spec'].flatMap((part) => {
     const [before, after] = [object, draft].map((each): Record<string, unknown> => Reflect.get(each, part) ?? {});

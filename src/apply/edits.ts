@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { klona } from 'klona/json';
 import { z } from 'zod';
 import { isMap, valueAt } from '../manifests/manifest.js';
 
@@ -62,7 +63,7 @@ export function setFields(object: object, edits: Edit[], side: 'before' | 'wante
 function setField(parent: object, [key = '', ...rest]: string[], value: unknown): void {
   const child = valueAt(parent, [key]);
   if (value === undefined && (rest.length === 0 || !isMap(child))) return void Reflect.deleteProperty(parent, key);
-  const next = rest.length === 0 ? structuredClone(value) : isMap(child) ? child : {};
+  const next = rest.length === 0 ? klona(value) : isMap(child) ? child : {};
   Object.defineProperty(parent, key, { value: next, enumerable: true, writable: true, configurable: true });
   if (rest.length > 0) setField(next as object, rest, value);
 }

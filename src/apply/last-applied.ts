@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import stringify from 'safe-stable-stringify';
 import { quietly } from '../kube/errors.js';
 import type { Draft } from '../kube/kinds.js';
@@ -39,7 +40,7 @@ export function asApplied(manifest: Draft): { applied: Draft; isOutlined: boolea
 }
 
 export function withoutServerFields(manifest: Draft): Draft {
-  const object = structuredClone(manifest);
+  const object = klona(manifest);
   Reflect.deleteProperty(object, 'status');
   for (const key of SERVER_METADATA) Reflect.deleteProperty(object.metadata, key);
   for (const key of Object.keys(object.metadata.annotations ?? {}))

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import type { AnyObject, Draft } from '../kube/kinds.js';
 import { isKind, isWorkload } from '../kube/objects.js';
 import { isMap, valueAt } from '../manifests/manifest.js';
@@ -24,12 +25,7 @@ const POD_SPECS = [
  * drops only what that very manager had applied on the server. For a chart, `previous` is the manifest of the last revision.
  */
 export function merge(live: AnyObject, applied: Draft, previous?: object): AnyObject {
-  const merged = mergeValue(
-    structuredClone(live),
-    applied,
-    Ownership.of(live, applied, previous),
-    live.kind,
-  ) as AnyObject;
+  const merged = mergeValue(klona(live), applied, Ownership.of(live, applied, previous), live.kind) as AnyObject;
   keepHelmMarks(live, merged);
   if (isWorkload(merged) || isKind(merged, 'Job') || merged.kind === 'CronJob')
     for (const path of POD_SPECS) alignAccountAlias(valueAt(merged, path), valueAt(applied, path), valueAt(live, path));
@@ -46,7 +42,7 @@ export function merge(live: AnyObject, applied: Draft, previous?: object): AnyOb
 /** `path` is like `Deployment/spec/template/spec/containers/ITEM`. */
 function mergeValue(live: unknown, wanted: unknown, owners: Ownership, path: string): unknown {
   if (Array.isArray(live) && Array.isArray(wanted)) return mergeList(live, wanted, owners, path);
-  if (!isMap(wanted)) return structuredClone(wanted);
+  if (!isMap(wanted)) return klona(wanted);
   const isReplaced = REPLACED.test(path) || (owners.isAtomic && !SHARED.test(path));
   const had = isMap(live) && !isReplaced ? live : {};
   const isUnion = UNIONS.test(path) && Object.keys(wanted).length > 0;
@@ -78,7 +74,7 @@ function remainderOf(live: unknown, owners: Ownership, path: string): unknown {
  */
 function mergeList(live: unknown[], wanted: unknown[], owners: Ownership, path: string): unknown[] {
   const isSame = owners.sameness;
-  if (!isSame) return structuredClone(wanted);
+  if (!isSame) return klona(wanted);
   const unwanted = live.filter((item) => !wanted.some((each) => isSame(each, item)));
   const theirs = unwanted.filter((item) => !owners.item(item, isSame).wasApplied);
   let vacancies = unwanted.length - theirs.length;

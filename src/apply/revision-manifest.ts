@@ -1,4 +1,5 @@
 /** A revision's objects as YAML, which Helm and kubectl can apply. */
+import { klona } from 'klona/json';
 import { stringify } from 'yaml';
 import { groupBy } from '../group-by.js';
 import type { Draft } from '../kube/kinds.js';
@@ -47,7 +48,7 @@ export function writeObjects(objects: Draft[], notPruned: Draft[]): StoredObject
 
 function withPolicy(object: Draft): string {
   if (!isNeverDeleted(object) || isKept(object)) return documentOf(object, '');
-  const kept = structuredClone(object);
+  const kept = klona(object);
   annotate(kept, KEEP);
   return documentOf(kept, POLICY_ADDED);
 }

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import type { Registry } from '../commands/registry.js';
 import { run } from '../commands/run.js';
@@ -14,6 +15,8 @@ import { Reporters } from './reporters.js';
 
 /** Runs one command, tells how it went, and returns the exit code. */
 export async function execute(typed: Invocation, program: Command, registry: Registry): Promise<number> {
+  // V8 otherwise lets the heap grow up to fourfold between collections, and large manifests make much garbage.
+  setFlagsFromString('--heap-growing-percent=30');
   let configured: Configured;
   try {
     configured = await configure(typed, program, registry.strategies);

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import stringify from 'safe-stable-stringify';
 import type { PodTemplate, ReplicaSet, Workload } from './kinds.js';
 import { HASH_LABEL, shortHash } from './marks.js';
@@ -28,7 +29,7 @@ export function probeWarnings({ spec }: PodTemplate): string[] {
 
 /** A revision's template as its workload had it. */
 export function withoutHash(template: PodTemplate): PodTemplate {
-  const copy = structuredClone(template);
+  const copy = klona(template);
   delete copy.metadata.labels[HASH_LABEL];
   return copy;
 }

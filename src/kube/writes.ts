@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import jsonPatch, { type Operation } from 'fast-json-patch';
+import { klona } from 'klona/json';
 import type { Cache } from './cache.js';
 import type { CallOptions, Client, WriteOptions } from './client.js';
 import { hasStatus } from './errors.js';
@@ -37,7 +38,7 @@ type Annotations = Record<string, string | undefined>;
 
 /** The write that makes this change to the object, and annotates it: none if it is already so. */
 export function edit<T extends AnyObject>(object: T, change: (draft: T) => void, marks: Annotations = {}): Write[] {
-  const draft = structuredClone(object);
+  const draft = klona(object);
   change(draft);
   annotate(draft, marks);
   const operations = jsonPatch.compare(object, draft, true).filter(isSafeToSend);

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { klona } from 'klona/json';
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { type Config, contentOf, copyName, copyOf, isCopy, originalOf, staleReaders } from '../apply/config-copies.js';
 import { managerOf } from '../apply/gitops.js';
@@ -96,7 +97,7 @@ export class Configuration {
       original.isLate = true;
       const draft = copyOf(original.stored);
       const live = await reader.client.get(draft);
-      const wanted = structuredClone(live ?? draft);
+      const wanted = klona(live ?? draft);
       // Deleting the app deletes its copies. One that a new workload reads must outlive the others.
       const owners = [
         ...(wanted.metadata.ownerReferences ?? []),
@@ -120,7 +121,7 @@ export class Configuration {
 }
 
 export function withOriginals(template: PodTemplate): PodTemplate {
-  const renamed = structuredClone(template);
+  const renamed = klona(template);
   for (const reference of referencesOf(renamed)) reference.rename(originalOf(reference.name));
   return renamed;
 }

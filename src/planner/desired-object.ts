@@ -1,4 +1,5 @@
 import jsonPatch from 'fast-json-patch';
+import { klona } from 'klona/json';
 import { type Edit, editsBetween } from '../apply/edits.js';
 import type { NextFieldManager } from '../apply/field-transfer.js';
 import { typeOf, waveOf } from '../apply/order.js';
@@ -110,7 +111,7 @@ export function isForWorkload(desired: DesiredObject): desired is DesiredWorkloa
 
 /** The workload as it is, for the release to change. */
 export function desiredObjectFor(live: Workload): DesiredWorkload {
-  const wanted = structuredClone(live);
+  const wanted = klona(live);
   return { resource: RESOURCES[live.kind], live, wanted, stored: wanted, images: {} };
 }
 

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import pMap from 'p-map';
 import { titleFor } from '../engine/conclusion.js';
 import type { Gating } from '../engine/gates/scheduler.js';
@@ -49,7 +50,7 @@ export async function gatedInRecord(session: Session, record: ReleaseRecord): Pr
     const namespace = entry.namespace ?? record.namespace;
     const object = await session.client.get(addressOf(entry.kind as WorkloadKind, namespace, entry.name));
     if (!object) return [];
-    const template = structuredClone(object.spec.template);
+    const template = klona(object.spec.template);
     for (const container of containersOf(template.spec))
       container.image = entry.images[container.name] ?? container.image;
     return [{ entry, object, template }];

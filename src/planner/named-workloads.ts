@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import pMap from 'p-map';
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { KUBECTL_SERVER_SIDE } from '../apply/field-transfer.js';
@@ -31,7 +32,7 @@ export async function desiredOfNamed(
 ): Promise<DesiredObject[]> {
   const { targets, known, images } = request;
   const { faults } = findings;
-  const located = request.located.map((each) => ({ ...each, object: structuredClone(each.object) }));
+  const located = request.located.map((each) => ({ ...each, object: klona(each.object) }));
   const malformed = located.filter(({ object }) => isWorkload(object) && !isWellFormed(object));
   faults.push(...(await pMap(malformed, (each) => faultsOfMalformed(reader, each), AT_ONCE)).flat());
 

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import type { ClusterReader } from '../apply/cluster-reader.js';
 import { diffOf, hiddenIn } from '../apply/diff.js';
 import { type Edit, setFields } from '../apply/edits.js';
@@ -52,7 +53,7 @@ export async function planChanges(
   if (!live) return [planInstall(desired, terms.plan)];
 
   const edits = editsOf(desired).filter(({ path }) => !MOVED_FIELDS.test(path.join('/')));
-  const before = structuredClone(live);
+  const before = klona(live);
   setFields(before, edits, 'stored');
   // The dry run's count could be one that an autoscaler has set since the workload was read.
   const [had, wanted] = [live, desired.wanted].map((each) => valueAt(each, ['spec', 'replicas']) as number | undefined);

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import type { Client } from '../kube/client.js';
 import type { Workload } from '../kube/kinds.js';
 import { titleOf } from '../kube/objects.js';
@@ -75,10 +76,10 @@ export function revisionNumbered(number: number, history: PastRevision[], worklo
 /** A release that was rolled back leaves its revision as the previous one, and that is not where anyone means to go. */
 export async function earlierRevision(client: Client, workload: Workload, number?: number): Promise<Revision> {
   const history = await historyOf(client, workload);
-  if (number !== undefined) return structuredClone(revisionNumbered(number, history, workload));
+  if (number !== undefined) return klona(revisionNumbered(number, history, workload));
   const others = history.filter(({ isCurrent }) => !isCurrent);
   const found = others.findLast(({ outcome }) => outcome !== 'failed' && outcome !== 'aborted');
-  if (found) return structuredClone(found);
+  if (found) return klona(found);
   const remedy =
     others.length > 0
       ? ` that worked. To go to one that was rolled back, pass --to-revision ${others.at(-1)?.number}`

@@ -16,6 +16,7 @@ import { FORMAT, type ReleaseState, STATE_KEY, stateSchema } from './state.js';
 
 /** An object holds one mebibyte. */
 const CHUNK_BYTES = 900_000;
+const PIECE_LENGTH = 4_000_000;
 
 export function encodeState(state: ReleaseState): string {
   return JSON.stringify(state);
@@ -46,10 +47,22 @@ export function decodeMembers({ data }: ConfigMap): ReleaseState['members'] {
 
 /** The `chunk` of each Secret. */
 export function encodeSpecs(specs: unknown[]): string[] {
-  const packed = gzipSync(JSON.stringify(specs));
+  const packed = Buffer.concat(Array.from(piecesOf(specs), (piece) => gzipSync(piece)));
   return Array.from({ length: Math.ceil(packed.length / CHUNK_BYTES) }, (_, index) =>
     packed.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES).toString('base64'),
   );
+}
+
+/** The JSON of a list, never all of it in memory at once. Pieces that are compressed apart read as one gzip file. */
+function* piecesOf(items: unknown[]): Generator<string> {
+  let piece = '[';
+  for (const [index, item] of items.entries()) {
+    piece += `${index > 0 ? ',' : ''}${JSON.stringify(item) ?? null}`;
+    if (piece.length < PIECE_LENGTH) continue;
+    yield piece;
+    piece = '';
+  }
+  yield `${piece}]`;
 }
 
 export function decodeSpecs(record: Address, state: ReleaseState, secrets: Secret[]): unknown[] {
@@ -64,8 +77,13 @@ export function decodeSpecs(record: Address, state: ReleaseState, secrets: Secre
 
 /** A release that no later run could read could not be undone, so it must not begin. */
 export function checkReadable(state: ReleaseState, specs: unknown[]): void {
-  const fault = faultInState(parse(encodeState(state))) ?? faultInSpecs(state, parse(JSON.stringify(specs)));
+  const fault = faultInState(parse(encodeState(state))) ?? faultInSpecs(state, specs.map(asStored));
   if (fault) throw new Error(`The release's record could not be read back, so it was not begun: ${fault}`);
+}
+
+/** No schema asks what a long text says, and copies of those would be most of a large release's memory. */
+function asStored(spec: unknown): unknown {
+  return parse(JSON.stringify(spec, (_, value) => (typeof value === 'string' ? value.slice(0, 1000) : value)));
 }
 
 function faultInState(value: unknown): string | undefined {

@@ -2,7 +2,9 @@
  * What those without the lock write to a release's record. Notes are annotations, so a run that saves its state keeps
  * them, and they go when the record does.
  */
+
 import { isDeepStrictEqual } from 'node:util';
+import { klona } from 'klona/json';
 import { z } from 'zod';
 import type { CallOptions, Client } from '../kube/client.js';
 import { ignoring } from '../kube/errors.js';
@@ -93,7 +95,7 @@ export async function writeNotes(
 ): Promise<boolean> {
   let current: ConfigMap | undefined = record;
   while (current) {
-    const draft = structuredClone(current);
+    const draft = klona(current);
     annotate(draft, notesFor(current));
     if (current !== record && isDeepStrictEqual(draft, current)) return true;
     if (await client.update(draft, options).catch(ignoring(404, 409))) return true;

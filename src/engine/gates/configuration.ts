@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { klona } from 'klona/json';
 import { type Config, contentOf, copyOf } from '../../apply/config-copies.js';
 import { setFields } from '../../apply/edits.js';
 import type { Made } from '../../gates/gate.js';
@@ -27,7 +28,7 @@ export class NewConfiguration {
     const change = this.changes.get(keyOf(address));
     const live: Config | undefined = change && (await client.get(address));
     if (!change || !live) return undefined;
-    const wanted = structuredClone(live);
+    const wanted = klona(live);
     setFields(wanted, change.edits, 'stored');
     if (isDeepStrictEqual(contentOf(live), contentOf(wanted))) return undefined;
     return { ...copyOf(wanted), metadata: { name: derivedName(name, `gate-${key}`), namespace } };

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import { z } from 'zod';
 import { hasStatus } from '../../kube/errors.js';
 import type { Container, Labels, PodSpec } from '../../kube/kinds.js';
@@ -35,7 +36,7 @@ export interface JobTerms {
 
 /** The user's Job as it is run: once, under a name of its own, and kept until we have read how it ended. */
 export function jobFrom(document: unknown, workload: GatedWorkload, { identity, marks, variables }: JobTerms): Made {
-  const { metadata, spec } = jobFile.parse(structuredClone(document));
+  const { metadata, spec } = jobFile.parse(klona(document));
   const { template } = spec;
   const stem = metadata.name ?? metadata.generateName?.replace(/-+$/, '') ?? workload.name;
   const complete = (container: Container): Container => {

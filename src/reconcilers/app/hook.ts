@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import { z } from 'zod';
 import { isNeverDeleted } from '../../apply/order.js';
 import type { PodHistories } from '../../health/pod-history.js';
@@ -164,7 +165,7 @@ class HookReconciler implements Reconciler<HookMemory> {
     }
     if (live) saved.replaces = live.metadata.uid;
     if (live) return this.write(ctx, 'deleting its last run', [remove(live)]);
-    const object = structuredClone(draft);
+    const object = klona(draft);
     const spec = valueAt(object, ['spec']);
     if (isRun(object) && isMap(spec)) delete spec[TTL];
     saved.isSent = true;

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import type { Verdict } from '../../health/verdict.js';
 import { referencesOf } from '../../kube/config-references.js';
 import type { Deployment, PodTemplate, ReplicaSet } from '../../kube/kinds.js';
@@ -146,7 +147,7 @@ export function completeFinalTemplate(deployment: Deployment, revisions: Replica
 }
 
 function withoutNames(template: PodTemplate): string {
-  const anonymous = structuredClone(template);
+  const anonymous = klona(template);
   for (const reference of referencesOf(anonymous)) reference.rename('');
   return fingerprint(anonymous);
 }

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import type { Snapshot } from '../../kube/cache.js';
 import type { AnyObject, Deployment, Pod, ReplicaSet, Service } from '../../kube/kinds.js';
 import { HASH_LABEL, RELEASE_LABEL, WORKLOAD_LABEL } from '../../kube/marks.js';
@@ -133,7 +134,7 @@ class StrandedRelease {
     const { spec: live } = deployment;
     const old = mostReady(revisionsOf(deployment, ReplicaSet), Pod);
     const own = holdOn(deployment);
-    const before = structuredClone(deployment);
+    const before = klona(deployment);
     before.spec.replicas = Math.max(live.replicas, own?.replicas ?? 0);
     before.spec.strategy = own?.strategy ?? live.strategy;
     if (old && fingerprint(candidate.spec.template) === fingerprint(live.template)) {

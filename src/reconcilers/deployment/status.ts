@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import { observe } from '../../apply/borrowed.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { Deployment, Pod, ReplicaSet } from '../../kube/kinds.js';
@@ -35,7 +36,7 @@ function divertedShare(routes: Route[] | undefined, routing: RouterMemory | unde
 
 /** The record has the size that the last run saw, and someone may have scaled the Deployment since. */
 function wantedReplicas({ spec }: Deployment, saved: Saved): number {
-  const replicas = structuredClone(saved.replicas);
+  const replicas = klona(saved.replicas);
   observe(replicas, spec.replicas);
   return replicas.own;
 }

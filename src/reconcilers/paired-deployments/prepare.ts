@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { klona } from 'klona/json';
 import type { ClusterReader } from '../../apply/cluster-reader.js';
 import { type DryRunWrite, dryRunWrites } from '../../apply/dry-run.js';
 import type { Client } from '../../kube/client.js';
@@ -33,7 +34,7 @@ export function withContainersOf(template: PodTemplate, { spec }: PodTemplate): 
     ...Object.entries(template.spec).filter(([key]) => !PROMOTED_FIELDS.includes(key)),
     ...Object.entries(spec).filter(([key]) => PROMOTED_FIELDS.includes(key)),
   ];
-  return structuredClone({ ...template, spec: Object.fromEntries(fields) as PodTemplate['spec'] });
+  return klona({ ...template, spec: Object.fromEntries(fields) as PodTemplate['spec'] });
 }
 
 /** A plan that stages the second switches to it for good. Any other gives the first its containers. */

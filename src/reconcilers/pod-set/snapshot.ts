@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import type { Tally } from '../../health/verdict.js';
 import type { Snapshot } from '../../kube/cache.js';
 import type { ControllerRevision, Pod, PodTemplate, UpdateStrategy } from '../../kube/kinds.js';
@@ -135,7 +136,7 @@ export function versionOf(revision: ControllerRevision): string {
 }
 
 export function describeRevision(revision: ControllerRevision): Revision {
-  const { metadata, spec } = structuredClone(patchOf(revision));
+  const { metadata, spec } = klona(patchOf(revision));
   delete metadata.creationTimestamp;
   return {
     number: revision.revision,

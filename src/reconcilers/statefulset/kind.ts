@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import type { StatefulSet, UpdateStrategy } from '../../kube/kinds.js';
 import { nameOf } from '../../kube/objects.js';
 import { scaled } from '../../model/weights.js';
@@ -25,7 +26,7 @@ export const statefulSet: SetKind<StatefulSet> = {
   },
 
   strategyOf({ spec }): UpdateStrategy {
-    const strategy = structuredClone(spec.updateStrategy ?? {});
+    const strategy = klona(spec.updateStrategy ?? {});
     // Only clusters with the MaxUnavailableStatefulSet feature fill this in.
     if (strategy.rollingUpdate?.maxUnavailable === 1) delete strategy.rollingUpdate.maxUnavailable;
     return strategy;

@@ -1,3 +1,4 @@
+import { klona } from 'klona/json';
 import { z } from 'zod';
 import { borrowed } from '../../apply/borrowed.js';
 import { podHistoriesSchema } from '../../health/pod-history.js';
@@ -64,7 +65,7 @@ export function reconcilerOf<Spec, M extends Memory<Outcome>, View extends Omit<
 
     reconcile(goal, observed, earlier: M, now): Progress {
       const ctx = new ReconcileContext(now, earlier.stopwatches);
-      const memory = { ...earlier, saved: structuredClone(earlier.saved) };
+      const memory = { ...earlier, saved: klona(earlier.saved) };
       const inputs = { spec, release, observed, memory, ctx };
       const view = machine.viewOf(inputs);
       if (view) return ctx.progress(machine.move(view, goal), view.saved, view.seen);
@@ -74,7 +75,7 @@ export function reconcilerOf<Spec, M extends Memory<Outcome>, View extends Omit<
 
     report(observed, memory: M): Report {
       const inputs = { spec, release, observed, memory, ctx: new ReconcileContext(0, {}) };
-      const view = machine.viewOf({ ...inputs, memory: { ...memory, saved: structuredClone(memory.saved) } });
+      const view = machine.viewOf({ ...inputs, memory: { ...memory, saved: klona(memory.saved) } });
       const { stillBroken, disturbance } = memory.saved;
       const outcome = { stillBroken: view ? stillBroken : DELETED, wasDisturbed: disturbance !== undefined };
       return { ...outcome, ...machine.report(inputs, view) };

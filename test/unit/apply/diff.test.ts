@@ -23,6 +23,15 @@ test.for([
   expect(diffOf(before, after, hiddenIn({ kind: 'Deployment' }))).toEqual(lines);
 });
 
+test('a diff of a long text says how many lines it leaves out', () => {
+  const text = (mark) => Array.from({ length: 1003 }, (_, at) => `${mark}${at}`).join('\n');
+
+  const lines = diffOf({ x: text('a') }, { x: text('b') }, () => false);
+
+  expect(lines.slice(1000, 1003)).toEqual(['-a999', '-(and 3 more lines)', '+b0']);
+  expect(lines).toHaveLength(2003);
+});
+
 const password = fc.constantFrom('hunter2', 'hunter3', 'hunter\n4');
 const name = fc.constantFrom('a', 'b', undefined);
 

@@ -187,3 +187,9 @@ test('the stored digests of created objects are what this version computes', () 
     expect(digestOf(live, specs[at].draft)).toBe(digest);
   }
 });
+
+test('specs that are compressed in several pieces read as one list', () => {
+  const specs = Array.from({ length: 5 }, (_, at) => ({ text: `é${at}`.repeat(1_500_000) }));
+
+  expect(encodeSpecs(specs).map(unpack).join() === JSON.stringify(specs)).toBe(true);
+});
