@@ -57,6 +57,16 @@ export function controllerOf(object: AnyObject): OwnerReference | undefined {
   return object.metadata.ownerReferences?.find((owner) => owner.controller);
 }
 
+const byController = new WeakMap<readonly AnyObject[], Map<string | undefined, AnyObject[]>>();
+
+/** Each of a release's workloads asks the same list, so that is indexed once. It must not be changed afterwards. */
+export function controlledBy<T extends AnyObject>(owner: AnyObject, objects: readonly T[]): readonly T[] {
+  const uidOf = (object: AnyObject): string | undefined => controllerOf(object)?.uid;
+  const index = byController.get(objects) ?? new Map(groupBy(objects, uidOf).map((own) => [uidOf(own[0]), own]));
+  byController.set(objects, index);
+  return (index.get(owner.metadata.uid) ?? []) as T[];
+}
+
 export function isDeleted(object: AnyObject): boolean {
   return object.metadata.deletionTimestamp !== undefined;
 }

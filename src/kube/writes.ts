@@ -38,10 +38,13 @@ type Annotations = Record<string, string | undefined>;
 
 /** The write that makes this change to the object, and annotates it: none if it is already so. */
 export function edit<T extends AnyObject>(object: T, change: (draft: T) => void, marks: Annotations = {}): Write[] {
-  const draft = klona(object);
+  // Most calls find nothing to change, and the field owners are most of what there is to copy and compare.
+  const { managedFields: _, ...metadata } = object.metadata;
+  const before = { ...object, metadata };
+  const draft = klona(before);
   change(draft);
   annotate(draft, marks);
-  const operations = jsonPatch.compare(object, draft, true).filter(isSafeToSend);
+  const operations = jsonPatch.compare(before, draft, true).filter(isSafeToSend);
   if (operations.length === 0) return [];
   // A busy workload's status, and so its resourceVersion, can change faster than a write travels.
   const isBusy = isWorkload(object) || isKind(object, 'ReplicaSet');

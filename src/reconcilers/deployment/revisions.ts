@@ -1,6 +1,6 @@
 import type { Deployment, Pod, PodTemplate, ReplicaSet } from '../../kube/kinds.js';
 import { derivedName, HASH_LABEL } from '../../kube/marks.js';
-import { controllerOf, isDeleted } from '../../kube/objects.js';
+import { controlledBy, controllerOf, isDeleted } from '../../kube/objects.js';
 import { fingerprint } from '../../kube/pod-template.js';
 import { isReady } from '../../kube/pods.js';
 
@@ -17,8 +17,8 @@ export function hashOf(replicaSet: ReplicaSet): string | undefined {
 
 /** The Deployment's ReplicaSets, the newest revision first. */
 export function revisionsOf(deployment: Deployment, replicaSets: readonly ReplicaSet[]): ReplicaSet[] {
-  return replicaSets
-    .filter((replicaSet) => controllerOf(replicaSet)?.uid === deployment.metadata.uid && !isDeleted(replicaSet))
+  return controlledBy(deployment, replicaSets)
+    .filter((replicaSet) => !isDeleted(replicaSet))
     .sort((a, b) => (revisionOf(b) ?? 0) - (revisionOf(a) ?? 0));
 }
 

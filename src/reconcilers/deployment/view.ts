@@ -49,7 +49,8 @@ export class View implements WorkloadView {
     this.saved = memory.saved;
     const replicaSets = observed.ReplicaSet ?? [];
     this.revisions = revisionsOf(deployment, replicaSets);
-    this.candidate = replicaSets.find((each) => each.metadata.name === spec.candidate?.name && !isDeleted(each));
+    this.candidate =
+      spec.candidate && replicaSets.find((each) => each.metadata.name === spec.candidate?.name && !isDeleted(each));
     this.newSet = spec.candidate
       ? this.candidate
       : (revisionWith(spec.template, this.revisions) ?? this.alteredRevision());
