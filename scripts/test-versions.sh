@@ -6,7 +6,6 @@ cd "$(dirname "$0")/.." || exit
 
 rows=("$@")
 ((${#rows[@]})) || rows=(1.29/20/3.14 1.31/22/4.0 1.34/24/4.2)
-core=(strategies lifecycle traffic verdicts stateful-sets daemon-sets configuration apps first-wave library helm-versions)
 failed=()
 
 for row in "${rows[@]}"; do
@@ -16,7 +15,7 @@ for row in "${rows[@]}"; do
   [[ -x $home/node-$node/bin/node ]] || micromamba create -y -q -p "$home/node-$node" -c conda-forge "nodejs=$node"
   PATH=$home/node-$node/bin:$PATH ROLLOUT_TEST_CLUSTER=lab LAB_KUBERNETES=$kubernetes LAB_HELM=$helm \
     LAB_TOOLS=$home/tools-$kubernetes-$helm LAB_DIR=/var/tmp/rollout-lab-versions LAB_PORT=16450 \
-    npm test -- --project cluster $(printf 'test/e2e/%s.test.ts ' "${core[@]}") || failed+=("$row")
+    npm run test:core || failed+=("$row")
 done
 
 ((${#failed[@]} == 0)) || { echo "Failed: ${failed[*]}"; exit 1; }

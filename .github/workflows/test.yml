@@ -17,10 +17,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { node: 20, kubernetes: 1.29.14, script: test }
-          - { node: 22, kubernetes: 1.31.12, script: test }
-          - { node: 24, kubernetes: 1.34.0, script: test }
-          - { node: 22, kubernetes: 1.34.0, script: "test:on-cluster" }
+          - { node: 20, kubernetes: 1.29.14, helm: 3.14.4, script: "test:core" }
+          - { node: 22, kubernetes: 1.31.12, helm: 4.0.0, script: "test:core" }
+          - { node: 24, kubernetes: 1.34.0, helm: 4.2.0, script: test }
+          - { node: 22, kubernetes: 1.34.0, helm: 4.2.0, script: "test:on-cluster" }
     env:
       ROLLOUT_TEST_CLUSTER: kind
       KIND_IMAGE: kindest/node:v${{ matrix.kubernetes }}
@@ -39,7 +39,7 @@ jobs:
       - run: echo "HELM3_DIR=$(dirname "$(command -v helm)")" >>"$GITHUB_ENV"
       - uses: azure/setup-helm@v4
         with:
-          version: v4.2.0
+          version: v${{ matrix.helm }}
       - name: Allow enough file watchers for a hundred pods
         run: sudo sysctl fs.inotify.max_user_instances=1024 fs.inotify.max_user_watches=524288
       - run: sudo apt-get install -y tmux zsh fish
