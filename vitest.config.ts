@@ -27,7 +27,8 @@ const onCluster = {
 };
 
 /** Files that take long for their size. One that began late would leave the machine idle while it ended. */
-const LONGEST = 'outages clusters package podinfo interference'.split(' ');
+const LONGEST =
+  'outages clusters package binary podinfo-app helm-oracle latency kill-sweep readme economy interference'.split(' ');
 
 /** Starts those first. vitest orders the rest by their last duration, or else by their size. */
 class LongestFirst extends BaseSequencer {
@@ -64,6 +65,8 @@ export default defineConfig({
           ...onCluster,
           name: 'cluster',
           include: withClusterTests,
+          // It has only further cases: other files release podinfo's chart and overlay.
+          exclude: process.env.MODEL_TESTS === 'on-cluster' ? [] : ['test/e2e/podinfo.test.ts'],
           setupFiles: ['test/cluster/pacing.ts', onCluster.setupFiles],
           // The most that run at once. pacing.ts holds tests back while the processors are busy.
           maxWorkers: 4,

@@ -1,7 +1,17 @@
 import type { EntryWithSpec } from '../engine/entries.js';
 import { parseOptions } from '../model/options.js';
 import { checkPlan } from '../model/plan-check.js';
-import { commit, type Plan, replace, routed, type Step, usesCandidate, verify, viaOf } from '../model/steps.js';
+import {
+  commit,
+  endsAtFirstWave,
+  type Plan,
+  replace,
+  routed,
+  type Step,
+  usesCandidate,
+  verify,
+  viaOf,
+} from '../model/steps.js';
 import { typeOf } from '../reconcilers/registry.js';
 import { pluginsFor } from '../routers/registry.js';
 import { type ReleaseArgs, settingsOf } from './args.js';
@@ -33,8 +43,15 @@ function withFirstWave(plan: Plan): Plan {
 
 /** Fits a strategy's plan to what is released. */
 export function fitPlan(plan: Plan, all: EntryWithSpec[], joinsRunningApp = false): Plan {
-  const arranged = arrange(plan, all, joinsRunningApp);
+  const arranged = arrange(withoutIdleFirstWave(plan, all), all, joinsRunningApp);
   return all.reduce((fitted, { entry, spec }) => typeOf(entry).fit?.(fitted, spec) ?? fitted, arranged);
+}
+
+/** Where the first wave leaves no old pod, as of a single replica, the gates would only judge the same pods twice. */
+function withoutIdleFirstWave(plan: Plan, all: EntryWithSpec[]): Plan {
+  if (!plan.some(endsAtFirstWave)) return plan;
+  const sparesOldPods = all.some(({ entry, spec }) => typeOf(entry).forecast(spec, plan)[0]?.old);
+  return sparesOldPods ? plan : plan.slice(2);
 }
 
 /**

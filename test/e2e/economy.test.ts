@@ -34,12 +34,13 @@ modelTest('each further Deployment costs seven requests, and an unchanged one no
     Array.from({ length }, (_, at) =>
       webDeployment({ name: `web-${at}`, replicas: 0, image: at < changed ? image : undefined }),
     );
-  await app.apply(...deployments(12, 0));
+  await app.release('rolling', deployments(12, 0));
+  const earlier = (await app.requests()).length;
   const before = await app.footprint();
 
   await app.release('rolling', deployments(12, 10, 'lab/web:v2'));
 
-  const requests = await app.requests();
+  const requests = (await app.requests()).slice(earlier);
   const about = (name) => requests.filter(({ objectRef }) => `${objectRef.name}-`.startsWith(`${name}-`));
   const answered = ({ responseStatus }) => responseStatus.code < 300;
   const lists = (resource) =>
@@ -50,7 +51,7 @@ modelTest('each further Deployment costs seven requests, and an unchanged one no
         .filter(({ verb }) => verb !== 'get')
         .filter(answered),
     ).toHaveLength(7);
-  expect(about('web-11').map(({ requestURI }) => requestURI)).toEqual([expect.stringContaining('dryRun')]);
+  expect(about('web-11')).toEqual([]);
   expect(lists('replicasets').length).toBeLessThan(5);
   await app.release('rolling', deployments(12, 0));
   expect(await app.footprint()).toEqual(before);

@@ -100,3 +100,11 @@ modelTest(
     expect((await scaled.ended).stderr).toContain('Kubernetes has stopped the old pods before the gates have passed');
   },
 );
+
+modelTest('a single replica has no first wave, so its gates run once', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+
+  const { json } = await app.rollout(`rolling web --image lab/web:v2 ${PASSING} --dry-run`);
+
+  expect(json.plan.map(({ step }) => step.kind)).toEqual(['replace', 'verify', 'commit']);
+});

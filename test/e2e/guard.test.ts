@@ -128,7 +128,7 @@ test('a guard runs a gate with its credentials, rolls back when that begins to f
   expect(await app.footprint()).toEqual(before);
 });
 
-test('two aborts, a promote and a guard at once give one writer and one outcome', async ({ app, expect }) => {
+further(test)('two aborts, a promote and a guard at once give one writer and one outcome', async ({ app, expect }) => {
   await app.deploy({ replicas: 1 });
   const before = await app.footprint();
   // Its second step outlasts the test, so the promotion cannot end the release first.

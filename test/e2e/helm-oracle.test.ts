@@ -58,11 +58,11 @@ async function accountOf(app, { helm }) {
 
 test.for(
   andFurther(
+    [[4, 'server-side']],
     [
-      [4, 'server-side'],
       [3, 'client-side'],
+      [4, 'client-side'],
     ],
-    [[4, 'client-side']],
   ),
 )(
   'under Helm %s, %s, the objects and the record are as if Helm had made each upgrade',

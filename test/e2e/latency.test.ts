@@ -11,7 +11,7 @@ const COUNTERS = [
   '--compare-requests http_requests_total{pod=~"{{pods}}"} --compare-errors http_requests_total{pod=~"{{pods}}",code="500"}',
 ].join(' ');
 
-test.for(andFurther(['victoria-metrics', 'requests'], ['prometheus']))(
+test.for(andFurther(['victoria-metrics'], ['requests', 'prometheus']))(
   'by %s, a slow version and an erring one are stopped, and a sound one passes with its evidence',
   { timeout: 480_000 },
   async (source, { app, expect, onTestFinished }) => {

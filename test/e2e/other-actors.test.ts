@@ -125,17 +125,21 @@ modelTest(
   },
 );
 
-modelTest('a rolling update does not roll back over a template that someone else wrote', async ({ app, expect }) => {
-  await app.deploy({ replicas: 1 });
-  const release = app.start('rolling web --image lab/web:unready');
-  await release.said(/0 of 1 new pods are ready/);
+modelTest.for(['no', 'replicasets'])(
+  'a rolling update does not roll back over a template that someone else wrote, with %s watch silent',
+  async (silent, { app, proxy, expect }) => {
+    await app.deploy({ replicas: 1 });
+    proxy.inject(({ isWatch, resource }) => (isWatch && resource === silent ? 'silence' : undefined));
+    const release = app.start('rolling web --image lab/web:unready', proxy.env);
+    await release.said(/0 of 1 new pods are ready/);
 
-  await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v3');
+    await app.kubectl('set', 'image', 'deployment/web', 'app=lab/web:v3');
 
-  expect((await release.ended).json.reason).toBe('ChangedByOthers');
-  expect(imageOf(await deployment(app))).toBe('lab/web:v3');
-  expect((await app.footprint()).marks).toEqual([]);
-});
+    expect((await release.ended).json.reason).toBe('ChangedByOthers');
+    expect(imageOf(await deployment(app))).toBe('lab/web:v3');
+    expect((await app.footprint()).marks).toEqual([]);
+  },
+);
 
 test('a helm upgrade during a blue/green is noticed, and takes effect once the Service is safe', async ({
   app,

@@ -3,7 +3,7 @@ import { beforeEach, describe } from 'vitest';
 import { run } from '../cluster/run.js';
 import { needsShared } from '../cluster/third-party.js';
 import { cluster, deleteAfter, QUICK, test } from '../support/app.js';
-import { andFurther, further } from '../support/further.js';
+import { further } from '../support/further.js';
 import { guardHasGone, publishNode } from '../support/guard.js';
 import { AWKWARD } from '../support/manifests.js';
 import { fitToStandIns, objectsIn, PODINFO, volumeFor } from '../support/public-manifests.js';
@@ -47,7 +47,7 @@ function atTag(text: string, tag: string) {
 describe('podinfo in ../shared/podinfo', () => {
   beforeEach(needsShared('podinfo'));
 
-  test.for(andFurther(['rendered chart'], ['kustomize overlay']))(
+  test.for(['rendered chart', 'kustomize overlay'])(
     'its %s goes through a canary, a blue/green and a failed pull, and loses no request',
     { timeout: 480_000 },
     async (source, { app, expect, onTestFinished }) => {

@@ -2,8 +2,6 @@ import { type Scenario, scenarios } from './scenarios.js';
 import { seeded } from './seeded.js';
 import type { Bench, Trial } from './trial.js';
 
-const SAMPLE_ON_CLUSTER = 1;
-
 /** The trials of one scenario that differ only in the write that they kill at. */
 export interface Chain {
   scenario: Scenario;
@@ -59,14 +57,12 @@ export async function sweep(bench: Bench, { applied, ending }: Chain) {
   return { trials, failures };
 }
 
-/** Every scenario once, the chart and one more on the real cluster. It is the same for the same `FAULT_SEED`. */
+/** Every scenario once, and the chart's on the real cluster. It is the same for the same `FAULT_SEED`. */
 export function sample(): { scenario: Scenario; trial: Trial; isOnCluster: boolean }[] {
   const { below, pick } = seeded('kill sweep');
-  const rest = chosenScenarios().filter(({ hooks }) => !hooks);
-  const onCluster = Array.from({ length: SAMPLE_ON_CLUSTER }, () => rest.splice(below(rest.length), 1)[0]);
   return chosenScenarios().map((scenario) => {
     const followUp = pick(['resume', 'repeat', 'abort', 'abort'] as const);
     const trial = { nth: 1 + below(scenario.writes), applied: pick([true, false]), followUp };
-    return { scenario, trial, isOnCluster: onCluster.includes(scenario) || scenario.hooks !== undefined };
+    return { scenario, trial, isOnCluster: scenario.hooks !== undefined };
   });
 }

@@ -36,7 +36,10 @@ export async function guardHasGone(app, workload = 'deployment/web') {
   return JSON.parse((await app.get(workload)).metadata.annotations['kube-rollout/last-release']);
 }
 
-/** Runs in the guard's process. Once the file exists, it ends the process as the answer to that many more writes arrives. */
+/**
+ * Runs in the guard's process. Once the file exists, it ends the process as the answer to that many more writes arrives.
+ * On a busy machine the guard may give that write up before it is answered, and then the next one counts.
+ */
 const KILLER = `import fs from 'node:fs';
 import https from 'node:https';
 const { request } = https;
@@ -47,7 +50,7 @@ https.request = (...args) => {
   const { method, path } = sent;
   const isRenewal = method === 'PUT' && /leases|rollout-lock-/.test(path);
   const isWrite = method !== 'GET' && !/reviews|dryRun/.test(path) && !isRenewal;
-  if (isWrite && fs.existsSync(FILE) && ++writes === Number(fs.readFileSync(FILE, 'utf8'))) {
+  if (isWrite && fs.existsSync(FILE) && ++writes >= Number(fs.readFileSync(FILE, 'utf8'))) {
     sent.prependListener('response', () => {
       fs.unlinkSync(FILE);
       process.reallyExit(137);

@@ -5,7 +5,8 @@ export { NODE_SERVICE } from './service-script.js';
 const VERSIONS = {
   v1: { DELAY_MS: 20 },
   v2: { DELAY_MS: 20 },
-  slow: { DELAY_MS: 120 },
+  // A busy machine adds up to 100 ms to each version.
+  slow: { DELAY_MS: 500 },
   errors: { DELAY_MS: 20, ERROR_PERCENT: 30 },
 };
 let published: Promise<unknown> | undefined;

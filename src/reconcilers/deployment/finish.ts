@@ -5,6 +5,7 @@ import { previewOf } from '../../services/preview.js';
 import { returnServiceFields } from '../../services/services.js';
 import { removeHold } from '../workload/annotations.js';
 import { awaitUnpublished, releaseDeployment, unpinAll } from './patch.js';
+import { refusalOf } from './revisions.js';
 import { awaitDetachedGone } from './shrinking.js';
 import { CONTROLLER_BEHIND, type View } from './view.js';
 
@@ -31,12 +32,14 @@ export function finish(view: View, ending: Ending): Obstacle | undefined {
 }
 
 /**
- * The watch of ReplicaSets may be behind that of Deployments, and not show a copied hold yet. The controller copies the
- * last release's annotation after any hold, so once that shows, every hold does. No release fails for want of it.
+ * The watch of ReplicaSets may be behind that of Deployments, and not yet show a copied hold, or the ReplicaSet that has
+ * it. The controller copies the last release's annotation after any hold, so once that shows, every hold does. No
+ * release fails for want of it.
  */
 function awaitCopiedAnnotations({ deployment, current, ctx }: View): Waiting | undefined {
   const [own, copied] = [deployment, current].map((each) => each?.metadata.annotations?.[LAST_RELEASE_ANNOTATION]);
-  if (!current || copied === own || ctx.lasted('copy of the annotations', COPY_MS)) return undefined;
+  const getsNoReplicaSet = !current && (deployment.spec.paused || refusalOf(deployment));
+  if (getsNoReplicaSet || copied === own || ctx.lasted('copy of the annotations', COPY_MS)) return undefined;
   return { ...CONTROLLER_BEHIND, ownDeadline: true };
 }
 
