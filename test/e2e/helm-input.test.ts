@@ -1,13 +1,16 @@
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { cp, readdir, readFile, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { run } from '../cluster/run.js';
 import { cluster, deleteAfter, NO_WAITS, test } from '../support/app.js';
 import { revisionsOf } from '../support/apps.js';
+import { certificate } from '../support/certificates.js';
 import { helmUser, SHOP_CHART, scratchFolder } from '../support/charts.js';
 import { startCommand } from '../support/command.js';
-import { andFurther } from '../support/further.js';
+import { andFurther, further } from '../support/further.js';
 import { writeChart } from '../support/helm.js';
 import { AWKWARD } from '../support/manifests.js';
 
@@ -57,6 +60,41 @@ test.for(andFurther([4], [3]))(
     expect(stderr).toContain('the cluster knows no field spec.template.spec.containers[0].misplaced');
     expect(JSON.parse(await helm('list -o json'))).toMatchObject([{ chart: 'shop-1.10.0', status: 'deployed' }]);
     expect(await readdir(homes.TMPDIR), 'no file of values is left').toEqual([]);
+  },
+);
+
+further(test).for([4, 3])(
+  'under Helm %s a chart comes from an OCI registry',
+  async (major, { app, expect, onTestFinished, skip }) => {
+    skip(!existsSync('/usr/bin/docker-registry'), "it needs Debian's docker-registry, which the lab installs");
+    const folder = await scratchFolder(onTestFinished);
+    const { file, keyFile } = await certificate(folder, 'registry');
+    const http = { addr: '127.0.0.1:0', tls: { certificate: file, key: keyFile } };
+    const config = join(folder, 'registry.yaml');
+    await writeFile(config, JSON.stringify({ version: 0.1, storage: { inmemory: {} }, http }));
+    const registry = spawn('docker-registry', ['serve', config], { stdio: ['ignore', 'ignore', 'pipe'] });
+    onTestFinished(() => void registry.kill());
+    let log = '';
+    registry.stderr.on('data', (more) => {
+      log += more;
+    });
+    await app.eventually(() => log).toContain('listening on');
+    const charts = `oci://${/listening on ([\d.:]+)/.exec(log)[1]}/charts`;
+    const { helm, env } = helmUser(app, major);
+    const variables = { ...env, SSL_CERT_FILE: file, HELM_CACHE_HOME: folder, HELM_CONFIG_HOME: folder };
+    const local = (...args: string[]) => run(['helm', ...args], { ...cluster.env, ...variables });
+    for (const version of ['1.0.0', '2.0.0']) {
+      await local('package', SHOP_CHART, '--version', version, '-d', folder);
+      await local('push', join(folder, `shop-${version}.tgz`), charts);
+    }
+
+    for (const [flag, chart] of [
+      [' --chart-version 1.0.0', 'shop-1.0.0'],
+      ['', 'shop-2.0.0'],
+    ]) {
+      await app.rollout(`rolling --app shop --chart ${charts}/shop --set replicas=0${flag}`, 0, variables);
+      expect(JSON.parse(await helm('list -o json'))).toMatchObject([{ chart, status: 'deployed' }]);
+    }
   },
 );
 
