@@ -74,6 +74,7 @@ export async function asking(
     }
     const unlessAnswered = async (held: Held): Promise<Result> => {
       await request.checkAgainst(held.record);
+      request.isOvertaken = true;
       return work(held);
     };
     return await holding(session, args, first, unlessAnswered, onRivals);
@@ -93,6 +94,8 @@ export async function asking(
 /** One request, from its sending to its answer, which is thrown. */
 class PendingRequest {
   sent?: { feed: RecordFeed; asked: ReleaseState };
+  /** This command does the work itself, and tells of that itself. */
+  isOvertaken = false;
 
   constructor(
     private readonly session: Session,
@@ -111,7 +114,7 @@ class PendingRequest {
     const feed: RecordFeed = new RecordFeed(session.client, record, () => {
       const before = told;
       told = describeState(feed.record.state);
-      tellChanges(session, told, before);
+      if (!this.isOvertaken) tellChanges(session, told, before);
     });
     this.sent = { feed, asked: record.state };
     const [by] = await Promise.all([whoAmI(session), feed.start()]);

@@ -231,7 +231,7 @@ async function readChange(flags: Options, signal: AbortSignal): Promise<Change> 
     mayBeEmpty: allowPruneAll,
   });
   if (input.manifests.length === 0 && input.faults.length > 0) throw invalidManifests(input.faults);
-  return { images, input, second: second?.name, app, waits };
+  return { images, input: { ...input, isKustomized: !filename }, second: second?.name, app, waits };
 }
 
 async function chartOf(reference: string, flags: Options, signal: AbortSignal): Promise<Change['chart']> {

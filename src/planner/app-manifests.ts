@@ -115,7 +115,8 @@ function earlierRevision(history: AppHistory, base: Revision, number: number | u
   if (base !== history.revisions.at(-1)) return base;
   const earlier = history.revisions.findLast((each) => each.number < base.number && each.status === 'superseded');
   if (earlier) return earlier;
-  throw new Refusal('RevisionNotFound', `App "${history.app.name}" has no earlier revision.`);
+  const remedy = 'Its history begins with its first release. `rollout undo WORKLOAD` takes one workload further back.';
+  throw new Refusal('RevisionNotFound', `App "${history.app.name}" has no earlier revision. ${remedy}`);
 }
 
 /** A volume cannot shrink, and that must not stand in the way of going back. */

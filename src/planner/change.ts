@@ -91,7 +91,7 @@ export async function isSameChange(change: Change, workloads: Workload[], record
 
 /** The change cause of a release without `--message`. `images` are those that were asked for, by container. */
 export function describeChange(
-  { manifests, restart, second, app, undo }: Change,
+  { input, manifests, restart, second, app, undo }: Change,
   strategy: string,
   images: Record<string, string>,
 ): string {
@@ -101,5 +101,6 @@ export function describeChange(
   if (chart) return `rollout ${strategy} --chart ${chart.name} --chart-version ${chart.version}`;
   const flags = Object.entries(images).map((pair) => `--image ${pair.join('=')}`);
   const pairing = second === undefined ? [] : [`--with ${second}`];
-  return ['rollout', strategy, ...pairing, ...(manifests && !app?.from ? ['-f'] : []), ...flags].join(' ');
+  const source = manifests && !app?.from ? [input?.isKustomized ? '-k' : '-f'] : [];
+  return ['rollout', strategy, ...pairing, ...source, ...flags].join(' ');
 }

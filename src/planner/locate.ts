@@ -14,6 +14,7 @@ export interface Input {
   notes: string[];
   warnings?: { workload: string; text: string }[];
   faults: string[];
+  isKustomized?: boolean;
 }
 
 /** A manifest with its place in the cluster. */

@@ -83,6 +83,7 @@ test("after undo to each of four revisions of podinfo's overlay, the namespace e
   deleteAfter(onTestFinished, `/api/v1/namespaces/${empty}`);
   await app.post('/api/v1/persistentvolumes', volumeFor(namespace, 'database-primary'));
   await app.post('/api/v1/namespaces', { metadata: { name: empty } });
+  app.addsMessages = false;
   for (const [index, edition] of EDITIONS.entries())
     await app.rollout([
       ...`rolling ${SHOP} -k`.split(' '),
@@ -103,6 +104,7 @@ test("after undo to each of four revisions of podinfo's overlay, the namespace e
         delete live[title];
     expect(live, `revision ${revision}`).toEqual(fresh);
   }
+  expect(JSON.stringify((await app.rollout('history --app shop')).json)).toContain('rollout rolling -k');
   expect((await app.get('persistentvolumeclaim/database-primary')).status.phase).toBe('Bound');
   expect((await app.rollout('status --app shop')).json).toMatchObject({ app: { revision: 8 }, drift: [] });
 });

@@ -260,3 +260,15 @@ modelTest(
     expect(await app.footprint()).toEqual(before);
   },
 );
+
+modelTest('an abort that has asked a dead run tells of its own rollback once', async ({ app, expect }) => {
+  await app.deploy({ replicas: 1 });
+  const killed = app.start('rolling web --image lab/web:v2 --settle 3m --lock-duration 2');
+  await killed.said(/watching the new pods/);
+  killed.child.kill('SIGKILL');
+
+  const { stderr } = await app.rollout('abort web');
+
+  expect(stderr).toContain('asking the run');
+  expect(stderr.match(/^rolling back$/gm)).toHaveLength(1);
+});

@@ -7,12 +7,14 @@ import { printLines } from './text.js';
 
 /** CI runners end a job that is silent for long. */
 const SIGN_OF_LIFE_MS = 30_000;
+/** A slow step would otherwise seem to stand at its first count. */
+const NEW_COUNT_MS = 10_000;
 
 /** Progress for a log: a line for each event, but not for each count of pods. */
 export class LineView implements Reporter {
   private readonly liveStatuses = new Map<string | undefined, () => LiveStatus>();
-  /** By context, those of the step under way, without their numbers. */
-  private readonly waits = new Map<string | undefined, Set<string>>();
+  /** By context, those of the step under way, without their numbers, and when each was last told. */
+  private readonly waits = new Map<string | undefined, Map<string, number>>();
   private readonly silence = setInterval(() => this.sayAlive(), SIGN_OF_LIFE_MS).unref();
 
   hear(event: ReleaseEvent): void {
@@ -32,10 +34,10 @@ export class LineView implements Reporter {
   }
 
   private isRepeated({ context, workload, why }: ReleaseEvent & { type: 'waiting' }): boolean {
-    const told = this.waits.get(context) ?? new Set<string>();
+    const told = this.waits.get(context) ?? new Map<string, number>();
     const wait = `${workload} ${why.replace(/(?<=^| )\d+(?= )|(?<=\bpod)s\b/g, '')}`;
-    const isRepeated = told.has(wait);
-    this.waits.set(context, told.add(wait));
+    const isRepeated = performance.now() - (told.get(wait) ?? Number.NEGATIVE_INFINITY) < NEW_COUNT_MS;
+    if (!isRepeated) this.waits.set(context, told.set(wait, performance.now()));
     return isRepeated;
   }
 

@@ -27,7 +27,7 @@ function keepSizes({ saved, second, spec, ctx }: Pair): void {
   saved.formerReplicas = { first: saved.first.replicas.own, second: second.replicas };
   saved.first.replicas.own = 0;
   second.saved.replicas.own = sizeOf(second);
-  ctx.tell(`${titleOf(spec.first.before)} is scaled to zero, and ${titleOf(second.deployment)} has the traffic`);
+  ctx.tell(`it is scaled to zero, and ${titleOf(second.deployment)} has the traffic`);
 }
 
 /** A second that keeps pods after a promotion keeps the new template, or they would go on serving the old version. */
