@@ -22,7 +22,7 @@ export function finishPair(pair: Pair, ending: Ending): Obstacle | undefined {
 }
 
 /** The sizes that the switch has left become the Deployments' own. */
-function keepSizes({ saved, second, spec, ctx }: Pair): void {
+function keepSizes({ saved, second, ctx }: Pair): void {
   if (saved.formerReplicas || !second) return;
   saved.formerReplicas = { first: saved.first.replicas.own, second: second.replicas };
   saved.first.replicas.own = 0;
