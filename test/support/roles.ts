@@ -2,10 +2,10 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
-/** A folder that is deleted after the test. */
+/** A folder that is deleted after the test. A process that has just been told to stop may still write to it. */
 export async function temporaryFolder(onTestFinished) {
   const folder = await mkdtemp(join(tmpdir(), 'rollout-test-'));
-  onTestFinished(() => rm(folder, { recursive: true }));
+  onTestFinished(() => rm(folder, { recursive: true, maxRetries: 5 }));
   return folder;
 }
 

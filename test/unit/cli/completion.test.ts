@@ -41,5 +41,8 @@ test.for(Object.entries(SHELLS))(
       line += completed;
       await shows(line);
     }
+    // A shell writes its history as it ends, which must not happen while its home is being deleted.
+    await terminal.press('C-u', 'exit 7', 'Enter');
+    await expect.poll(terminal.screen, { timeout: 60_000 }).toMatch(/^exit 7$/m);
   },
 );
